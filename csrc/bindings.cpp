@@ -1,0 +1,180 @@
+// The Python module: checks shapes once, then works with the GIL released.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "batch_builder.h"
+#include "blocks.h"
+#include "masker.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace spanbert {
+namespace {
+
+// Anything else is converted to a contiguous, aligned array on the way in.
+template <typename T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast |
+                                 py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
+
+// Hands a vector to NumPy without a copy.
+template <typename T>
+py::array_t<T> to_numpy(std::vector<T>&& values) {
+  auto owned = std::make_unique<std::vector<T>>(std::move(values));
+  py::capsule owner(owned.get(), [](void* data) { delete static_cast<std::vector<T>*>(data); });
+  const std::vector<T>* held = owned.release();
+  return py::array_t<T>(static_cast<py::ssize_t>(held->size()), held->data(), owner);
+}
+
+template <typename T>
+std::vector<T> to_vector(const Array<T>& values) {
+  return {values.data(), values.data() + values.size()};
+}
+
+py::tuple mask_padded(const Masker& masker, const Array<int64_t>& ids,
+                      const Array<uint64_t>& samples, uint64_t epoch) {
+  if (ids.ndim() != 2 || ids.shape(1) > kLongestRow) {
+    throw std::invalid_argument("token_ids must be [rows, length], with at most " +
+                                std::to_string(kLongestRow) + " ids in a row");
+  }
+  const py::ssize_t rows = ids.shape(0), length = ids.shape(1);
+  if (samples.ndim() != 1 || samples.shape(0) != rows) {
+    throw std::invalid_argument("sample_ids must have one entry for each of the " +
+                                std::to_string(rows) + " rows");
+  }
+  py::array_t<int64_t> corrupted({rows, length});
+  int64_t* const output = corrupted.mutable_data();
+  std::vector<int64_t> spans;
+  {
+    py::gil_scoped_release unlocked;
+    Row row(static_cast<int>(length));
+    for (py::ssize_t i = 0; i < rows; ++i) {
+      try {
+        masker.scan(ids.data() + i * length, static_cast<int>(length), output + i * length, row);
+      } catch (const std::invalid_argument& error) {
+        throw std::invalid_argument("row " + std::to_string(i) + ": " + error.what());
+      }
+      masker.mask(epoch, samples.data()[i], row, output + i * length);
+      for (const Span span : row.spans) spans.insert(spans.end(), {i, span.first, span.end - 1});
+    }
+  }
+  const auto span_count = static_cast<py::ssize_t>(spans.size() / 3);
+  return py::make_tuple(corrupted,
+                        to_numpy(std::move(spans)).reshape({span_count, py::ssize_t{3}}));
+}
+
+void check_word_starts(const Array<uint8_t>& word_starts, int64_t tokens) {
+  if (tokens < 0 || word_starts.size() * 8 < tokens) {
+    throw std::invalid_argument("there are fewer word-start bits than tokens");
+  }
+}
+
+py::array_t<int64_t> block_offsets(const Array<uint8_t>& word_starts, int64_t tokens,
+                                   const Array<int64_t>& document_offsets, int capacity) {
+  check_word_starts(word_starts, tokens);
+  std::vector<int64_t> offsets;
+  {
+    py::gil_scoped_release unlocked;
+    offsets = cut_blocks(word_starts.data(), tokens, document_offsets.data(),
+                         document_offsets.size() - 1, capacity);
+  }
+  return to_numpy(std::move(offsets));
+}
+
+// Tokens, word-start bits and block offsets.
+using StoreArrays = std::tuple<py::array, Array<uint8_t>, Array<int64_t>>;
+
+StoreView view_of(const StoreArrays& arrays) {
+  const auto& [tokens, word_starts, offsets] = arrays;
+  check_word_starts(word_starts, tokens.size());
+  if (offsets.size() < 1) throw std::invalid_argument("the block index is empty");
+  StoreView view{nullptr,        nullptr,           tokens.size(), word_starts.data(),
+                 offsets.data(), offsets.size() - 1};
+  if (py::isinstance<Array<uint16_t>>(tokens)) {
+    view.narrow_tokens = static_cast<const uint16_t*>(tokens.data());
+  } else if (py::isinstance<Array<uint32_t>>(tokens)) {
+    view.wide_tokens = static_cast<const uint32_t*>(tokens.data());
+  } else {
+    throw std::invalid_argument("a store's tokens must be contiguous uint16 or uint32");
+  }
+  return view;
+}
+
+// Keeps alive the arrays that the builder points into.
+struct OwningBuilder {
+  std::vector<StoreArrays> stores;
+  BatchBuilder builder;
+};
+
+OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores, int32_t cls_id,
+                           int32_t sep_id, int row_length) {
+  std::vector<StoreView> views;
+  for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
+  return {std::move(stores), BatchBuilder(masker, std::move(views), cls_id, sep_id, row_length)};
+}
+
+py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
+               std::array<int, 4> multiples) {
+  PackedBatch batch;
+  {
+    py::gil_scoped_release unlocked;
+    batch = self.builder.build(first_sample, rows,
+                               {multiples[0], multiples[1], multiples[2], multiples[3]});
+  }
+  py::dict arrays;
+  const auto give = [&arrays](const char* name, std::vector<int32_t>& values) {
+    arrays[name] = to_numpy(std::move(values));
+  };
+  give("token_ids", batch.token_ids);
+  give("positions", batch.positions);
+  give("row_offsets", batch.row_offsets);
+  give("reads", batch.reads);
+  give("read_offsets", batch.read_offsets);
+  give("labels", batch.labels);
+  give("target_reads", batch.target_reads);
+  give("target_spans", batch.target_spans);
+  give("target_positions", batch.target_positions);
+  give("left_reads", batch.left_reads);
+  give("right_reads", batch.right_reads);
+  give("span_offsets", batch.span_offsets);
+  return arrays;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  module.attr("STARTS_WORD") = kStartsWord;
+  module.attr("SPECIAL") = kSpecial;
+  module.def("best_vector_path", [] { return choose_path("auto").name; });
+  module.def(
+      "mask_budget", [](int pieces) { return Masker::budget(std::clamp(pieces, 0, kLongestRow)); },
+      "pieces"_a);
+  module.def("block_offsets", &block_offsets, "word_starts"_a, "tokens"_a, "document_offsets"_a,
+             "capacity"_a);
+
+  py::class_<Masker>(module, "Masker")
+      .def(py::init([](const Array<uint8_t>& classes, const Array<double>& counts, int32_t mask_id,
+                       uint64_t seed, const std::string& vector_path) {
+             return Masker(to_vector(classes), to_vector(counts), mask_id, seed,
+                           choose_path(vector_path));
+           }),
+           "classes"_a, "counts"_a, "mask_id"_a, "seed"_a, "vector_path"_a)
+      .def("mask_padded", &mask_padded, "token_ids"_a, "sample_ids"_a, "epoch"_a);
+
+  py::class_<OwningBuilder>(module, "BatchBuilder")
+      .def(py::init(&make_builder), "masker"_a, "stores"_a, "cls_id"_a, "sep_id"_a, "row_length"_a)
+      .def_property_readonly("blocks",
+                             [](const OwningBuilder& self) { return self.builder.blocks(); })
+      .def("build", &build, "first_sample"_a, "rows"_a, "multiples"_a);
+}
+
+}  // namespace spanbert
