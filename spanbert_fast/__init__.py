@@ -1,0 +1,29 @@
+"""Pre-train SpanBERT on your own text. The names in `__all__` are the whole public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spanbert_fast.data.masker import SpanMasker
+    from spanbert_fast.errors import InputError, RunError
+    from spanbert_fast.model.pretraining import SpanBertForPreTraining
+    from spanbert_fast.pretraining.config import PretrainConfig
+    from spanbert_fast.pretraining.run import pretrain
+
+__all__ = ["InputError", "PretrainConfig", "RunError", "SpanBertForPreTraining", "SpanMasker", "pretrain"]
+
+# Imported on first use, so that `--help` does not wait for PyTorch.
+_MODULES = {
+    "InputError": "errors",
+    "PretrainConfig": "pretraining.config",
+    "RunError": "errors",
+    "SpanBertForPreTraining": "model.pretraining",
+    "SpanMasker": "data.masker",
+    "pretrain": "pretraining.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,3 @@
+from spanbert_fast.cli.main import main
+
+main()

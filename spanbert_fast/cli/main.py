@@ -1,0 +1,50 @@
+"""The command line: chooses a command, and turns errors into messages and exit statuses."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from spanbert_fast.cli import mask, prepare, pretrain
+from spanbert_fast.console import say
+from spanbert_fast.errors import InputError, RunError
+
+_COMMANDS = {"prepare": prepare, "pretrain": pretrain, "mask": mask}
+_BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if command in ("-h", "--help"):
+            print(_usage())
+        elif command == "--version":
+            print(version("spanbert-fast"))
+        elif command in _COMMANDS:
+            _COMMANDS[command].main(rest)
+        else:
+            raise InputError(f"{command!r} is not a command.\n\n{_usage()}")
+    except InputError as error:
+        _fail(str(error), 2)
+    except _BAD_PATHS as error:
+        _fail(f"{error.filename}: {error.strerror}. Check the path and its permissions.", 2)
+    except (RunError, OSError) as error:
+        _fail(str(error), 1)
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from the last checkpoint, if there is one.")
+        sys.exit(130)
+
+
+def _usage() -> str:
+    lines = [f"  {name:<10}{module.__doc__}" for name, module in _COMMANDS.items()]
+    return "\n".join(["usage: spanbert-fast COMMAND [FLAGS]", "", *lines, "", "Each command has its own --help."])
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    # Ranks usually fail alike. The first one speaks, and torchrun ends the others while they wait here.
+    if os.environ.get("LOCAL_RANK", "0") != "0":
+        time.sleep(5)
+    say(f"error: {message}", on_any_rank=True)
+    sys.exit(status)

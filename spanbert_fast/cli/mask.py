@@ -1,0 +1,57 @@
+"""Show how a text is masked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import tyro
+from rich.console import Console
+from rich.text import Text
+
+from spanbert_fast.cli.flags import parse
+from spanbert_fast.console import counted, say
+from spanbert_fast.training.config import require
+
+_STYLES = {"masked": "bold cyan", "random": "bold red", "kept": "bold green"}
+
+
+@dataclass(kw_only=True, frozen=True)
+class Flags:
+    __doc__ = __doc__
+
+    text: tyro.conf.Positional[str]
+    """The text, in quotes."""
+    tokenizer: str | None = None
+    """A hub name or folder; by default the demo's small vocabulary, which needs no network."""
+    seed: int = 0
+    """Another seed gives another mask."""
+    epoch: int = 0
+    """So does another epoch."""
+
+    def __post_init__(self) -> None:
+        require(self, "seed", 0, 2**63)
+        require(self, "epoch", 0, 2**63)
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags = parse(Flags, "mask", arguments)
+
+    from spanbert_fast.data.example import mask_example
+
+    example = mask_example(flags.text, flags.tokenizer, flags.seed, flags.epoch)
+    pieces = [Text(piece) for piece in example.corrupted]
+    for span in example.spans:
+        for piece in pieces[span.first : span.last + 1]:
+            piece.stylize(_STYLES[span.kind])
+        for boundary in (span.first - 1, span.last + 1):
+            pieces[boundary].stylize("underline")
+    console = Console(soft_wrap=True)
+    console.print(Text(" ").join(pieces), end="\n\n")
+    for span in example.spans:
+        targets = Text(" ".join(example.original[span.first : span.last + 1]), _STYLES[span.kind])
+        left, right = (Text(example.original[side], "underline") for side in (span.first - 1, span.last + 1))
+        console.print(Text.assemble(f"{span.kind:<8}", left, " { ", targets, " } ", right))
+    masked = sum(span.last + 1 - span.first for span in example.spans)
+    say(
+        f"\n{masked} of {counted(len(pieces) - 2, 'piece')} in {counted(len(example.spans), 'span')}. "
+        "SBO predicts what is in the braces from the two pieces outside them."
+    )

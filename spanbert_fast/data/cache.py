@@ -1,0 +1,59 @@
+"""Stores that are prepared on demand, once, however many ranks ask for them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from filelock import FileLock
+
+from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.prepare import prepare_files, prepare_fragments
+from spanbert_fast.data.sources import find_files
+from spanbert_fast.data.store import TokenStore, is_store
+from spanbert_fast.data.tokenizer import HfTokenizer, fingerprint
+from spanbert_fast.files import remove_folder, remove_leftovers
+
+
+def cache_folder() -> Path:
+    if own := os.environ.get("SPANBERT_FAST_CACHE"):
+        return Path(own)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanbert-fast"
+
+
+def store_of_files(paths: Sequence[Path], tokenizer: HfTokenizer, config: TextConfig) -> TokenStore:
+    files = find_files(paths)
+    settings = [getattr(config, field.name) for field in fields(TextConfig)]
+    identity = [[str(path.resolve()) for path in paths], settings, fingerprint(tokenizer)]
+    # The change time also moves when a copy restores the old modification time.
+    stats = [(str(path.resolve()), path.stat()) for path in files]
+    state = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+    return _cached(identity, state, lambda folder: prepare_files(files, tokenizer, folder, config))
+
+
+def store_of_texts(name: str, texts: Sequence[str], tokenizer: HfTokenizer) -> TokenStore:
+    fragments = [fragment for text in texts for fragment in (text, None)]
+    identity = [name, fingerprint(tokenizer)]
+    return _cached(identity, texts, lambda folder: prepare_fragments(fragments, tokenizer, folder, name))
+
+
+def _cached(identity: object, state: object, prepare: Callable[[Path], TokenStore]) -> TokenStore:
+    """Keep one store for each `identity`, and prepare it again when `state` has changed."""
+    slot = cache_folder() / "stores" / _digest(identity)
+    slot.mkdir(parents=True, exist_ok=True)
+    folder = slot / _digest(state)
+    # A lock, not a barrier: preparing may take longer than any collective's time limit.
+    with FileLock(slot.with_suffix(".lock")):
+        if is_store(folder):
+            return TokenStore(folder)
+        remove_leftovers(slot)
+        store = prepare(folder)
+        for stale in set(slot.iterdir()) - {folder}:
+            remove_folder(stale)
+        return store
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

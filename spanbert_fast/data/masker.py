@@ -1,0 +1,60 @@
+"""The public face of the C++ span masker."""
+
+import operator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from spanbert_fast.data.tokenizer import HfTokenizer, piece_classes
+from spanbert_fast.native import native
+
+
+@dataclass(frozen=True)
+class MaskedBatch:
+    input_ids: NDArray[np.int64]
+    """[rows, length]: the corrupted ids."""
+    spans: NDArray[np.int64]
+    """[spans, 3]: row, first position and last position (inclusive), in reading order."""
+
+
+def native_masker(
+    tokenizer: HfTokenizer, seed: int, piece_counts: ArrayLike | None, vector_path: str = "auto"
+) -> native.Masker:
+    classes = piece_classes(tokenizer)
+    counts = np.ones(len(classes)) if piece_counts is None else np.asarray(piece_counts, np.float64)
+    return native.Masker(classes, counts, tokenizer.mask_token_id, _key_part("seed", seed), vector_path)
+
+
+class SpanMasker:
+    """Masks spans of whole words as SpanBERT does. Make one with `from_tokenizer`.
+
+    A row's mask is a pure function of its ids, the seed, the epoch and its sample id.
+    """
+
+    def __init__(self, _masker: native.Masker) -> None:
+        self._masker = _masker
+
+    @classmethod
+    def from_tokenizer(cls, tokenizer: HfTokenizer, *, seed: int = 0, piece_counts: ArrayLike | None = None) -> Self:
+        """Random replacements follow `piece_counts`, one for each id, or are uniform without it."""
+        return cls(native_masker(tokenizer, seed, piece_counts))
+
+    def __call__(self, token_ids: ArrayLike, sample_ids: ArrayLike, epoch: int = 0) -> MaskedBatch:
+        """Mask [rows, length] ids that already have their special tokens and padding."""
+        ids, samples = _integers("token_ids", token_ids), _integers("sample_ids", sample_ids)
+        return MaskedBatch(*self._masker.mask_padded(ids, samples, _key_part("epoch", epoch)))
+
+
+def _integers(name: str, values: ArrayLike) -> NDArray[np.integer]:
+    array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    return array
+
+
+def _key_part(name: str, value: int) -> int:
+    if not 0 <= operator.index(value) < 2**64:
+        raise ValueError(f"{name} must be between 0 and 2**64 - 1, not {value}")
+    return operator.index(value)

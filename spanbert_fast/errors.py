@@ -1,0 +1,15 @@
+"""The two errors that the command line prints without a traceback."""
+
+
+class InputError(ValueError):
+    """A file, a setting or the installation is at fault; the message names the remedy. Exit status 2."""
+
+
+class RunError(RuntimeError):
+    """A run that started well cannot go on. Exit status 1."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error as one line, to quote in a message of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(" .:") if lines else type(error).__name__

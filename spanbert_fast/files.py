@@ -1,0 +1,127 @@
+"""Reading text, and writing so that a kill never leaves half a file under a good name."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.errors import InputError
+
+TEMPORARY_PREFIX = ".partial-"
+
+
+@contextmanager
+def open_text(
+    path: Path, encoding: str = "utf-8-sig", errors: str = "strict", remedy: str = "Save it as UTF-8."
+) -> Iterator[TextIOWrapper]:
+    """Open a text file. Undecodable bytes become an `InputError` that gives their place."""
+    with path.open(encoding=encoding, errors=errors) as file:
+        try:
+            yield file
+        except UnicodeError as error:
+            raise InputError(f"{path}: {_describe(error, file, path, encoding)}. {remedy}") from None
+
+
+def _describe(error: UnicodeError, file: TextIOWrapper, path: Path, encoding: str) -> str:
+    name = encoding.removesuffix("-sig")
+    if not isinstance(error, UnicodeDecodeError) or not file.seekable():
+        return f"not valid {name} ({error})"
+    # The error's positions count from the start of the last chunk that was read.
+    offset = file.buffer.tell() - len(error.object) + error.start
+    line = 1
+    with path.open("rb") as raw:
+        while chunk := raw.read(min(1 << 20, max(0, offset - raw.tell()))):
+            line += chunk.count(b"\n")
+    return f"line {line}: byte {offset} (0x{error.object[error.start]:02x}) is not valid {name}"
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if found != supported:
+        raise InputError(
+            f"{path}: its format version is {found!r}, and this spanbert-fast reads version {supported}. "
+            "If a newer release wrote it, upgrade."
+        )
+
+
+def read_versioned_json(path: Path, version: int, remedy: str) -> dict[str, Any]:
+    """Read one of our own JSON files, whose `format_version` must be `version`."""
+    with open_text(path, remedy=remedy) as file:
+        try:
+            content = json.load(file)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}: line {error.lineno}: damaged ({error.msg}). {remedy}") from None
+    check_version(path, content.get("format_version") if isinstance(content, dict) else None, version)
+    return content
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file or folder, which replaces `path` once it is safely on disk."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary_beside(path)
+    try:
+        yield temporary
+        for written in [*temporary.rglob("*"), temporary]:
+            _sync(written)
+        # A rename cannot replace a folder, so the old one steps aside until the new one is in place.
+        old = path.rename(_temporary_beside(path)) if path.is_dir() else None
+        temporary.replace(path)
+        _sync(path.parent)
+        if old:
+            shutil.rmtree(old, ignore_errors=True)
+    finally:
+        _remove(temporary)
+
+
+@contextmanager
+def atomic_files(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, whose files then join `folder` one by one, each of them whole."""
+    temporary = _temporary_beside(folder / "files")
+    temporary.mkdir(parents=True)
+    try:
+        yield temporary
+        for written in list(temporary.iterdir()):
+            with atomic(folder / written.name) as destination:
+                written.rename(destination)
+    finally:
+        _remove(temporary)
+
+
+def remove_folder(path: Path) -> None:
+    """Remove a folder without ever leaving a part of it under its name."""
+    _remove(path.rename(_temporary_beside(path)))
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove what killed writers left in a folder. The caller must be its only writer."""
+    for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
+        _remove(path)
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f"{TEMPORARY_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,34 @@
+"""Calling Transformers' loaders: quietly, and with a failure reported in one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from transformers.utils import logging
+
+from spanbert_fast.errors import InputError, first_line
+
+
+@contextmanager
+def loading(kind: str, name: str, remedy: str) -> Iterator[None]:
+    """`kind` is what is being loaded, "model" or "tokenizer", from the hub name or folder `name`."""
+    path = Path(name)
+    if path.is_file():
+        raise InputError(f"{name}: this is a file, and a {kind} is a folder or a hub name. {remedy}")
+    if not path.is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1):
+        raise InputError(f"{name}: there is no such {kind} folder. {remedy}")
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    if path.is_dir():  # A download keeps its progress bar.
+        logging.disable_progress_bar()
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # The loaders raise a dozen unrelated types, `tokenizers` a bare Exception.
+        where = "this folder" if path.is_dir() else "the hub, and there is no folder of that name"
+        raise InputError(f"{name}: cannot load a {kind} from {where} ({first_line(error)}). {remedy}") from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

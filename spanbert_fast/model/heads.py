@@ -1,0 +1,49 @@
+"""The two pre-training heads, up to the vocabulary projection that they share with the embedding.
+
+R counts reads, S spans and M targets; D is the width.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import BertConfig
+
+from spanbert_fast.model.encoder import layer_norm
+from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
+
+SPAN_POSITIONS = 32
+SPAN_POSITION_WIDTH = 200
+
+
+class MlmHead(nn.Module):
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        self.dense = nn.Linear(config.hidden_size, config.hidden_size)
+        self.norm = layer_norm(config)
+        self.bias = nn.Parameter(torch.zeros(config.vocab_size))
+
+    def forward(self, states_MD: Tensor) -> Tensor:
+        return gelu_norm(F.linear(states_MD, self.dense.weight), self.dense.bias, self.norm)
+
+
+class SboHead(nn.Module):
+    """Predicts each masked piece from the two tokens around its span and its place in it (section 3.2)."""
+
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.positions = nn.Embedding(SPAN_POSITIONS, SPAN_POSITION_WIDTH)
+        self.first = nn.Linear(2 * width + SPAN_POSITION_WIDTH, width)
+        self.first_norm = layer_norm(config)
+        self.second = nn.Linear(width, width)
+        self.second_norm = layer_norm(config)
+        self.bias = nn.Parameter(torch.zeros(config.vocab_size))
+
+    def forward(self, states_RD: Tensor, spans: Spans) -> Tensor:
+        # The first layer is linear in [left; right; position], so it runs once for each span and once
+        # for each row of the position table, not once for each target.
+        boundary_weight, position_weight = self.first.weight.split([2 * states_RD.shape[1], SPAN_POSITION_WIDTH], 1)
+        span_SD = F.linear(gather_boundaries(states_RD, spans), boundary_weight)
+        table_PD = F.linear(self.positions.weight, position_weight)
+        hidden_MD = span_gelu_norm(span_SD, table_PD, spans, self.first.bias, self.first_norm)
+        return gelu_norm(F.linear(hidden_MD, self.second.weight), self.second.bias, self.second_norm)

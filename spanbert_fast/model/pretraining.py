@@ -1,0 +1,111 @@
+"""The encoder with both pre-training heads."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from transformers import BertConfig
+from transformers.utils import ModelOutput
+
+from spanbert_fast.console import say
+from spanbert_fast.files import atomic_files
+from spanbert_fast.model import exchange
+from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
+from spanbert_fast.model.encoder import Encoder, initialise
+from spanbert_fast.model.heads import MlmHead, SboHead
+from spanbert_fast.ops.cross_entropy import linear_cross_entropy
+
+
+class PreTrainingNetwork(nn.Module):
+    """The weights and the packed forward pass, as the training loop uses them."""
+
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        exchange.check_config(config, "the config")
+        self.config = config
+        self.encoder = Encoder(config)
+        self.mlm_head = MlmHead(config)
+        self.sbo_head = SboHead(config)
+        initialise(self, config.initializer_range)
+
+    def forward(self, batch: MaskedTokens) -> Tensor:
+        """The MLM loss and the SBO loss, each summed over the targets."""
+        states_RD = self.encoder(batch.tokens, batch.reads)
+        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads))
+        hidden_KMD = torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans)])
+        bias_KV = torch.stack([self.mlm_head.bias, self.sbo_head.bias])
+        return linear_cross_entropy(hidden_KMD, self.encoder.embeddings.pieces.weight, bias_KV, batch.labels).sum(1)
+
+    def load(self, name: str) -> None:
+        for head in exchange.load_weights(self, self.config, name):
+            say(f"{name} has no {head} head, so that head starts untrained.")
+
+    def save(self, folder: Path) -> None:
+        exchange.save_weights(self.state_dict(), self.config, folder)
+
+
+@dataclass
+class PreTrainingOutput(ModelOutput):
+    loss: Tensor | None = None
+    mlm_loss: Tensor | None = None
+    sbo_loss: Tensor | None = None
+    last_hidden_state: Tensor | None = None
+
+
+class SpanBertForPreTraining(nn.Module):
+    """SpanBERT with its MLM and SBO heads, for use in a training loop of your own."""
+
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        self.config = config
+        self._network = PreTrainingNetwork(config)
+
+    @classmethod
+    def from_pretrained(cls, name_or_path: str | os.PathLike[str]) -> Self:
+        """Open one of our models, or any BERT, in evaluation mode. Heads that it lacks are named."""
+        model = cls(exchange.read_config(os.fspath(name_or_path)))
+        model._network.load(os.fspath(name_or_path))
+        return model.eval()
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write the config and the weights in Transformers' layout, beside whatever else is in `folder`."""
+        with atomic_files(Path(folder)) as temporary:
+            self._network.save(temporary)
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+    ) -> PreTrainingOutput:
+        """All arguments are padded [rows, length] tensors.
+
+        With `labels` (the original id at each masked place, -100 elsewhere) this returns the losses,
+        taking each run of labels as one span. Without, it returns `last_hidden_state`, zero at padding.
+        """
+        real_BL = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask != 0
+        self._check(input_ids, real_BL, labels)
+        tokens = pack_tokens(input_ids, real_BL, token_type_ids)
+        if labels is None:
+            states_TD = self._network.encoder(tokens)
+            padded_BLD = states_TD.new_zeros(*input_ids.shape, states_TD.shape[1])
+            return PreTrainingOutput(last_hidden_state=padded_BLD.index_put((real_BL,), states_TD))
+        batch = pack_targets(tokens, real_BL, labels)
+        mlm_loss, sbo_loss = self._network(batch) / max(1, len(batch.labels))
+        return PreTrainingOutput(loss=mlm_loss + sbo_loss, mlm_loss=mlm_loss, sbo_loss=sbo_loss)
+
+    def _check(self, input_ids: Tensor, real_BL: Tensor, labels: Tensor | None) -> None:
+        """The kernels trust their indices, so they are checked here."""
+        shapes = {tuple(tensor.shape) for tensor in (input_ids, real_BL, labels) if tensor is not None}
+        if len(shapes) != 1 or input_ids.ndim != 2 or input_ids.numel() == 0:
+            raise ValueError(f"all inputs must have one shape, [rows, length], but they have {sorted(shapes)}")
+        if input_ids.shape[1] > (positions := self.config.max_position_embeddings):
+            raise ValueError(f"rows of {input_ids.shape[1]} tokens are longer than the model's {positions} positions")
+        ids = input_ids[real_BL]
+        ids = ids if labels is None else torch.cat([ids, labels[real_BL & (labels != IGNORED_LABEL)]])
+        if len(outside := ids[(ids < 0) | (ids >= self.config.vocab_size)]):
+            raise ValueError(f"the id {int(outside[0])} is outside the vocabulary of {self.config.vocab_size} pieces")

@@ -1,0 +1,68 @@
+"""Recipes: a config's fields as a TOML file."""
+
+import difflib
+import os
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import tomli_w
+from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import atomic, check_version, open_text
+
+FORMAT_VERSION = 1
+_BUILT_IN = Path(__file__).with_name("recipes")
+
+
+def built_in_recipes() -> list[str]:
+    return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
+
+
+def read_recipe(recipe: str | Path, config_class: type) -> dict[str, Any]:
+    path = _BUILT_IN / f"{recipe}.toml" if recipe in built_in_recipes() else Path(recipe)
+    if not path.is_file():
+        raise InputError(
+            f"{recipe}: there is no such recipe. Give --recipe a TOML file or one of {', '.join(built_in_recipes())}."
+        )
+    with open_text(path) as file:
+        try:
+            written = tomllib.loads(file.read())
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f'{path}: not valid TOML: {error}. A line looks like: model = "base"') from None
+    settings = {key.replace("-", "_"): value for key, value in written.items()}
+    check_version(path, settings.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    hints = get_type_hints(config_class)
+    for key, value in settings.items():
+        if key not in hints:
+            near = difflib.get_close_matches(key, hints, 1)
+            remedy = f"Did you mean {near[0]!r}?" if near else "The keys are the flags that --help lists."
+            raise InputError(f"{path}: {key!r} is not a setting. {remedy}")
+        if not _fits(value, hints[key]):
+            expected = getattr(hints[key], "__name__", "") if isinstance(hints[key], type) else hints[key]
+            raise InputError(f"{path}: {key} is {value!r}, but it must be {str(expected).replace('typing.', '')}.")
+    return settings
+
+
+def _fits(value: object, hint: Any) -> bool:
+    try:
+        check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
+    except TypeCheckError:
+        return False
+    return hint is bool or not isinstance(value, bool)
+
+
+def write_recipe(path: Path, config: Any) -> None:
+    """`out` is left out, so that the file can start another run."""
+    settings = {key: _plain(value) for key, value in asdict(config).items() if value is not None and key != "out"}
+    with atomic(path) as temporary:
+        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **settings})
+        temporary.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,123 @@
+"""A pre-training run, from its config to its final model."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from spanbert_fast.console import counted, say
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.tokenizer import HfTokenizer, describe, fingerprint
+from spanbert_fast.errors import InputError
+from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.pretraining import defaults
+from spanbert_fast.pretraining.batches import TERMS, load_micro_batch
+from spanbert_fast.pretraining.config import PretrainConfig
+from spanbert_fast.pretraining.inputs import is_from_scratch, open_model, open_stores
+from spanbert_fast.pretraining.recipe import write_recipe
+from spanbert_fast.training.config import flag
+from spanbert_fast.training.feed import Feed, micro_batch_size
+from spanbert_fast.training.loop import Job, train
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.run_folder import Checkpoint, RunFolder
+from spanbert_fast.training.step import Stepper
+from spanbert_fast.training.world import DTYPES, World, choose_precision
+
+# With the model, the data and the tokenizer, these decide the result, so they cannot change on resuming.
+_FIXED = ("seq_len", "batch_size", "lr", "warmup_steps", "weight_decay", "clip_norm", "dropout", "seed")
+
+
+def pretrain(config: PretrainConfig) -> Path:
+    """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
+    # What is quick to refuse comes before the corpus is read.
+    for path in config.data:
+        if not Path(path).exists():
+            raise InputError(f"{path}: there is no such file or folder. Check the path given to --data.")
+    world = World.from_environment()
+    precision = choose_precision(config.precision, world.device)
+    folder = RunFolder(defaults.run_folder(config))
+    checkpoint = folder.latest_checkpoint()
+    done = checkpoint.step if checkpoint else 0
+    if done > config.steps:
+        raise InputError(f"{folder.path} is at step {done}, past --steps {config.steps}. Give --out a new folder.")
+    bert, tokenizer = open_model(config)
+    length = defaults.row_length(config, bert)
+    micro = micro_batch_size(config, world.size, defaults.rows_that_fit(bert, length, world.device, DTYPES[precision]))
+    schedule = Schedule(defaults.learning_rate(config, bert), _warmup_steps(config, checkpoint), config.steps)
+    config = replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps)
+
+    torch.manual_seed(config.seed)
+    network = PreTrainingNetwork(bert).to(world.device)
+    optimizer = Optimizer(network, config, schedule, scales_loss=precision == "fp16")
+    if not checkpoint and not is_from_scratch(config):
+        network.load(str(config.model))
+
+    corpus = Corpus(open_stores(config, tokenizer), tokenizer, length, config.seed)
+    settings = _fixed_settings(config, corpus, tokenizer)
+    if checkpoint:
+        checkpoint.check_settings(settings)
+        network.load(str(checkpoint.folder))
+        checkpoint.restore(optimizer)
+
+    def save_model(destination: Path) -> None:
+        network.save(destination)
+        tokenizer.save_pretrained(destination)
+
+    with world.connected(), folder.claimed(done) if world.is_main else nullcontext():
+        _introduce(config, corpus, tokenizer, network)
+        say(f"Machine    {world.describe()}, {precision}, {counted(micro, 'row')} at a time on each rank")
+        if done == config.steps:
+            say(f"The run in {folder.path} has already done its {counted(done, 'step')}. More --steps continue it.")
+        elif done:
+            say(f"Resuming {folder.path} from step {done:,}.")
+        if world.is_main:
+            write_recipe(folder.path / "recipe.toml", config)
+        job = Job(
+            stepper=Stepper(network, optimizer, world, DTYPES[precision], config.seed),
+            feed=Feed(partial(load_micro_batch, corpus, world.device), config.batch_size, micro, world),
+            terms=TERMS,
+            steps=range(done + 1, config.steps + 1),
+            save_model=save_model,
+            state={"settings": settings, "precision": precision, "ranks": world.size, "micro_batch_size": micro},
+        )
+        train(job, config, folder)
+    return folder.model
+
+
+def _warmup_steps(config: PretrainConfig, checkpoint: Checkpoint | None) -> int:
+    if config.warmup_steps is not None:
+        return config.warmup_steps
+    # A run that is given more steps keeps the warm-up that it had.
+    return checkpoint.settings[flag("warmup_steps")] if checkpoint else config.steps // 10
+
+
+def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer) -> dict[str, Any]:
+    """Data and tokenizer count by content, so that they may move."""
+    stores = [f"{store.manifest.tokens:,} tokens ({store.manifest.digest[:12]})" for store in corpus.stores]
+    return {
+        "--model": Path(config.model).as_posix(),
+        "--data": " + ".join(stores),
+        "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",
+        **{flag(field): getattr(config, field) for field in _FIXED},
+    }
+
+
+def _introduce(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer, network: PreTrainingNetwork) -> None:
+    bert, parameters = network.config, sum(parameter.numel() for parameter in network.parameters())
+    epochs = config.steps * config.batch_size / corpus.blocks
+    say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
+    say(
+        f"Corpus     {counted(corpus.documents, 'document')}, {counted(corpus.tokens, 'token')}, "
+        f"{counted(corpus.blocks, 'row')} of up to {config.seq_len}\n"
+        f"           stored in {', '.join(str(store.folder) for store in corpus.stores)}\n"
+        f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give"
+    )
+    shape = f"{bert.num_hidden_layers} layers of width {bert.hidden_size}"
+    say(f"Model      {config.model}: {shape}, {parameters / 1e6:.1f}M weights")
+    say(
+        f"Schedule   {counted(config.steps, 'step')} of {counted(config.batch_size, 'row')} ({epochs:,.1f} epochs), "
+        f"rising to lr {config.lr:g} over {config.warmup_steps:,}"
+    )

@@ -1,0 +1,59 @@
+"""The settings of the training loop. Flags and recipe keys come from these fields."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from spanbert_fast.errors import InputError
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def require(config: object, field: str, lowest: float, below: float = math.inf) -> None:
+    value = getattr(config, field)
+    if value is not None and not lowest <= value < below:
+        limit = "" if below == math.inf else f" and less than {below}"
+        raise InputError(f"{flag(field)} is {value}, but it must be at least {lowest}{limit}.")
+
+
+@dataclass(kw_only=True, frozen=True)
+class TrainingConfig:
+    out: str | Path | None = None
+    """The run's folder; by default, one under runs/. A run that is already there is resumed."""
+    batch_size: int = 32
+    """Rows in one step, over all ranks together."""
+    micro_batch_size: int | None = None
+    """Rows that one rank holds at a time; by default, as many as should fit in memory."""
+    lr: float | None = None
+    """The peak learning rate; by default, one that suits the model."""
+    warmup_steps: int | None = None
+    """Steps over which the rate rises, before it falls linearly to zero; by default, a tenth of the run."""
+    weight_decay: float = 0.01
+    """AdamW's decay. Biases and norms have none."""
+    clip_norm: float = 1.0
+    """The gradient's norm is cut to this; 0 turns clipping off."""
+    dropout: float = 0.1
+    """Dropout, in attention too."""
+    seed: int = 0
+    """Decides the first weights, the order of samples, the masks and dropout."""
+    precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    """auto is bf16 on GPUs that have it, fp16 on older ones, and fp32 on the CPU."""
+    kernels: Literal["auto", "triton", "torch"] = "auto"
+    """auto takes the fastest right path for each op; triton insists on the Triton kernels."""
+    optimizer: Literal["torch", "apex"] = "torch"
+    """Whose fused AdamW to use. NVIDIA's apex has to be built from source."""
+    save_every: int = 500
+    """Steps between checkpoints."""
+    log_every: int = 10
+    """Steps between lines of metrics.jsonl."""
+
+    def __post_init__(self) -> None:
+        for field in ("batch_size", "micro_batch_size", "save_every", "log_every"):
+            require(self, field, 1)
+        for field in ("lr", "warmup_steps", "weight_decay", "clip_norm"):
+            require(self, field, 0)
+        require(self, "dropout", 0, 1)
+        require(self, "seed", 0, 2**63)

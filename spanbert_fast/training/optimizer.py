@@ -1,0 +1,135 @@
+"""Fused AdamW with its schedule, clipping and loss scale. All state is on the device, so a step never waits."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.training.config import TrainingConfig
+
+# The authors' 128 would underflow here, where the loss is divided by the global batch's target count.
+FIRST_LOSS_SCALE = 2.0**16
+LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE = 1.0, 2.0**24
+CLEAN_STEPS_TO_DOUBLE = 512
+_ADAM = {"betas": (0.9, 0.999), "eps": 1e-8}
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    peak: float
+    warmup_steps: int
+    steps: int
+
+    def rate(self, applied: Tensor) -> Tensor:
+        """The rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
+        rising = (applied.double() + 1) / max(1, self.warmup_steps)
+        falling = (self.steps - applied.double()) / max(1, self.steps - self.warmup_steps)
+        return self.peak * torch.where(applied < self.warmup_steps, rising, falling)
+
+
+class Update(NamedTuple):
+    lr: Tensor
+    grad_norm: Tensor
+    """Before clipping. It is not finite if the step was skipped."""
+    loss_scale: Tensor
+
+
+class Optimizer:
+    def __init__(self, model: nn.Module, config: TrainingConfig, schedule: Schedule, scales_loss: bool) -> None:
+        self._parameters = dict(model.named_parameters())
+        device = next(model.parameters()).device
+        self._schedule, self._clip_norm, self._scales_loss = schedule, config.clip_norm, scales_loss
+        self._uses_apex = config.optimizer == "apex"
+        self.loss_scale = torch.tensor(FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
+        self.applied = torch.zeros((), dtype=torch.int64, device=device)
+        self.diverged = torch.zeros((), dtype=torch.bool, device=device)
+        """Whether a gradient has been non-finite when no lower loss scale was left to try."""
+        self._clean_steps = torch.zeros_like(self.applied)
+        self._lr = torch.zeros((), device=device)
+
+        groups = [
+            {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._adamw = _apex_adamw(groups) if self._uses_apex else torch.optim.AdamW(groups, fused=True, **_ADAM)
+        for group in self._adamw.param_groups:
+            group["lr"] = self._lr
+        for parameter in model.parameters():
+            moments = {name: torch.zeros_like(parameter) for name in _MOMENTS}
+            self._adamw.state[parameter] = {"step": torch.zeros((), device=device), **moments}
+
+    @torch.no_grad()
+    def step(self) -> Update:
+        """Apply the gradients, or skip them if any is not finite, and clear them.
+
+        DDP has given every rank the same gradients, so all ranks skip together.
+        """
+        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
+        norm = nn.utils.get_total_norm(gradients) / self.loss_scale
+        update = Update(self._schedule.rate(self.applied), norm, self.loss_scale.clone())
+        overflow = ~norm.isfinite()
+        # The fused kernel divides by this, so unscaling and clipping need no pass of their own.
+        divisor = self.loss_scale * ((norm / self._clip_norm).clamp(min=1) if self._clip_norm else 1)
+        self._lr.copy_(update.lr)
+        self._apply(divisor, overflow.float())
+        for parameter in self._parameters.values():
+            parameter.grad = None
+
+        self.applied += ~overflow
+        self.diverged |= overflow & (self.loss_scale <= LOWEST_LOSS_SCALE)
+        if self._scales_loss:
+            self._clean_steps.add_(1).mul_(~overflow)
+            doubles = self._clean_steps == CLEAN_STEPS_TO_DOUBLE
+            self._clean_steps.mul_(~doubles)
+            self.loss_scale.mul_(1 + doubles - overflow / 2).clamp_(LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE)
+        return update
+
+    def _apply(self, divisor: Tensor, overflow: Tensor) -> None:
+        """Each optimiser is given what a `GradScaler` would give it."""
+        if not self._uses_apex:
+            self._adamw.grad_scale, self._adamw.found_inf = divisor, overflow
+            self._adamw.step()
+            return
+        # apex counts a step unless the one before it overflowed; we give it the right count instead.
+        self._adamw._dummy_overflow_buf.zero_()
+        for group in self._adamw.param_groups:
+            group["step"] = self.applied.int().reshape(1)
+        scaler = SimpleNamespace(
+            _check_inf_per_device=lambda _: {overflow.device: overflow}, _get_scale_async=lambda: divisor
+        )
+        self._adamw.step(grad_scaler=scaler)
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, in a layout that suits both optimisers."""
+        moments = {
+            f"{moment}.{name}": self._adamw.state[parameter][moment]
+            for name, parameter in self._parameters.items()
+            for moment in _MOMENTS
+        }
+        scaling = {"loss_scale": self.loss_scale, "clean_steps": self._clean_steps} if self._scales_loss else {}
+        return {"applied_steps": self.applied, **scaling, **moments}
+
+    def load_state(self, saved: dict[str, Tensor]) -> None:
+        state = self.state()
+        # A run that changes to fp16 starts with the first loss scale.
+        for name, tensor in state.items():
+            tensor.copy_(saved.get(name, tensor) if name in ("loss_scale", "clean_steps") else saved[name])
+        for parameter_state in self._adamw.state.values():
+            parameter_state["step"].copy_(self.applied)
+
+
+def _apex_adamw(groups: list[dict[str, Any]]) -> Any:
+    try:
+        from apex.optimizers import FusedAdam
+
+        return FusedAdam(groups, adam_w_mode=True, capturable=True, **_ADAM)
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"--optimizer apex: FusedAdam cannot start ({first_line(error)}). It needs a GPU and NVIDIA's apex, "
+            "built from github.com/NVIDIA/apex with its CUDA extensions; the package named apex on PyPI is "
+            "something else. Or leave the flag out: PyTorch's AdamW is fused too."
+        ) from None
