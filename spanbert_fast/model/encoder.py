@@ -7,6 +7,7 @@ from transformers import BertConfig
 
 from spanbert_fast.model.batch import Reads, Tokens
 from spanbert_fast.ops.attention import attention
+from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.precision import compute_dtype
 from spanbert_fast.ops.rows import Rows
 
@@ -44,11 +45,11 @@ class Layer(nn.Module):
         self.dropout = config.hidden_dropout_prob
         self.attention_dropout = config.attention_probs_dropout_prob
 
-    def forward(self, x_TD: Tensor, rows: Rows, reads: Reads | None) -> Tensor:
+    def forward(self, x_TD: Tensor, rows: Rows, reads: Reads | None, backends: Backends) -> Tensor:
         """With `reads`, every token is a key, but only the reads are queries and get a new state."""
         dropout = self.attention_dropout if self.training else 0.0
         if reads is None:
-            context = attention(self.qkv(x_TD).unflatten(1, (3, *self.head_shape)), rows, dropout)
+            context = attention(self.qkv(x_TD).unflatten(1, (3, *self.head_shape)), rows, dropout, backends.attention)
         else:
             parts = [x_TD.shape[1], 2 * x_TD.shape[1]]
             (query_weight, kv_weight), (query_bias, kv_bias) = (
@@ -58,7 +59,7 @@ class Layer(nn.Module):
             keys_values = F.linear(x_TD, kv_weight, kv_bias).unflatten(1, (2, *self.head_shape))
             x_TD = x_TD.index_select(0, reads.index)
             queries = F.linear(x_TD, query_weight, query_bias).unflatten(1, self.head_shape)
-            context = attention(keys_values, rows, dropout, (queries, reads.rows))
+            context = attention(keys_values, rows, dropout, backends.attention, (queries, reads.rows))
         x_TD = self._add(x_TD, self.attention_out(context.flatten(1)), self.attention_norm)
         return self._add(x_TD, self.contract(F.gelu(self.expand(x_TD))), self.output_norm)
 
@@ -72,11 +73,11 @@ class Encoder(nn.Module):
         self.embeddings = Embeddings(config)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
 
-    def forward(self, tokens: Tokens, reads: Reads | None = None) -> Tensor:
+    def forward(self, tokens: Tokens, reads: Reads | None, backends: Backends) -> Tensor:
         """The last layer's states: of the `reads` alone if given, and else of all tokens."""
         x_TD = self.embeddings(tokens)
         for number, layer in enumerate(self.layers, start=1):
-            x_TD = layer(x_TD, tokens.rows, reads if number == len(self.layers) else None)
+            x_TD = layer(x_TD, tokens.rows, reads if number == len(self.layers) else None, backends)
         return x_TD
 
 

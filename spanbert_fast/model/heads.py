@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from transformers import BertConfig
 
 from spanbert_fast.model.encoder import layer_norm
+from spanbert_fast.ops.backend import Backend
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
 
 SPAN_POSITIONS = 32
@@ -22,8 +23,8 @@ class MlmHead(nn.Module):
         self.norm = layer_norm(config)
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
 
-    def forward(self, states_MD: Tensor) -> Tensor:
-        return gelu_norm(F.linear(states_MD, self.dense.weight), self.dense.bias, self.norm)
+    def forward(self, states_MD: Tensor, backend: Backend) -> Tensor:
+        return gelu_norm(F.linear(states_MD, self.dense.weight), self.dense.bias, self.norm, backend)
 
 
 class SboHead(nn.Module):
@@ -39,11 +40,11 @@ class SboHead(nn.Module):
         self.second_norm = layer_norm(config)
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
 
-    def forward(self, states_RD: Tensor, spans: Spans) -> Tensor:
+    def forward(self, states_RD: Tensor, spans: Spans, backend: Backend) -> Tensor:
         # The first layer is linear in [left; right; position], so it runs once for each span and once
         # for each row of the position table, not once for each target.
         boundary_weight, position_weight = self.first.weight.split([2 * states_RD.shape[1], SPAN_POSITION_WIDTH], 1)
-        span_SD = F.linear(gather_boundaries(states_RD, spans), boundary_weight)
+        span_SD = F.linear(gather_boundaries(states_RD, spans, backend), boundary_weight)
         table_PD = F.linear(self.positions.weight, position_weight)
-        hidden_MD = span_gelu_norm(span_SD, table_PD, spans, self.first.bias, self.first_norm)
-        return gelu_norm(F.linear(hidden_MD, self.second.weight), self.second.bias, self.second_norm)
+        hidden_MD = span_gelu_norm(span_SD, table_PD, spans, self.first.bias, self.first_norm, backend)
+        return gelu_norm(F.linear(hidden_MD, self.second.weight), self.second.bias, self.second_norm, backend)

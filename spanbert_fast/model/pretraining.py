@@ -16,7 +16,15 @@ from spanbert_fast.model import exchange
 from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
 from spanbert_fast.model.encoder import Encoder, initialise
 from spanbert_fast.model.heads import MlmHead, SboHead
+from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.checks import Workload
+from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
+from spanbert_fast.ops.precision import compute_dtype
+
+
+def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) -> Workload:
+    return Workload(device, dtype, config.hidden_size, config.num_attention_heads, config.vocab_size)
 
 
 class PreTrainingNetwork(nn.Module):
@@ -29,15 +37,28 @@ class PreTrainingNetwork(nn.Module):
         self.encoder = Encoder(config)
         self.mlm_head = MlmHead(config)
         self.sbo_head = SboHead(config)
+        self.backends: Backends | None = None
+        """Left as None, the choice follows the weights' device and the precision at each call."""
         initialise(self, config.initializer_range)
 
     def forward(self, batch: MaskedTokens) -> Tensor:
         """The MLM loss and the SBO loss, each summed over the targets."""
-        states_RD = self.encoder(batch.tokens, batch.reads)
-        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads))
-        hidden_KMD = torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans)])
-        bias_KV = torch.stack([self.mlm_head.bias, self.sbo_head.bias])
-        return linear_cross_entropy(hidden_KMD, self.encoder.embeddings.pieces.weight, bias_KV, batch.labels).sum(1)
+        backends = self.chosen_backends()
+        states_RD = self.encoder(batch.tokens, batch.reads, backends)
+        return self.head_losses(states_RD, batch, backends)
+
+    def head_losses(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
+        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads), backends.sbo_head)
+        hidden_KMD = torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends.sbo_head)])
+        weight_VD, bias_KV = (
+            self.encoder.embeddings.pieces.weight,
+            torch.stack([self.mlm_head.bias, self.sbo_head.bias]),
+        )
+        return linear_cross_entropy(hidden_KMD, weight_VD, bias_KV, batch.labels, backends.cross_entropy).sum(1)
+
+    def chosen_backends(self) -> Backends:
+        weight = self.encoder.embeddings.pieces.weight
+        return self.backends or automatic_backends(workload_of(self.config, weight.device, compute_dtype(weight)))
 
     def load(self, name: str) -> None:
         for head in exchange.load_weights(self, self.config, name):
@@ -91,7 +112,7 @@ class SpanBertForPreTraining(nn.Module):
         self._check(input_ids, real_BL, labels)
         tokens = pack_tokens(input_ids, real_BL, token_type_ids)
         if labels is None:
-            states_TD = self._network.encoder(tokens)
+            states_TD = self._network.encoder(tokens, None, self._network.chosen_backends())
             padded_BLD = states_TD.new_zeros(*input_ids.shape, states_TD.shape[1])
             return PreTrainingOutput(last_hidden_state=padded_BLD.index_put((real_BL,), states_TD))
         batch = pack_targets(tokens, real_BL, labels)

@@ -1,7 +1,7 @@
 """A pre-training run, from its config to its final model."""
 
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from spanbert_fast.console import counted, say
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.tokenizer import HfTokenizer, describe, fingerprint
 from spanbert_fast.errors import InputError
-from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
+from spanbert_fast.ops.choice import choose
 from spanbert_fast.pretraining import defaults
 from spanbert_fast.pretraining.batches import TERMS, load_micro_batch
 from spanbert_fast.pretraining.config import PretrainConfig
@@ -20,6 +21,7 @@ from spanbert_fast.pretraining.inputs import is_from_scratch, open_model, open_s
 from spanbert_fast.pretraining.recipe import write_recipe
 from spanbert_fast.training.config import flag
 from spanbert_fast.training.feed import Feed, micro_batch_size
+from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Job, train
 from spanbert_fast.training.optimizer import Optimizer, Schedule
 from spanbert_fast.training.run_folder import Checkpoint, RunFolder
@@ -37,6 +39,7 @@ def pretrain(config: PretrainConfig) -> Path:
         if not Path(path).exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path given to --data.")
     world = World.from_environment()
+    world.use_device()
     precision = choose_precision(config.precision, world.device)
     folder = RunFolder(defaults.run_folder(config))
     checkpoint = folder.latest_checkpoint()
@@ -48,6 +51,8 @@ def pretrain(config: PretrainConfig) -> Path:
     micro = micro_batch_size(config, world.size, defaults.rows_that_fit(bert, length, world.device, DTYPES[precision]))
     schedule = Schedule(defaults.learning_rate(config, bert), _warmup_steps(config, checkpoint), config.steps)
     config = replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps)
+
+    choices = choose(config.kernels, workload_of(bert, world.device, DTYPES[precision]))
 
     torch.manual_seed(config.seed)
     network = PreTrainingNetwork(bert).to(world.device)
@@ -69,6 +74,7 @@ def pretrain(config: PretrainConfig) -> Path:
     with world.connected(), folder.claimed(done) if world.is_main else nullcontext():
         _introduce(config, corpus, tokenizer, network)
         say(f"Machine    {world.describe()}, {precision}, {counted(micro, 'row')} at a time on each rank")
+        network.backends = agree_on_kernels(choices, world)
         if done == config.steps:
             say(f"The run in {folder.path} has already done its {counted(done, 'step')}. More --steps continue it.")
         elif done:
@@ -81,7 +87,13 @@ def pretrain(config: PretrainConfig) -> Path:
             terms=TERMS,
             steps=range(done + 1, config.steps + 1),
             save_model=save_model,
-            state={"settings": settings, "precision": precision, "ranks": world.size, "micro_batch_size": micro},
+            state={
+                "settings": settings,
+                "precision": precision,
+                "kernels": asdict(network.backends),
+                "ranks": world.size,
+                "micro_batch_size": micro,
+            },
         )
         train(job, config, folder)
     return folder.model

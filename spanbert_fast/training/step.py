@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from spanbert_fast.model.batch import to_device
+from spanbert_fast.ops.dropout import generator_of
 from spanbert_fast.training.optimizer import Optimizer, Update
 from spanbert_fast.training.world import World
 
@@ -37,10 +38,6 @@ class Stepper:
         self.optimizer, self._world, self._dtype, self._seed = optimizer, world, dtype, seed
         self._ddp = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else None
         self._model = (self._ddp or model).train()
-        device = world.device
-        self._generator = (
-            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        )
 
     def __call__(
         self, step: int, batches: Sequence[MicroBatch], on_micro_batch: Callable[[int], None] = lambda _: None
@@ -54,7 +51,7 @@ class Stepper:
         weights = shares * self.optimizer.loss_scale * world.size
         sums = torch.zeros_like(shares)
         for number, batch in enumerate(batches, start=1):
-            self._generator.manual_seed(_dropout_seed(self._seed, step, world.rank, number))
+            generator_of(world.device).manual_seed(_dropout_seed(self._seed, step, world.rank, number))
             with self._ddp.no_sync() if self._ddp and number < len(batches) else nullcontext():
                 with torch.autocast(world.device.type, self._dtype, enabled=self._dtype != torch.float32):
                     losses = self._model(batch.inputs)

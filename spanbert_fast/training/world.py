@@ -51,7 +51,6 @@ class World:
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        self.use_device()
         if self.size == 1 or dist.is_initialized():
             yield
             return

@@ -1,0 +1,31 @@
+"""How the kernels that work on whole rows are launched."""
+
+from functools import cache
+
+import torch
+import triton
+
+
+def row_tile(width: int) -> dict[str, int]:
+    """Launch settings for tiles of whole rows, with 16 values for each thread."""
+    block_width = triton.next_power_of_2(width)
+    block_rows = max(1, 2048 // block_width)
+    warps = min(16, block_rows * block_width // 512)
+    return {"WIDTH": width, "BLOCK_WIDTH": block_width, "BLOCK_ROWS": block_rows, "num_warps": warps}
+
+
+def tile_count(rows: int, tile: dict[str, int]) -> int:
+    return triton.cdiv(rows, tile["BLOCK_ROWS"])
+
+
+def summing_programs(tiles: int, device: torch.device) -> int:
+    """How many programs share the tiles when each also keeps partial sums of parameter gradients.
+
+    The partial sums are added afterwards in a fixed order, so unlike atomics this is reproducible.
+    """
+    return max(1, min(tiles, 4 * _multiprocessors(device)))
+
+
+@cache
+def _multiprocessors(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 1

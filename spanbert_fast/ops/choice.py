@@ -1,0 +1,93 @@
+"""Choosing each op's back end: a fixed rule of card and precision, then a check of the kernel's values."""
+
+import os
+import sys
+from dataclasses import dataclass, fields
+from functools import cache
+from importlib import import_module
+
+import torch
+
+from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.ops.backend import Backend, Backends
+from spanbert_fast.ops.checks import Workload, find_fault
+
+OPS = tuple(field.name for field in fields(Backends))
+_OLDEST_TRITON = (3, 6)
+_WIDEST_HEAD = 128
+
+
+@dataclass(frozen=True)
+class Choice:
+    backend: Backend
+    reason: str
+    is_fallback: bool = False
+    """Whether something that should have worked did not."""
+
+
+def choose(request: str, workload: Workload) -> dict[str, Choice]:
+    """`request` is "auto", "torch" or "triton", which raises `InputError` where "auto" would fall back."""
+    return {op: _choose(op, request, workload) for op in OPS}
+
+
+def backends_of(choices: dict[str, Choice]) -> Backends:
+    return Backends(**{op: choice.backend for op, choice in choices.items()})
+
+
+@cache
+def automatic_backends(workload: Workload) -> Backends:
+    return backends_of(choose("auto", workload))
+
+
+def _choose(op: str, request: str, workload: Workload) -> Choice:
+    choice = by_rule(op, request, workload)
+    if choice.backend != "torch" and (fault := find_fault(op, choice.backend, workload)):
+        choice = Choice("torch", f"the {op} kernel {fault}", is_fallback=True)
+    if request == "triton" and choice.is_fallback:
+        raise InputError(f"--kernels triton: {choice.reason}. With --kernels auto, PyTorch takes over.")
+    return choice
+
+
+def by_rule(op: str, request: str, workload: Workload) -> Choice:
+    on_gpu, interpreted = workload.device.type == "cuda", os.environ.get("TRITON_INTERPRET") == "1"
+    if request == "torch":
+        return Choice("torch", "as asked")
+    if request == "auto" and not on_gpu:
+        return Choice("torch", "the Triton kernels need a GPU")
+    if obstacle := _obstacle(workload, on_gpu, interpreted):
+        return Choice("torch", obstacle, is_fallback=True)
+    if interpreted:
+        slow = Choice("torch", "TRITON_INTERPRET=1 makes the kernels slow")
+        return slow if request == "auto" else Choice("triton", "as asked, interpreted")
+
+    capability = torch.cuda.get_device_capability(workload.device)
+    card = "sm_{}{}".format(*capability)
+    if capability < (7, 0):
+        return Choice("torch", f"Triton does not support {card}", is_fallback=True)
+    if op == "attention":
+        if capability < (8, 0):
+            return Choice("torch", f"Triton has no tensor-core attention for {card}; PyTorch's is memory-efficient")
+        if (size := workload.width // workload.heads) > _WIDEST_HEAD:
+            return Choice("torch", f"heads of {size} are wider than the kernel's {_WIDEST_HEAD}", is_fallback=True)
+        if request == "auto" and workload.dtype == torch.float32:
+            return Choice("torch", "in fp32 the kernel cannot use tensor cores")
+    return Choice("triton", f"fused for {card}, and checked against PyTorch on this card")
+
+
+def _obstacle(workload: Workload, on_gpu: bool, interpreted: bool) -> str | None:
+    try:
+        version = import_module("triton").__version__
+    except ImportError as error:
+        remedy = "install it with pip" if sys.platform == "linux" else "it exists for Linux only"
+        return f"Triton cannot be imported ({first_line(error)}); {remedy}"
+    if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST_TRITON:
+        return "Triton {} is older than {}.{}; upgrade it".format(version, *_OLDEST_TRITON)
+    if not on_gpu and not interpreted:
+        return "there is no GPU; set TRITON_INTERPRET=1 to run the kernels on the CPU, slowly"
+    if on_gpu and torch.version.hip:
+        return "the kernels are written for NVIDIA cards"
+    if interpreted and workload.dtype == torch.bfloat16:
+        return "Triton's interpreter cannot compute in bf16; use fp16 or fp32"
+    if workload.dtype == torch.float64:
+        return "the kernels do not compute in fp64"
+    return None
