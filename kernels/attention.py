@@ -4,6 +4,7 @@ Q counts queries, T keys and H heads; D is a head's width. Only a tensor's first
 The backward pass has a kernel for queries and one for keys, so it needs no atomics and is reproducible.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -214,14 +215,24 @@ def _backward_keys(
     tl.store(tile_ptr, d_v * keep_scale, inside)
 
 
+@cache
+def _is_hopper(device: torch.device) -> bool:
+    return not triton.knobs.runtime.interpret and triton.runtime.driver.active.get_current_target().arch == 90
+
+
 def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
-    """Tiles that fit the registers and the 99 KB of shared memory that every card since sm_80 has."""
+    """The largest tiles that do not spill registers and fit the 99 KB of shared memory of every card since sm_80.
+
+    A program owns `own` queries, or keys, and loops over the other kind `other` at a time.
+    """
     if q.dtype == torch.float32:
         own, other, warps, stages = 32, 32, 8, 1
     elif q.shape[2] > 64:
-        own, other, warps, stages = 64, 32, 4, 2
+        own, other, warps, stages = 64, 16, 4, 2
+    elif kernel is _backward_keys:
+        own, other, warps, stages = 64, 64 if _is_hopper(q.device) else 32, 4, 3
     else:
-        own, other, warps, stages = (64, 64, 4, 3) if kernel is _backward_keys else (128, 64, 8, 3)
+        own, other, warps, stages = 128, 64, 8, 3
     block_q, block_k = (other, own) if kernel is _backward_keys else (own, other)
     return {"BLOCK_Q": block_q, "BLOCK_K": block_k, "num_warps": warps, "num_stages": stages}
 

@@ -1,11 +1,11 @@
 """The two errors that the command line prints without a traceback."""
 
 
-class InputError(ValueError):
+class InputError(Exception):
     """A file, a setting or the installation is at fault; the message names the remedy. Exit status 2."""
 
 
-class RunError(RuntimeError):
+class RunError(Exception):
     """A run that started well cannot go on. Exit status 1."""
 
 

@@ -6,9 +6,8 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from spanbert_fast.errors import InputError
 
@@ -18,7 +17,7 @@ TEMPORARY_PREFIX = ".partial-"
 @contextmanager
 def open_text(
     path: Path, encoding: str = "utf-8-sig", errors: str = "strict", remedy: str = "Save it as UTF-8."
-) -> Iterator[TextIOWrapper]:
+) -> Iterator[TextIO]:
     """Open a text file. Undecodable bytes become an `InputError` that gives their place."""
     with path.open(encoding=encoding, errors=errors) as file:
         try:
@@ -27,7 +26,7 @@ def open_text(
             raise InputError(f"{path}: {_describe(error, file, path, encoding)}. {remedy}") from None
 
 
-def _describe(error: UnicodeError, file: TextIOWrapper, path: Path, encoding: str) -> str:
+def _describe(error: UnicodeError, file: TextIO, path: Path, encoding: str) -> str:
     name = encoding.removesuffix("-sig")
     if not isinstance(error, UnicodeDecodeError) or not file.seekable():
         return f"not valid {name} ({error})"

@@ -23,7 +23,8 @@ _NOT_TEXT = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".parquet", "
 
 def find_files(paths: Sequence[Path]) -> list[Path]:
     """The files named outright, and the text and JSON Lines files under the folders, in a fixed order."""
-    files, passed_over = [], []
+    files: list[Path] = []
+    passed_over: list[Path] = []
     for path in paths:
         if path.is_dir():
             for file in _walk(path):

@@ -7,6 +7,7 @@ import copy
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -79,9 +80,10 @@ def load_weights(model: nn.Module, config: BertConfig, name: str) -> list[str]:
     from transformers import BertForMaskedLM  # Slow to import, and a model from scratch does not need it.
 
     with loading("model", name, _REMEDY):
-        theirs, report = BertForMaskedLM.from_pretrained(
+        loaded: Any = BertForMaskedLM.from_pretrained(
             name, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
+        theirs, report = loaded
         if missing := sorted(key for key in report["missing_keys"] if key.startswith("bert.")):
             raise InputError(f"{name}: {len(missing)} encoder weights are missing, such as {missing[0]}. {_REMEDY}")
         found = {key: value for key, value in theirs.state_dict().items() if key not in report["missing_keys"]}
@@ -98,7 +100,8 @@ def load_weights(model: nn.Module, config: BertConfig, name: str) -> list[str]:
 
 
 def save_weights(state: Mapping[str, Tensor], config: BertConfig, folder: Path) -> None:
-    theirs, sbo = {}, {}
+    theirs: dict[str, Tensor] = {}
+    sbo = {}
     for name, tensor in state.items():
         if name.startswith("sbo_head."):
             sbo[name] = tensor

@@ -48,19 +48,19 @@ def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
         torch.autocast(device.type, enabled=False),
     ):
         generator_of(device).manual_seed(1)
-        case = _CASES[op](workload)
-        expected = _results(case, "torch", workload, torch.float64, torch.float64)
+        case = CASES[op](workload)
+        expected = results(case, "torch", workload)
         try:
-            found = _results(case, backend, workload, workload.dtype, torch.float32)
+            found = results(case, backend, workload)
             error = torch.stack([(a - b).norm() / b.norm() for a, b in zip(found, expected, strict=True)]).max().item()
         except Exception as failure:  # Compilers and drivers raise many types.
             return f"failed to compile or run ({first_line(failure.__cause__ or failure)})"
     return None if error <= _TOLERANCES[workload.dtype] else f"disagrees with PyTorch (relative error {error:.2g})"
 
 
-def _results(
-    case: _Case, backend: Backend, workload: Workload, activation_dtype: torch.dtype, parameter_dtype: torch.dtype
-) -> list[Tensor]:
+def results(case: _Case, backend: Backend, workload: Workload) -> list[Tensor]:
+    """The output and every gradient. The reference runs in float64."""
+    activation_dtype, parameter_dtype = (torch.float64,) * 2 if backend == "torch" else (workload.dtype, torch.float32)
     activations = [x.to(workload.dtype).to(activation_dtype, copy=True).requires_grad_() for x in case.activations]
     parameters = [copy.deepcopy(parameter).to(parameter_dtype).requires_grad_() for parameter in case.parameters]
     leaves = [leaf for p in parameters for leaf in (p.parameters() if isinstance(p, nn.Module) else [p])]
@@ -126,4 +126,4 @@ def _cross_entropy(workload: Workload) -> _Case:
     return _Case(run, [_random(workload, 2, 4, 16)], [_random(workload, pieces, 16) / 4, _random(workload, 2, pieces)])
 
 
-_CASES = {"attention": _attention, "sbo_head": _sbo_head, "cross_entropy": _cross_entropy}
+CASES = {"attention": _attention, "sbo_head": _sbo_head, "cross_entropy": _cross_entropy}

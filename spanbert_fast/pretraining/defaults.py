@@ -43,7 +43,7 @@ def learning_rate(config: PretrainConfig, bert: BertConfig) -> float:
 def rows_that_fit(bert: BertConfig, length: int, device: torch.device, dtype: torch.dtype) -> int:
     """A cautious guess, which holds for the plain PyTorch path."""
     width, layers = bert.hidden_size, bert.num_hidden_layers
-    per_token = layers * (24 * width + 3 * bert.intermediate_size) * dtype.itemsize
+    per_token: float = layers * (24 * width + 3 * bert.intermediate_size) * dtype.itemsize
     per_token += 0.3 * bert.vocab_size * 16  # Both heads' logits, their softmax and their gradients.
     if device.type != "cuda":
         per_token += layers * bert.num_attention_heads * length * 12  # The attention weights are kept.

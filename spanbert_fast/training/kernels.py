@@ -11,7 +11,7 @@ from spanbert_fast.training.world import World
 def agree_on_kernels(choices: dict[str, Choice], world: World) -> Backends:
     """An op that any rank leaves to PyTorch is left to it by all."""
     plain = torch.tensor([choice.backend == "torch" for choice in choices.values()], dtype=torch.int32)
-    agreed = {}
+    agreed: dict[str, Choice] = {}
     for (op, choice), ranks in zip(choices.items(), world.sum(plain.to(world.device)).tolist(), strict=True):
         if choice.is_fallback and not world.is_main and ranks < world.size:
             say(f"warning: rank {world.rank}: {choice.reason}", on_any_rank=True)

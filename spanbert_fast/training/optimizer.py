@@ -14,7 +14,7 @@ from spanbert_fast.training.config import TrainingConfig
 FIRST_LOSS_SCALE = 2.0**16
 LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE = 1.0, 2.0**24
 CLEAN_STEPS_TO_DOUBLE = 512
-_ADAM = {"betas": (0.9, 0.999), "eps": 1e-8}
+_ADAM: dict[str, Any] = {"betas": (0.9, 0.999), "eps": 1e-8}
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -55,7 +55,7 @@ class Optimizer:
             {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adamw = _apex_adamw(groups) if self._uses_apex else torch.optim.AdamW(groups, fused=True, **_ADAM)
+        self._adamw: Any = _apex_adamw(groups) if self._uses_apex else torch.optim.AdamW(groups, fused=True, **_ADAM)
         for group in self._adamw.param_groups:
             group["lr"] = self._lr
         for parameter in model.parameters():

@@ -1,0 +1,85 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from spanbert_fast import PretrainConfig, SpanBertForPreTraining, pretrain
+from tests.support import text
+from tests.support.models import small_config
+from tests.support.needs import unavailable
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["SPANBERT_FAST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def device():
+    return torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
+
+
+@pytest.fixture(scope="session")
+def triton():
+    """The kernels run natively on a GPU, and anywhere else in a stricter interpreter."""
+    try:
+        import triton
+    except ImportError:
+        unavailable("Triton is not installed")
+    if not torch.cuda.is_available():
+        from tests.support.interpreter import make_strict
+
+        make_strict()
+    return triton
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return text.tokenizer()
+
+
+@pytest.fixture(scope="session")
+def tokenizer_folder(tokenizer, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tokenizer")
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus_file(tmp_path_factory):
+    """JSON Lines with documents of one word to several rows."""
+    path = tmp_path_factory.mktemp("corpus") / "corpus.jsonl"
+    text.write_json_lines(path, text.documents(60))
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_model(tokenizer, tmp_path_factory):
+    """A folder with an untrained model that is smaller than any named size."""
+    folder = tmp_path_factory.mktemp("model")
+    torch.manual_seed(0)
+    SpanBertForPreTraining(small_config()).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def run_settings(corpus_file, small_model):
+    return {"data": corpus_file, "model": small_model, "seq_len": 24, "batch_size": 8, "lr": 3e-3, "steps": 6,
+            "log_every": 1, "dropout": 0.0, "precision": "fp32"}  # fmt: skip
+
+
+@pytest.fixture
+def train(run_settings, tmp_path):
+    """Runs pre-training in this process, and returns the run's folder."""
+
+    def run(name="run", **changes):
+        return pretrain(PretrainConfig(**run_settings | changes, out=tmp_path / name)).parent
+
+    return run

@@ -1,0 +1,69 @@
+"""Makes Triton's interpreter refuse access outside a kernel's tensors, and compute bf16 as a GPU does."""
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton.runtime.interpreter import GridExecutor, InterpreterBuilder, TensorHandle
+
+_allowed = []  # The address ranges of the running kernel's tensors.
+
+
+def _wrap(owner, name):
+    def install(replacement):
+        original = getattr(owner, name)
+        setattr(owner, name, lambda self, *args, **kwargs: replacement(original, self, *args, **kwargs))
+
+    return install
+
+
+def _extent(tensor):
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size() * (tensor.numel() > 0)
+
+
+def _check(pointers, mask):
+    addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
+    if addresses.size:
+        low, high = int(addresses.min()), int(addresses.max())
+        if not any(start <= low and high < end for start, end in _allowed):
+            raise IndexError("a kernel reached outside its tensors")
+
+
+def _widened(handle):
+    if handle.dtype.scalar != tl.bfloat16:
+        return handle
+    return TensorHandle((handle.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
+
+
+def make_strict():
+    @_wrap(GridExecutor, "__call__")
+    def launch(original, self, *args, **kwargs):
+        _allowed[:] = [_extent(value) for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
+        return original(self, *args, **kwargs)
+
+    @_wrap(InterpreterBuilder, "create_masked_load")
+    def load(original, self, pointers, mask, *rest):
+        _check(pointers, mask)
+        return original(self, pointers, mask, *rest)
+
+    def write(original, self, pointers, value, mask, *rest):
+        _check(pointers, mask)
+        return original(self, pointers, value, mask, *rest)
+
+    _wrap(InterpreterBuilder, "create_masked_store")(write)
+
+    @_wrap(InterpreterBuilder, "create_atomic_rmw")
+    def atomic(original, self, operation, pointers, value, mask, *rest):
+        _check(pointers, mask)
+        return original(self, operation, pointers, value, mask, *rest)
+
+    @_wrap(InterpreterBuilder, "cast_impl")
+    def cast(original, self, source, target_type):
+        if target_type.scalar != tl.bfloat16:
+            return original(self, _widened(source), target_type)
+        rounded = torch.tensor(np.asarray(source.data, np.float32)).bfloat16()
+        return TensorHandle(rounded.view(torch.uint16).numpy(), tl.bfloat16)
+
+    @_wrap(InterpreterBuilder, "create_dot")
+    def dot(original, self, a, b, *rest):
+        return original(self, _widened(a), _widened(b), *rest)

@@ -1,0 +1,40 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file
+
+ROOT = Path(__file__).parents[2]
+
+
+def metrics(folder):
+    lines = (folder / "metrics.jsonl").read_text().splitlines()
+    return [json.loads(line, parse_constant=pytest.fail) for line in lines]
+
+
+def curve(folder, keys=("mlm_loss", "sbo_loss", "grad_norm", "lr")):
+    return [record[key] for record in metrics(folder) for key in keys]
+
+
+def weights(folder):
+    return {name: w for file in (folder / "model").glob("*.safetensors") for name, w in load_file(file).items()}
+
+
+def flags(settings):
+    return [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | environment
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def torchrun(ranks, *arguments, script=ROOT / "pretrain.py", **options):
+    """Several ranks run on the CPU, since a machine may have one GPU."""
+    options |= {"CUDA_VISIBLE_DEVICES": ""} if ranks > 1 else {}
+    endpoint = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    return python("-m", "torch.distributed.run", *endpoint, "--nproc-per-node", ranks, script, *arguments, **options)

@@ -1,0 +1,11 @@
+from itertools import pairwise
+
+from spanbert_fast.data.prepare import prepare_fragments
+
+
+def store_of(texts, tokenizer, folder):
+    return prepare_fragments([part for text in texts for part in (text, None)], tokenizer, folder, "the test")
+
+
+def documents_of(store):
+    return [store.tokens[first:end].tolist() for first, end in pairwise(store.document_offsets)]

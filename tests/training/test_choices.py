@@ -1,0 +1,106 @@
+"""What runs on which card. The cards are faked; the rule is the real one."""
+
+import sys
+
+import pytest
+import torch
+
+from spanbert_fast import InputError, PretrainConfig
+from spanbert_fast.ops import choice
+from spanbert_fast.ops.backend import launchers
+from spanbert_fast.ops.checks import Workload
+from spanbert_fast.training.world import DTYPES, World, choose_precision
+
+CPU = Workload(torch.device("cpu"), torch.float32, width=32, heads=2, pieces=50)
+
+
+@pytest.fixture
+def fake_card(monkeypatch, triton):
+    def install(capability, built_for=("sm_70", "sm_80", "sm_90")):
+        monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+        monkeypatch.setattr(torch.version, "cuda", "12.6")
+        answers = {"is_available": True, "device_count": 1, "get_device_capability": capability,
+                   "get_device_name": "card", "get_arch_list": built_for, "is_bf16_supported": True}  # fmt: skip
+        for name, answer in answers.items():
+            monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+        monkeypatch.setattr(choice, "find_fault", lambda *_: None)
+
+    return install
+
+
+def start(**settings):
+    config, device = PretrainConfig(**settings), World.from_environment().device
+    precision = choose_precision(config.precision, device)
+    choices = choice.choose(config.kernels, Workload(device, DTYPES[precision], 768, 12, 28996))
+    return precision, {op: chosen.reason for op, chosen in choices.items() if chosen.backend != "triton"}
+
+
+@pytest.mark.parametrize("kernels", ["auto", "triton"])
+@pytest.mark.parametrize("capability", [(7, 0), (7, 5)])
+def test_a_v100_or_t4_gets_fp16_and_every_kernel_but_attention(fake_card, capability, kernels):
+    fake_card(capability)
+    precision, plain = start(kernels=kernels)
+    assert precision == "fp16" and list(plain) == ["attention"] and "no tensor-core attention" in plain["attention"]
+
+
+def test_a_v100_refuses_bf16_and_a_pytorch_that_was_not_built_for_it(fake_card):
+    fake_card((7, 0))
+    with pytest.raises(InputError, match="has no bf16"):
+        start(precision="bf16")
+    fake_card((7, 0), built_for=["sm_75", "sm_90", "sm_100a", "compute_120"])
+    with pytest.raises(InputError, match="no code for the card .sm_70.*cu126"):
+        start()
+
+
+def test_newer_cards_get_bf16_and_every_kernel(fake_card):
+    fake_card((9, 0))
+    assert start() == ("bf16", {})
+    assert list(start(precision="fp32")[1]) == ["attention"]
+    assert start(precision="fp32", kernels="triton")[1] == {}
+
+
+def test_more_ranks_than_cards_are_refused(fake_card, monkeypatch):
+    fake_card((9, 0))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="--nproc-per-node is 2, but this machine shows 1 GPU"):
+        start()
+
+
+@pytest.mark.parametrize("fault, message", [("absent", "Triton cannot be imported"), ("old", "Triton 3.1.0 is older")])
+def test_an_unusable_triton_is_a_fallback_for_auto_and_an_error_on_request(
+    fake_card, monkeypatch, triton, fault, message
+):
+    fake_card((8, 0))
+    if fault == "absent":
+        monkeypatch.setitem(sys.modules, "triton", None)
+    monkeypatch.setattr(triton, "__version__", "3.1.0")
+    assert [message in reason for reason in start()[1].values()] == [True] * len(choice.OPS)
+    with pytest.raises(InputError, match=f"--kernels triton: {message}"):
+        start(kernels="triton")
+
+
+def test_on_the_cpu_triton_runs_only_on_request_and_interpreted(monkeypatch, triton):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    assert "triton" not in {chosen.backend for chosen in choice.choose("auto", CPU).values()}
+    monkeypatch.delenv("TRITON_INTERPRET")
+    with pytest.raises(InputError, match="there is no GPU; set TRITON_INTERPRET=1"):
+        choice.choose("triton", CPU)
+
+
+@pytest.mark.parametrize(
+    "fault, message", [("wrong", "disagrees with PyTorch"), ("broken", "failed to compile or run")]
+)
+def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
+    train, triton, monkeypatch, capsys, fault, message
+):
+    kernels = launchers("sbo_head")
+    right = kernels.sum_by_span
+    monkeypatch.setattr(kernels, "sum_by_span", lambda *x: right(*x) * 1.05 if fault == "wrong" else 1 / 0)
+    with pytest.raises(InputError, match=f"the sbo_head kernel {message}"):
+        train(kernels="triton")
+    by_rule = choice.by_rule  # What `auto` would try on a GPU.
+    monkeypatch.setattr(choice, "by_rule", lambda op, _, workload: by_rule(op, "triton", workload))
+    train(steps=1)
+    lines = {line[11:].split()[0]: line for line in capsys.readouterr().err.splitlines() if len(line) > 11}
+    assert f"torch   warning: the sbo_head kernel {message}" in lines["sbo_head"]
+    assert lines["cross_entropy"].split()[1] == "triton"

@@ -1,0 +1,102 @@
+import copy
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from spanbert_fast import InputError
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+
+
+class MockFusedAdam(torch.optim.Optimizer):
+    """The calling convention of apex's capturable FusedAdam: a step count in each group, which goes up unless
+    the overflow flag is set, and a flag and a scale that are then taken from the scaler."""
+
+    def __init__(self, groups, *, betas, eps, adam_w_mode, capturable):
+        assert adam_w_mode and capturable
+        super().__init__(groups, {"betas": betas, "eps": eps})
+        self._dummy_overflow_buf = torch.zeros(1, dtype=torch.int32)
+
+    def step(self, grad_scaler):
+        for group in self.param_groups:
+            assert group["step"].dtype == torch.int32 and group["lr"].dtype == torch.float32
+            group["step"] += 1 - self._dummy_overflow_buf
+            self._dummy_overflow_buf.copy_(grad_scaler._check_inf_per_device(self)[torch.device("cpu")])
+            (b1, b2), count = group["betas"], int(group["step"])
+            for weight in [] if self._dummy_overflow_buf else group["params"]:
+                gradient, state = weight.grad / grad_scaler._get_scale_async(), self.state[weight]
+                mean = state["exp_avg"].lerp_(gradient, 1 - b1) / (1 - b1**count)
+                square = state["exp_avg_sq"].lerp_(gradient**2, 1 - b2) / (1 - b2**count)
+                weight -= group["lr"] * (mean / (square.sqrt() + group["eps"]) + group["weight_decay"] * weight)
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4))
+
+
+def give_gradients(model, size):
+    for parameter in model.parameters():
+        parameter.grad = size * torch.ones_like(parameter)
+
+
+def test_the_rate_rises_and_falls_linearly():
+    rates = Schedule(peak=1.2, warmup_steps=2, steps=6).rate(torch.arange(7))
+    assert rates.tolist() == pytest.approx([0.6, 1.2, 1.2, 0.9, 0.6, 0.3, 0])
+
+
+@pytest.mark.parametrize("first, second", [("torch", "torch"), ("apex", "torch"), ("torch", "apex")])
+def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restart(model, monkeypatch, first, second):
+    monkeypatch.setitem(sys.modules, "apex.optimizers", SimpleNamespace(FusedAdam=MockFusedAdam))
+    plain = copy.deepcopy(model)
+    linear, norm = plain
+    groups = [{"params": [linear.weight]}, {"params": [linear.bias, *norm.parameters()], "weight_decay": 0}]
+    adamw, rates = torch.optim.AdamW(groups, weight_decay=0.5, foreach=False), iter([0.05, 0.1, 0.1, 0.075, 0.05])
+
+    def start(name):
+        return Optimizer(model, TrainingConfig(optimizer=name, weight_decay=0.5), Schedule(0.1, 2, 6), scales_loss=True)
+
+    optimizer = start(first)
+    for step, size in enumerate([3, torch.inf, 0.01, 3, torch.nan, 0.01, 3]):
+        if step == 3:
+            saved, optimizer = optimizer.state(), start(second)
+            optimizer.load_state(saved)
+        for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
+            theirs.grad = size * torch.randn_like(theirs)
+            ours.grad = theirs.grad * optimizer.loss_scale
+        update, expected_norm = optimizer.step(), nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
+        torch.testing.assert_close(update.grad_norm, expected_norm, equal_nan=True)
+        if expected_norm.isfinite():  # The schedule waits for a skipped step.
+            adamw.param_groups[0]["lr"] = adamw.param_groups[1]["lr"] = next(rates)
+            adamw.step()
+        torch.testing.assert_close(model.state_dict(), plain.state_dict())
+    assert (optimizer.applied, optimizer.loss_scale) == (5, 2**14)
+
+
+def test_the_loss_scale_doubles_after_512_clean_steps_and_has_a_floor(model):
+    optimizer = Optimizer(model, TrainingConfig(), Schedule(1e-3, 0, 10_000), scales_loss=True)
+
+    def scale_after(steps, size):
+        for _ in range(steps):
+            give_gradients(model, size)
+            optimizer.step()
+        return optimizer.loss_scale.item()
+
+    assert [scale_after(511, 1), scale_after(1, torch.inf), scale_after(511, 1), scale_after(1, 1)] == [
+        65536,
+        32768,
+        32768,
+        65536,
+    ]
+    assert scale_after(16, torch.inf) == 1 and not optimizer.diverged
+    assert scale_after(1, torch.inf) == 1 and optimizer.diverged
+
+
+def test_without_apex_asking_for_it_is_refused(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apex.optimizers", None)
+    with pytest.raises(InputError, match="--optimizer apex.*PyPI"):
+        Optimizer(model, TrainingConfig(optimizer="apex"), Schedule(1e-3, 0, 10), scales_loss=False)

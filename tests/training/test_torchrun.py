@@ -1,0 +1,64 @@
+"""Real processes, started as users start them."""
+
+import re
+
+import pytest
+
+from spanbert_fast.data.tokenizer import load_tokenizer
+from tests.support.needs import from_hub, real_data
+from tests.support.runs import curve, flags, metrics, python, torchrun
+
+
+def test_two_ranks_prepare_once_and_follow_one_rank_in_fp32_and_fp16(train, run_settings, tmp_path):
+    settings, cache = (
+        run_settings | {"steps": 20, "micro_batch_size": 2},
+        {"SPANBERT_FAST_CACHE": str(tmp_path / "cache")},
+    )
+    full = torchrun(2, *flags(settings | {"out": tmp_path / "fp32"}), **cache)
+    half = torchrun(2, *flags(settings | {"out": tmp_path / "fp16", "precision": "fp16"}), **cache)
+    assert (full.returncode, half.returncode) == (0, 0), full.stderr + half.stderr
+    assert (full.stderr.count("Tokenising"), half.stderr.count("Tokenising")) == (1, 0)
+    assert full.stderr.count("unigram entropy") == full.stdout.count("The model is in") == 1
+    assert curve(tmp_path / "fp32") == pytest.approx(curve(train(steps=20)), rel=1e-3)
+    assert curve(tmp_path / "fp16") == pytest.approx(curve(tmp_path / "fp32"), rel=0.02)
+    assert curve(tmp_path / "fp16") != curve(tmp_path / "fp32")
+
+
+def test_a_batch_that_cannot_be_split_is_refused_once(run_settings, tmp_path):
+    result = torchrun(2, *flags(run_settings | {"batch_size": 7, "out": tmp_path / "run"}))
+    assert result.stderr.count("error: --batch-size 7 cannot be split evenly over 2 ranks") == 1
+    assert re.search(r"exitcode *: 2", result.stderr) and not (tmp_path / "run").exists()
+
+
+def test_the_demo_needs_no_data_and_no_network(tmp_path):
+    result = torchrun(1, "--steps", 10, cwd=tmp_path, HF_HOME=str(tmp_path / "no-hub"))
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"step 10/10  MLM \d\.\d+  SBO \d\.\d+ .* tokens/s .* left", result.stderr)
+    assert "\x1b" not in result.stderr
+    assert "The model is in runs/demo-tiny/model" in result.stdout
+    assert metrics(tmp_path / "runs/demo-tiny")[-1]["mlm_loss"] < 8.1
+
+
+def test_help_does_not_import_torch():
+    result = python("-X", "importtime", "-m", "spanbert_fast", "pretrain", "--help")
+    assert "--batch-size" in result.stdout and "tyro" in result.stderr
+    assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "missing, status, message",
+    [("triton", 0, "The model is in"), ("spanbert_fast._native", 2, "error: the C++ extension cannot be loaded")],
+)
+def test_a_missing_compiled_part(run_settings, tmp_path, missing, status, message):
+    program = f"import sys; sys.modules[{missing!r}] = None; from spanbert_fast.cli.main import main; main()"
+    result = python("-c", program, "pretrain", *flags(run_settings | {"out": tmp_path}))
+    assert result.returncode == status and message in result.stdout + result.stderr, result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_s_figures(train, triton, capsys):
+    from_hub(load_tokenizer, "google-bert/bert-base-cased")
+    settings = {"data": real_data("text/sotu"), "model": "tiny", "seq_len": 128, "batch_size": 2, "steps": 3}
+    fused, plain = (train(kernels, kernels=kernels, **settings) for kernels in ("triton", "torch"))
+    assert curve(fused) == pytest.approx(curve(plain), rel=1e-4)
+    assert "unigram entropy 6.68" in capsys.readouterr().err
