@@ -1,5 +1,7 @@
-"""Builds the C++ extension. The metadata is in pyproject.toml."""
+"""Builds the C++ extensions. The metadata is in pyproject.toml."""
 
+import os
+import sys
 from pathlib import Path
 
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension
@@ -7,16 +9,31 @@ from setuptools import setup
 
 ParallelCompile().install()
 
+# GCC's OpenMP runtime is the one that PyTorch loads on Linux, so the two share their threads.
+# Any other would fight PyTorch's, so elsewhere the CPU kernels run on one thread.
+OPENMP = (
+    ["-fopenmp"]
+    if sys.platform == "linux" and "clang" not in os.environ.get("CC", "") + os.environ.get("CXX", "")
+    else []
+)
+
+
+def extension(name: str, folder: str, compile_flags: list[str], link_flags: list[str]) -> Pybind11Extension:
+    """There is no -march: vector paths are chosen at run time."""
+    return Pybind11Extension(
+        f"spanbert_fast.{name}",
+        sources=sorted(str(path) for path in Path("csrc", folder).glob("*.cpp")),
+        depends=sorted(str(path) for path in Path("csrc", folder).glob("*.h")),
+        cxx_std=17,
+        extra_compile_args=["-O3", "-Wall", "-Wextra", *compile_flags],
+        extra_link_args=link_flags,
+    )
+
+
 setup(
     ext_modules=[
-        Pybind11Extension(
-            "spanbert_fast._native",
-            sources=sorted(str(path) for path in Path("csrc").glob("*.cpp")),
-            depends=sorted(str(path) for path in Path("csrc").glob("*.h")),
-            cxx_std=17,
-            # No -march: the vector path is chosen at run time. Without contraction the sampling
-            # tables, and so the masks, come out the same on every CPU.
-            extra_compile_args=["-O3", "-ffp-contract=off", "-Wall", "-Wextra"],
-        )
+        # Without contraction the sampling tables, and so the masks, come out the same on every CPU.
+        extension("_native", "masker", ["-ffp-contract=off"], []),
+        extension("_cpu_ops", "cpu_ops", ["-ffp-contract=fast", *OPENMP], OPENMP),
     ]
 )

@@ -1,36 +1,22 @@
 """Flash attention (Dao 2023) over packed rows, with dropout, for sm_80 and later.
 
 Q counts queries, T keys and H heads; D is a head's width. Only a tensor's first dimension may be strided.
+Dropout's salts are [H, Q] for rows and [H, T] for columns.
 The backward pass has a kernel for queries and one for keys, so it needs no atomics and is reproducible.
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from spanbert_fast.kernels.arguments import Dropout, Layout
 from spanbert_fast.kernels.elementwise import is_kept
 
 _LOG2_E = 1.4426950408889634
-
-
-class Layout(NamedTuple):
-    query_offsets: Tensor
-    key_offsets: Tensor
-    longest_query_row: int
-    longest_key_row: int
-
-
-class Dropout(NamedTuple):
-    query_salts: Tensor | None
-    """[H, Q], or None for no dropout."""
-    key_salts: Tensor | None
-    """[H, T]."""
-    threshold: int
-    keep_scale: float
 
 
 @triton.jit
@@ -251,14 +237,14 @@ def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: D
     )  # fmt: skip
 
 
-def forward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, layout: Layout, dropout: Dropout) -> Tensor:
+def attention_forward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, layout: Layout, dropout: Dropout) -> Tensor:
     """Fill the contiguous `out`, and return the [H, Q] log2 of each softmax's denominator."""
     lse = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
     _launch(_forward, (q, k, v, out, lse), layout, dropout)
     return lse
 
 
-def backward(
+def attention_backward(
     inputs: tuple[Tensor, ...], gradients: tuple[Tensor, ...], out: Tensor, d_out: Tensor, lse: Tensor,
     layout: Layout, dropout: Dropout,
 ) -> None:  # fmt: skip

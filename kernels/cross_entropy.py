@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+VOCABULARY_MULTIPLE = 64  # The products around this kernel want aligned rows for the tensor cores.
+
 
 @triton.jit
 def _load_logits(logits_ptr: tl.tensor, bias_ptr: tl.tensor, column: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:

@@ -40,3 +40,19 @@ def normalise_backward(gradient: tl.tensor, normal: tl.tensor, factor: tl.tensor
 @triton.jit
 def load_fp32(ptr: tl.tensor, inside: tl.tensor) -> tl.tensor:
     return tl.load(ptr, inside, other=0.0).to(tl.float32)
+
+
+@triton.jit
+def store_sums(
+    sums_ptr: tl.tensor,
+    d_bias: tl.tensor,
+    d_gain: tl.tensor,
+    d_shift: tl.tensor,
+    column: tl.tensor,
+    WIDTH: tl.constexpr,
+) -> None:
+    """Sum three tiles over their rows, into this program's part of a [programs, 3, WIDTH] tensor."""
+    sums_ptr += tl.program_id(0) * 3 * WIDTH + column
+    tl.store(sums_ptr, tl.sum(d_bias, 0, keep_dims=True), column < WIDTH)
+    tl.store(sums_ptr + WIDTH, tl.sum(d_gain, 0, keep_dims=True), column < WIDTH)
+    tl.store(sums_ptr + 2 * WIDTH, tl.sum(d_shift, 0, keep_dims=True), column < WIDTH)

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from spanbert_fast.kernels.elementwise import gelu, gelu_slope, load_fp32, normalise, normalise_backward
+from spanbert_fast.kernels.elementwise import gelu, gelu_slope, load_fp32, normalise, normalise_backward, store_sums
 from spanbert_fast.kernels.tiling import row_tile, summing_programs, tile_count
 
 # The [P, D] table, then each target's row of x and its position.
@@ -137,10 +137,7 @@ def _gelu_norm_backward(
         d_bias += d_x
         d_gain += d_out * normal
         d_shift += d_out
-    sums_ptr += tl.program_id(0) * 3 * WIDTH + column
-    tl.store(sums_ptr, tl.sum(d_bias, 0, keep_dims=True), column < WIDTH)
-    tl.store(sums_ptr + WIDTH, tl.sum(d_gain, 0, keep_dims=True), column < WIDTH)
-    tl.store(sums_ptr + 2 * WIDTH, tl.sum(d_shift, 0, keep_dims=True), column < WIDTH)
+    store_sums(sums_ptr, d_bias, d_gain, d_shift, column, WIDTH)
 
 
 def gelu_norm_forward(

@@ -1,13 +1,18 @@
 """BERT's post-norm encoder over packed tokens. T counts tokens, and D is the width."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import BertConfig
 
 from spanbert_fast.model.batch import Reads, Tokens
 from spanbert_fast.ops.attention import attention
-from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.backend import Backend, Backends
+from spanbert_fast.ops.gelu import gelu_linear
+from spanbert_fast.ops.norm import embedding_norm, residual_norm
 from spanbert_fast.ops.precision import compute_dtype
 from spanbert_fast.ops.rows import Rows
 
@@ -25,10 +30,10 @@ class Embeddings(nn.Module):
         self.norm = layer_norm(config)
         self.dropout = config.hidden_dropout_prob
 
-    def forward(self, tokens: Tokens) -> Tensor:
-        types = self.types.weight[0] if tokens.types is None else self.types(tokens.types)
-        x_TD = self.norm(self.pieces(tokens.ids) + self.positions(tokens.positions) + types)
-        return F.dropout(x_TD, self.dropout, self.training).to(compute_dtype(self.pieces.weight))
+    def forward(self, tokens: Tokens, backend: Backend) -> Tensor:
+        tables = (self.pieces.weight, self.positions.weight, self.types.weight)
+        ids, dropout = (tokens.ids, tokens.positions, tokens.types), self.dropout if self.training else 0.0
+        return embedding_norm(tables, ids, self.norm, dropout, compute_dtype(tables[0]), backend)
 
 
 class Layer(nn.Module):
@@ -60,11 +65,13 @@ class Layer(nn.Module):
             x_TD = x_TD.index_select(0, reads.index)
             queries = F.linear(x_TD, query_weight, query_bias).unflatten(1, self.head_shape)
             context = attention(keys_values, rows, dropout, backends.attention, (queries, reads.rows))
-        x_TD = self._add(x_TD, self.attention_out(context.flatten(1)), self.attention_norm)
-        return self._add(x_TD, self.contract(F.gelu(self.expand(x_TD))), self.output_norm)
-
-    def _add(self, residual_TD: Tensor, update_TD: Tensor, norm: nn.LayerNorm) -> Tensor:
-        return norm(residual_TD + F.dropout(update_TD, self.dropout, self.training)).to(residual_TD.dtype)
+        # The biases of these three products are added by the ops that follow them.
+        dropout, backend = self.dropout if self.training else 0.0, backends.residual_norm
+        update_TD = F.linear(context.flatten(1), self.attention_out.weight)
+        x_TD = residual_norm(update_TD, self.attention_out.bias, x_TD, self.attention_norm, dropout, backend)
+        inner_TF = F.linear(x_TD, self.expand.weight)
+        update_TD = gelu_linear(inner_TF, self.expand.bias, self.contract.weight, backends.bias_gelu)
+        return residual_norm(update_TD, self.contract.bias, x_TD, self.output_norm, dropout, backend)
 
 
 class Encoder(nn.Module):
@@ -72,12 +79,15 @@ class Encoder(nn.Module):
         super().__init__()
         self.embeddings = Embeddings(config)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
+        self.recomputes = False
+        """Whether to keep only each layer's input, and run the layer again in the backward pass."""
 
     def forward(self, tokens: Tokens, reads: Reads | None, backends: Backends) -> Tensor:
         """The last layer's states: of the `reads` alone if given, and else of all tokens."""
-        x_TD = self.embeddings(tokens)
+        x_TD = self.embeddings(tokens, backends.embedding_norm)
         for number, layer in enumerate(self.layers, start=1):
-            x_TD = layer(x_TD, tokens.rows, reads if number == len(self.layers) else None, backends)
+            run = partial(checkpoint, layer, use_reentrant=False) if self.recomputes else layer
+            x_TD = run(x_TD, tokens.rows, reads if number == len(self.layers) else None, backends)
         return x_TD
 
 

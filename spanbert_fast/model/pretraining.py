@@ -17,14 +17,23 @@ from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets,
 from spanbert_fast.model.encoder import Encoder, initialise
 from spanbert_fast.model.heads import MlmHead, SboHead
 from spanbert_fast.ops.backend import Backends
-from spanbert_fast.ops.checks import Workload
+from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
 from spanbert_fast.ops.precision import compute_dtype
 
 
 def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) -> Workload:
-    return Workload(device, dtype, config.hidden_size, config.num_attention_heads, config.vocab_size)
+    return Workload(
+        device,
+        dtype,
+        config.hidden_size,
+        config.num_attention_heads,
+        config.intermediate_size,
+        config.vocab_size,
+        config.hidden_dropout_prob,
+        config.attention_probs_dropout_prob,
+    )
 
 
 class PreTrainingNetwork(nn.Module):

@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spanbert_fast.kernels.arguments import Layout
 from spanbert_fast.ops.backend import Backend, launchers
-from spanbert_fast.ops.dropout import draw_salts, keep_scale, threshold
+from spanbert_fast.ops.dropout import draw_dropout
 from spanbert_fast.ops.rows import Rows
 
 
@@ -21,18 +22,13 @@ def attention(
     """
     query_QHD, query_rows = queries or (None, rows)
     if backend != "torch":
-        return _Fused.apply(projected, query_QHD, rows, query_rows, dropout)
+        return _Fused.apply(projected, query_QHD, rows, query_rows, dropout, backend)
     *own_queries, key, value = (part.transpose(1, 2) for part in rows.pad(projected).unbind(2))
     query = own_queries[0] if query_QHD is None else query_rows.pad(query_QHD).transpose(1, 2)
     # Padding around the call works with every back end, the V100's memory-efficient one included.
     mask = None if rows.are_full else rows.visible[:, None, None, :]
     output = F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout)
     return query_rows.unpad(output.transpose(1, 2))
-
-
-def attention_salts(heads: int, queries: int, keys: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    query_salts, key_salts = draw_salts(heads * (queries + keys), device=device).split([heads * queries, heads * keys])
-    return query_salts.view(heads, queries), key_salts.view(heads, keys)
 
 
 def _split(projected: Tensor, query: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,17 +40,22 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, projected: Tensor, query: Tensor | None, rows: Rows, query_rows: Rows, dropout: float
+        ctx: Any,
+        projected: Tensor,
+        query: Tensor | None,
+        rows: Rows,
+        query_rows: Rows,
+        dropout: float,
+        backend: Backend,
     ) -> Tensor:
-        kernels = launchers("attention")
+        ctx.kernels = launchers("attention", backend)
         projected, query = projected.contiguous(), None if query is None else query.contiguous()
         q, k, v = _split(projected, query)
-        salts = attention_salts(q.shape[1], q.shape[0], k.shape[0], q.device) if dropout else (None, None)
-        ctx.dropout = kernels.Dropout(*salts, threshold(dropout), keep_scale(dropout))
-        ctx.layout = kernels.Layout(query_rows.offsets, rows.offsets, query_rows.longest, rows.longest)
+        ctx.dropout = draw_dropout(dropout, q.shape[1] * q.shape[0], k.shape[1] * k.shape[0], q.device)
+        ctx.layout = Layout(query_rows.offsets, rows.offsets, query_rows.longest, rows.longest)
         ctx.rows, ctx.query_rows = rows, query_rows
         out = query_rows.empty_like(q)
-        lse = kernels.forward(q, k, v, out, ctx.layout, ctx.dropout)
+        lse = ctx.kernels.attention_forward(q, k, v, out, ctx.layout, ctx.dropout)
         ctx.save_for_backward(projected, query, out, lse)
         return out
 
@@ -63,7 +64,7 @@ class _Fused(torch.autograd.Function):
         projected, query, out, lse = ctx.saved_tensors
         d_projected = ctx.rows.empty_like(projected)
         d_query = None if query is None else ctx.query_rows.empty_like(query)
-        launchers("attention").backward(
+        ctx.kernels.attention_backward(
             _split(projected, query),
             _split(d_projected, d_query),
             out,
@@ -72,4 +73,4 @@ class _Fused(torch.autograd.Function):
             ctx.layout,
             ctx.dropout,
         )
-        return d_projected, d_query, None, None, None
+        return d_projected, d_query, None, None, None, None

@@ -1,20 +1,28 @@
-"""Which implementation each op runs."""
+"""Which implementation each op runs: the PyTorch reference, the Triton kernels, or the C++ ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
-Backend = Literal["torch", "triton"]
+Backend = Literal["torch", "triton", "cpp"]
 
 
 @dataclass(frozen=True)
 class Backends:
+    embedding_norm: Backend = "torch"
     attention: Backend = "torch"
+    residual_norm: Backend = "torch"
+    bias_gelu: Backend = "torch"
     sbo_head: Backend = "torch"
     """The MLM head's GeLU and LayerNorm use the same kernel."""
     cross_entropy: Backend = "torch"
 
 
-def launchers(op: str) -> Any:
-    """An op's module of kernels. Triton is imported only when one is needed."""
-    return import_module(f"spanbert_fast.kernels.{op}")
+OPS = tuple(field.name for field in fields(Backends))
+
+
+@cache
+def launchers(module: str, backend: Backend) -> Any:
+    """A module of `kernels`, or its twin for the CPU. Triton is imported only when a kernel is needed."""
+    return import_module("spanbert_fast.ops.cpu" if backend == "cpp" else f"spanbert_fast.kernels.{module}")

@@ -2,17 +2,17 @@
 
 import os
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
 import torch
 
 from spanbert_fast.errors import InputError, first_line
-from spanbert_fast.ops.backend import Backend, Backends
-from spanbert_fast.ops.checks import Workload, find_fault
+from spanbert_fast.ops.backend import OPS, Backend, Backends
+from spanbert_fast.ops.cases import Workload
+from spanbert_fast.ops.checks import find_fault
 
-OPS = tuple(field.name for field in fields(Backends))
 _OLDEST_TRITON = (3, 6)
 _WIDEST_HEAD = 128
 
@@ -53,7 +53,7 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
     if request == "torch":
         return Choice("torch", "as asked")
     if request == "auto" and not on_gpu:
-        return Choice("torch", "the Triton kernels need a GPU")
+        return _cpu_choice(op, workload)
     if obstacle := _obstacle(workload, on_gpu, interpreted):
         return Choice("torch", obstacle, is_fallback=True)
     if interpreted:
@@ -72,6 +72,20 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
         if request == "auto" and workload.dtype == torch.float32:
             return Choice("torch", "in fp32 the kernel cannot use tensor cores")
     return Choice("triton", f"fused for {card}, and checked against PyTorch on this card")
+
+
+def _cpu_choice(op: str, workload: Workload) -> Choice:
+    if workload.device.type != "cpu" or workload.dtype != torch.float32:
+        return Choice("torch", "Triton needs an NVIDIA GPU, and the C++ kernels need fp32 on the CPU")
+    if op == "sbo_head":
+        return Choice("torch", "Triton needs a GPU, and on the CPU there is little to gain")
+    try:
+        from spanbert_fast import _cpu_ops
+    except ImportError as error:
+        reason = f"the C++ kernels cannot be loaded ({first_line(error)}); build them with `pip install -e .`"
+        return Choice("torch", reason, is_fallback=True)
+    threads = "" if _cpu_ops.THREADED else ", one thread"
+    return Choice("cpp", f"fused for the CPU ({_cpu_ops.vector_path()}{threads}), and checked against PyTorch")
 
 
 def _obstacle(workload: Workload, on_gpu: bool, interpreted: bool) -> str | None:

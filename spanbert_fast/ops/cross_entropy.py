@@ -10,7 +10,6 @@ from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.precision import matmul_fp32
 
 NO_LABEL = -1
-_VOCABULARY_MULTIPLE = 64  # Tensor cores want aligned rows.
 # Logit gradients lie in [-1, 1], and most are below fp16's smallest normal number. This fixed
 # factor moves them to the top of its range.
 _GRADIENT_FACTOR = 2.0**14
@@ -21,7 +20,7 @@ def linear_cross_entropy(
 ) -> Tensor:
     """Return [K, M]: each head's loss on each target, and zero where the label is NO_LABEL."""
     if backend != "torch":
-        return _Fused.apply(hidden_KMD, weight_VD, bias_KV, labels_M)
+        return _Fused.apply(hidden_KMD, weight_VD, bias_KV, labels_M, backend)
     logits_KMV = F.linear(hidden_KMD, weight_VD.to(hidden_KMD.dtype)) + bias_KV[:, None]
     labels = labels_M.long().repeat(hidden_KMD.shape[0])
     losses = F.cross_entropy(logits_KMV.flatten(0, 1), labels, ignore_index=NO_LABEL, reduction="none")
@@ -35,17 +34,22 @@ class _Fused(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, hidden_KMD: Tensor, weight_VD: Tensor, bias_KV: Tensor, labels_M: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, hidden_KMD: Tensor, weight_VD: Tensor, bias_KV: Tensor, labels_M: Tensor, backend: Backend
+    ) -> Tensor:
+        kernels = launchers("cross_entropy", backend)
         ctx.pieces = pieces = weight_VD.shape[0]
-        padding = -pieces % _VOCABULARY_MULTIPLE
-        padded_weight = hidden_KMD.new_empty(pieces + padding, weight_VD.shape[1])
-        padded_weight[:pieces], padded_weight[pieces:] = weight_VD, 0
+        padding = -pieces % kernels.VOCABULARY_MULTIPLE
+        if padding:  # Casting and padding are one copy.
+            padded_weight = hidden_KMD.new_empty(pieces + padding, weight_VD.shape[1])
+            padded_weight[:pieces].copy_(weight_VD)
+            padded_weight[pieces:].zero_()
+        else:
+            padded_weight = weight_VD.to(hidden_KMD.dtype)
         padded_bias = F.pad(bias_KV.float(), (0, padding), value=-torch.inf).contiguous()
         hidden_KMD = hidden_KMD.contiguous()
         buffer = hidden_KMD @ padded_weight.T
-        losses_KM = launchers("cross_entropy").cross_entropy_in_place(
-            buffer, padded_bias, labels_M.contiguous(), _GRADIENT_FACTOR
-        )
+        losses_KM = kernels.cross_entropy_in_place(buffer, padded_bias, labels_M.contiguous(), _GRADIENT_FACTOR)
         ctx.save_for_backward(hidden_KMD, padded_weight, buffer)
         return losses_KM
 
@@ -60,4 +64,4 @@ class _Fused(torch.autograd.Function):
         ratios_KM = weights_KM / largest
         d_weight = matmul_fp32(d_logits.T, (hidden_KMD * ratios_KM[..., None]).to(dtype).flatten(0, 1))
         d_bias = matmul_fp32(torch.block_diag(*ratios_KM).to(dtype), d_logits)
-        return d_hidden, d_weight[: ctx.pieces].mul_(largest), d_bias[:, : ctx.pieces] * largest, None
+        return d_hidden, d_weight[: ctx.pieces].mul_(largest), d_bias[:, : ctx.pieces] * largest, None, None

@@ -10,25 +10,27 @@ not depend on how a kernel tiles or transposes the matrix.
 import torch
 from torch import Tensor
 
+from spanbert_fast.kernels.arguments import Dropout
+
 
 def generator_of(device: torch.device) -> torch.Generator:
     """The generator behind all dropout on a device, ours and PyTorch's."""
     return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
 
 
-def draw_salts(*shape: int, device: torch.device) -> Tensor:
-    return torch.randint(-(2**31), 2**31 - 1, shape, dtype=torch.int32, device=device).bitwise_or_(1)
+def draw_dropout(probability: float, rows: int, columns: int, device: torch.device) -> Dropout:
+    if not probability:
+        return Dropout(None, None, 0, 1.0)
+    # Each kind starts on a 64-byte line, so that Triton compiles for one alignment only.
+    first_column = rows + -rows % 16
+    salts = torch.randint(-(2**31), 2**31 - 1, (first_column + columns,), dtype=torch.int32, device=device)
+    salts |= 1
+    threshold = min(round(probability * 2**32), 2**32 - 1) - 2**31
+    return Dropout(salts[:rows], salts[first_column:], threshold, 1 / (1 - probability) if probability < 1 else 0.0)
 
 
-def threshold(probability: float) -> int:
-    return min(round(probability * 2**32), 2**32 - 1) - 2**31
-
-
-def keep_scale(probability: float) -> float:
-    return 1 / (1 - probability) if probability < 1 else 1.0
-
-
-def keep_factors(row_salts: Tensor, column_salts: Tensor, probability: float) -> Tensor:
-    """What the kernels multiply by: [..., rows, columns], zero where an element is dropped."""
-    kept = row_salts[..., :, None] * column_salts[..., None, :] >= threshold(probability)
-    return kept.double() * keep_scale(probability)
+def keep_factors(dropout: Dropout, matrices: int = 1) -> Tensor:
+    """What the kernels multiply by, zero where an element is dropped: [matrices, rows, columns], in float64."""
+    assert dropout.row_salts is not None and dropout.column_salts is not None
+    products = dropout.row_salts.view(matrices, -1, 1) * dropout.column_salts.view(matrices, 1, -1)
+    return (products >= dropout.threshold).double() * dropout.keep_scale

@@ -61,11 +61,11 @@ class _GatherBoundaries(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, states_RD: Tensor, spans: Spans) -> Tensor:
         ctx.sides, ctx.states = (spans.left_reads, spans.right_reads), states_RD.shape[0]
-        return launchers("sbo_head").gather_boundaries(states_RD.contiguous(), *ctx.sides)
+        return launchers("sbo_head", "triton").gather_boundaries(states_RD.contiguous(), *ctx.sides)
 
     @staticmethod
     def backward(ctx: Any, d_pairs: Tensor) -> tuple[Tensor, None]:
-        return launchers("sbo_head").scatter_boundaries(d_pairs.contiguous(), *ctx.sides, ctx.states), None
+        return launchers("sbo_head", "triton").scatter_boundaries(d_pairs.contiguous(), *ctx.sides, ctx.states), None
 
 
 class _GeluNorm(torch.autograd.Function):
@@ -77,12 +77,12 @@ class _GeluNorm(torch.autograd.Function):
         table = None if table is None else table.contiguous()
         ctx.save_for_backward(x, table, bias, gain)
         ctx.eps, ctx.spans = eps, spans
-        return launchers("sbo_head").gelu_norm_forward(x, _lookup(table, spans), bias, gain, shift, eps)
+        return launchers("sbo_head", "triton").gelu_norm_forward(x, _lookup(table, spans), bias, gain, shift, eps)
 
     @staticmethod
     def backward(ctx: Any, d_out_MD: Tensor) -> tuple[Tensor | None, ...]:
         x, table, bias, gain = ctx.saved_tensors
-        kernels, spans = launchers("sbo_head"), ctx.spans
+        kernels, spans = launchers("sbo_head", "triton"), ctx.spans
         d_input_MD, *d_parameters = kernels.gelu_norm_backward(
             x, _lookup(table, spans), bias, gain, ctx.eps, d_out_MD.contiguous()
         )

@@ -18,6 +18,6 @@ def agree_on_kernels(choices: dict[str, Choice], world: World) -> Backends:
         if ranks and choice.backend != "torch":
             choice = Choice("torch", f"{ranks} other rank(s) cannot run the kernel", is_fallback=True)
         warning = "warning: " if choice.is_fallback else ""
-        say(f"{'' if agreed else 'Kernels':<11}{op:<15}{choice.backend:<8}{warning}{choice.reason}")
+        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<8}{warning}{choice.reason}")
         agreed[op] = choice
     return backends_of(agreed)

@@ -10,8 +10,7 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.batch import from_arrays
 from spanbert_fast.model.heads import SboHead
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.ops.backend import Backends
-from spanbert_fast.ops.choice import OPS
+from spanbert_fast.ops.backend import OPS, Backends
 from spanbert_fast.ops.sbo_head import Spans
 from tests.support import text
 from tests.support.models import scrambled, small_config
@@ -20,11 +19,21 @@ from tests.support.stores import store_of
 SPANS = [(0, 1, 2), (0, 4, 4), (0, 10, 48), (2, 1, 1)]  # Beside [CLS], sharing a boundary, 39 long, beside [SEP].
 
 
-@pytest.fixture(params=["torch", "triton"])
-def backends(request, device):
+@pytest.fixture(params=["torch", "triton", "cpp"])
+def backend(request):
     if request.param == "triton":
         request.getfixturevalue("triton")
-    chosen = dict.fromkeys(OPS, request.param)
+    return request.param
+
+
+@pytest.fixture
+def device(backend, device):
+    return torch.device("cpu") if backend == "cpp" else device
+
+
+@pytest.fixture
+def backends(backend, device):
+    chosen = dict.fromkeys(OPS, backend) | ({"sbo_head": "torch"} if backend == "cpp" else {})
     if device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
         chosen["attention"] = "torch"
     return Backends(**chosen)

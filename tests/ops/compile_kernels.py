@@ -1,6 +1,6 @@
 """Compiles every kernel for one card, with no GPU, and prints what each one needs as JSON.
 
-    python -m tests.ops.compile_kernels 80
+    python tests/ops/compile_kernels.py 80
 
 The real launchers run on CPU tensors against a stand-in driver, so what is compiled is what they would launch.
 It needs a process of its own: interpreting and compiling cannot share one, and the compiler may abort.
@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -18,8 +19,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from spanbert_fast.ops import checks
 from spanbert_fast.ops.attention import attention
+from spanbert_fast.ops.backend import OPS
+from spanbert_fast.ops.cases import Workload
+from spanbert_fast.ops.checks import small_case
 from spanbert_fast.ops.rows import Rows
 
 
@@ -39,25 +42,28 @@ def resources(kernel):
     }
 
 
+def run_case(op, workload):
+    case = small_case(op, workload)
+    case.run("triton", *case.inputs).sum().backward()
+
+
+def run_last_layer_attention(size):
+    rows = Rows(torch.tensor([0, 4], dtype=torch.int32), 4, 4)
+    keys_values, queries = (torch.zeros(4, *parts, 12, size).half().requires_grad_() for parts in ([2], []))
+    attention(keys_values, rows, 0, "triton", (queries, rows)).sum().backward()
+
+
 def launches(capability):
     """(op, type, width, a function that launches the op's kernels)."""
-    cpu = torch.device("cpu")
-    half = [torch.float16] + [torch.bfloat16] * (capability >= 80)
-    for dtype, width in [*((dtype, 768) for dtype in half), (torch.float16, 1024), (torch.float32, 128)]:
-        workload = checks.Workload(cpu, dtype, width, width // 64, 28996)
-        for op, make_case in checks.CASES.items():
+    large = (torch.bfloat16 if capability >= 80 else torch.float16, 1024, 0.1)
+    for dtype, width, dropout in [(torch.float16, 768, 0.1), large, (torch.float32, 128, 0.0)]:
+        workload = Workload(torch.device("cpu"), dtype, width, width // 64, 4 * width, 28996, dropout, dropout)
+        for op in OPS:
             if op != "attention" or capability >= 80:
-                yield op, dtype, width, lambda c=make_case, w=workload: checks.results(c(w), "triton", w)
-    if capability >= 80:  # The last layer's few queries, without dropout, at other head sizes too.
-        rows = Rows(torch.tensor([0, 4], dtype=torch.int32), 4, 4)
+                yield op, dtype, width, partial(run_case, op, workload)
+    if capability >= 80:
         for size in (32, 64, 128):
-            kv, q = (torch.zeros(4, *parts, 12, size).half().requires_grad_() for parts in ([2], []))
-            yield (
-                "attention",
-                kv.dtype,
-                12 * size,
-                lambda kv=kv, q=q: attention(kv, rows, 0, "triton", (q, rows)).sum().backward(),
-            )
+            yield "attention", torch.float16, 12 * size, partial(run_last_layer_attention, size)
 
 
 def main(capability):

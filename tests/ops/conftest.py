@@ -1,21 +1,45 @@
 import pytest
 import torch
 
-from tests.support.numerics import DTYPES
+from spanbert_fast import _cpu_ops
+
+IMPLEMENTATIONS = {
+    "triton-fp32": torch.float32,
+    "triton-fp16": torch.float16,
+    "triton-bf16": torch.bfloat16,
+    "cpp": torch.float32,
+    "portable": torch.float32,  # The C++ kernels without AVX2.
+}
 
 
-@pytest.fixture(params=DTYPES, ids=["fp32", "fp16", "bf16"])
-def dtype(request, device):
-    if request.param == torch.bfloat16 and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
+def pytest_generate_tests(metafunc):
+    """A test runs on every fused implementation and type, unless its `only` mark names some."""
+    if "implementation" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("only")
+        names = [name for name in IMPLEMENTATIONS if not mark or name.startswith(mark.args)]
+        metafunc.parametrize("implementation", [(n.partition("-")[0], IMPLEMENTATIONS[n]) for n in names], ids=names)
+
+
+@pytest.fixture
+def dtype(implementation, device):
+    if implementation[1] == torch.bfloat16 and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("this card has no bf16")
-    return request.param
+    return implementation[1]
 
 
-@pytest.fixture(params=["triton"])
-def backend(request):
-    """Each fused implementation in turn."""
-    request.getfixturevalue("triton")
-    return request.param
+@pytest.fixture
+def backend(implementation, request):
+    name = implementation[0]
+    if name == "triton":
+        request.getfixturevalue("triton")
+    _cpu_ops.use_portable_path(name == "portable")
+    yield "triton" if name == "triton" else "cpp"
+    _cpu_ops.use_portable_path(False)
+
+
+@pytest.fixture
+def device(implementation, device):
+    return device if implementation[0] == "triton" else torch.device("cpu")
 
 
 @pytest.fixture(autouse=True)

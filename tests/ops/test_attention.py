@@ -3,9 +3,9 @@ from itertools import accumulate, pairwise
 import pytest
 import torch
 
-from spanbert_fast.ops.attention import attention, attention_salts
+from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.rows import Rows
-from tests.support.numerics import assert_as_exact_as_pytorch, strided, value_and_gradients
+from tests.support.numerics import assert_as_exact_as_pytorch, dropout_factors, strided, value_and_gradients
 
 
 @pytest.fixture(autouse=True)
@@ -21,11 +21,7 @@ def rows_of(lengths, device, filler=0):
 
 def formula(q, k, v, query_rows, key_rows, dropout=0.0):
     """Attention row by row, in the inputs' own type, with the documented dropout mask."""
-    factors = torch.ones(q.shape[1], len(q), len(k), dtype=q.dtype, device=q.device)
-    if dropout:
-        a, b = (salts.long() for salts in attention_salts(q.shape[1], len(q), len(k), q.device))
-        uniform = ((a[:, :, None] * b[:, None, :] + 2**31) % 2**32).double() / 2**32
-        factors = factors * (uniform >= dropout) / (1 - dropout)
+    factors = dropout_factors(dropout, q.shape[1], len(q), len(k), q.device).to(q.dtype)
     output = torch.zeros_like(q)
     bounds = zip(pairwise(query_rows.offsets.tolist()), pairwise(key_rows.offsets.tolist()), strict=True)
     for (q0, q1), (k0, k1) in bounds:
@@ -72,12 +68,13 @@ def test_fewer_queries_than_keys(backend, device, dtype, query_lengths, dropout)
     )
 
 
+@pytest.mark.only("triton-fp16", "cpp")
 @pytest.mark.parametrize("sign", [1, -1])
-def test_scores_beyond_the_range_of_fp16_stay_close_to_exact(backend, device, sign):
+def test_scores_beyond_the_range_of_fp16_stay_close_to_exact(backend, device, dtype, sign):
     rows = rows_of([70], device)
     projected = torch.randn(70, 3, 1, 64, device=device)
     projected[:, 0, 0, 0], projected[:, 1, 0, 0] = 300, sign * 300
-    projected = projected.half()
+    projected = projected.to(dtype)
     assert (projected[:, 0, 0].float() @ projected[:, 1, 0].float().T).abs().min() > 65504
     ours = value_and_gradients(lambda x: attention(x, rows, 0.0, backend), [projected])
     exact = value_and_gradients(lambda x: formula(*x.unbind(1), rows, rows), [projected.double()])
@@ -85,6 +82,7 @@ def test_scores_beyond_the_range_of_fp16_stay_close_to_exact(backend, device, si
         assert (our - truth).norm() < 0.01 * truth.norm()
 
 
+@pytest.mark.only("triton-fp32")  # For its device.
 @pytest.mark.parametrize("lengths, filler", [([1, 17, 0, 40], 0), ([8, 8], 0), ([8, 5], 3)])
 def test_the_reference_matches_the_formula(device, lengths, filler):
     rows, query_rows = rows_of(lengths, device, filler), rows_of([length // 3 for length in lengths], device, filler)

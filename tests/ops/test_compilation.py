@@ -13,13 +13,13 @@ SHARED_BYTES = {70: 96 * 1024, 80: 99 * 1024, 90: 227 * 1024}
 
 
 def launched_kernels(file):
-    return set(re.findall(r"\b(_\w+)\[\(|_launch\((_\w+),", file.read_text())) - {("", "")}
+    return set(re.findall(r"\b(_\w+)\[[(g]|_launch\((_\w+),", file.read_text())) - {("", "")}
 
 
 @pytest.mark.parametrize("capability", SHARED_BYTES)
 def test_every_kernel_compiles_without_spills_and_fits_shared_memory(triton, capability):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tests.ops.compile_kernels", str(capability)]
+    command = [sys.executable, "tests/ops/compile_kernels.py", str(capability)]
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     reports = [json.loads(line) for line in result.stdout.splitlines()]

@@ -51,6 +51,7 @@ def test_a_loss_times_1024(backend, device, dtype):
     check(backend, *problem(device, dtype, 6, 1000, 24), gradient_scale=1024.0)
 
 
+@pytest.mark.only("triton-fp16")
 @pytest.mark.parametrize("loss_scale", [128, 65536])
 def test_fp16_keeps_the_small_gradients_of_a_batch_of_160000_targets(backend, device, loss_scale):
     inputs, labels = problem(device, torch.float16, 4, 28996, 16)
@@ -66,8 +67,8 @@ def test_fp16_keeps_the_small_gradients_of_a_batch_of_160000_targets(backend, de
     assert (ours[0] - exact[0]).norm() < 0.01 * exact[0].norm()
 
 
-def test_backward_can_run_twice(backend, device):
-    inputs, labels = problem(device, torch.float32, 3, 50, 8)
+def test_backward_can_run_twice(backend, device, dtype):
+    inputs, labels = problem(device, dtype, 3, 50, 8)
     loss = linear_cross_entropy(*[tensor.requires_grad_() for tensor in inputs], labels, backend).sum()
     first, second = (torch.autograd.grad(loss, inputs, retain_graph=True) for _ in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)

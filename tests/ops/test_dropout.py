@@ -2,12 +2,11 @@ import pytest
 import torch
 from scipy import stats
 
-from spanbert_fast.ops.dropout import draw_salts, keep_factors
+from spanbert_fast.ops.dropout import draw_dropout, keep_factors
 
 
 def dropped(probability, rows=1024, columns=1024):
-    cpu = torch.device("cpu")
-    return (keep_factors(draw_salts(rows, device=cpu), draw_salts(columns, device=cpu), probability) == 0).double()
+    return (keep_factors(draw_dropout(probability, rows, columns, torch.device("cpu")))[0] == 0).double()
 
 
 @pytest.mark.parametrize("probability", [0.1, 0.5])

@@ -1,11 +1,12 @@
 from itertools import accumulate
-from types import SimpleNamespace
 
 import pytest
 import torch
 
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
-from tests.support.numerics import assert_as_exact_as_pytorch, strided
+from tests.support.numerics import Norm, assert_as_exact_as_pytorch, gelu, layer_norm, strided
+
+pytestmark = pytest.mark.only("triton")
 
 
 def spans_of(lengths, device):
@@ -17,20 +18,8 @@ def spans_of(lengths, device):
     return Spans(*(torch.tensor(values, dtype=torch.int32, device=device) for values in fields))
 
 
-class Norm(SimpleNamespace):
-    """A LayerNorm whose weights are the caller's own tensors."""
-
-    eps = 1e-12
-
-    def __call__(self, x):
-        return torch.nn.functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.eps)
-
-
 def formula(x, bias, gain, shift):
-    x = x + bias
-    x = x * (1 + torch.erf(x / 2**0.5)) / 2
-    x = x - x.mean(1, keepdim=True)
-    return x / ((x**2).mean(1, keepdim=True) + 1e-12).sqrt() * gain + shift
+    return layer_norm(gelu(x + bias), gain, shift)
 
 
 @pytest.mark.parametrize("layout", [torch.clone, strided])

@@ -1,8 +1,37 @@
 """Comparing a fused op with a float64 formula, with PyTorch's own error as the tolerance."""
 
+from types import SimpleNamespace
+
 import torch
 
-DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+from spanbert_fast.ops.dropout import draw_dropout
+
+
+class Norm(SimpleNamespace):
+    """A LayerNorm whose weights are the caller's own tensors."""
+
+    eps = 1e-12
+
+    def __call__(self, x):
+        return torch.nn.functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.eps)
+
+
+def layer_norm(x, gain, shift):
+    x = x - x.mean(1, keepdim=True)
+    return x / ((x**2).mean(1, keepdim=True) + 1e-12).sqrt() * gain + shift
+
+
+def gelu(x):
+    return x * (1 + torch.erf(x / 2**0.5)) / 2
+
+
+def dropout_factors(probability, matrices, rows, columns, device):
+    """The documented mask, in 64-bit integers, from the salts that a kernel would draw now."""
+    if not probability:
+        return torch.ones(matrices, rows, columns, device=device).double()
+    a, b, *_ = draw_dropout(probability, matrices * rows, matrices * columns, device)
+    products = a.long().view(matrices, rows, 1) * b.long().view(matrices, 1, columns)
+    return (((products + 2**31) % 2**32).double() / 2**32 >= probability).double() / (1 - probability)
 
 
 def strided(tensor):
@@ -26,7 +55,7 @@ def assert_as_exact_as_pytorch(fused, formula, inputs, plain=None, **options):
     exact = value_and_gradients(formula, [tensor.double() for tensor in inputs], **options)
     theirs = value_and_gradients(plain or formula, inputs, **options)
     ours = value_and_gradients(fused, inputs, **options)
-    rounding = max(torch.finfo(tensor.dtype).eps for tensor in inputs)
+    rounding = max(torch.finfo(tensor.dtype).eps for tensor in [*inputs, ours[0]])
     for number, (truth, their, our) in enumerate(zip(exact, theirs, ours, strict=True)):
         assert (our.shape, our.dtype) == (their.shape, their.dtype)
         if truth.numel():

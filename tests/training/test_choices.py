@@ -8,10 +8,10 @@ import torch
 from spanbert_fast import InputError, PretrainConfig
 from spanbert_fast.ops import choice
 from spanbert_fast.ops.backend import launchers
-from spanbert_fast.ops.checks import Workload
+from spanbert_fast.ops.cases import Workload
 from spanbert_fast.training.world import DTYPES, World, choose_precision
 
-CPU = Workload(torch.device("cpu"), torch.float32, width=32, heads=2, pieces=50)
+CPU = Workload(torch.device("cpu"), torch.float32, 32, 2, 48, 50, 0.1, 0.1)
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def fake_card(monkeypatch, triton):
 def start(**settings):
     config, device = PretrainConfig(**settings), World.from_environment().device
     precision = choose_precision(config.precision, device)
-    choices = choice.choose(config.kernels, Workload(device, DTYPES[precision], 768, 12, 28996))
+    choices = choice.choose(config.kernels, Workload(device, DTYPES[precision], 768, 12, 3072, 28996, 0.1, 0.1))
     return precision, {op: chosen.reason for op, chosen in choices.items() if chosen.backend != "triton"}
 
 
@@ -93,7 +93,7 @@ def test_on_the_cpu_triton_runs_only_on_request_and_interpreted(monkeypatch, tri
 def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
     train, triton, monkeypatch, capsys, fault, message
 ):
-    kernels = launchers("sbo_head")
+    kernels = launchers("sbo_head", "triton")
     right = kernels.sum_by_span
     monkeypatch.setattr(kernels, "sum_by_span", lambda *x: right(*x) * 1.05 if fault == "wrong" else 1 / 0)
     with pytest.raises(InputError, match=f"the sbo_head kernel {message}"):

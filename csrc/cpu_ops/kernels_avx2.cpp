@@ -1,0 +1,41 @@
+#include "kernels.h"
+
+#if defined(__x86_64__)
+
+// The standard library is included above, so only our own functions are compiled for AVX2.
+#if defined(__clang__)
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx2,fma")
+#endif
+
+namespace spanbert {
+namespace {
+
+constexpr int kLanes = 8;
+#include "lanes.h"
+// These two use lanes.h.
+#include "attention.h"
+#include "row_ops.h"
+
+}  // namespace
+}  // namespace spanbert
+
+#if defined(__clang__)
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+
+const spanbert::Kernels* spanbert::avx2_kernels() {
+  static const Kernels kernels{"avx2",        attention_forward, attention_backward, norm_forward,
+                               norm_backward, gelu_forward,      gelu_backward,      cross_entropy};
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kernels : nullptr;
+}
+
+#else
+
+const spanbert::Kernels* spanbert::avx2_kernels() { return nullptr; }
+
+#endif

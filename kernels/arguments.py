@@ -1,0 +1,31 @@
+"""Groups of arguments that the launchers take. Importing this needs no Triton."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Layout(NamedTuple):
+    """Where attention's rows lie. The offsets are int32, and the lengths are upper bounds."""
+
+    query_offsets: Tensor
+    key_offsets: Tensor
+    longest_query_row: int
+    longest_key_row: int
+
+
+class Dropout(NamedTuple):
+    """The mask that spanbert_fast/ops/dropout.py defines. With no salts, nothing is dropped."""
+
+    row_salts: Tensor | None
+    column_salts: Tensor | None
+    threshold: int
+    keep_scale: float
+
+
+class Normalised(NamedTuple):
+    """A LayerNorm's output, and what its backward pass needs: the normalised rows and their scale factors."""
+
+    out: Tensor
+    normal: Tensor
+    factors: Tensor

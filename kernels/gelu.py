@@ -1,0 +1,60 @@
+"""Bias and GeLU. There is no `tl.dot`, so it serves every card. Tensors are contiguous [T, F], and the bias [F]."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from spanbert_fast.kernels.elementwise import gelu, gelu_slope, load_fp32
+from spanbert_fast.kernels.tiling import summing_programs
+
+_BLOCK_ROWS, _BLOCK_WIDTH = 8, 256
+
+
+@triton.jit(do_not_specialize=["rows"])
+def _gelu_forward(
+    x_ptr: tl.tensor, bias_ptr: tl.tensor, out_ptr: tl.tensor, rows: tl.tensor,
+    WIDTH: tl.constexpr, BLOCK_ROWS: tl.constexpr, BLOCK_WIDTH: tl.constexpr,
+) -> None:  # fmt: skip
+    row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
+    column = tl.program_id(1) * BLOCK_WIDTH + tl.arange(0, BLOCK_WIDTH)[None, :]
+    place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+    x = load_fp32(x_ptr + place, inside) + load_fp32(bias_ptr + column, column < WIDTH)
+    tl.store(out_ptr + place, gelu(x), inside)
+
+
+@triton.jit(do_not_specialize=["rows"])
+def _gelu_backward(
+    x_ptr: tl.tensor, bias_ptr: tl.tensor, out_ptr: tl.tensor, gradient_ptr: tl.tensor, sums_ptr: tl.tensor,
+    rows: tl.tensor, WIDTH: tl.constexpr, BLOCK_ROWS: tl.constexpr, BLOCK_WIDTH: tl.constexpr,
+) -> None:  # fmt: skip
+    column = tl.program_id(1) * BLOCK_WIDTH + tl.arange(0, BLOCK_WIDTH)[None, :]
+    bias = load_fp32(bias_ptr + column, column < WIDTH)
+    d_bias = tl.zeros((BLOCK_ROWS, BLOCK_WIDTH), tl.float32)
+    for first in range(tl.program_id(0) * BLOCK_ROWS, rows, tl.num_programs(0) * BLOCK_ROWS):
+        row = first + tl.arange(0, BLOCK_ROWS)[:, None].to(tl.int64)
+        place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+        x = load_fp32(x_ptr + place, inside) + bias
+        d_x = load_fp32(gradient_ptr + place, inside) * gelu_slope(x)
+        tl.store(out_ptr + place, gelu(x), inside)
+        tl.store(gradient_ptr + place, d_x, inside)
+        d_bias += d_x
+    tl.store(sums_ptr + tl.program_id(0) * WIDTH + column, tl.sum(d_bias, 0, keep_dims=True), column < WIDTH)
+
+
+def gelu_forward(x: Tensor, bias: Tensor) -> Tensor:
+    (rows, width), out = x.shape, torch.empty_like(x)
+    grid = (triton.cdiv(rows, _BLOCK_ROWS), triton.cdiv(width, _BLOCK_WIDTH))
+    _gelu_forward[grid](x, bias, out, rows, width, _BLOCK_ROWS, _BLOCK_WIDTH)
+    return out
+
+
+def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Turn `gradient` from the output's into x's, in place. Return the output again, and the bias's gradient."""
+    (rows, width), out = x.shape, torch.empty_like(x)
+    programs = summing_programs(triton.cdiv(rows, _BLOCK_ROWS), x.device)
+    sums = x.new_empty(programs, width, dtype=torch.float32)
+    _gelu_backward[(programs, triton.cdiv(width, _BLOCK_WIDTH))](
+        x, bias, out, gradient, sums, rows, width, _BLOCK_ROWS, _BLOCK_WIDTH
+    )
+    return out, sums.sum(0)

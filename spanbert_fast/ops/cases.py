@@ -1,0 +1,150 @@
+"""Each op on random inputs of a model's shape, for checking its kernels and for timing them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from spanbert_fast.ops.attention import attention
+from spanbert_fast.ops.backend import Backend
+from spanbert_fast.ops.cross_entropy import NO_LABEL, linear_cross_entropy
+from spanbert_fast.ops.dropout import draw_dropout, keep_factors
+from spanbert_fast.ops.gelu import gelu_linear
+from spanbert_fast.ops.norm import embedding_norm, residual_norm
+from spanbert_fast.ops.rows import Rows
+from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the kernels are compiled for."""
+
+    device: torch.device
+    dtype: torch.dtype
+    width: int
+    heads: int
+    inner_width: int
+    pieces: int
+    dropout: float
+    attention_dropout: float
+
+
+@dataclass(frozen=True)
+class Case:
+    run: Callable[..., Tensor]
+    """Takes the back end, then the inputs."""
+    inputs: Sequence[Tensor | nn.LayerNorm]
+    exact: Callable[..., Tensor] | None = None
+    """Takes the inputs in float64, and uses the kernels' dropout mask. Without dropout, the reference does."""
+
+
+def leaves_of(inputs: Sequence[Any]) -> list[Tensor]:
+    return [leaf for item in inputs for leaf in (item.parameters() if isinstance(item, nn.Module) else [item])]
+
+
+class Cases:
+    """One method for each op, named as it is."""
+
+    def __init__(self, workload: Workload, lengths: Sequence[int]) -> None:
+        self._workload, self._lengths, self._tokens = workload, lengths, sum(lengths)
+        self._spans = max(2, self._tokens // 27)  # Of four targets each: 15% of the tokens.
+
+    def _random(self, *shape: int, size: float = 1.0, dtype: torch.dtype = torch.float32) -> Tensor:
+        return (size * torch.randn(shape, device=self._workload.device)).to(dtype).requires_grad_()
+
+    def _activations(self, *shape: int) -> Tensor:
+        return self._random(*shape, dtype=self._workload.dtype)
+
+    def _integers(self, values: Sequence[int]) -> Tensor:
+        return torch.tensor(values, dtype=torch.int32, device=self._workload.device)
+
+    def _norm(self) -> nn.LayerNorm:
+        norm = nn.LayerNorm(self._workload.width, 1e-12, device=self._workload.device)
+        nn.init.normal_(norm.weight, 1, 0.3)
+        nn.init.normal_(norm.bias)
+        return norm
+
+    def _dropped(self, x: Tensor, probability: float) -> Tensor:
+        if not probability:
+            return x
+        matrices, rows, columns = x.view(-1, *x.shape[-2:]).shape
+        factors = keep_factors(draw_dropout(probability, matrices * rows, matrices * columns, x.device), matrices)
+        return x * factors.view_as(x)
+
+    def embedding_norm(self) -> Case:
+        w = self._workload
+        positions = self._integers([position for length in self._lengths for position in range(length)])
+        ids = (torch.randint_like(positions, w.pieces), positions, None)
+
+        def run(backend: Backend, pieces: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return embedding_norm((pieces, positions, types), ids, norm, w.dropout, w.dtype, backend)
+
+        def exact(pieces: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return self._dropped(norm(pieces[ids[0]] + positions[ids[1]] + types[0]), w.dropout)
+
+        tables = [self._random(rows, w.width) for rows in (w.pieces, max(self._lengths), 2)]
+        return Case(run, [*tables, self._norm()], exact)
+
+    def attention(self) -> Case:
+        w, size = self._workload, self._workload.width // self._workload.heads
+        rows = Rows(self._integers([0, *accumulate(self._lengths)]), max(self._lengths), self._tokens)
+
+        def run(backend: Backend, projected: Tensor) -> Tensor:
+            return attention(projected, rows, w.attention_dropout, backend)
+
+        def exact(projected: Tensor) -> Tensor:
+            q, k, v = projected.permute(1, 2, 0, 3)
+            row_T = rows.slots // rows.longest
+            weights = (q @ k.mT * size**-0.5).masked_fill(row_T[:, None] != row_T, -torch.inf).softmax(-1)
+            return (self._dropped(weights, w.attention_dropout) @ v).transpose(0, 1)
+
+        return Case(run, [self._activations(self._tokens, 3, w.heads, size)], exact)
+
+    def residual_norm(self) -> Case:
+        w = self._workload
+
+        def run(backend: Backend, x: Tensor, bias: Tensor, residual: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return residual_norm(x, bias, residual, norm, w.dropout, backend)
+
+        def exact(x: Tensor, bias: Tensor, residual: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return norm(residual + self._dropped(x + bias, w.dropout))
+
+        x, residual = (self._activations(self._tokens, w.width) for _ in range(2))
+        return Case(run, [x, self._random(w.width), residual, self._norm()], exact)
+
+    def bias_gelu(self) -> Case:
+        inner = self._workload.inner_width
+        weight = self._random(self._workload.width, inner, size=inner**-0.5)
+        inputs = [self._activations(self._tokens, inner), self._random(inner), weight]
+        return Case(lambda backend, x, bias, weight: gelu_linear(x, bias, weight, backend), inputs)
+
+    def sbo_head(self) -> Case:
+        width, count = self._workload.width, self._spans
+        sides = range(0, 5 * count + 1, 5)  # Each span's right boundary is the next one's left.
+        targets = range(4 * count)
+        fields = [
+            sides[:-1],
+            sides[1:],
+            range(0, 4 * count + 1, 4),
+            [i // 4 for i in targets],
+            [i % 4 for i in targets],
+        ]
+        spans = Spans(*map(self._integers, fields))
+
+        def run(backend: Backend, states: Tensor, table: Tensor, bias: Tensor, *norms: nn.LayerNorm) -> Tensor:
+            left, right = gather_boundaries(states, spans, backend).chunk(2, dim=1)
+            hidden = span_gelu_norm(left - right, table, spans, bias, norms[0], backend)
+            return gelu_norm(hidden, bias, norms[1], backend)
+
+        states, table = self._activations(sides[-1] + 1, width), self._activations(32, width)
+        return Case(run, [states, table, self._random(width), self._norm(), self._norm()])
+
+    def cross_entropy(self) -> Case:
+        width, pieces = self._workload.width, self._workload.pieces
+        labels = self._integers([NO_LABEL, pieces - 1, *(i * 7919 % pieces for i in range(4 * self._spans - 2))])
+        weight = self._random(pieces, width, size=width**-0.5)
+        inputs = [self._activations(2, len(labels), width), weight, self._random(2, pieces)]
+        return Case(lambda backend, x, weight, bias: linear_cross_entropy(x, weight, bias, labels, backend), inputs)

@@ -1,0 +1,92 @@
+"""The encoder's LayerNorms with what is around them. T counts tokens, and D is the width."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from spanbert_fast.kernels.arguments import Normalised
+from spanbert_fast.ops.backend import Backend, launchers
+from spanbert_fast.ops.dropout import draw_dropout
+
+# For pieces, positions and token types. With no type ids, every token is of type 0.
+Tables = tuple[Tensor, Tensor, Tensor]
+Ids = tuple[Tensor, Tensor, Tensor | None]
+
+
+def residual_norm(
+    x_TD: Tensor, bias_D: Tensor, residual_TD: Tensor, norm: nn.LayerNorm, dropout: float, backend: Backend
+) -> Tensor:
+    """LayerNorm(residual + dropout(x + bias))."""
+    if backend != "torch":
+        return _ResidualNorm.apply(x_TD, bias_D, residual_TD, norm.weight, norm.bias, norm.eps, dropout, backend)
+    return norm(residual_TD + F.dropout(x_TD + bias_D, dropout)).to(x_TD.dtype)
+
+
+def embedding_norm(
+    tables: Tables, ids: Ids, norm: nn.LayerNorm, dropout: float, dtype: torch.dtype, backend: Backend
+) -> Tensor:
+    """dropout(LayerNorm(piece + position + type)), as `dtype`."""
+    if backend != "torch":
+        return _EmbeddingNorm.apply(*tables, norm.weight, norm.bias, ids, norm.eps, dropout, dtype, backend)
+    types = tables[2][0] if ids[2] is None else F.embedding(ids[2], tables[2])
+    return F.dropout(norm(F.embedding(ids[0], tables[0]) + F.embedding(ids[1], tables[1]) + types), dropout).to(dtype)
+
+
+def _start(ctx: Any, tokens: int, gain: Tensor, dtype: torch.dtype, dropout: float, backend: Backend) -> Normalised:
+    """Allocate a forward pass's results, and keep what the backward pass needs."""
+    ctx.kernels, ctx.dropout = launchers("norm", backend), draw_dropout(dropout, tokens, gain.shape[0], gain.device)
+    out, normal = (gain.new_empty(tokens, gain.shape[0], dtype=dtype) for _ in range(2))
+    factors = gain.new_empty(tokens, dtype=torch.float32)
+    ctx.save_for_backward(normal, factors, gain)
+    return Normalised(out, normal, factors)
+
+
+class _ResidualNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, bias: Tensor, residual: Tensor, gain: Tensor, shift: Tensor, eps: float, dropout: float,
+        backend: Backend,
+    ) -> Tensor:  # fmt: skip
+        x, bias, residual, gain, shift = (tensor.contiguous() for tensor in (x, bias, residual, gain, shift))
+        result = _start(ctx, x.shape[0], gain, x.dtype, dropout, backend)
+        ctx.kernels.residual_norm_forward(x, bias, residual, gain, shift, result, eps, ctx.dropout)
+        return result.out
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        d_out = d_out.contiguous()
+        d_x, d_residual = torch.empty_like(d_out), torch.empty_like(d_out)
+        d_bias, d_gain, d_shift = ctx.kernels.norm_backward(*ctx.saved_tensors, d_out, d_x, d_residual, ctx.dropout)
+        return d_x, d_bias, d_residual, d_gain, d_shift, None, None, None
+
+
+class _EmbeddingNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, pieces: Tensor, positions: Tensor, types: Tensor, gain: Tensor, shift: Tensor, ids: Ids, eps: float,
+        dropout: float, dtype: torch.dtype, backend: Backend,
+    ) -> Tensor:  # fmt: skip
+        *tables, gain, shift = (tensor.contiguous() for tensor in (pieces, positions, types, gain, shift))
+        ctx.ids = tuple(None if index is None else index.contiguous() for index in ids)
+        ctx.table_rows = [table.shape[0] for table in tables]
+        result = _start(ctx, ids[0].shape[0], gain, dtype, dropout, backend)
+        ctx.kernels.embedding_norm_forward(tuple(tables), ctx.ids, gain, shift, result, eps, ctx.dropout)
+        return result.out
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        # In fp32: the norm multiplies the gradient of small embeddings by about 30, which fp16 may not hold.
+        d_sum = d_out.new_empty(d_out.shape, dtype=torch.float32)
+        total, d_gain, d_shift = ctx.kernels.norm_backward(
+            *ctx.saved_tensors, d_out.contiguous(), d_sum, None, ctx.dropout
+        )
+        # PyTorch's scatter sorts the ids, so unlike atomics it is reproducible.
+        d_tables = [
+            F.pad(total[None], (0, 0, 0, rows - 1))
+            if index is None
+            else torch.ops.aten.embedding_dense_backward(d_sum, index, rows, -1, False)
+            for index, rows in zip(ctx.ids, ctx.table_rows, strict=True)
+        ]
+        return *d_tables, d_gain, d_shift, None, None, None, None, None
