@@ -9,4 +9,6 @@ _T = TypeVar("_T")
 
 
 def parse(flags: type[_T], command: str, arguments: Sequence[str], default: Any = tyro.MISSING_NONPROP) -> _T:
-    return tyro.cli(flags, prog=f"spanbert-fast {command}", args=arguments, default=default)
+    return tyro.cli(
+        flags, prog=f"spanbert-fast {command}", args=arguments, default=default, config=(tyro.conf.DisallowNone,)
+    )

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from spanbert_fast.cli import mask, prepare, pretrain
+from spanbert_fast.cli import doctor, mask, prepare, pretrain
 from spanbert_fast.console import say
 from spanbert_fast.errors import InputError, RunError
 
-_COMMANDS = {"prepare": prepare, "pretrain": pretrain, "mask": mask}
+_COMMANDS = {"prepare": prepare, "pretrain": pretrain, "mask": mask, "doctor": doctor}
 _BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 

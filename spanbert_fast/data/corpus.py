@@ -1,6 +1,7 @@
 """Token stores as an endless, shuffled sequence of masked and packed samples."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,13 @@ from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.tokenizer import HfTokenizer, fingerprint, piece_classes
 from spanbert_fast.errors import InputError
 from spanbert_fast.native import native
+
+
+class Multiples(NamedTuple):
+    tokens: int
+    reads: int
+    targets: int
+    spans: int
 
 
 class Corpus:
@@ -54,15 +62,15 @@ class Corpus:
         shares = self._counts[self._counts > 0] / self._counts.sum()
         return float((shares * np.log(1 / shares)).sum())
 
-    def batch(self, first_sample: int, rows: int, *, few_shapes: bool = False) -> dict[str, NDArray[np.int32]]:
-        """The fields of a packed batch. With `few_shapes`, filler rounds each count up to one of a few sizes."""
-        multiples = [1, 1, 1, 1]
-        if few_shapes:
-            tokens, targets = rows * self.row_length, rows * native.mask_budget(self.row_length - 2)
-            # Sixteen sizes of each, all multiples of 16. Tokens and reads, then targets and spans.
-            multiples = [-(-most // 256) * 16 for most in (tokens, tokens // 2, targets, targets)]
+    def multiples(self, rows: int) -> Multiples:
+        """Multiples of 16 that leave each count of a batch at most sixteen sizes."""
+        tokens, targets = rows * self.row_length, rows * native.mask_budget(self.row_length - 2)
+        return Multiples(*(-(-most // 256) * 16 for most in (tokens, tokens // 2, targets, targets)))
+
+    def batch(self, first_sample: int, rows: int, multiples: Multiples | None = None) -> dict[str, NDArray[np.int32]]:
+        """The fields of a packed batch, with filler up to the `multiples`."""
         try:
-            return self._builder.build(first_sample, rows, multiples)
+            return self._builder.build(first_sample, rows, multiples or (1, 1, 1, 1))
         except ValueError as error:
             folders = ", ".join(str(store.folder) for store in self.stores)
             raise InputError(f"{folders}: damaged ({error}). Delete the store and prepare it again.") from None

@@ -44,19 +44,26 @@ class MaskedTokens:
     spans: Spans
 
 
-def from_arrays(arrays: Mapping[str, NDArray[np.int32]], device: torch.device) -> MaskedTokens:
-    """Move the batch builder's arrays to the device without waiting for it."""
+def from_arrays(
+    arrays: Mapping[str, NDArray[np.int32]], device: torch.device, most_filler: tuple[int, int] | None = None
+) -> MaskedTokens:
+    """Move the batch builder's arrays to the device without waiting for it.
+
+    `most_filler` bounds the filler among the tokens and among the reads. With it, the integers that describe
+    the rows are bounds too, so that batches of one shape launch the same kernels with the same arguments.
+    """
 
     def moved(name: str) -> Tensor:
         return to_device(torch.from_numpy(arrays[name]), device)
 
-    def rows(offsets_name: str, tokens_name: str) -> Rows:
-        offsets, tokens = arrays[offsets_name], len(arrays[tokens_name])
-        return Rows(moved(offsets_name), int(np.diff(offsets).max(initial=1)), tokens, tokens - int(offsets[-1]))
+    def rows(offsets_name: str, tokens: int, filler: int) -> Rows:
+        longest = int(np.diff(arrays[offsets_name]).max(initial=1))
+        return Rows(moved(offsets_name), longest + -longest % 64 if filler else longest, tokens, filler)
 
+    token_filler, read_filler = most_filler or (0, 0)
     return MaskedTokens(
-        Tokens(moved("token_ids"), moved("positions"), rows("row_offsets", "token_ids")),
-        Reads(moved("reads"), rows("read_offsets", "reads")),
+        Tokens(moved("token_ids"), moved("positions"), rows("row_offsets", len(arrays["token_ids"]), token_filler)),
+        Reads(moved("reads"), rows("read_offsets", len(arrays["reads"]), read_filler)),
         moved("labels"),
         moved("target_reads"),
         Spans(*map(moved, ["left_reads", "right_reads", "span_offsets", "target_spans", "target_positions"])),

@@ -27,7 +27,7 @@ class Choice:
 
 def choose(request: str, workload: Workload) -> dict[str, Choice]:
     """`request` is "auto", "torch" or "triton", which raises `InputError` where "auto" would fall back."""
-    return {op: _choose(op, request, workload) for op in OPS}
+    return {op: choose_one(op, request, workload) for op in OPS}
 
 
 def backends_of(choices: dict[str, Choice]) -> Backends:
@@ -39,7 +39,7 @@ def automatic_backends(workload: Workload) -> Backends:
     return backends_of(choose("auto", workload))
 
 
-def _choose(op: str, request: str, workload: Workload) -> Choice:
+def choose_one(op: str, request: str, workload: Workload) -> Choice:
     choice = by_rule(op, request, workload)
     if choice.backend != "torch" and (fault := find_fault(op, choice.backend, workload)):
         choice = Choice("torch", f"the {op} kernel {fault}", is_fallback=True)

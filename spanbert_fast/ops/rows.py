@@ -33,7 +33,9 @@ class Rows:
         """Each token's place in a flat [rows, longest] grid. All filler has the place just past the grid."""
         token_T = torch.arange(self.tokens, dtype=torch.int32, device=self.offsets.device)
         row_T = torch.searchsorted(self.offsets, token_T, right=True) - 1
-        return (row_T * self.longest + token_T - self.offsets[row_T]).clamp(max=self.count * self.longest)
+        return (row_T * self.longest + token_T - self.offsets.index_select(0, row_T)).clamp(
+            max=self.count * self.longest
+        )
 
     @cached_property
     def visible(self) -> Tensor:

@@ -40,13 +40,17 @@ def learning_rate(config: PretrainConfig, bert: BertConfig) -> float:
     return 1e-3 if bert.hidden_size <= 128 else 5e-4 if bert.hidden_size <= 256 else 1e-4
 
 
-def rows_that_fit(bert: BertConfig, length: int, device: torch.device, dtype: torch.dtype) -> int:
-    """A cautious guess, which holds for the plain PyTorch path."""
+def rows_that_fit(
+    config: PretrainConfig, bert: BertConfig, length: int, device: torch.device, dtype: torch.dtype
+) -> int:
+    """A cautious guess, which holds on the plain PyTorch path too."""
     width, layers = bert.hidden_size, bert.num_hidden_layers
-    per_token: float = layers * (24 * width + 3 * bert.intermediate_size) * dtype.itemsize
-    per_token += 0.3 * bert.vocab_size * 16  # Both heads' logits, their softmax and their gradients.
+    per_layer = (16 * width + 2 * bert.intermediate_size) * dtype.itemsize
+    if device.type != "cuda" and (config.kernels == "torch" or dtype != torch.float32):
+        per_layer += bert.num_attention_heads * length * 12  # PyTorch keeps the attention weights.
+    kept = layers * width * dtype.itemsize + 2 * per_layer if config.checkpoint_activations else layers * per_layer
+    per_token = kept + 0.3 * bert.vocab_size * 16  # Both heads' logits, their softmax and their gradients.
     if device.type != "cuda":
-        per_token += layers * bert.num_attention_heads * length * 12  # The attention weights are kept.
         return int(_CPU_ACTIVATION_BYTES / (per_token * length))
     parameters = width * (bert.vocab_size + layers * (4 * width + 2 * bert.intermediate_size))
     # Weights, their 16-bit copies, gradients, DDP's buckets and two moments.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import BertConfig
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.corpus import Corpus
@@ -23,7 +24,8 @@ from spanbert_fast.training.config import flag
 from spanbert_fast.training.feed import Feed, micro_batch_size
 from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Job, train
-from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.memory import advice_on_memory, keep_freed_memory
+from spanbert_fast.training.optimizer import Optimizer, Schedule, check_available
 from spanbert_fast.training.run_folder import Checkpoint, RunFolder
 from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import DTYPES, World, choose_precision
@@ -41,6 +43,10 @@ def pretrain(config: PretrainConfig) -> Path:
     world = World.from_environment()
     world.use_device()
     precision = choose_precision(config.precision, world.device)
+    dtype = DTYPES[precision]
+    if config.cuda_graphs and world.device.type != "cuda":
+        raise InputError("--cuda-graphs needs a GPU, and there is none. Leave the flag out.")
+    check_available(config.optimizer, world.device)
     folder = RunFolder(defaults.run_folder(config))
     checkpoint = folder.latest_checkpoint()
     done = checkpoint.step if checkpoint else 0
@@ -48,55 +54,58 @@ def pretrain(config: PretrainConfig) -> Path:
         raise InputError(f"{folder.path} is at step {done}, past --steps {config.steps}. Give --out a new folder.")
     bert, tokenizer = open_model(config)
     length = defaults.row_length(config, bert)
-    micro = micro_batch_size(config, world.size, defaults.rows_that_fit(bert, length, world.device, DTYPES[precision]))
+    micro = micro_batch_size(config, world.size, defaults.rows_that_fit(config, bert, length, world.device, dtype))
     schedule = Schedule(defaults.learning_rate(config, bert), _warmup_steps(config, checkpoint), config.steps)
     config = replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps)
-
-    choices = choose(config.kernels, workload_of(bert, world.device, DTYPES[precision]))
-
-    torch.manual_seed(config.seed)
-    network = PreTrainingNetwork(bert).to(world.device)
-    optimizer = Optimizer(network, config, schedule, scales_loss=precision == "fp16")
-    if not checkpoint and not is_from_scratch(config):
-        network.load(str(config.model))
+    choices = choose(config.kernels, workload_of(bert, world.device, dtype))
+    network = _starting_network(config, bert, checkpoint)
 
     corpus = Corpus(open_stores(config, tokenizer), tokenizer, length, config.seed)
     settings = _fixed_settings(config, corpus, tokenizer)
     if checkpoint:
         checkpoint.check_settings(settings)
         network.load(str(checkpoint.folder))
-        checkpoint.restore(optimizer)
 
     def save_model(destination: Path) -> None:
         network.save(destination)
         tokenizer.save_pretrained(destination)
 
-    with world.connected(), folder.claimed(done) if world.is_main else nullcontext():
+    keep_freed_memory(world.device)
+    with (
+        folder.claimed(done) if world.is_main else nullcontext(),
+        world.connected(),
+        advice_on_memory(config, micro, world.size),
+    ):
         _introduce(config, corpus, tokenizer, network)
         say(f"Machine    {world.describe()}, {precision}, {counted(micro, 'row')} at a time on each rank")
         network.backends = agree_on_kernels(choices, world)
-        if done == config.steps:
-            say(f"The run in {folder.path} has already done its {counted(done, 'step')}. More --steps continue it.")
-        elif done:
-            say(f"Resuming {folder.path} from step {done:,}.")
+        optimizer = Optimizer(network.to(world.device), config, schedule, world, dtype)
+        if checkpoint:
+            checkpoint.restore(optimizer)
+            state = "has already finished; more --steps would continue it" if done == config.steps else "resumes"
+            say(f"The run in {folder.path} is at step {done:,} and {state}.")
         if world.is_main:
             write_recipe(folder.path / "recipe.toml", config)
+        machine = {"precision": precision, "ranks": world.size, "micro_batch_size": micro}
         job = Job(
-            stepper=Stepper(network, optimizer, world, DTYPES[precision], config.seed),
-            feed=Feed(partial(load_micro_batch, corpus, world.device), config.batch_size, micro, world),
+            stepper=Stepper(network, optimizer, world, dtype, config),
+            feed=Feed(partial(load_micro_batch, corpus, bert, world.device), config.batch_size, micro, world),
             terms=TERMS,
             steps=range(done + 1, config.steps + 1),
             save_model=save_model,
-            state={
-                "settings": settings,
-                "precision": precision,
-                "kernels": asdict(network.backends),
-                "ranks": world.size,
-                "micro_batch_size": micro,
-            },
+            state={"settings": settings, "kernels": asdict(network.backends), **machine},
         )
         train(job, config, folder)
     return folder.model
+
+
+def _starting_network(config: PretrainConfig, bert: BertConfig, checkpoint: Checkpoint | None) -> PreTrainingNetwork:
+    torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
+    network = PreTrainingNetwork(bert)
+    network.encoder.recomputes = config.checkpoint_activations
+    if not checkpoint and not is_from_scratch(config):
+        network.load(str(config.model))
+    return network
 
 
 def _warmup_steps(config: PretrainConfig, checkpoint: Checkpoint | None) -> int:

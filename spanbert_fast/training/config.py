@@ -7,6 +7,8 @@ from typing import Literal
 
 from spanbert_fast.errors import InputError
 
+Precision = Literal["auto", "fp32", "fp16", "bf16"]
+
 
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
@@ -39,12 +41,20 @@ class TrainingConfig:
     """Dropout, in attention too."""
     seed: int = 0
     """Decides the first weights, the order of samples, the masks and dropout."""
-    precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    precision: Precision = "auto"
     """auto is bf16 on GPUs that have it, fp16 on older ones, and fp32 on the CPU."""
     kernels: Literal["auto", "triton", "torch"] = "auto"
     """auto takes the fastest right path for each op; triton insists on the Triton kernels."""
     optimizer: Literal["torch", "apex"] = "torch"
     """Whose fused AdamW to use. NVIDIA's apex has to be built from source."""
+    checkpoint_activations: bool = False
+    """Run each layer again in the backward pass: far less memory, for about a third more time."""
+    shard_optimizer: bool = False
+    """Split AdamW's state over the ranks."""
+    compress_gradients: bool = False
+    """Send gradients between ranks as fp16."""
+    cuda_graphs: bool = False
+    """Replay the passes as CUDA graphs, which helps small models. Not yet run on a GPU."""
     save_every: int = 500
     """Steps between checkpoints."""
     log_every: int = 10
@@ -57,3 +67,7 @@ class TrainingConfig:
             require(self, field, 0)
         require(self, "dropout", 0, 1)
         require(self, "seed", 0, 2**63)
+        if self.cuda_graphs and self.checkpoint_activations:
+            raise InputError("--cuda-graphs cannot record --checkpoint-activations. Leave one of them out.")
+        if self.shard_optimizer and self.optimizer == "apex":
+            raise InputError("--shard-optimizer works with PyTorch's AdamW only. Leave --optimizer apex out.")

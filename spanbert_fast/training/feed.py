@@ -1,5 +1,6 @@
 """Splitting the global batch over ranks and micro-batches, and building batches ahead of the loop."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -46,11 +47,15 @@ class Feed:
         starts = range(first, first + per_rank, self.micro_batch_size)
         return [self.load(start, self.micro_batch_size) for start in starts]
 
-    def prefetch(self, steps: range) -> Generator[tuple[int, list[MicroBatch]], None, None]:
-        """One thread is enough: the batch builder releases the GIL."""
+    def prefetch(self, steps: range) -> Generator[tuple[int, list[MicroBatch], float], None, None]:
+        """Yield each step, its batches, and the seconds that were spent waiting for them.
+
+        One thread is enough: the batch builder releases the GIL.
+        """
         pending: deque[Future[list[MicroBatch]]] = deque()
         with ThreadPoolExecutor(1, "batches", initializer=self.world.use_device) as pool:
             for index, step in enumerate(steps):
+                asked = time.perf_counter()
                 for ahead in steps[index + len(pending) : index + 1 + _STEPS_AHEAD]:
                     pending.append(pool.submit(self.step_batches, ahead))
-                yield step, pending.popleft().result()
+                yield step, pending.popleft().result(), time.perf_counter() - asked

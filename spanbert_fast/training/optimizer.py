@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from spanbert_fast.errors import InputError, first_line
 from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.world import World
 
 # The authors' 128 would underflow here, where the loss is divided by the global batch's target count.
 FIRST_LOSS_SCALE = 2.0**16
@@ -36,12 +37,17 @@ class Update(NamedTuple):
     grad_norm: Tensor
     """Before clipping. It is not finite if the step was skipped."""
     loss_scale: Tensor
+    applied: Tensor
+    """How many updates have been applied, this one included."""
 
 
 class Optimizer:
-    def __init__(self, model: nn.Module, config: TrainingConfig, schedule: Schedule, scales_loss: bool) -> None:
+    def __init__(
+        self, model: nn.Module, config: TrainingConfig, schedule: Schedule, world: World, dtype: torch.dtype
+    ) -> None:
         self._parameters = dict(model.named_parameters())
-        device = next(model.parameters()).device
+        self._world, device = world, world.device
+        scales_loss = dtype == torch.float16 or (config.compress_gradients and world.size > 1)
         self._schedule, self._clip_norm, self._scales_loss = schedule, config.clip_norm, scales_loss
         self._uses_apex = config.optimizer == "apex"
         self.loss_scale = torch.tensor(FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
@@ -55,10 +61,15 @@ class Optimizer:
             {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adamw: Any = _apex_adamw(groups) if self._uses_apex else torch.optim.AdamW(groups, fused=True, **_ADAM)
-        for group in self._adamw.param_groups:
+        self._sharded: Any = None
+        if config.shard_optimizer and world.size > 1:
+            from torch.distributed.optim import ZeroRedundancyOptimizer
+
+            self._sharded = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, fused=True, **_ADAM)
+        self._adamw: Any = self._sharded.optim if self._sharded else _adamw(config.optimizer, groups)
+        for group in (self._sharded or self._adamw).param_groups:
             group["lr"] = self._lr
-        for parameter in model.parameters():
+        for parameter in (parameter for group in self._adamw.param_groups for parameter in group["params"]):
             moments = {name: torch.zeros_like(parameter) for name in _MOMENTS}
             self._adamw.state[parameter] = {"step": torch.zeros((), device=device), **moments}
 
@@ -70,8 +81,8 @@ class Optimizer:
         """
         gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
         norm = nn.utils.get_total_norm(gradients) / self.loss_scale
-        update = Update(self._schedule.rate(self.applied), norm, self.loss_scale.clone())
         overflow = ~norm.isfinite()
+        update = Update(self._schedule.rate(self.applied), norm, self.loss_scale.clone(), self.applied + ~overflow)
         # The fused kernel divides by this, so unscaling and clipping need no pass of their own.
         divisor = self.loss_scale * ((norm / self._clip_norm).clamp(min=1) if self._clip_norm else 1)
         self._lr.copy_(update.lr)
@@ -79,7 +90,7 @@ class Optimizer:
         for parameter in self._parameters.values():
             parameter.grad = None
 
-        self.applied += ~overflow
+        self.applied.copy_(update.applied)
         self.diverged |= overflow & (self.loss_scale <= LOWEST_LOSS_SCALE)
         if self._scales_loss:
             self._clean_steps.add_(1).mul_(~overflow)
@@ -92,7 +103,7 @@ class Optimizer:
         """Each optimiser is given what a `GradScaler` would give it."""
         if not self._uses_apex:
             self._adamw.grad_scale, self._adamw.found_inf = divisor, overflow
-            self._adamw.step()
+            (self._sharded or self._adamw).step()
             return
         # apex counts a step unless the one before it overflowed; we give it the right count instead.
         self._adamw._dummy_overflow_buf.zero_()
@@ -104,25 +115,43 @@ class Optimizer:
         self._adamw.step(grad_scaler=scaler)
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors, in a layout that suits both optimisers."""
+        """One layout for every optimiser and number of ranks. All ranks must call this; the main one gets it all."""
+        state = self._own_state()
+        if self._sharded:
+            for name, parameter in self._parameters.items():
+                for key in (f"{moment}.{name}" for moment in _MOMENTS):
+                    # One rank has the moment and the others add zeros, a tensor at a time to spare memory.
+                    whole = self._world.sum(state[key].clone() if key in state else torch.zeros_like(parameter))
+                    if self._world.is_main:
+                        state[key] = whole.cpu()
+        return state
+
+    def load_state(self, saved: dict[str, Tensor]) -> None:
+        for name, tensor in self._own_state().items():
+            # A run that changes to fp16 starts with the first loss scale.
+            tensor.copy_(saved.get(name, tensor) if name in ("loss_scale", "clean_steps") else saved[name])
+        for parameter_state in self._adamw.state.values():
+            parameter_state["step"].copy_(self.applied)
+
+    def _own_state(self) -> dict[str, Tensor]:
         moments = {
             f"{moment}.{name}": self._adamw.state[parameter][moment]
             for name, parameter in self._parameters.items()
+            if parameter in self._adamw.state
             for moment in _MOMENTS
         }
         scaling = {"loss_scale": self.loss_scale, "clean_steps": self._clean_steps} if self._scales_loss else {}
         return {"applied_steps": self.applied, **scaling, **moments}
 
-    def load_state(self, saved: dict[str, Tensor]) -> None:
-        state = self.state()
-        # A run that changes to fp16 starts with the first loss scale.
-        for name, tensor in state.items():
-            tensor.copy_(saved.get(name, tensor) if name in ("loss_scale", "clean_steps") else saved[name])
-        for parameter_state in self._adamw.state.values():
-            parameter_state["step"].copy_(self.applied)
+
+def check_available(name: str, device: torch.device) -> None:
+    """Refuse an optimiser that cannot start, before any time goes into the corpus."""
+    _adamw(name, [{"params": [torch.zeros(1, device=device)]}])
 
 
-def _apex_adamw(groups: list[dict[str, Any]]) -> Any:
+def _adamw(name: str, groups: list[dict[str, Any]]) -> Any:
+    if name == "torch":
+        return torch.optim.AdamW(groups, fused=True, **_ADAM)
     try:
         from apex.optimizers import FusedAdam
 

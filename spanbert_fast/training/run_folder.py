@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from spanbert_fast.errors import InputError, RunError, first_line
 from spanbert_fast.files import atomic, open_text, read_versioned_json, remove_folder, remove_leftovers, write_json
@@ -95,11 +96,11 @@ class RunFolder:
             file.write(json.dumps(record, allow_nan=False) + "\n")
 
     def save_checkpoint(
-        self, step: int, save_model: Callable[[Path], None], optimizer: Optimizer, state: dict[str, Any]
+        self, step: int, save_model: Callable[[Path], None], optimizer_state: dict[str, Tensor], state: dict[str, Any]
     ) -> None:
         with self._writing(self._checkpoints / f"step-{step:08d}") as temporary:
             save_model(temporary)
-            save_file(optimizer.state(), temporary / _OPTIMIZER_FILE)
+            save_file(optimizer_state, temporary / _OPTIMIZER_FILE)
             write_json(temporary / _STATE_FILE, {"format_version": FORMAT_VERSION, "step": step, **state})
         for old in self._checkpoint_folders()[:-_KEPT_CHECKPOINTS]:
             remove_folder(old)

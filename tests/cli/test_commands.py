@@ -6,9 +6,11 @@ import pytest
 from rich.console import Console
 
 import spanbert_fast
-from spanbert_fast import PretrainConfig, console
+from spanbert_fast import PretrainConfig, console, doctor
 from spanbert_fast.cli.main import main
 from spanbert_fast.model.sizes import size_settings
+from spanbert_fast.ops.backend import OPS, launchers
+from spanbert_fast.ops.cases import Workload
 from tests.support import text
 from tests.support.runs import flags, metrics
 
@@ -152,3 +154,22 @@ def test_an_unknown_command_is_refused(run):
 
 def test_every_public_name_is_there():
     assert [getattr(spanbert_fast, name).__name__ for name in spanbert_fast.__all__] == spanbert_fast.__all__
+
+
+def test_doctor_reports_each_op_and_names_a_planted_fault(run, monkeypatch):
+    monkeypatch.setattr(doctor, "base_workload", lambda *arguments: Workload(*arguments, 32, 2, 48, 50, 0.1, 0.1))
+    status, out, _ = run("doctor")
+    assert status == 0 and [line.split()[1] for line in out.splitlines()] == [
+        "versions",
+        "masker",
+        "device",
+        "precision",
+        *OPS,
+    ]
+    backend = re.search(r"residual_norm +(cpp|triton), [\d.]+ ms, [\d.]+x PyTorch's speed.*checked", out)[1]
+    monkeypatch.setattr(
+        launchers("norm", backend), "residual_norm_forward", lambda *arguments: arguments[5].out.fill_(1)
+    )
+    status, out, err = run("doctor")
+    assert status == 1 and "found 1 problem" in err
+    assert re.search("PROBLEM +residual_norm +torch.*disagrees with PyTorch.*Training still works", out)

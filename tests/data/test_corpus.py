@@ -119,7 +119,7 @@ def test_the_vector_and_portable_paths_give_the_same_bytes(store, tokenizer):
 def test_filler_rounds_the_counts_to_a_few_sizes_and_changes_nothing_else(store, tokenizer):
     corpus, shapes = Corpus([store], tokenizer, 32, seed=0), set()
     for first in range(0, 6400, 64):
-        exact, filled = corpus.batch(first, 64), corpus.batch(first, 64, few_shapes=True)
+        exact, filled = corpus.batch(first, 64), corpus.batch(first, 64, corpus.multiples(64))
         assert all((filled[name][: len(exact[name])] == exact[name]).all() for name in exact)
         assert (filled["labels"][len(exact["labels"]) :] == -1).all()
         shapes.add(tuple(len(array) for array in filled.values()))

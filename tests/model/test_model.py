@@ -146,9 +146,11 @@ def test_filler_weighs_nothing(tokenizer, backends, device, tmp_path):
     network = scrambled(PreTrainingNetwork(small_config())).to(device)
     network.backends = backends
     results = []
-    for few_shapes in (False, True):
-        batch = from_arrays(corpus.batch(0, 3, few_shapes=few_shapes), device)
-        assert (batch.tokens.rows.filler > 0) == (batch.reads.rows.filler > 0) == few_shapes
+    for multiples in (None, corpus.multiples(3)):
+        batch = from_arrays(corpus.batch(0, 3, multiples), device, multiples and multiples[:2])
+        assert [rows.tokens > rows.offsets[-1] for rows in (batch.tokens.rows, batch.reads.rows)] == [
+            bool(multiples)
+        ] * 2
         losses = network(batch)
         results.append([losses, *torch.autograd.grad(losses.sum(), list(network.parameters()))])
     torch.testing.assert_close(*results, atol=2e-5, rtol=1e-4)

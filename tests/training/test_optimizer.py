@@ -9,6 +9,9 @@ from torch import nn
 from spanbert_fast import InputError
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.world import World
+
+CPU = World(0, 1, torch.device("cpu"))
 
 
 class MockFusedAdam(torch.optim.Optimizer):
@@ -58,7 +61,9 @@ def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restar
     adamw, rates = torch.optim.AdamW(groups, weight_decay=0.5, foreach=False), iter([0.05, 0.1, 0.1, 0.075, 0.05])
 
     def start(name):
-        return Optimizer(model, TrainingConfig(optimizer=name, weight_decay=0.5), Schedule(0.1, 2, 6), scales_loss=True)
+        return Optimizer(
+            model, TrainingConfig(optimizer=name, weight_decay=0.5), Schedule(0.1, 2, 6), CPU, torch.float16
+        )
 
     optimizer = start(first)
     for step, size in enumerate([3, torch.inf, 0.01, 3, torch.nan, 0.01, 3]):
@@ -78,7 +83,7 @@ def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restar
 
 
 def test_the_loss_scale_doubles_after_512_clean_steps_and_has_a_floor(model):
-    optimizer = Optimizer(model, TrainingConfig(), Schedule(1e-3, 0, 10_000), scales_loss=True)
+    optimizer = Optimizer(model, TrainingConfig(), Schedule(1e-3, 0, 10_000), CPU, torch.float16)
 
     def scale_after(steps, size):
         for _ in range(steps):
@@ -99,4 +104,4 @@ def test_the_loss_scale_doubles_after_512_clean_steps_and_has_a_floor(model):
 def test_without_apex_asking_for_it_is_refused(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "apex.optimizers", None)
     with pytest.raises(InputError, match="--optimizer apex.*PyPI"):
-        Optimizer(model, TrainingConfig(optimizer="apex"), Schedule(1e-3, 0, 10), scales_loss=False)
+        Optimizer(model, TrainingConfig(optimizer="apex"), Schedule(1e-3, 0, 10), CPU, torch.float32)

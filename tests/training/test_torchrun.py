@@ -1,6 +1,7 @@
 """Real processes, started as users start them."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +63,18 @@ def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_
     fused, plain = (train(kernels, kernels=kernels, **settings) for kernels in ("triton", "torch"))
     assert curve(fused) == pytest.approx(curve(plain), rel=1e-4)
     assert "unigram entropy 6.68" in capsys.readouterr().err
+
+
+def test_the_all_reduce_starts_inside_the_last_backward_pass_only(run_settings, tmp_path):
+    settings = run_settings | {"steps": 2, "micro_batch_size": 2, "out": tmp_path}
+    result = torchrun(2, *flags(settings), script=Path(__file__).with_name("count_all_reduces.py"))
+    assert result.stdout.splitlines()[-1].split() == ["begin", "end", "begin", "all-reduce", "end"] * 2, result.stderr
+
+
+def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(train, run_settings, tmp_path):
+    settings = run_settings | {"steps": 10, "warmup_steps": 20, "out": tmp_path / "run"}
+    result = torchrun(2, *flags(settings), "--shard-optimizer", "--compress-gradients")
+    assert result.returncode == 0, result.stderr
+    assert metrics(tmp_path / "run")[-1]["loss_scale"] > 1  # Or small gradients would vanish in fp16.
+    resumed, whole = (train(name, steps=20, warmup_steps=20) for name in ("run", "whole"))
+    assert curve(resumed) == pytest.approx(curve(whole), rel=2e-3)

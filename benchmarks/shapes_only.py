@@ -1,0 +1,53 @@
+"""Running the GPU's path with no GPU and no values: to count its memory, and to see that it never reads a value."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorMode
+from triton.runtime.jit import KernelInterface
+
+from spanbert_fast.ops import cross_entropy, sbo_head
+from spanbert_fast.pretraining import batches
+
+_attention = F.scaled_dot_product_attention
+
+
+def _fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0, **options: Any
+) -> Tensor:
+    """The CPU's fused attention keeps what a GPU's does, but is only chosen without dropout."""
+    return _attention(query, key, value, attn_mask, **options)
+
+
+def _dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """As on a GPU, the mask takes one byte for each element."""
+    return torch.native_dropout(x, p, True)[0] if training and p else x
+
+
+def _matmul_fp32(a: Tensor, b: Tensor) -> Tensor:
+    return a.new_empty(a.shape[0], b.shape[1], dtype=torch.float32)
+
+
+@contextmanager
+def shapes_only() -> Iterator[None]:
+    """Tensors are fake, so reading a value raises. The launchers allocate as ever, but launch nothing."""
+    patches: list[Any] = [
+        patch.object(KernelInterface, "__getitem__", lambda *_: lambda *_, **__: None),
+        patch("spanbert_fast.kernels.tiling._multiprocessors", lambda _: 132),
+        patch("spanbert_fast.kernels.attention._is_hopper", lambda _: True),
+        patch.object(batches, "wants_few_shapes", lambda _: True),
+        patch.object(cross_entropy, "matmul_fp32", _matmul_fp32),
+        patch.object(sbo_head, "matmul_fp32", _matmul_fp32),
+        patch.object(F, "scaled_dot_product_attention", _fused_attention),
+        patch.object(F, "dropout", _dropout),
+    ]
+    with ExitStack() as stack:
+        for change in patches:
+            stack.enter_context(change)
+        stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
+        yield

@@ -1,0 +1,30 @@
+"""Check the installation, the card and the kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spanbert_fast.cli.flags import parse
+from spanbert_fast.console import counted
+from spanbert_fast.errors import RunError
+from spanbert_fast.training.config import Precision
+
+
+@dataclass(kw_only=True, frozen=True)
+class Flags:
+    __doc__ = __doc__
+
+    precision: Precision = "auto"
+    """The precision to check the kernels in."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags = parse(Flags, "doctor", arguments)
+
+    from spanbert_fast.doctor import examine
+
+    problems = 0
+    for finding in examine(flags.precision):
+        print(f"{'PROBLEM' if finding.is_problem else 'ok':<9}{finding.subject:<16}{finding.text}", flush=True)
+        problems += finding.is_problem
+    if problems:
+        raise RunError(f"found {counted(problems, 'problem')}; each is marked above, with its remedy.")

@@ -1,0 +1,101 @@
+"""Examining an installation: versions, the card, and each op's back end, check and speed."""
+
+import platform
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import metadata
+
+import torch
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.ops.backend import OPS, Backend
+from spanbert_fast.ops.cases import Case, Cases, Workload, leaves_of
+from spanbert_fast.ops.choice import choose_one
+from spanbert_fast.training.memory import keep_freed_memory
+from spanbert_fast.training.world import DTYPES, World, choose_precision
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    text: str
+    is_problem: bool = False
+
+
+def versions() -> str:
+    found = [f"Python {platform.python_version()}", f"torch {torch.__version__}"]
+    for package in ("triton", "transformers", "spanbert-fast"):
+        try:
+            found.append(f"{package} {metadata.version(package)}")
+        except metadata.PackageNotFoundError:
+            found.append(f"{package} not installed")
+    return ", ".join(found)
+
+
+def base_workload(device: torch.device, dtype: torch.dtype) -> Workload:
+    return Workload(device, dtype, 768, 12, 3072, 28996, dropout=0.1, attention_dropout=0.1)
+
+
+def examine(precision_request: str) -> Iterator[Finding]:
+    yield Finding("versions", versions())
+    yield _masker()
+    try:
+        device = World.from_environment().device
+        precision = choose_precision(precision_request, device)
+    except InputError as error:
+        yield Finding("device", str(error), is_problem=True)
+        return
+    yield _device(device)
+    # Half precision on a CPU is too slow to time at full size.
+    lengths = [512] * 16 if device.type == "cuda" else [512] if precision == "fp32" else [32]
+    yield Finding(
+        "precision", f"{precision}; ops are timed forward and backward at base's sizes, on {sum(lengths):,} tokens"
+    )
+    keep_freed_memory(device)
+    workload = base_workload(device, DTYPES[precision])
+    for op in OPS:
+        choice = choose_one(op, "auto", workload)
+        case = getattr(Cases(workload, lengths), op)()
+        plain = _seconds(case, "torch", workload)
+        ours = plain if choice.backend == "torch" else _seconds(case, choice.backend, workload)
+        speed = f"{1e3 * ours:.2f} ms" + ("" if choice.backend == "torch" else f", {plain / ours:.1f}x PyTorch's speed")
+        finding = Finding(op, f"{choice.backend}, {speed}: {choice.reason}")
+        remedy = ". Training still works, more slowly; make sure that triton is the version that this torch requires."
+        yield replace(finding, text=finding.text + remedy, is_problem=True) if choice.is_fallback else finding
+
+
+def _masker() -> Finding:
+    try:
+        from spanbert_fast.native import native
+    except InputError as error:
+        return Finding("masker", str(error), is_problem=True)
+    return Finding("masker", f"C++, on the {native.best_vector_path()} path")
+
+
+def _device(device: torch.device) -> Finding:
+    if device.type == "cuda":
+        card = torch.cuda.get_device_properties(device)
+        return Finding(
+            "device",
+            f"{torch.cuda.device_count()} x {card.name}, sm_{card.major}{card.minor}, {card.total_memory / 2**30:.0f} "
+            f"GiB; supported by this PyTorch build (CUDA {torch.version.cuda})",
+        )
+    remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"
+    return Finding("device", f"the CPU, {torch.get_num_threads()} threads. If you expected a GPU, {remedy}.")
+
+
+def _seconds(case: Case, backend: Backend, workload: Workload) -> float:
+    on_gpu = workload.device.type == "cuda"
+    calls, times = 10 if on_gpu else 1, []
+    for _ in range(4):
+        start = time.perf_counter()
+        for _ in range(calls):
+            with torch.autocast(workload.device.type, workload.dtype, enabled=workload.dtype != torch.float32):
+                output = case.run(backend, *case.inputs)
+            torch.autograd.grad(output, leaves_of(case.inputs), output.detach())
+        if on_gpu:
+            torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) / calls)
+    return statistics.median(times[1:])  # The first round warms up.

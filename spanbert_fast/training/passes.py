@@ -1,0 +1,39 @@
+"""A step's forward and backward passes, run eagerly, with DDP's all-reduce overlapping the last of them."""
+
+from contextlib import nullcontext
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
+from torch.nn.parallel import DistributedDataParallel
+
+from spanbert_fast.training.world import World
+
+
+class Passes(Protocol):
+    def run(self, inputs: Any, weights: Tensor, is_last: bool) -> Tensor:
+        """Add the gradient of `weights` times the losses, and return the losses.
+
+        After a step's last micro-batch, each rank holds the gradients' mean over ranks.
+        """
+
+
+def forward_backward(model: nn.Module, inputs: Any, weights: Tensor, dtype: torch.dtype) -> Tensor:
+    # Each weight is cast once anyway, and autocast's cache cannot be captured in a CUDA graph.
+    with torch.autocast(weights.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+        losses = model(inputs)
+    losses.backward(weights)
+    return losses.detach()
+
+
+class EagerPasses:
+    def __init__(self, model: nn.Module, world: World, dtype: torch.dtype, compresses: bool) -> None:
+        self._ddp = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else None
+        self._model, self._dtype = self._ddp or model, dtype
+        if self._ddp and compresses:
+            self._ddp.register_comm_hook(None, fp16_compress_hook)
+
+    def run(self, inputs: Any, weights: Tensor, is_last: bool) -> Tensor:
+        with self._ddp.no_sync() if self._ddp and not is_last else nullcontext():
+            return forward_backward(self._model, inputs, weights, self._dtype)

@@ -1,0 +1,31 @@
+"""Pre-trains under torchrun, then prints the order of the passes and of the all-reduces of DDP."""
+
+import sys
+from unittest.mock import patch
+
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+
+from spanbert_fast.cli.main import main
+from spanbert_fast.console import is_main_process
+from spanbert_fast.training import passes
+
+events, forward_backward = [], passes.forward_backward
+
+
+def note_all_reduce(group, bucket):
+    events.append("all-reduce")
+    return allreduce_hook(group, bucket)
+
+
+def note_pass(*arguments):
+    events.append("begin")
+    losses = forward_backward(*arguments)
+    events.append("end")
+    return losses
+
+
+if __name__ == "__main__":
+    with patch.multiple(passes, fp16_compress_hook=note_all_reduce, forward_backward=note_pass):
+        main(["pretrain", "--compress-gradients", *sys.argv[1:]])
+    if is_main_process():
+        print(*events)

@@ -1,0 +1,150 @@
+"""What makes a step fast or lean must leave its result as it is."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
+
+from spanbert_fast import PretrainConfig, RunError
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.pretraining import batches
+from spanbert_fast.training import graphs, metrics
+from spanbert_fast.training.feed import Feed
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.step import Stepper
+from spanbert_fast.training.world import World
+from tests.support import runs, text
+from tests.support.models import small_config
+from tests.support.stores import store_of
+
+CPU = torch.device("cpu")
+TRITON = Backends(**dict.fromkeys(OPS, "triton"))
+BERT = small_config(hidden_dropout_prob=0.1, attention_probs_dropout_prob=0.1)
+
+
+@pytest.fixture(scope="module")
+def corpus(tokenizer, tmp_path_factory):
+    return Corpus([store_of(text.documents(40), tokenizer, tmp_path_factory.mktemp("store"))], tokenizer, 24, seed=0)
+
+
+def start(corpus, device, dtype, backends=None, **settings):
+    """A stepper, and its feed of two micro-batches a step."""
+    world, config = World(0, 1, device), PretrainConfig(**settings)
+    torch.manual_seed(0)
+    network = PreTrainingNetwork(BERT)
+    network.backends = backends
+    optimizer = Optimizer(network.to(device) if device != CPU else network, config, Schedule(3e-3, 2, 50), world, dtype)
+    feed = Feed(partial(batches.load_micro_batch, corpus, BERT, device), 8, 4, world)
+    return Stepper(network, optimizer, world, dtype, config), feed
+
+
+class RefusesHostReads(TorchDispatchMode):
+    """Fake tensors have no values to read, except those made from constants."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        assert not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags), operation
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize(
+    "backends", [TRITON, replace(TRITON, attention="torch"), Backends()], ids=["H100", "V100", "plain"]
+)
+def test_a_step_never_reads_a_value_from_the_device(corpus, triton, backends):
+    from benchmarks.shapes_only import shapes_only
+
+    with shapes_only():
+        stepper, feed = start(corpus, CPU, torch.float16, backends)
+        meter, step_batches = metrics.Meter(batches.TERMS, feed.world, torch.float16), feed.step_batches(1)
+        with RefusesHostReads():
+            meter.add(result := stepper(1, step_batches), 0.0)
+            with pytest.raises(AssertionError, match="_local_scalar_dense"):
+                result.update.grad_norm.item()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_step_never_waits_for_the_gpu(corpus, device):
+    stepper, feed = start(corpus, device, torch.float16)
+    stepper(1, feed.step_batches(1))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        result = stepper(2, feed.step_batches(2))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert result.losses.isfinite().all()
+
+
+class ReplaysByRunningAgain:
+    """Like a graph, it sees only the tensors and the integers that it was recorded with."""
+
+    def warm_up(self, work):
+        return work()
+
+    def record(self, work):
+        return work
+
+
+@pytest.mark.parametrize("attention", ["auto", "torch"])
+def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, device, monkeypatch, attention):
+    if device == CPU:
+        monkeypatch.setattr(graphs, "Recorder", ReplaysByRunningAgain)
+        monkeypatch.setattr(batches, "wants_few_shapes", lambda _: True)
+    curves = []
+    for cuda_graphs in (False, True):
+        backends = Backends() if attention == "torch" else None
+        stepper, feed = start(corpus, device, torch.float32, backends, cuda_graphs=cuda_graphs)
+        results = [stepper(step, parts) for step, parts, _ in feed.prefetch(range(1, 31))]
+        curves.append(
+            [value for result in results for value in (*result.losses.tolist(), result.update.grad_norm.item())]
+        )
+    assert curves[1] == pytest.approx(curves[0], rel=1e-3)
+    assert 1 <= len(stepper._passes._graphs) <= 12  # Of 60 micro-batches.
+
+
+def test_checkpointed_activations_give_the_same_run_with_dropout(train):
+    plain, lean = (train(str(on), dropout=0.1, checkpoint_activations=on) for on in (False, True))
+    assert runs.curve(lean) == pytest.approx(runs.curve(plain), rel=1e-5)
+
+
+def test_the_fastest_path_follows_the_plain_one_for_hundreds_of_steps(train):
+    fast, plain = (train(kernels, kernels=kernels, steps=300, lr=1e-3) for kernels in ("auto", "torch"))
+    assert runs.curve(fast) == pytest.approx(runs.curve(plain), rel=2e-3) and runs.curve(fast) != runs.curve(plain)
+
+
+def test_the_flop_count_is_pytorch_s_own_and_leaves_filler_out(tokenizer, tmp_path, monkeypatch):
+    corpus = Corpus([store_of(["the old mill " * 100], tokenizer, tmp_path)], tokenizer, 62, seed=0)
+    network, batch = PreTrainingNetwork(BERT), batches.load_micro_batch(corpus, BERT, CPU, 0, 1)  # One row: no padding.
+    network.backends = Backends()
+    with FlopCounterMode(display=False) as counter:
+        network(batch.inputs).sum().backward()
+    assert batch.flops == counter.get_total_flops()
+    monkeypatch.setattr(batches, "wants_few_shapes", lambda _: True)
+    assert batches.load_micro_batch(corpus, BERT, CPU, 0, 1).flops == batch.flops
+
+
+@pytest.mark.parametrize(
+    "name, tflops",
+    [("Tesla V100-SXM2-16GB", 125), ("Tesla V100-PCIE-32GB", 112), ("NVIDIA H100 80GB HBM3", 989),
+     ("NVIDIA A100-SXM4-80GB", 312), ("NVIDIA RTX A1000", None), ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", None)],
+)  # fmt: skip
+def test_known_cards_have_a_peak(monkeypatch, name, tflops):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: name)
+    assert metrics.peak_flops(torch.device("cuda"), torch.float16) == (tflops and tflops * 1e12)
+
+
+def test_the_log_shows_flops_utilisation_on_a_known_card(train, monkeypatch, capsys):
+    monkeypatch.setattr(metrics, "peak_flops", lambda *_: 1e9)
+    monkeypatch.setattr(batches, "training_flops", lambda _, arrays: 1000 * int(arrays["row_offsets"][-1]))
+    for record in runs.metrics(train()):
+        assert record["mfu"] == pytest.approx(record["tokens_per_s"] * 1000 / 1e9)
+    assert "MFU" in capsys.readouterr().err
+
+
+def test_running_out_of_memory_names_the_flags_that_help(train, monkeypatch, device):
+    monkeypatch.setattr(PreTrainingNetwork, "forward", lambda *_: torch.empty(2**58, device=device))
+    with pytest.raises(RunError, match="out of memory.*--micro-batch-size from 8.*--checkpoint-activations"):
+        train()
