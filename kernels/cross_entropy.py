@@ -58,9 +58,10 @@ def cross_entropy_in_place(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor
     heads, targets, columns = logits_KMV.shape
     losses_KM = logits_KMV.new_empty(heads, targets, dtype=torch.float32)
     # Few, wide programs: the rows in flight then fit in the L2 cache for the second pass.
-    block = min(8192, triton.next_power_of_2(columns))
+    block = min(16384 // logits_KMV.element_size(), triton.next_power_of_2(columns))
+    warps = max(1, block * logits_KMV.element_size() // 1024)
     _cross_entropy[(targets, heads)](
         logits_KMV, bias_KV, labels_M, losses_KM, targets, gradient_factor, columns, block,
-        num_warps=max(1, block // 512),
+        num_warps=warps,
     )  # fmt: skip
     return losses_KM

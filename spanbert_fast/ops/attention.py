@@ -22,7 +22,7 @@ def attention(
     """
     query_QHD, query_rows = queries or (None, rows)
     if backend != "torch":
-        return _Fused.apply(projected, query_QHD, rows, query_rows, dropout, backend)
+        return _Attention.apply(projected, query_QHD, rows, query_rows, dropout, backend)
     *own_queries, key, value = (part.transpose(1, 2) for part in rows.pad(projected).unbind(2))
     query = own_queries[0] if query_QHD is None else query_rows.pad(query_QHD).transpose(1, 2)
     # Padding around the call works with every back end, the V100's memory-efficient one included.
@@ -35,7 +35,7 @@ def _split(projected: Tensor, query: Tensor | None) -> tuple[Tensor, Tensor, Ten
     return projected[:, 0] if query is None else query, projected[:, -2], projected[:, -1]
 
 
-class _Fused(torch.autograd.Function):
+class _Attention(torch.autograd.Function):
     """Takes the projections as one tensor, so that their gradients are written side by side with no copy."""
 
     @staticmethod

@@ -20,14 +20,14 @@ def linear_cross_entropy(
 ) -> Tensor:
     """Return [K, M]: each head's loss on each target, and zero where the label is NO_LABEL."""
     if backend != "torch":
-        return _Fused.apply(hidden_KMD, weight_VD, bias_KV, labels_M, backend)
+        return _LinearCrossEntropy.apply(hidden_KMD, weight_VD, bias_KV, labels_M, backend)
     logits_KMV = F.linear(hidden_KMD, weight_VD.to(hidden_KMD.dtype)) + bias_KV[:, None]
     labels = labels_M.long().repeat(hidden_KMD.shape[0])
     losses = F.cross_entropy(logits_KMV.flatten(0, 1), labels, ignore_index=NO_LABEL, reduction="none")
     return losses.view(hidden_KMD.shape[:2])
 
 
-class _Fused(torch.autograd.Function):
+class _LinearCrossEntropy(torch.autograd.Function):
     """One buffer holds the logits and then their gradients, which are stored unnormalised.
 
     The loss scale and the target count arrive in the backward pass, and are applied in fp32.

@@ -12,11 +12,11 @@ from spanbert_fast.ops.backend import Backend, launchers
 def gelu_linear(x_TF: Tensor, bias_F: Tensor, weight_DF: Tensor, backend: Backend) -> Tensor:
     """GeLU(x + bias) times the weight's transpose."""
     if backend != "torch":
-        return _Fused.apply(x_TF, bias_F, weight_DF, backend)
+        return _GeluLinear.apply(x_TF, bias_F, weight_DF, backend)
     return F.linear(F.gelu(x_TF + bias_F.to(x_TF.dtype)), weight_DF.to(x_TF.dtype))
 
 
-class _Fused(torch.autograd.Function):
+class _GeluLinear(torch.autograd.Function):
     """Includes the product so as not to keep its input, a quarter of a layer's activations.
 
     The backward kernel has the same erf in hand anyway, and writes that input again.

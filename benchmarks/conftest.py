@@ -1,0 +1,92 @@
+"""The harness. pytest-benchmark times our code; the peers run between its rounds, so all share the same noise."""
+
+import json
+import statistics
+import time
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+
+from benchmarks.results import Result, table
+from spanbert_fast.training.memory import keep_freed_memory
+
+RESULTS = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--small", action="store_true", help="Shrink every case, to see that it runs. Figures mean nothing."
+    )
+    parser.addoption("--results", help="Append each result to this JSON Lines file as it comes.")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if results := config.stash.get(RESULTS, None):
+        terminalreporter.write_sep("=", "ours against the peers")
+        terminalreporter.write_line(table(results))
+
+
+@pytest.fixture(scope="session")
+def small(pytestconfig):
+    return pytestconfig.getoption("--small", False)
+
+
+@pytest.fixture(scope="session")
+def device():
+    device = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
+    keep_freed_memory(device)  # It holds for the whole process, so the peers gain from it too.
+    return device
+
+
+@pytest.fixture(scope="session")
+def dtype(device):
+    return torch.float16 if device.type == "cuda" else torch.float32
+
+
+@pytest.fixture
+def compiled(small):
+    torch.compiler.reset()
+    return partial(torch.compile, backend="eager" if small else "inductor")
+
+
+@pytest.fixture
+def report(pytestconfig, benchmark):
+    def add(result):
+        benchmark.extra_info.update(asdict(result))
+        pytestconfig.stash.setdefault(RESULTS, []).append(result)
+        if path := pytestconfig.getoption("--results", None):
+            with Path(path).open("a") as file:
+                file.write(json.dumps(asdict(result)) + "\n")
+
+    return add
+
+
+@pytest.fixture
+def race(benchmark, report, device, small):
+    """Times `ours` and the peers in turns, `calls` calls at a go, and reports the ratios of the medians."""
+
+    def run(case, tokens, ours, peers, *, rounds, calls=1, note=lambda seconds: ""):
+        rounds, calls = (1, 1) if small else (rounds, calls)
+        times = {name: [] for name in ("ours", *peers)}
+
+        def timed(name, function):
+            start = time.perf_counter()
+            for _ in range(calls):
+                function()
+            if device.type == "cuda":
+                torch.cuda.synchronize()
+            times[name].append((time.perf_counter() - start) / calls)
+
+        def run_peers():
+            for name, function in peers.items():
+                timed(name, function)
+
+        benchmark.pedantic(partial(timed, "ours", ours), setup=run_peers, rounds=rounds, warmup_rounds=1)
+        seconds = {name: statistics.median(values[1:] or values) for name, values in times.items()}
+        ratios = {name: seconds[name] / seconds["ours"] for name in peers}
+        report(Result(case, f"{tokens / seconds['ours']:,.0f} tokens/s", ratios, note(seconds)))
+
+    return run

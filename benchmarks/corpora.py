@@ -1,0 +1,33 @@
+"""Corpora for the benchmarks, made with no network from the demo's real English."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.demo import demo_texts, demo_tokenizer
+from spanbert_fast.data.prepare import prepare_fragments
+from spanbert_fast.data.store import write_store
+from spanbert_fast.data.tokenizer import plain_encoder
+
+tokenizer = cache(demo_tokenizer)
+_FOLDER = tempfile.TemporaryDirectory()
+
+
+@cache
+def full_rows(length: int, vector_path: str = "auto") -> Corpus:
+    """Every row has exactly `length` tokens, so that a peer needs no padding and no attention mask."""
+    ids = np.array(plain_encoder(tokenizer()).encode(" ".join(demo_texts()), add_special_tokens=False).ids)
+    ends = np.arange(length - 2, len(ids), length - 2)
+    store = write_store(Path(tempfile.mkdtemp(dir=_FOLDER.name)), [(ids[: ends[-1]], ends)], tokenizer(), "the demo")
+    return Corpus([store], tokenizer(), length, 0, vector_path)
+
+
+@cache
+def uneven_rows(length: int) -> Corpus:
+    """The documents as they are: each one's last row is as long as it happens to be."""
+    fragments = [fragment for text in demo_texts() for fragment in (text, None)]
+    store = prepare_fragments(fragments, tokenizer(), Path(tempfile.mkdtemp(dir=_FOLDER.name)), "the demo")
+    return Corpus([store], tokenizer(), length, 0)

@@ -1,0 +1,52 @@
+"""Our training step, put together from the parts that `pretrain` uses."""
+
+from typing import Any
+
+import torch
+from transformers import BertConfig
+
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.sizes import size_settings
+from spanbert_fast.ops.backend import Backends
+from spanbert_fast.pretraining.batches import load_micro_batch
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.feed import Feed
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.step import Stepper, StepResult
+from spanbert_fast.training.world import World
+
+
+def model_config(size: str, small: bool, **changes: Any) -> BertConfig:
+    """BERT's vocabulary size and dropout of 0.1."""
+    return BertConfig(vocab_size=4000 if small else 28996, **size_settings("tiny" if small else size), **changes)
+
+
+class OurStep:
+    def __init__(
+        self, bert: BertConfig, corpus: Corpus, world: World, dtype: torch.dtype, config: TrainingConfig,
+        backends: Backends | None = None, repeats_batch: bool = True,
+    ) -> None:  # fmt: skip
+        """With `repeats_batch`, every step builds the first batch anew: the one that the peers are given."""
+        torch.manual_seed(0)
+        with world.device:
+            self.network = PreTrainingNetwork(bert)
+        self.network.backends, self.network.encoder.recomputes = backends, config.checkpoint_activations
+        optimizer = Optimizer(self.network, config, Schedule(config.lr or 1e-4, 30, 10**6), world, dtype)
+        self.stepper = Stepper(self.network, optimizer, world, dtype, config)
+        self.feed = Feed(
+            lambda first, rows: load_micro_batch(corpus, bert, world.device, 0 if repeats_batch else first, rows),
+            config.batch_size,
+            config.micro_batch_size or config.batch_size,
+            world,
+        )
+        self._steps = self.feed.prefetch(range(1, 10**6))
+        self.waits_s: list[float] = []
+
+    def __call__(self) -> StepResult:
+        step, batches, waited_s = next(self._steps)
+        self.waits_s.append(waited_s)
+        return self.stepper(step, batches)
+
+    def losses(self, steps: int) -> torch.Tensor:
+        return torch.stack([self().losses for _ in range(steps)])

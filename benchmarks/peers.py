@@ -1,0 +1,92 @@
+"""What a user would write today: Transformers' BERT with SDPA, a plain SBO head and fused AdamW."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from transformers import BertConfig, BertForMaskedLM
+
+
+class PaddedBatch(NamedTuple):
+    """The last five have an entry for each target; places count through the flattened rows."""
+
+    input_ids: Tensor
+    attention_mask: Tensor | None
+    labels: Tensor
+    places: Tensor
+    left_places: Tensor
+    right_places: Tensor
+    offsets: Tensor
+
+
+def padded(arrays: Mapping[str, NDArray[np.int32]], device: torch.device) -> PaddedBatch:
+    """Our packed batch, padded to its longest row."""
+    lengths = np.diff(arrays["row_offsets"])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.zeros(real.shape, np.int64)
+    ids[real] = arrays["token_ids"]
+    place_of_read, spans = np.flatnonzero(real)[arrays["reads"]], arrays["target_spans"]
+    reads = (arrays["target_reads"], arrays["left_reads"][spans], arrays["right_reads"][spans])
+    parts = (ids, real, arrays["labels"], *(place_of_read[r] for r in reads), arrays["target_positions"].clip(max=31))
+    batch = PaddedBatch(*(torch.tensor(part, dtype=torch.int64, device=device) for part in parts))
+    return batch._replace(attention_mask=None) if real.all() else batch
+
+
+def _plain_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
+    return F.cross_entropy(F.linear(hidden, weight, bias), labels)
+
+
+class Peer(nn.Module):
+    """The stock peer decodes every position, and the tuned one only the targets."""
+
+    def __init__(self, config: BertConfig, tuned: bool, compiled: Callable[[Any], Any] | None = None) -> None:
+        super().__init__()
+        width, self.tuned = config.hidden_size, tuned
+        self.bert: Any = BertForMaskedLM._from_config(config, attn_implementation="sdpa")
+        self.positions = nn.Embedding(32, 200)
+        self.sbo = nn.Sequential(
+            *(nn.Linear(2 * width + 200, width), nn.GELU(), nn.LayerNorm(width, 1e-12)),
+            *(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width, 1e-12)),
+        )
+        self.sbo_bias = nn.Parameter(torch.zeros(config.vocab_size))
+        self.linear_loss: Callable[..., Tensor] = _plain_loss
+        self.heads = compiled(self._heads) if compiled else self._heads
+        # Layer by layer, which fuses the same work and compiles once for all layers.
+        for module in [self.bert.bert.embeddings, *self.bert.bert.encoder.layer] if compiled else []:
+            module.forward = compiled and compiled(module.forward)
+
+    def forward(self, batch: PaddedBatch) -> Tensor:
+        return self.heads(self.bert.bert(batch.input_ids, batch.attention_mask).last_hidden_state.flatten(0, 1), batch)
+
+    def _heads(self, states: Tensor, batch: PaddedBatch) -> Tensor:
+        embedding, mlm = self.bert.get_input_embeddings().weight, self.bert.cls.predictions
+        if self.tuned:
+            mlm_loss = self.linear_loss(mlm.transform(states[batch.places]), embedding, mlm.bias, batch.labels)
+        else:
+            labels = batch.labels.new_full(states.shape[:1], -100).index_put_((batch.places,), batch.labels)
+            mlm_loss = F.cross_entropy(mlm(states), labels)
+        joined = torch.cat([states[batch.left_places], states[batch.right_places], self.positions(batch.offsets)], 1)
+        return mlm_loss + self.linear_loss(self.sbo(joined), embedding, self.sbo_bias, batch.labels)
+
+
+def peer_step(peer: Peer, batch: PaddedBatch, dtype: torch.dtype, scales_loss: bool = True) -> Callable[[], None]:
+    """The batch is already masked and on the device: the peer's data costs it nothing."""
+    device = batch.input_ids.device
+    optimizer = torch.optim.AdamW(peer.train().parameters(), 1e-4, weight_decay=0.01, fused=True)
+    scaler = torch.amp.GradScaler(device.type, enabled=scales_loss and dtype == torch.float16)
+
+    def step() -> None:
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            loss = peer(batch)
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(peer.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+    return step

@@ -1,0 +1,44 @@
+"""The masker on 256 rows of 512 tokens of real text, on one core, against Transformers' collator."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from transformers import DataCollatorForLanguageModeling
+
+from benchmarks import corpora
+from spanbert_fast import SpanMasker
+from spanbert_fast.data.masker import native_masker
+
+ROWS, LENGTH = 256, 512
+TIMING = {"rounds": 9, "calls": 5}
+
+
+@pytest.fixture(autouse=True)
+def one_thread(device):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def test_public_masker(race):
+    tokenizer, samples = corpora.tokenizer(), np.arange(ROWS)
+    ids = np.resize(corpora.full_rows(LENGTH).stores[0].tokens, (ROWS, LENGTH)).astype(np.int64)
+    ids[:, 0], ids[:, -1] = tokenizer.cls_token_id, tokenizer.sep_token_id
+    special = np.isin(ids, tokenizer.all_special_ids)
+    collator = DataCollatorForLanguageModeling(tokenizer)
+    peers = {
+        "collator": partial(collator, list(torch.from_numpy(ids))),
+        # Its best case: the rows already stacked, and the special tokens already marked.
+        "collator at its best": lambda: collator.torch_mask_tokens(torch.tensor(ids), torch.from_numpy(special)),
+        "our portable path": partial(SpanMasker(native_masker(tokenizer, 0, None, "portable")), ids, samples),
+        "a bare copy": ids.copy,
+    }
+    race("masker: SpanMasker", ids.size, partial(SpanMasker.from_tokenizer(tokenizer), ids, samples), peers, **TIMING)
+
+
+def test_store_to_packed_batch(race):
+    ours, portable = (partial(corpora.full_rows(LENGTH, path).batch, 0, ROWS) for path in ("auto", "portable"))
+    race("masker: store to packed batch", ROWS * LENGTH, ours, {"our portable path": portable}, **TIMING)

@@ -1,0 +1,121 @@
+"""Peak memory in fp16: measured on a GPU, and otherwise counted with fake tensors on the GPU's path."""
+
+import gc
+import weakref
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.testing._internal.distributed.fake_pg import FakeStore
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from benchmarks import corpora
+from benchmarks.ours import OurStep, model_config
+from benchmarks.peers import Peer, padded, peer_step
+from benchmarks.results import Result
+from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.training import step
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.passes import EagerPasses
+from spanbert_fast.training.world import World
+
+pytest.importorskip("triton", reason="the count includes the Triton launchers' workspace")
+
+ON_GPU, CPU, GIB = torch.cuda.is_available(), torch.device("cpu"), 2**30
+FUSED = Backends(**dict.fromkeys(OPS, "triton"))
+
+
+class LiveBytes(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.now, self.peak, self._seen = 0, 0, weakref.WeakSet()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self._seen:
+                self._seen.add(storage)
+                self._add(storage.nbytes())
+                weakref.finalize(storage, self._add, -storage.nbytes())
+        return result
+
+    def _add(self, size):
+        self.now += size
+        self.peak = max(self.peak, self.now)
+
+
+def peak_gib(make_step, counted):
+    """The peak of a second step, when the optimiser's state is there."""
+    from benchmarks.shapes_only import shapes_only
+
+    gc.collect()
+    with shapes_only() if counted else nullcontext(), LiveBytes() if counted else nullcontext() as live:
+        before = 0 if counted else torch.cuda.memory_allocated()
+        run = make_step(CPU if counted else torch.device("cuda", 0))
+        run()
+        if not counted:
+            torch.cuda.reset_peak_memory_stats()
+        run()
+        return (live.peak if counted else torch.cuda.max_memory_allocated() - before) / GIB
+
+
+def ours(bert, rows, backends, ranks=1, **settings):
+    corpus = corpora.full_rows(512)
+
+    def make(device):
+        config = TrainingConfig(batch_size=rows * ranks, **settings)
+        our = OurStep(bert, corpus, World(0, ranks, device), torch.float16, config, backends)
+        return lambda: our.stepper(1, our.feed.step_batches(1))
+
+    return make
+
+
+def tuned(bert, rows, compiled=None):
+    arrays = corpora.full_rows(512).batch(0, rows)
+
+    def make(device):
+        with device:
+            peer = Peer(bert, True, compiled)
+        return peer_step(peer, padded(arrays, device), torch.float16, scales_loss=False)
+
+    return make
+
+
+@pytest.mark.parametrize("size", ["base", "large"])
+def test_peak(benchmark, report, compiled, small, size):
+    bert = model_config(size, small)
+    counted = not ON_GPU or torch.cuda.get_device_properties(0).total_memory < {"base": 14, "large": 30}[size] * GIB
+    peak = benchmark.pedantic(peak_gib, (ours(bert, 32, FUSED if counted else None), counted))
+    peers = {"tuned": tuned(bert, 32)} | ({} if counted else {"tuned+compile": tuned(bert, 32, compiled)})
+    ratios = {name: peak / peak_gib(make, counted) for name, make in peers.items()}
+    report(Result(f"memory: {size}, batch 32", f"{peak:.2f} GiB", ratios, "counted" if counted else "measured"))
+
+
+def test_ten_times_the_batch(benchmark, report, small):
+    bert = model_config("base", small)
+    peak = benchmark.pedantic(peak_gib, (ours(bert, 320, FUSED), True))
+    ratios = {"batch 32": peak / peak_gib(ours(bert, 32, FUSED), True)}
+    report(Result("memory: base, batch 320 at once", f"{peak:.2f} GiB", ratios, "counted"))
+
+
+@pytest.mark.parametrize(
+    "rows, settings",
+    [(8, {}), (32, {"checkpoint_activations": True}), (32, {"checkpoint_activations": True, "shard_optimizer": True})],
+    ids=["plain", "checkpointed", "sharded"],
+)
+def test_large_with_a_v100_s_choices(benchmark, report, monkeypatch, small, rows, settings):
+    """One of eight ranks. A second micro-batch keeps the gradients in memory, as DDP's buckets do."""
+    monkeypatch.setattr(step, "EagerPasses", lambda model, world, *rest: EagerPasses(model, World(0, 1, CPU), *rest))
+    make = ours(
+        model_config("large", small), 2 * rows, replace(FUSED, attention="torch"), 8, micro_batch_size=rows, **settings
+    )
+    dist.init_process_group("fake", rank=0, world_size=8, store=FakeStore())
+    try:
+        peak = benchmark.pedantic(peak_gib, (make, True))
+    finally:
+        dist.destroy_process_group()
+    flags = "".join(f" --{name.replace('_', '-')}" for name in settings)
+    report(Result(f"memory: large on a V100, {rows} rows", f"{peak:.2f} GiB", note=f"counted{flags}"))

@@ -1,0 +1,124 @@
+"""Each op, forward and backward, at base's sizes, against PyTorch eager and compiled and against SDPA."""
+
+import importlib.util
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from benchmarks import corpora
+from benchmarks.ours import model_config
+from benchmarks.peers import Peer, padded
+from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
+from spanbert_fast.ops.backend import OPS
+from spanbert_fast.ops.cases import Cases, leaves_of
+from spanbert_fast.ops.choice import automatic_backends, choose_one
+from spanbert_fast.pretraining.batches import load_micro_batch
+
+ON_GPU = torch.cuda.is_available()
+ROWS = 32 if ON_GPU else 2
+TIMING = {"rounds": 7, "calls": 20} if ON_GPU else {"rounds": 5}
+
+
+@pytest.fixture
+def bert(small):
+    return model_config("base", small)
+
+
+@pytest.fixture
+def workload(bert, device, dtype):
+    return workload_of(bert, device, dtype)
+
+
+@pytest.fixture
+def length(small):
+    return 32 if small else 512
+
+
+@pytest.fixture(params=["triton", "cpp"])
+def backend(request):
+    if request.param == "triton" and not ON_GPU:
+        pytest.skip("with no GPU the Triton kernels can only be interpreted, and that is never timed")
+    if request.param == "cpp" and ON_GPU:
+        pytest.skip("the C++ kernels are timed where there is no GPU")
+    return request.param
+
+
+def require(op, backend, workload):
+    choice = choose_one(op, "auto", workload)
+    assert not choice.is_fallback, choice.reason
+    if choice.backend != backend:
+        pytest.skip(f"{op} is left to PyTorch: {choice.reason}")
+
+
+def both_passes(workload, function, *inputs):
+    def run():
+        with torch.autocast(workload.device.type, workload.dtype, enabled=ON_GPU):
+            output = function(*inputs)
+        torch.autograd.grad(output, leaves_of(inputs), output.detach(), allow_unused=True)
+
+    return run
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op != "attention"])
+def test_op(race, compiled, workload, length, backend, op):
+    require(op, backend, workload)
+    case = getattr(Cases(workload, [length] * ROWS), op)()
+    plain = partial(case.run, "torch")
+    peers = {
+        "eager": both_passes(workload, plain, *case.inputs),
+        "compiled": both_passes(workload, compiled(plain), *case.inputs),
+    }
+    ours = both_passes(workload, partial(case.run, backend), *case.inputs)
+    race(f"op: {op} ({backend})", ROWS * length, ours, peers, **TIMING)
+
+
+@pytest.mark.parametrize("rows", ["full", "uneven"])
+def test_attention(race, compiled, workload, length, backend, rows):
+    require("attention", backend, workload)
+    lengths = [length] * ROWS if rows == "full" else np.linspace(length, length / 4, ROWS, dtype=int).tolist()
+    case, device = Cases(workload, lengths).attention(), workload.device
+    shape = (ROWS, length, workload.heads, workload.width // workload.heads)
+    qkv = [torch.randn(shape, device=device, dtype=workload.dtype).transpose(1, 2).requires_grad_() for _ in range(3)]
+    visible = torch.arange(length, device=device) < torch.tensor(lengths, device=device).view(-1, 1, 1, 1)
+    sdpa = partial(F.scaled_dot_product_attention, attn_mask=None if rows == "full" else visible, dropout_p=0.1)
+
+    def through(kind, *inputs):
+        with sdpa_kernel(getattr(SDPBackend, kind)):
+            return sdpa(*inputs)
+
+    peers = {"SDPA compiled": both_passes(workload, compiled(sdpa), *qkv)}
+    for kind in ("FLASH_ATTENTION", "CUDNN_ATTENTION", "EFFICIENT_ATTENTION", "MATH"):
+        peer = both_passes(workload, partial(through, kind), *qkv)
+        try:
+            peer()
+        except RuntimeError:  # This back end does not take this card, a mask or dropout.
+            continue
+        peers[f"SDPA {kind.partition('_')[0].lower()}"] = peer
+    ours = both_passes(workload, partial(case.run, backend), *case.inputs)
+    race(f"op: attention, {rows} rows ({backend})", sum(lengths), ours, peers, **TIMING)
+
+
+def test_both_heads_with_their_loss(race, compiled, bert, workload, length, backend):
+    require("cross_entropy", backend, workload)
+    bert.num_hidden_layers, device, corpus = 1, workload.device, corpora.full_rows(length)
+    with device:
+        network, peers = PreTrainingNetwork(bert), {"eager": Peer(bert, True), "compiled": Peer(bert, True, compiled)}
+        if ON_GPU and importlib.util.find_spec("liger_kernel"):
+            from liger_kernel.transformers import LigerFusedLinearCrossEntropyLoss
+
+            peers["Liger"], liger = Peer(bert, True), LigerFusedLinearCrossEntropyLoss()
+            peers["Liger"].linear_loss = lambda hidden, weight, bias, labels: liger(weight, hidden, labels, bias)
+        states = torch.randn(ROWS * length, bert.hidden_size, dtype=workload.dtype)
+    batch, their_batch = load_micro_batch(corpus, bert, device, 0, ROWS).inputs, padded(corpus.batch(0, ROWS), device)
+    backends = automatic_backends(workload)
+    reads = states[batch.reads.index].requires_grad_()
+    ours = both_passes(workload, lambda x, model: model.head_losses(x, batch, backends).mean(), reads, network)
+    theirs = {
+        name: both_passes(workload, lambda x, model: model.heads(x, their_batch), states.requires_grad_(), peer)
+        for name, peer in peers.items()
+    }
+    race(f"op: both heads with their loss ({backend})", ROWS * length, ours, theirs, **TIMING)

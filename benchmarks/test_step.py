@@ -1,0 +1,147 @@
+"""The whole step (data, forward, backward, optimiser) at 512 tokens, against the stock and tuned peers."""
+
+import statistics
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from benchmarks import corpora
+from benchmarks.ours import OurStep, model_config
+from benchmarks.peers import Peer, padded, peer_step
+from benchmarks.results import Result
+from spanbert_fast.model.pretraining import workload_of
+from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.choice import automatic_backends
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.metrics import peak_flops
+from spanbert_fast.training.world import World
+
+ON_GPU = torch.cuda.is_available()
+TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 5}
+
+
+@pytest.fixture
+def length(small):
+    return 32 if small else 512
+
+
+@pytest.fixture
+def our_step(device, dtype):
+    def make(bert, corpus, rows, backends=None, repeats_batch=True, **settings):
+        config = TrainingConfig(batch_size=rows, **settings)
+        return OurStep(bert, corpus, World(0, 1, device), dtype, config, backends, repeats_batch)
+
+    return make
+
+
+@pytest.fixture
+def against_peers(race, our_step, device, dtype, small, compiled):
+    def run(title, size, corpus, rows, backends=None, **settings):
+        bert, rows = model_config(size, small), rows_that_fit(size, rows, small)
+        batch = padded(corpus.batch(0, rows), device)
+        ours = our_step(bert, corpus, rows, backends, **settings)
+        with device:
+            peers = {"stock": Peer(bert, False), "tuned": Peer(bert, True), "tuned+compile": Peer(bert, True, compiled)}
+        [built] = ours.feed.step_batches(1)
+
+        def note(seconds):
+            notes = [
+                f"{1e3 * seconds['ours']:,.0f} ms",
+                f"data wait {statistics.mean(ours.waits_s[1:]) / seconds['ours']:.2%}",
+            ]
+            if peak := peak_flops(device, dtype):
+                notes.append(f"MFU {built.flops / seconds['ours'] / peak:.0%}")
+            if batch.attention_mask is not None:
+                notes.append(f"the peers pad {1 - built.tokens / batch.input_ids.numel():.0%}")
+            return ", ".join(notes)
+
+        steps = {name: peer_step(peer, batch, dtype) for name, peer in peers.items()}
+        timing = TIMING | ({"rounds": 3} if size == "base" and not ON_GPU else {})
+        race(f"step: {size}, batch {rows}{title}", built.tokens, ours, steps, note=note, **timing)
+
+    return run
+
+
+def rows_that_fit(size, rows, small):
+    """Four models share the card, so a smaller card gets a smaller batch, which the case's name shows."""
+    if not ON_GPU or size not in ("base", "large"):
+        return 2 if small else rows
+    gib = torch.cuda.get_device_properties(0).total_memory / 2**30
+    states, per_row = (7, 0.6) if size == "base" else (20, 1.1)
+    if gib < states + 4 * per_row:
+        pytest.skip(f"four {size} models do not fit in {gib:.0f} GiB")
+    return next(fewer for fewer in (rows, 16, 8, 4) if states + fewer * per_row <= gib)
+
+
+@pytest.mark.parametrize(
+    "size, rows", [("base", 32), ("large", 32)] if ON_GPU else [("tiny", 8), ("mini", 8), ("base", 2)]
+)
+def test_full_rows(against_peers, length, size, rows):
+    against_peers("", size, corpora.full_rows(length), rows)
+
+
+def test_uneven_rows(against_peers, length):
+    size, rows = ("base", 32) if ON_GPU else ("tiny", 16)
+    against_peers(", uneven rows", size, corpora.uneven_rows(length), rows)
+
+
+def test_with_a_v100_s_choices(against_peers, length, device, dtype, small):
+    if not ON_GPU and not small:
+        pytest.skip("a V100's choices need a GPU")
+    backends = replace(automatic_backends(workload_of(model_config("base", small), device, dtype)), attention="torch")
+    with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if ON_GPU else nullcontext():
+        against_peers(", all with memory-efficient attention", "base", corpora.full_rows(length), 32, backends)
+
+
+def test_cuda_graphs(race, our_step, length, small):
+    if not ON_GPU:
+        pytest.skip("CUDA graphs need a GPU")
+    bert, corpus = model_config("mini", small), corpora.full_rows(length)
+    graphed, eager = (our_step(bert, corpus, 8, cuda_graphs=on) for on in (True, False))
+    race("step: mini, batch 8, CUDA graphs", 8 * length, graphed, {"ours without": eager}, **TIMING)
+
+
+def test_ten_times_the_batch(race, our_step, length, small):
+    size = "mini" if ON_GPU else "tiny"
+    bert, corpus = model_config(size, small), corpora.full_rows(length)
+    large, usual = our_step(bert, corpus, 80), our_step(bert, corpus, 8)
+    peers = {"ten steps of batch 8": lambda: [usual() for _ in range(10)]}
+    race(f"step: {size}, batch 80", 80 * length, large, peers, **TIMING | {"rounds": 2})
+
+
+def test_fused_training_follows_the_plain_model(benchmark, report, our_step, small):
+    bert = model_config("mini" if ON_GPU else "tiny", small, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+    bert.vocab_size, steps = len(corpora.tokenizer()), 5 if small else 300
+    fused, plain = (our_step(bert, corpora.uneven_rows(128), 4, path, False, lr=3e-4) for path in (None, Backends()))
+    ours, theirs = benchmark.pedantic(fused.losses, (steps,)), plain.losses(steps)
+    gap, (mlm, sbo) = (ours - theirs).abs().max().item(), ours[-20:].mean(0).tolist()
+    report(
+        Result(
+            f"curve: {steps} steps, fused and plain",
+            f"MLM {mlm:.3f}, SBO {sbo:.3f}",
+            note=f"largest gap {gap:.1e} nats",
+        )
+    )
+    assert gap < 0.05
+
+
+def test_profile(benchmark, report, our_step, length, small):
+    size, rows = ("base", 32) if ON_GPU else ("mini", 8)
+    rows = rows_that_fit(size, rows, small)
+    ours = our_step(model_config(size, small), corpora.full_rows(length), rows)
+    ours.losses(2).cpu()
+    with torch.profiler.profile() as profiler:
+        benchmark.pedantic(lambda: ours.losses(3).cpu())
+    events = profiler.key_averages()
+    if ON_GPU:
+        kernels = [event for event in events if event.device_type == torch.autograd.DeviceType.CUDA]
+        times = {event.key: event.self_device_time_total for event in kernels}
+    else:
+        times = {event.key: event.self_cpu_time_total for event in events}
+    total = sum(times.values())
+    top = sorted(times.items(), key=lambda item: -item[1])[: 16 if ON_GPU else 10]
+    shares = ", ".join(f"{name[:60]} {time / total:.1%}" for name, time in top)
+    report(Result(f"profile: {size}, batch {rows}", f"{total / 3e3:,.0f} ms busy", note=shares))
