@@ -47,9 +47,12 @@ def dtype(device):
 
 
 @pytest.fixture
-def compiled(small):
+def compiled(small, device):
     torch.compiler.reset()
-    return partial(torch.compile, backend="eager" if small else "inductor")
+    if small:
+        return partial(torch.compile, backend="eager")
+    # On the CPU, PyTorch's own random numbers are faster than those that Inductor generates.
+    return partial(torch.compile, options={"fallback_random": device.type == "cpu"})
 
 
 @pytest.fixture

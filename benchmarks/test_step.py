@@ -59,7 +59,7 @@ def against_peers(race, our_step, device, dtype, small, compiled):
             return ", ".join(notes)
 
         steps = {name: peer_step(peer, batch, dtype) for name, peer in peers.items()}
-        timing = TIMING | ({"rounds": 3} if size == "base" and not ON_GPU else {})
+        timing = TIMING | ({"rounds": 3} if size != "mini" and not ON_GPU else {})
         race(f"step: {size}, batch {rows}{title}", built.tokens, ours, steps, note=note, **timing)
 
     return run

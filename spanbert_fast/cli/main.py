@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import NoReturn
 
 from spanbert_fast.cli import doctor, mask, prepare, pretrain
@@ -17,6 +18,8 @@ _BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirecto
 
 def main(arguments: Sequence[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, TextIOWrapper):  # As on standard error, a character that the locale lacks is no error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command in ("-h", "--help"):
             print(_usage())
