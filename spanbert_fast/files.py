@@ -49,6 +49,8 @@ def check_version(path: Path, found: object, supported: int) -> None:
 
 def read_versioned_json(path: Path, version: int, remedy: str) -> dict[str, Any]:
     """Read one of our own JSON files, whose `format_version` must be `version`."""
+    if not path.is_file():
+        raise InputError(f"{path}: this file is missing. {remedy}")
     with open_text(path, remedy=remedy) as file:
         try:
             content = json.load(file)

@@ -75,7 +75,7 @@ def read_config(name: str) -> BertConfig:
     return config
 
 
-def load_weights(model: nn.Module, config: BertConfig, name: str) -> list[str]:
+def load_weights(model: nn.Module, name: str) -> list[str]:
     """Fill the model from a hub name or folder, and return the heads that were not there."""
     from transformers import BertForMaskedLM  # Slow to import, and a model from scratch does not need it.
 
@@ -92,7 +92,7 @@ def load_weights(model: nn.Module, config: BertConfig, name: str) -> list[str]:
             for ours in model.state_dict()
             if not ours.startswith("sbo_head.") and all(key in found for key in _their_names(ours))
         }
-        if hasattr(config, _VERSION_KEY):
+        if hasattr(theirs.config, _VERSION_KEY):
             sbo_path = cached_file(name, _SBO_FILE, _raise_exceptions_for_missing_entries=False)
             state |= load_file(sbo_path) if sbo_path else {}
         absent = model.load_state_dict(state, strict=False).missing_keys

@@ -70,7 +70,7 @@ class PreTrainingNetwork(nn.Module):
         return self.backends or automatic_backends(workload_of(self.config, weight.device, compute_dtype(weight)))
 
     def load(self, name: str) -> None:
-        for head in exchange.load_weights(self, self.config, name):
+        for head in exchange.load_weights(self, name):
             say(f"{name} has no {head} head, so that head starts untrained.")
 
     def save(self, folder: Path) -> None:

@@ -64,7 +64,7 @@ def pretrain(config: PretrainConfig) -> Path:
     settings = _fixed_settings(config, corpus, tokenizer)
     if checkpoint:
         checkpoint.check_settings(settings)
-        network.load(str(checkpoint.folder))
+        checkpoint.restore_weights(network)
 
     def save_model(destination: Path) -> None:
         network.save(destination)
@@ -81,7 +81,7 @@ def pretrain(config: PretrainConfig) -> Path:
         network.backends = agree_on_kernels(choices, world)
         optimizer = Optimizer(network.to(world.device), config, schedule, world, dtype)
         if checkpoint:
-            checkpoint.restore(optimizer)
+            checkpoint.restore_optimizer(optimizer)
             state = "has already finished; more --steps would continue it" if done == config.steps else "resumes"
             say(f"The run in {folder.path} is at step {done:,} and {state}.")
         if world.is_main:

@@ -12,11 +12,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from spanbert_fast.errors import InputError, RunError, first_line
 from spanbert_fast.files import atomic, open_text, read_versioned_json, remove_folder, remove_leftovers, write_json
-from spanbert_fast.model.exchange import WEIGHTS_FILE
+from spanbert_fast.model.exchange import WEIGHTS_FILE, load_weights
 from spanbert_fast.training.optimizer import Optimizer
 
 FORMAT_VERSION = 1
@@ -46,7 +46,15 @@ class Checkpoint:
                 "them to resume it, or give --out a new folder."
             )
 
-    def restore(self, optimizer: Optimizer) -> None:
+    def restore_weights(self, model: nn.Module) -> None:
+        try:
+            absent = load_weights(model, str(self.folder))
+        except InputError:
+            raise InputError(f"{self.folder}: its weights or config cannot be read. {_DAMAGED}") from None
+        if absent:
+            raise InputError(f"{self.folder}: its {absent[0]} head is missing. {_DAMAGED}")
+
+    def restore_optimizer(self, optimizer: Optimizer) -> None:
         path = self.folder / _OPTIMIZER_FILE
         try:
             optimizer.load_state(load_file(path))

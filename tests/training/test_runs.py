@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, BertModel
 
 from spanbert_fast import InputError, PretrainConfig, RunError, pretrain
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.training import run_folder
 from spanbert_fast.training.step import Stepper
 from tests.support import text
+from tests.support.models import small_config
 from tests.support.runs import curve, metrics, weights
 
 
@@ -73,9 +74,14 @@ def test_half_precision_follows_fp32(train, request, device, precision, kernels)
     assert metrics(half)[0]["loss_scale"] == (65536 if precision == "fp16" else 1)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_an_interrupted_run_resumes_to_the_same_weights(train, monkeypatch, device, precision):
+@pytest.mark.parametrize("start, precision", [("scratch", "fp32"), ("a plain BERT", "fp32"), ("ours", "fp16")])
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    train, monkeypatch, device, tokenizer_folder, tmp_path, start, precision
+):
+    BertModel(small_config()).save_pretrained(tmp_path / "bert")
     settings = {"steps": 12, "save_every": 5, "dropout": 0.1, "precision": precision, "micro_batch_size": 4}
+    if start != "ours":
+        settings |= {"model": "tiny" if start == "scratch" else tmp_path / "bert", "tokenizer": tokenizer_folder}
     whole = train("whole", **settings)
     interrupt_at(monkeypatch, 8)
     with pytest.raises(KeyboardInterrupt):
@@ -162,3 +168,15 @@ def test_rows_of_one_word_train(train, tmp_path, documents, has_targets):
 def test_a_checkpoint_is_a_model(train):
     [checkpoint] = (train("first", steps=40) / "checkpoints").iterdir()
     assert curve(train("second", model=checkpoint))[0] < curve(train("third"))[0] - 0.3
+
+
+@pytest.mark.parametrize(
+    "file", ["model.safetensors", "span_boundary.safetensors", "optimizer.safetensors", "training-state.json"]
+)
+def test_a_checkpoint_that_lacks_a_part_is_refused_and_the_one_before_still_resumes(train, file):
+    newest = train(save_every=3) / "checkpoints" / "step-00000006"
+    (newest / file).unlink()
+    with pytest.raises(InputError, match="step-00000006.*Delete this checkpoint's folder"):
+        train(steps=7)
+    shutil.rmtree(newest)
+    assert curve(train(steps=7), ["step"]) == list(range(1, 8))
