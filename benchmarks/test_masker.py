@@ -9,7 +9,7 @@ from transformers import DataCollatorForLanguageModeling
 
 from benchmarks import corpora
 from spanbert_fast import SpanMasker
-from spanbert_fast.data.masker import native_masker
+from spanbert_fast.data.masker import masker_arguments
 
 ROWS, LENGTH = 256, 512
 TIMING = {"rounds": 9, "calls": 5}
@@ -33,7 +33,7 @@ def test_public_masker(race):
         "collator": partial(collator, list(torch.from_numpy(ids))),
         # Its best case: the rows already stacked, and the special tokens already marked.
         "collator at its best": lambda: collator.torch_mask_tokens(torch.tensor(ids), torch.from_numpy(special)),
-        "our portable path": partial(SpanMasker(native_masker(tokenizer, 0, None, "portable")), ids, samples),
+        "our portable path": partial(SpanMasker(masker_arguments(tokenizer, 0, None, "portable")), ids, samples),
         "a bare copy": ids.copy,
     }
     race("masker: SpanMasker", ids.size, partial(SpanMasker.from_tokenizer(tokenizer), ids, samples), peers, **TIMING)

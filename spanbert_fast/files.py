@@ -12,6 +12,8 @@ from typing import Any, TextIO
 from spanbert_fast.errors import InputError
 
 TEMPORARY_PREFIX = ".partial-"
+# The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
+RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
 
 
 @contextmanager

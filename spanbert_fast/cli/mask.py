@@ -9,7 +9,7 @@ from rich.text import Text
 
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.console import counted, say
-from spanbert_fast.training.config import require
+from spanbert_fast.settings import require
 
 _STYLES = {"masked": "bold cyan", "random": "bold red", "kept": "bold green"}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.masker import native_masker
+from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.tokenizer import HfTokenizer, fingerprint, piece_classes
 from spanbert_fast.errors import InputError
@@ -49,7 +49,7 @@ class Corpus:
                 "--tokenizer, or check --encoding."
             )
         self._builder = native.BatchBuilder(
-            native_masker(tokenizer, seed, self._counts, vector_path),
+            native.Masker(*masker_arguments(tokenizer, seed, self._counts, vector_path)),
             [(store.tokens, store.word_starts, store.block_offsets(row_length - 2)) for store in stores],
             tokenizer.cls_token_id,
             tokenizer.sep_token_id,
@@ -61,6 +61,10 @@ class Corpus:
         """In nats: the loss of a model that knows only how often each piece occurs."""
         shares = self._counts[self._counts > 0] / self._counts.sum()
         return float((shares * np.log(1 / shares)).sum())
+
+    def share_without_targets(self) -> float:
+        """Estimated from the first rows."""
+        return float((np.diff(self.batch(0, 256)["read_offsets"]) == 0).mean())
 
     def multiples(self, rows: int) -> Multiples:
         """Multiples of 16 that leave each count of a batch at most sixteen sizes."""

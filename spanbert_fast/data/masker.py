@@ -19,12 +19,15 @@ class MaskedBatch:
     """[spans, 3]: row, first position and last position (inclusive), in reading order."""
 
 
-def native_masker(
+MaskerArguments = tuple[NDArray[np.uint8], NDArray[np.float64], int, int, str]
+
+
+def masker_arguments(
     tokenizer: HfTokenizer, seed: int, piece_counts: ArrayLike | None, vector_path: str = "auto"
-) -> native.Masker:
+) -> MaskerArguments:
     classes = piece_classes(tokenizer)
-    counts = np.ones(len(classes)) if piece_counts is None else np.asarray(piece_counts, np.float64)
-    return native.Masker(classes, counts, tokenizer.mask_token_id, _key_part("seed", seed), vector_path)
+    counts = np.ones(len(classes)) if piece_counts is None else np.array(piece_counts, np.float64)
+    return classes, counts, tokenizer.mask_token_id, _key_part("seed", seed), vector_path
 
 
 class SpanMasker:
@@ -33,13 +36,16 @@ class SpanMasker:
     A row's mask is a pure function of its ids, the seed, the epoch and its sample id.
     """
 
-    def __init__(self, _masker: native.Masker) -> None:
-        self._masker = _masker
+    def __init__(self, _arguments: MaskerArguments) -> None:
+        self._arguments, self._masker = _arguments, native.Masker(*_arguments)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[MaskerArguments]]:
+        return type(self), (self._arguments,)  # Loader workers may be sent a copy.
 
     @classmethod
     def from_tokenizer(cls, tokenizer: HfTokenizer, *, seed: int = 0, piece_counts: ArrayLike | None = None) -> Self:
         """Random replacements follow `piece_counts`, one for each id, or are uniform without it."""
-        return cls(native_masker(tokenizer, seed, piece_counts))
+        return cls(masker_arguments(tokenizer, seed, piece_counts))
 
     def __call__(self, token_ids: ArrayLike, sample_ids: ArrayLike, epoch: int = 0) -> MaskedBatch:
         """Mask [rows, length] ids that already have their special tokens and padding."""

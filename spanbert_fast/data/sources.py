@@ -10,7 +10,7 @@ from typing import TextIO
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import open_text
+from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, STORE_MANIFEST, open_text
 
 # Consecutive stretches of text, cut anywhere, with None after each document.
 Fragments = Iterable[str | None]
@@ -46,19 +46,31 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
         raise InputError(f"{', '.join(map(str, paths))}: the corpus is empty: no file to read{others}. {rule}")
     if passed_over:
         say(f"Passed over {counted(len(passed_over), 'file')}: {names}. {rule}")
-    return files
+    distinct: dict[Path, Path] = {}
+    for file in files:
+        distinct.setdefault(file.resolve(), file)
+    if repeats := len(files) - len(distinct):
+        say(f"Left out {counted(repeats, 'repeat')} of a file that was already named.")
+    return list(distinct.values())
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if (real := folder.resolve()) in above:  # A link back to a parent.
         return
     for path in sorted(folder.iterdir(), key=os.fsencode):
-        if path.name.startswith("."):
+        if path.name.startswith(".") or _is_our_output(path):
             continue
         if path.is_dir():
             yield from _walk(path, (*above, real))
         else:
             yield path
+
+
+def _is_our_output(path: Path) -> bool:
+    """Runs and stores may lie inside the corpus's folder, and are no part of it."""
+    if path.is_dir():
+        return (path / RUN_RECIPE).exists() or (path / STORE_MANIFEST).exists()
+    return path.name == RUN_METRICS and path.with_name(RUN_RECIPE).exists()
 
 
 def read_files(files: Sequence[Path], config: TextConfig, on_bytes: Callable[[int], None]) -> Fragments:

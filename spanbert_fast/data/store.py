@@ -12,11 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from spanbert_fast.data.tokenizer import HfTokenizer, fingerprint, load_tokenizer, piece_classes
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import TEMPORARY_PREFIX, atomic, read_versioned_json, write_json
+from spanbert_fast.files import STORE_MANIFEST, TEMPORARY_PREFIX, atomic, read_versioned_json, write_json
 from spanbert_fast.native import native
 
 FORMAT_VERSION = 1
-_MANIFEST = "token-store.json"
 _TOKENS, _WORD_STARTS = "tokens.bin", "word-starts.bin"
 _DOCUMENTS, _COUNTS = "document-offsets.bin", "piece-counts.bin"
 _TOKENIZER, _BLOCKS = "tokenizer", "blocks"
@@ -41,7 +40,7 @@ class Manifest:
 
 
 def is_store(path: Path) -> bool:
-    return (path / _MANIFEST).is_file()
+    return (path / STORE_MANIFEST).is_file()
 
 
 class TokenStore:
@@ -49,10 +48,10 @@ class TokenStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        content = read_versioned_json(folder / _MANIFEST, FORMAT_VERSION, _REMEDY)
+        content = read_versioned_json(folder / STORE_MANIFEST, FORMAT_VERSION, _REMEDY)
         for field in fields(Manifest):
             if type(content.get(field.name)) is not field.type:
-                raise InputError(f"{folder / _MANIFEST}: {field.name!r} is missing or damaged. {_REMEDY}")
+                raise InputError(f"{folder / STORE_MANIFEST}: {field.name!r} is missing or damaged. {_REMEDY}")
         self.manifest = manifest = Manifest(**{field.name: content[field.name] for field in fields(Manifest)})
         self.tokens = self._map(_TOKENS, "<u2" if manifest.token_bits == 16 else "<u4", manifest.tokens)
         self.word_starts = self._map(_WORD_STARTS, np.uint8, (manifest.tokens + 7) // 8)
@@ -134,7 +133,7 @@ def write_store(folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, s
             tokenizer_fingerprint=fingerprint(tokenizer),
             digest=hashlib.sha256(token_hash.digest() + document_hash.digest()).hexdigest(),
         )
-        write_json(temporary / _MANIFEST, asdict(manifest))
+        write_json(temporary / STORE_MANIFEST, asdict(manifest))
     return TokenStore(folder)
 
 
@@ -143,7 +142,7 @@ def _check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir() or folder.samefile(os.curdir):
         raise InputError(f"{folder}: a store needs a folder of its own. Give --out a new one.")
-    ours = {_MANIFEST, _TOKENS, _WORD_STARTS, _DOCUMENTS, _COUNTS, _TOKENIZER, _BLOCKS} if is_store(folder) else ()
+    ours = {STORE_MANIFEST, _TOKENS, _WORD_STARTS, _DOCUMENTS, _COUNTS, _TOKENIZER, _BLOCKS} if is_store(folder) else ()
     for path in sorted(folder.iterdir()):
         if path.name not in ours and not path.name.startswith(TEMPORARY_PREFIX):
             raise InputError(

@@ -60,7 +60,7 @@ def piece_classes(tokenizer: HfTokenizer) -> NDArray[np.uint8]:
     prefix = model.continuing_subword_prefix
     for piece, piece_id in tokenizer.get_vocab().items():
         classes[piece_id] = 0 if piece.startswith(prefix) else native.STARTS_WORD
-    classes[tokenizer.all_special_ids] = native.STARTS_WORD | native.SPECIAL
+    classes[_special_ids(tokenizer)] = native.STARTS_WORD | native.SPECIAL
     return classes
 
 
@@ -70,7 +70,7 @@ def fingerprint(tokenizer: HfTokenizer) -> str:
     pre_tokenizer = tokenizer.backend_tokenizer.pre_tokenizer
     text = _normalised(tokenizer, probe)
     words = [word for word, _ in pre_tokenizer.pre_tokenize_str(text)] if pre_tokenizer else [text]
-    content = [sorted(tokenizer.get_vocab().items()), sorted(tokenizer.all_special_ids), words]
+    content = [sorted(tokenizer.get_vocab().items()), _special_ids(tokenizer), words]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -95,6 +95,11 @@ def train_tokenizer(texts: Sequence[str], size: int) -> HfTokenizer:
     trainer = trainers.WordPieceTrainer(vocab_size=size, special_tokens=specials + continuations, show_progress=False)
     backend.train_from_iterator(texts, trainer)
     return BertTokenizer(vocab=backend.get_vocab(with_added_tokens=False), do_lower_case=False)
+
+
+def _special_ids(tokenizer: HfTokenizer) -> list[int]:
+    added = (token_id for token_id, token in tokenizer.added_tokens_decoder.items() if token.special)
+    return sorted({*tokenizer.all_special_ids, *added})
 
 
 def _normalised(tokenizer: HfTokenizer, text: str) -> str:

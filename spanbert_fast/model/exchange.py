@@ -111,7 +111,13 @@ def save_weights(state: Mapping[str, Tensor], config: BertConfig, folder: Path) 
     saved = copy.deepcopy(config)
     saved.update({"architectures": ["BertForMaskedLM"], "dtype": tensor.dtype, _VERSION_KEY: FORMAT_VERSION})
     saved.save_pretrained(folder)
-    for file_name, tensors in ((WEIGHTS_FILE, theirs), (_SBO_FILE, sbo)):
-        # Copies, because safetensors refuses tensors that share memory.
-        copies = {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
-        save_file(copies, folder / file_name, metadata={"format": "pt"})
+    save_tensors(theirs, folder / WEIGHTS_FILE)
+    save_tensors(sbo, folder / _SBO_FILE)
+
+
+def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    # safetensors makes its files private, whatever the umask, and refuses tensors that share memory.
+    path.touch()
+    mode = path.stat().st_mode
+    save_file({name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}, path, {"format": "pt"})
+    path.chmod(mode)

@@ -118,7 +118,7 @@ class SpanBertForPreTraining(nn.Module):
         taking each run of labels as one span. Without, it returns `last_hidden_state`, zero at padding.
         """
         real_BL = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask != 0
-        self._check(input_ids, real_BL, labels)
+        self._check(input_ids, real_BL, token_type_ids, labels)
         tokens = pack_tokens(input_ids, real_BL, token_type_ids)
         if labels is None:
             states_TD = self._network.encoder(tokens, None, self._network.chosen_backends())
@@ -128,9 +128,9 @@ class SpanBertForPreTraining(nn.Module):
         mlm_loss, sbo_loss = self._network(batch) / max(1, len(batch.labels))
         return PreTrainingOutput(loss=mlm_loss + sbo_loss, mlm_loss=mlm_loss, sbo_loss=sbo_loss)
 
-    def _check(self, input_ids: Tensor, real_BL: Tensor, labels: Tensor | None) -> None:
+    def _check(self, input_ids: Tensor, real_BL: Tensor, types_BL: Tensor | None, labels: Tensor | None) -> None:
         """The kernels trust their indices, so they are checked here."""
-        shapes = {tuple(tensor.shape) for tensor in (input_ids, real_BL, labels) if tensor is not None}
+        shapes = {tuple(tensor.shape) for tensor in (input_ids, real_BL, types_BL, labels) if tensor is not None}
         if len(shapes) != 1 or input_ids.ndim != 2 or input_ids.numel() == 0:
             raise ValueError(f"all inputs must have one shape, [rows, length], but they have {sorted(shapes)}")
         if input_ids.shape[1] > (positions := self.config.max_position_embeddings):
@@ -139,3 +139,5 @@ class SpanBertForPreTraining(nn.Module):
         ids = ids if labels is None else torch.cat([ids, labels[real_BL & (labels != IGNORED_LABEL)]])
         if len(outside := ids[(ids < 0) | (ids >= self.config.vocab_size)]):
             raise ValueError(f"the id {int(outside[0])} is outside the vocabulary of {self.config.vocab_size} pieces")
+        if types_BL is not None and ((types_BL < 0) | (types_BL >= self.config.type_vocab_size))[real_BL].any():
+            raise ValueError(f"token_type_ids must be from 0 to {self.config.type_vocab_size - 1}")

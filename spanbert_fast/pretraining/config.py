@@ -1,7 +1,7 @@
 """The settings of a pre-training run. Flags and recipe keys come from these fields."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,12 +9,13 @@ from typing import Any, Self
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.errors import InputError
 from spanbert_fast.pretraining.recipe import read_recipe
-from spanbert_fast.training.config import TrainingConfig, require
+from spanbert_fast.settings import check_types, require
+from spanbert_fast.training.config import TrainingConfig
 
 
 @dataclass(kw_only=True, frozen=True)
 class _Subject:
-    data: Sequence[str | Path] = ()
+    data: Sequence[str | Path] | None = None
     """Text files, JSON Lines files, folders or prepared stores. Left out: a built-in demo."""
     model: str | Path = "tiny"
     """A size to train from scratch (tiny, mini, small, base, large), or a hub name or folder to continue."""
@@ -33,6 +34,9 @@ class PretrainConfig(TextConfig, TrainingConfig, _Subject):
     def __post_init__(self) -> None:
         if isinstance(self.data, str | os.PathLike):
             object.__setattr__(self, "data", (self.data,))
+        elif isinstance(self.data, Iterable):
+            object.__setattr__(self, "data", tuple(self.data))
+        check_types(self)
         TextConfig.__post_init__(self)
         TrainingConfig.__post_init__(self)
         require(self, "steps", 1)

@@ -3,12 +3,11 @@
 import difflib
 import os
 import tomllib
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
 import tomli_w
-from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import atomic, check_version, open_text
@@ -34,24 +33,13 @@ def read_recipe(recipe: str | Path, config_class: type) -> dict[str, Any]:
             raise InputError(f'{path}: not valid TOML: {error}. A line looks like: model = "base"') from None
     settings = {key.replace("-", "_"): value for key, value in written.items()}
     check_version(path, settings.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
-    hints = get_type_hints(config_class)
-    for key, value in settings.items():
-        if key not in hints:
-            near = difflib.get_close_matches(key, hints, 1)
+    known = [field.name for field in fields(config_class)]
+    for key in settings:
+        if key not in known:
+            near = difflib.get_close_matches(key, known, 1)
             remedy = f"Did you mean {near[0]!r}?" if near else "The keys are the flags that --help lists."
             raise InputError(f"{path}: {key!r} is not a setting. {remedy}")
-        if not _fits(value, hints[key]):
-            expected = getattr(hints[key], "__name__", "") if isinstance(hints[key], type) else hints[key]
-            raise InputError(f"{path}: {key} is {value!r}, but it must be {str(expected).replace('typing.', '')}.")
     return settings
-
-
-def _fits(value: object, hint: Any) -> bool:
-    try:
-        check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
-    except TypeCheckError:
-        return False
-    return hint is bool or not isinstance(value, bool)
 
 
 def write_recipe(path: Path, config: Any) -> None:

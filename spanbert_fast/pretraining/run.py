@@ -20,7 +20,7 @@ from spanbert_fast.pretraining.batches import TERMS, load_micro_batch
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.inputs import is_from_scratch, open_model, open_stores
 from spanbert_fast.pretraining.recipe import write_recipe
-from spanbert_fast.training.config import flag
+from spanbert_fast.settings import flag
 from spanbert_fast.training.feed import Feed, micro_batch_size
 from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Job, train
@@ -37,7 +37,7 @@ _FIXED = ("seq_len", "batch_size", "lr", "warmup_steps", "weight_decay", "clip_n
 def pretrain(config: PretrainConfig) -> Path:
     """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
     # What is quick to refuse comes before the corpus is read.
-    for path in config.data:
+    for path in config.data or ():
         if not Path(path).exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path given to --data.")
     world = World.from_environment()
@@ -85,7 +85,7 @@ def pretrain(config: PretrainConfig) -> Path:
             state = "has already finished; more --steps would continue it" if done == config.steps else "resumes"
             say(f"The run in {folder.path} is at step {done:,} and {state}.")
         if world.is_main:
-            write_recipe(folder.path / "recipe.toml", config)
+            write_recipe(folder.recipe, config)
         machine = {"precision": precision, "ranks": world.size, "micro_batch_size": micro}
         job = Job(
             stepper=Stepper(network, optimizer, world, dtype, config),
@@ -117,9 +117,10 @@ def _warmup_steps(config: PretrainConfig, checkpoint: Checkpoint | None) -> int:
 
 def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer) -> dict[str, Any]:
     """Data and tokenizer count by content, so that they may move."""
+    is_folder = not is_from_scratch(config) and Path(config.model).is_dir()
     stores = [f"{store.manifest.tokens:,} tokens ({store.manifest.digest[:12]})" for store in corpus.stores]
     return {
-        "--model": Path(config.model).as_posix(),
+        "--model": str(Path(config.model).resolve() if is_folder else config.model),
         "--data": " + ".join(stores),
         "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",
         **{flag(field): getattr(config, field) for field in _FIXED},
@@ -136,6 +137,11 @@ def _introduce(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer, n
         f"           stored in {', '.join(str(store.folder) for store in corpus.stores)}\n"
         f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give"
     )
+    if (idle := corpus.share_without_targets()) > 0.2:
+        say(
+            f"warning: {idle:.0%} of rows have no word short enough to mask within 15% of the row, and teach "
+            "nothing. Use longer documents (--documents), a larger --seq-len or a tokenizer that suits the text."
+        )
     shape = f"{bert.num_hidden_layers} layers of width {bert.hidden_size}"
     say(f"Model      {config.model}: {shape}, {parameters / 1e6:.1f}M weights")
     say(

@@ -1,24 +1,13 @@
 """The settings of the training loop. Flags and recipe keys come from these fields."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from spanbert_fast.errors import InputError
+from spanbert_fast.settings import require
 
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
-
-
-def flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
-
-
-def require(config: object, field: str, lowest: float, below: float = math.inf) -> None:
-    value = getattr(config, field)
-    if value is not None and not lowest <= value < below:
-        limit = "" if below == math.inf else f" and less than {below}"
-        raise InputError(f"{flag(field)} is {value}, but it must be at least {lowest}{limit}.")
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -3,6 +3,7 @@
 import filecmp
 import json
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +12,21 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from spanbert_fast.errors import InputError, RunError, first_line
-from spanbert_fast.files import atomic, open_text, read_versioned_json, remove_folder, remove_leftovers, write_json
-from spanbert_fast.model.exchange import WEIGHTS_FILE, load_weights
+from spanbert_fast.files import (
+    RUN_METRICS,
+    RUN_RECIPE,
+    atomic,
+    open_text,
+    read_versioned_json,
+    remove_folder,
+    remove_leftovers,
+    write_json,
+)
+from spanbert_fast.model.exchange import WEIGHTS_FILE, load_weights, save_tensors
 from spanbert_fast.training.optimizer import Optimizer
 
 FORMAT_VERSION = 1
@@ -69,8 +79,8 @@ class RunFolder:
         if path.exists() and not path.is_dir():
             raise InputError(f"{path}: this is a file. Give --out a folder.")
         self.path = path
-        self.model = path / "model"
-        self._checkpoints, self._metrics = path / "checkpoints", path / "metrics.jsonl"
+        self.model, self.recipe = path / "model", path / RUN_RECIPE
+        self._checkpoints, self._metrics = path / "checkpoints", path / RUN_METRICS
 
     def latest_checkpoint(self) -> Checkpoint | None:
         if folders := self._checkpoint_folders():
@@ -80,6 +90,10 @@ class RunFolder:
             raise InputError(
                 f"{self.model} exists, with no checkpoint to resume from, and a new run would replace it. "
                 "Give --out a new folder."
+            )
+        if self._metrics.exists() and not self.recipe.exists():
+            raise InputError(
+                f"{self._metrics} is not from one of our runs, and would be lost. Give --out a new folder."
             )
         return None
 
@@ -108,7 +122,7 @@ class RunFolder:
     ) -> None:
         with self._writing(self._checkpoints / f"step-{step:08d}") as temporary:
             save_model(temporary)
-            save_file(optimizer_state, temporary / _OPTIMIZER_FILE)
+            save_tensors(optimizer_state, temporary / _OPTIMIZER_FILE)
             write_json(temporary / _STATE_FILE, {"format_version": FORMAT_VERSION, "step": step, **state})
         for old in self._checkpoint_folders()[:-_KEPT_CHECKPOINTS]:
             remove_folder(old)
@@ -118,6 +132,8 @@ class RunFolder:
         weights = self.model / WEIGHTS_FILE
         if not (weights.exists() and filecmp.cmp(weights, self._checkpoint_folders()[-1] / WEIGHTS_FILE, False)):
             with self._writing(self.model) as temporary:
+                if self.model.exists():  # The run was continued: keep what its owner put beside the model.
+                    shutil.copytree(self.model, temporary, dirs_exist_ok=True)
                 save_model(temporary)
 
     @contextmanager

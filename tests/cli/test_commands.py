@@ -72,6 +72,8 @@ def test_the_time_left_shows_before_the_first_logged_step(train, monkeypatch, ca
     "changes, message",
     [
         ({"data": "nowhere"}, "nowhere: there is no such file or folder"),
+        ({"data": ""}, "--data is empty"),
+        ({"out": ""}, "--out is empty"),
         ({"data": "empty"}, "empty: the corpus is empty"),
         ({"data": "latin.txt"}, "latin.txt: line 1: byte 3 .*--encoding"),
         ({"data": "broken.jsonl"}, "broken.jsonl: line 2, column 1: not valid JSON"),
@@ -114,9 +116,9 @@ def test_a_tokenizer_that_is_not_the_model_s_is_refused(run, run_settings):
     "content, message",
     [
         ("batchsize = 3", "'batchsize' is not a setting. Did you mean 'batch_size'?"),
-        ('steps = "3"', "steps is '3', but it must be int"),
-        ("steps = true", "steps is True"),
-        ('precision = "fp8"', "precision is 'fp8', but it must be"),
+        ('steps = "3"', "--steps is '3', but it must be int"),
+        ("steps = true", "--steps is True"),
+        ('precision = "fp8"', "--precision is 'fp8', but it must be one of"),
         ("steps = 0", "--steps is 0"),
         ("format_version = 2", "its format version is 2"),
     ],

@@ -1,6 +1,7 @@
 """The masker's law, statistically, and its invariants, as properties."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
 from spanbert_fast import InputError, SpanMasker
-from spanbert_fast.data.masker import native_masker
+from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.native import native
 from tests.support import text
 from tests.support.text import CLS, ENDING_IDS, MASK, PAD, PIECES, SEP, UNK, WORD_IDS
@@ -158,7 +159,9 @@ def test_a_row_s_mask_depends_on_neither_its_batch_nor_its_padding(masker, case)
 def both_paths(tokenizer):
     if native.best_vector_path() != "avx2":
         pytest.skip("this CPU has no AVX2")
-    return [native_masker(tokenizer, 7, np.arange(len(PIECES)), path) for path in ("avx2", "portable")]
+    return [
+        native.Masker(*masker_arguments(tokenizer, 7, np.arange(len(PIECES)), path)) for path in ("avx2", "portable")
+    ]
 
 
 @given(batches())
@@ -212,3 +215,15 @@ def test_a_vocabulary_that_marks_word_starts_is_refused():
     )
     with pytest.raises(InputError, match="word boundaries are unknown"):
         SpanMasker.from_tokenizer(tokenizer)
+
+
+def test_an_added_special_token_is_never_masked():
+    tokenizer = text.tokenizer()
+    tokenizer.add_tokens(["<doc>"], special_tokens=True)
+    ids = rows_of([WORD_IDS[0], tokenizer.convert_tokens_to_ids("<doc>")], 50)
+    assert set(covered(mask_all(SpanMasker.from_tokenizer(tokenizer), ids)).nonzero()[1]) == {1}
+
+
+def test_a_pickled_masker_gives_the_same_masks(masker):
+    ids = rows_of(WORD_IDS * 5, 20)
+    assert (mask_all(pickle.loads(pickle.dumps(masker)), ids).input_ids == mask_all(masker, ids).input_ids).all()

@@ -117,7 +117,7 @@ def test_folders_are_read_in_order_and_what_is_passed_over_is_named(tmp_path, ca
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    assert find_files([tmp_path]) == [tmp_path / "a/z.jsonl", tmp_path / "b.TXT"]
+    assert find_files([tmp_path, tmp_path / "b.TXT"]) == [tmp_path / "a/z.jsonl", tmp_path / "b.TXT"]
     assert f"Passed over 1 file: {tmp_path / 'a/photo.png'}" in capsys.readouterr().err
 
 

@@ -179,6 +179,7 @@ def test_initial_weights_are_bert_s():
         ("labels", (1, 0), 7, "row 1: a labelled span has no token before or after it"),
         ("labels", (1, 16), 7, "row 1: a labelled span has no token before or after it"),
         ("labels", (0, 1), 999, "the id 999 is outside the vocabulary"),
+        ("token_type_ids", (0, 1), 2, "token_type_ids must be from 0 to 1"),
         ("input_ids", (0, 1), -1, "the id -1 is outside the vocabulary"),
     ],
 )

@@ -101,13 +101,13 @@ def test_a_finished_run_is_left_alone_and_more_steps_continue_it(train):
     assert (train(steps=20) / "model").stat().st_ino == written
     train(steps=30)
     assert curve(folder, ["step"]) == list(range(1, 31))
-    assert PretrainConfig.from_recipe(folder / "recipe.toml").warmup_steps == 2
+    assert PretrainConfig.from_recipe(folder / "resolved-recipe.toml").warmup_steps == 2
     assert not any(torch.equal(before[name], weight) for name, weight in weights(folder).items() if "dense" in name)
 
 
 def test_the_resolved_recipe_repeats_the_run(train, tmp_path):
     folder = train(lr=None, seq_len=None)
-    config = PretrainConfig.from_recipe(folder / "recipe.toml", out=tmp_path / "again")
+    config = PretrainConfig.from_recipe(folder / "resolved-recipe.toml", out=tmp_path / "again")
     assert (config.lr, config.seq_len) == (5e-5, 64)
     assert curve(pretrain(config).parent) == pytest.approx(curve(folder), rel=1e-5)
 
@@ -138,7 +138,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoint(train, tmp_path, monkeypatch)
     def no_room(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(run_folder, "save_file", no_room)
+    monkeypatch.setattr(run_folder, "save_tensors", no_room)
     with pytest.raises(RunError, match="No space left"):
         train(steps=4)
     monkeypatch.undo()
@@ -159,10 +159,11 @@ def test_endless_overflow_stops_the_run_and_is_logged(train, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("documents, has_targets", [(["mill"], True), (["mills", "millers"], False)])
-def test_rows_of_one_word_train(train, tmp_path, documents, has_targets):
+def test_rows_of_one_word_train(train, tmp_path, capsys, documents, has_targets):
     """A word of several pieces does not fit a budget of one, so such a batch has no target at all."""
     losses = curve(train(data=text.write_json_lines(tmp_path / "a.jsonl", documents)), ["loss"])
     assert [loss > 0 for loss in losses] == [has_targets] * 6 and all(map(math.isfinite, losses))
+    assert ("warning: 100% of rows have no word short enough" in capsys.readouterr().err) != has_targets
 
 
 def test_a_checkpoint_is_a_model(train):
@@ -180,3 +181,30 @@ def test_a_checkpoint_that_lacks_a_part_is_refused_and_the_one_before_still_resu
         train(steps=7)
     shutil.rmtree(newest)
     assert curve(train(steps=7), ["step"]) == list(range(1, 8))
+
+
+def test_the_owner_s_files_in_the_run_s_folder_are_never_lost(train, tmp_path):
+    folder = tmp_path / "run"
+    folder.mkdir()
+    for name in ("recipe.toml", "metrics.jsonl"):
+        (folder / name).write_text("mine")
+    with pytest.raises(InputError, match="metrics.jsonl is not from one of our runs"):
+        train()
+    (folder / "metrics.jsonl").rename(folder / "notes")
+    (train() / "model" / "README.md").write_text("mine")
+    train(steps=7)
+    assert [(folder / name).read_text() for name in ("recipe.toml", "notes", "model/README.md")] == ["mine"] * 3
+    assert len({path.stat().st_mode for path in (folder / "model").iterdir()}) == 1
+
+
+def test_a_run_inside_its_corpus_resumes_with_its_model_s_path_spelled_anew(train, corpus_file, small_model, tmp_path):
+    shutil.copy(corpus_file, tmp_path)
+    train(data=tmp_path, steps=2)
+    resumed = train(data=iter([tmp_path]), model=small_model / ".." / small_model.name, steps=3)
+    assert curve(resumed, ["step"]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("setting", [{"documents": "lines"}, {"precision": "float16"}, {"steps": 1e5}, {"data": []}])
+def test_a_config_made_in_python_is_checked_too(setting):
+    with pytest.raises(InputError, match=f"--{next(iter(setting))} is "):
+        PretrainConfig(**setting)
