@@ -23,6 +23,11 @@ def pytest_addoption(parser):
     parser.addoption("--results", help="Append each result to this JSON Lines file as it comes.")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:  # A figure must never be PyTorch's under our name.
+        item.add_marker(pytest.mark.filterwarnings("error:spanbert-fast uses plain PyTorch"))
+
+
 def pytest_terminal_summary(terminalreporter, config):
     if results := config.stash.get(RESULTS, None):
         terminalreporter.write_sep("=", "ours against the peers")

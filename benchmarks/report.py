@@ -44,6 +44,7 @@ def parts(results: Path, small: bool) -> list[Part]:
         workers = min(8, (os.cpu_count() or 1) // 2) if on_gpu else 0
         return ["-m", "pytest", "-q", *paths, "-k", chosen, f"--numprocesses={workers}"]
 
+    test_paths = ["tests/ops", "tests/training/test_speed_features.py"]
     kernel_tests = "triton and not fp32" if on_gpu else "cpp and dropout" if small else "cpp"
     return [
         Part("kernel checks", 60, ["-m", "spanbert_fast", "doctor", f"--precision={'fp16' if on_gpu else 'fp32'}"]),
@@ -52,12 +53,13 @@ def parts(results: Path, small: bool) -> list[Part]:
             130,
             benchmarks("test_step.py", "(full_rows and base) or follows or profile"),
         ),
-        Part("kernel tests", 100, tests(kernel_tests, "tests/ops")),
-        Part("ops", 110, benchmarks("test_ops.py", "test")),
-        Part("a V100's choices", 60, benchmarks("test_step.py", "v100")),
-        Part("large step", 90, benchmarks("test_step.py", "full_rows and not base")),
-        Part("peak memory", 70, benchmarks("test_memory.py", "test_peak")),
-        Part("graph and host-wait tests", 50, tests("graphs or never_waits", "tests/training/test_speed_features.py")),
+        Part(
+            "kernel, graph and host-wait tests", 100, tests(f"({kernel_tests}) or graphs or never_waits", *test_paths)
+        ),
+        Part("peak memory", 60, benchmarks("test_memory.py", "test_peak")),
+        Part("ops", 100, benchmarks("test_ops.py", "test")),
+        Part("a V100's choices", 50, benchmarks("test_step.py", "v100")),
+        Part("large step", 70, benchmarks("test_step.py", "full_rows and not base")),
         Part("graphs and uneven rows", 60, benchmarks("test_step.py", "cuda_graphs or uneven")),
     ]
 

@@ -112,13 +112,14 @@ def test_both_heads_with_their_loss(race, compiled, bert, workload, length, back
 
             peers["Liger"], liger = Peer(bert, True), LigerFusedLinearCrossEntropyLoss()
             peers["Liger"].linear_loss = lambda hidden, weight, bias, labels: liger(weight, hidden, labels, bias)
-        states = torch.randn(ROWS * length, bert.hidden_size, dtype=workload.dtype)
-    batch, their_batch = load_micro_batch(corpus, bert, device, 0, ROWS).inputs, padded(corpus.batch(0, ROWS), device)
-    backends = automatic_backends(workload)
-    reads = states[batch.reads.index].requires_grad_()
+    batch, backends = load_micro_batch(corpus, bert, device, 0, ROWS).inputs, automatic_backends(workload)
+    # All start from the same states, those of the targets and the boundaries.
+    reads = torch.randn(batch.reads.rows.tokens, bert.hidden_size, device=device, dtype=workload.dtype).requires_grad_()
+    arrays = corpus.batch(0, ROWS)
+    their_batch = padded(arrays | {"reads": np.arange(len(arrays["reads"]))}, device)
     ours = both_passes(workload, lambda x, model: model.head_losses(x, batch, backends).mean(), reads, network)
     theirs = {
-        name: both_passes(workload, lambda x, model: model.heads(x, their_batch), states.requires_grad_(), peer)
+        name: both_passes(workload, lambda x, model: model.heads(x, their_batch), reads, peer)
         for name, peer in peers.items()
     }
     race(f"op: both heads with their loss ({backend})", ROWS * length, ours, theirs, **TIMING)

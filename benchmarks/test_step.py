@@ -116,6 +116,8 @@ def test_fused_training_follows_the_plain_model(benchmark, report, our_step, sma
     bert = model_config("mini" if ON_GPU else "tiny", small, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
     bert.vocab_size, steps = len(corpora.tokenizer()), 5 if small else 300
     fused, plain = (our_step(bert, corpora.uneven_rows(128), 4, path, False, lr=3e-4) for path in (None, Backends()))
+    for run in (fused, plain):  # Low enough for neither to skip a step, which would part the curves.
+        run.stepper.optimizer.loss_scale.clamp_(max=4096)
     ours, theirs = benchmark.pedantic(fused.losses, (steps,)), plain.losses(steps)
     gap, (mlm, sbo) = (ours - theirs).abs().max().item(), ours[-20:].mean(0).tolist()
     report(
@@ -125,7 +127,7 @@ def test_fused_training_follows_the_plain_model(benchmark, report, our_step, sma
             note=f"largest gap {gap:.1e} nats",
         )
     )
-    assert gap < 0.05
+    assert gap < 0.05 and fused.stepper.optimizer.applied == plain.stepper.optimizer.applied
 
 
 def test_profile(benchmark, report, our_step, length, small):
@@ -138,7 +140,7 @@ def test_profile(benchmark, report, our_step, length, small):
     events = profiler.key_averages()
     if ON_GPU:
         kernels = [event for event in events if event.device_type == torch.autograd.DeviceType.CUDA]
-        times = {event.key: event.self_device_time_total for event in kernels}
+        times = {event.key: event.self_device_time_total for event in kernels if not event.is_user_annotation}
     else:
         times = {event.key: event.self_cpu_time_total for event in events}
     total = sum(times.values())

@@ -207,20 +207,23 @@ def _is_hopper(device: torch.device) -> bool:
 
 
 def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
-    """The largest tiles that do not spill registers and fit the 99 KB of shared memory of every card since sm_80.
+    """Tiles that do not spill registers, and fit the 99 KB of shared memory of every card since sm_80.
 
     A program owns `own` queries, or keys, and loops over the other kind `other` at a time.
     """
+    registers = 255  # With no stated limit, the assembler may spill a little to fit one more program.
     if q.dtype == torch.float32:
         own, other, warps, stages = 32, 32, 8, 1
     elif q.shape[2] > 64:
-        own, other, warps, stages = 64, 16, 4, 2
-    elif kernel is _backward_keys:
-        own, other, warps, stages = 64, 64 if _is_hopper(q.device) else 32, 4, 3
+        own, other, warps, stages = 64, 32, 8, 2
+    elif not _is_hopper(q.device):
+        own, other, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, 64, 8, 3)
+    elif kernel is _forward:
+        own, other, warps, stages, registers = 128, 64, 8, 3, 128  # Two programs on each multiprocessor.
     else:
-        own, other, warps, stages = 128, 64, 8, 3
+        own, other, warps, stages = 64, 64, 4, 3
     block_q, block_k = (other, own) if kernel is _backward_keys else (own, other)
-    return {"BLOCK_Q": block_q, "BLOCK_K": block_k, "num_warps": warps, "num_stages": stages}
+    return {"BLOCK_Q": block_q, "BLOCK_K": block_k, "num_warps": warps, "num_stages": stages, "maxnreg": registers}
 
 
 def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: Dropout) -> None:

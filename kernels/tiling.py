@@ -23,7 +23,8 @@ def summing_programs(tiles: int, device: torch.device) -> int:
 
     The partial sums are added afterwards in a fixed order, so unlike atomics this is reproducible.
     """
-    return max(1, min(tiles, 4 * _multiprocessors(device)))
+    # The LayerNorm kernels' registers let three programs share a multiprocessor, so this is one full wave.
+    return max(1, min(tiles, 3 * _multiprocessors(device)))
 
 
 @cache

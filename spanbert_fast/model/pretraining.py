@@ -16,7 +16,7 @@ from spanbert_fast.model import exchange
 from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
 from spanbert_fast.model.encoder import Encoder, initialise
 from spanbert_fast.model.heads import MlmHead, SboHead
-from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.backend import Backends, launching_on
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
@@ -121,11 +121,13 @@ class SpanBertForPreTraining(nn.Module):
         self._check(input_ids, real_BL, token_type_ids, labels)
         tokens = pack_tokens(input_ids, real_BL, token_type_ids)
         if labels is None:
-            states_TD = self._network.encoder(tokens, None, self._network.chosen_backends())
+            with launching_on(input_ids.device):
+                states_TD = self._network.encoder(tokens, None, self._network.chosen_backends())
             padded_BLD = states_TD.new_zeros(*input_ids.shape, states_TD.shape[1])
             return PreTrainingOutput(last_hidden_state=padded_BLD.index_put((real_BL,), states_TD))
         batch = pack_targets(tokens, real_BL, labels)
-        mlm_loss, sbo_loss = self._network(batch) / max(1, len(batch.labels))
+        with launching_on(input_ids.device):
+            mlm_loss, sbo_loss = self._network(batch) / max(1, len(batch.labels))
         return PreTrainingOutput(loss=mlm_loss + sbo_loss, mlm_loss=mlm_loss, sbo_loss=sbo_loss)
 
     def _check(self, input_ids: Tensor, real_BL: Tensor, types_BL: Tensor | None, labels: Tensor | None) -> None:

@@ -1,9 +1,12 @@
 """Which implementation each op runs: the PyTorch reference, the Triton kernels, or the C++ ones."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from functools import cache
 from importlib import import_module
 from typing import Any, Literal
+
+import torch
 
 Backend = Literal["torch", "triton", "cpp"]
 
@@ -20,6 +23,11 @@ class Backends:
 
 
 OPS = tuple(field.name for field in fields(Backends))
+
+
+def launching_on(device: torch.device) -> AbstractContextManager[object]:
+    """Triton launches on the current GPU, wherever the tensors are. Autograd sets it for the backward pass."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 @cache

@@ -88,20 +88,25 @@ class Cases:
         tables = [self._random(rows, w.width) for rows in (w.pieces, max(self._lengths), 2)]
         return Case(run, [*tables, self._norm()], exact)
 
-    def attention(self) -> Case:
+    def attention(self, query_lengths: Sequence[int] | None = None) -> Case:
+        """With `query_lengths`, the last layer's form, in which the queries are a tensor of their own."""
         w, size = self._workload, self._workload.width // self._workload.heads
-        rows = Rows(self._integers([0, *accumulate(self._lengths)]), max(self._lengths), self._tokens)
+        rows, query_rows = (
+            Rows(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths))
+            for lengths in (self._lengths, query_lengths or self._lengths)
+        )
 
-        def run(backend: Backend, projected: Tensor) -> Tensor:
-            return attention(projected, rows, w.attention_dropout, backend)
+        def run(backend: Backend, projected: Tensor, q: Tensor | None = None) -> Tensor:
+            return attention(projected, rows, w.attention_dropout, backend, None if q is None else (q, query_rows))
 
-        def exact(projected: Tensor) -> Tensor:
-            q, k, v = projected.permute(1, 2, 0, 3)
-            row_T = rows.slots // rows.longest
-            weights = (q @ k.mT * size**-0.5).masked_fill(row_T[:, None] != row_T, -torch.inf).softmax(-1)
-            return (self._dropped(weights, w.attention_dropout) @ v).transpose(0, 1)
+        def exact(projected: Tensor, q: Tensor | None = None) -> Tensor:
+            scores = torch.einsum("qhd,khd->hqk", projected[:, 0] if q is None else q, projected[:, -2]) * size**-0.5
+            other_row = (query_rows.slots // query_rows.longest)[:, None] != rows.slots // rows.longest
+            weights = self._dropped(scores.masked_fill(other_row, -torch.inf).softmax(-1), w.attention_dropout)
+            return torch.einsum("hqk,khd->qhd", weights, projected[:, -1])
 
-        return Case(run, [self._activations(self._tokens, 3, w.heads, size)], exact)
+        shapes = [(rows.tokens, 2), (query_rows.tokens,)] if query_lengths else [(rows.tokens, 3)]
+        return Case(run, [self._activations(*shape, w.heads, size) for shape in shapes], exact)
 
     def residual_norm(self) -> Case:
         w = self._workload

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -36,7 +37,10 @@ def backends_of(choices: dict[str, Choice]) -> Backends:
 
 @cache
 def automatic_backends(workload: Workload) -> Backends:
-    return backends_of(choose("auto", workload))
+    choices = choose("auto", workload)
+    for reason in {choice.reason for choice in choices.values() if choice.is_fallback}:
+        warnings.warn(f"spanbert-fast uses plain PyTorch, because {reason}", RuntimeWarning, stacklevel=1)
+    return backends_of(choices)
 
 
 def choose_one(op: str, request: str, workload: Workload) -> Choice:

@@ -31,6 +31,8 @@ class EagerPasses:
     def __init__(self, model: nn.Module, world: World, dtype: torch.dtype, compresses: bool) -> None:
         self._ddp = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else None
         self._model, self._dtype = self._ddp or model, dtype
+        if self._ddp:  # DDP times itself now and then, which makes the host wait. This stops that after ten steps.
+            self._ddp._set_ddp_runtime_logging_sample_rate(2**31 - 1)
         if self._ddp and compresses:
             self._ddp.register_comm_hook(None, fp16_compress_hook)
 

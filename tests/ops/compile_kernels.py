@@ -22,7 +22,7 @@ from triton.runtime.jit import JITFunction
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import OPS
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.ops.checks import small_case
+from spanbert_fast.ops.checks import small_cases
 from spanbert_fast.ops.rows import Rows
 
 
@@ -43,8 +43,8 @@ def resources(kernel):
 
 
 def run_case(op, workload):
-    case = small_case(op, workload)
-    case.run("triton", *case.inputs).sum().backward()
+    for case in small_cases(op, workload):
+        case.run("triton", *case.inputs).sum().backward()
 
 
 def run_last_layer_attention(size):
@@ -62,7 +62,7 @@ def launches(capability):
             if op != "attention" or capability >= 80:
                 yield op, dtype, width, partial(run_case, op, workload)
     if capability >= 80:
-        for size in (32, 64, 128):
+        for size in (32, 128):
             yield "attention", torch.float16, 12 * size, partial(run_last_layer_attention, size)
 
 

@@ -104,3 +104,10 @@ def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
     lines = {line[11:].split()[0]: line for line in capsys.readouterr().err.splitlines() if len(line) > 11}
     assert f"torch   warning: the sbo_head kernel {message}" in lines["sbo_head"]
     assert lines["cross_entropy"].split()[1] == "triton"
+
+
+def test_outside_a_run_a_fallback_is_a_python_warning(monkeypatch):
+    monkeypatch.setattr(launchers("gelu", "cpp"), "gelu_forward", lambda x, bias: x)
+    with pytest.warns(RuntimeWarning, match="the bias_gelu kernel disagrees"):
+        backends = choice.automatic_backends.__wrapped__(CPU)
+    assert (backends.bias_gelu, backends.attention) == ("torch", "cpp")

@@ -88,20 +88,20 @@ class ReplaysByRunningAgain:
         return work
 
 
-@pytest.mark.parametrize("attention", ["auto", "torch"])
-def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, device, monkeypatch, attention):
+@pytest.mark.parametrize("kernels, dtype", [("auto", torch.float16), ("auto", torch.float32), ("torch", torch.float32)])
+def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, device, monkeypatch, kernels, dtype):
     if device == CPU:
         monkeypatch.setattr(graphs, "Recorder", ReplaysByRunningAgain)
         monkeypatch.setattr(batches, "wants_few_shapes", lambda _: True)
     curves = []
     for cuda_graphs in (False, True):
-        backends = Backends() if attention == "torch" else None
-        stepper, feed = start(corpus, device, torch.float32, backends, cuda_graphs=cuda_graphs)
+        backends = Backends() if kernels == "torch" else None
+        stepper, feed = start(corpus, device, dtype, backends, cuda_graphs=cuda_graphs)
         results = [stepper(step, parts) for step, parts, _ in feed.prefetch(range(1, 31))]
         curves.append(
             [value for result in results for value in (*result.losses.tolist(), result.update.grad_norm.item())]
         )
-    assert curves[1] == pytest.approx(curves[0], rel=1e-3)
+    assert curves[1] == pytest.approx(curves[0], rel=5e-3 if dtype == torch.float16 else 1e-3)
     assert 1 <= len(stepper._passes._graphs) <= 12  # Of 60 micro-batches.
 
 
