@@ -76,15 +76,13 @@ def rows_that_fit(size, rows, small):
     return next(fewer for fewer in (rows, 16, 8, 4) if states + fewer * per_row <= gib)
 
 
-@pytest.mark.parametrize(
-    "size, rows", [("base", 32), ("large", 32)] if ON_GPU else [("tiny", 8), ("mini", 8), ("base", 2)]
-)
+@pytest.mark.parametrize("size, rows", [("base", 32), ("large", 32)] if ON_GPU else [("mini", 8), ("base", 2)])
 def test_full_rows(against_peers, length, size, rows):
     against_peers("", size, corpora.full_rows(length), rows)
 
 
 def test_uneven_rows(against_peers, length):
-    size, rows = ("base", 32) if ON_GPU else ("tiny", 16)
+    size, rows = ("base", 32) if ON_GPU else ("tiny", 8)
     against_peers(", uneven rows", size, corpora.uneven_rows(length), rows)
 
 

@@ -21,7 +21,7 @@ class _Subject:
     """A size to train from scratch (tiny, mini, small, base, large), or a hub name or folder to continue."""
     tokenizer: str | Path | None = None
     """A hub name or folder; by default the model's own, a store's own, or google-bert/bert-base-cased."""
-    steps: int = 1000
+    steps: int = 800
     """How many batches to train on."""
     seq_len: int | None = None
     """Tokens in a row, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
