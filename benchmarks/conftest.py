@@ -61,8 +61,9 @@ def compiled(small, device):
 
 
 @pytest.fixture
-def report(pytestconfig, benchmark):
+def report(pytestconfig, benchmark, small):
     def add(result):
+        result.case += " (shrunk)" * small
         benchmark.extra_info.update(asdict(result))
         pytestconfig.stash.setdefault(RESULTS, []).append(result)
         if path := pytestconfig.getoption("--results", None):
