@@ -20,7 +20,7 @@ from spanbert_fast.training.metrics import peak_flops
 from spanbert_fast.training.world import World
 
 ON_GPU = torch.cuda.is_available()
-TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 5}
+TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 3}
 
 
 @pytest.fixture
@@ -39,12 +39,13 @@ def our_step(device, dtype):
 
 @pytest.fixture
 def against_peers(race, our_step, device, dtype, small, compiled):
-    def run(title, size, corpus, rows, backends=None, **settings):
+    def run(title, size, corpus, rows, backends=None, compiles=True):
         bert, rows = model_config(size, small), rows_that_fit(size, rows, small)
         batch = padded(corpus.batch(0, rows), device)
-        ours = our_step(bert, corpus, rows, backends, **settings)
+        ours = our_step(bert, corpus, rows, backends)
         with device:
-            peers = {"stock": Peer(bert, False), "tuned": Peer(bert, True), "tuned+compile": Peer(bert, True, compiled)}
+            peers = {"stock": Peer(bert, False), "tuned": Peer(bert, True)}
+            peers |= {"tuned+compile": Peer(bert, True, compiled)} if compiles else {}
         [built] = ours.feed.step_batches(1)
 
         def note(seconds):
@@ -59,8 +60,7 @@ def against_peers(race, our_step, device, dtype, small, compiled):
             return ", ".join(notes)
 
         steps = {name: peer_step(peer, batch, dtype) for name, peer in peers.items()}
-        timing = TIMING | ({"rounds": 3} if size != "mini" and not ON_GPU else {})
-        race(f"step: {size}, batch {rows}{title}", built.tokens, ours, steps, note=note, **timing)
+        race(f"step: {size}, batch {rows}{title}", built.tokens, ours, steps, note=note, **TIMING)
 
     return run
 
@@ -83,7 +83,8 @@ def test_full_rows(against_peers, length, size, rows):
 
 def test_uneven_rows(against_peers, length):
     size, rows = ("base", 32) if ON_GPU else ("tiny", 8)
-    against_peers(", uneven rows", size, corpora.uneven_rows(length), rows)
+    # On the CPU, compiling takes far longer than this case, and gains it nothing.
+    against_peers(", uneven rows", size, corpora.uneven_rows(length), rows, compiles=ON_GPU)
 
 
 def test_with_a_v100_s_choices(against_peers, length, device, dtype, small):
@@ -103,17 +104,20 @@ def test_cuda_graphs(race, our_step, length, small):
 
 
 def test_ten_times_the_batch(race, our_step, length, small):
-    size = "mini" if ON_GPU else "tiny"
+    size, rows = ("mini", 32) if ON_GPU else ("tiny", 4)
     bert, corpus = model_config(size, small), corpora.full_rows(length)
-    large, usual = our_step(bert, corpus, 80), our_step(bert, corpus, 8)
-    peers = {"ten steps of batch 8": lambda: [usual() for _ in range(10)]}
-    race(f"step: {size}, batch 80", 80 * length, large, peers, **TIMING | {"rounds": 2})
+    large, usual = our_step(bert, corpus, 10 * rows), our_step(bert, corpus, rows)
+    peers = {f"ten steps of batch {rows}": lambda: [usual() for _ in range(10)]}
+    race(f"step: {size}, batch {10 * rows}", 10 * rows * length, large, peers, **TIMING | {"rounds": 2})
 
 
 def test_fused_training_follows_the_plain_model(benchmark, report, our_step, small):
     bert = model_config("mini" if ON_GPU else "tiny", small, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
     bert.vocab_size, steps = len(corpora.tokenizer()), 5 if small else 300
-    fused, plain = (our_step(bert, corpora.uneven_rows(128), 4, path, False, lr=3e-4) for path in (None, Backends()))
+    fused, plain = (
+        our_step(bert, corpora.uneven_rows(128), 16 if ON_GPU else 2, path, False, lr=3e-4)
+        for path in (None, Backends())
+    )
     for run in (fused, plain):  # Low enough for neither to skip a step, which would part the curves.
         run.stepper.optimizer.loss_scale.clamp_(max=4096)
     ours, theirs = benchmark.pedantic(fused.losses, (steps,)), plain.losses(steps)
