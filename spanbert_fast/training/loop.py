@@ -57,6 +57,7 @@ def train(job: Job, config: TrainingConfig, folder: RunFolder) -> None:
                 optimizer_state = optimizer.state()
                 if world.is_main:
                     folder.save_checkpoint(step, job.save_model, optimizer_state, job.state)
+                del optimizer_state  # With sharding it is a full copy of both moments.
     if world.is_main:
         folder.publish(job.save_model)
     world.wait_for_all()
