@@ -52,6 +52,11 @@ def dtype(device):
 
 
 @pytest.fixture
+def length(small):
+    return 32 if small else 512
+
+
+@pytest.fixture
 def compiled(small, device):
     torch.compiler.reset()
     if small:

@@ -14,7 +14,7 @@ from benchmarks.ours import model_config
 from benchmarks.peers import Peer, padded
 from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
 from spanbert_fast.ops.backend import OPS
-from spanbert_fast.ops.cases import Cases, leaves_of
+from spanbert_fast.ops.cases import Cases, both_passes
 from spanbert_fast.ops.choice import automatic_backends, choose_one
 from spanbert_fast.pretraining.batches import load_micro_batch
 
@@ -33,11 +33,6 @@ def workload(bert, device, dtype):
     return workload_of(bert, device, dtype)
 
 
-@pytest.fixture
-def length(small):
-    return 32 if small else 512
-
-
 @pytest.fixture(params=["triton", "cpp"])
 def backend(request):
     if request.param == "triton" and not ON_GPU:
@@ -52,15 +47,6 @@ def require(op, backend, workload):
     assert not choice.is_fallback, choice.reason
     if choice.backend != backend:
         pytest.skip(f"{op} is left to PyTorch: {choice.reason}")
-
-
-def both_passes(workload, function, *inputs):
-    def run():
-        with torch.autocast(workload.device.type, workload.dtype, enabled=ON_GPU):
-            output = function(*inputs)
-        torch.autograd.grad(output, leaves_of(inputs), output.detach(), allow_unused=True)
-
-    return run
 
 
 @pytest.mark.parametrize("op", [op for op in OPS if op != "attention"])

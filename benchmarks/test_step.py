@@ -24,11 +24,6 @@ TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 3}
 
 
 @pytest.fixture
-def length(small):
-    return 32 if small else 512
-
-
-@pytest.fixture
 def our_step(device, dtype):
     def make(bert, corpus, rows, backends=None, repeats_batch=True, **settings):
         config = TrainingConfig(batch_size=rows, **settings)

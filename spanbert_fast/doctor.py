@@ -5,13 +5,14 @@ import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 
 import torch
 
 from spanbert_fast.errors import InputError
 from spanbert_fast.ops.backend import OPS, Backend
-from spanbert_fast.ops.cases import Case, Cases, Workload, leaves_of
+from spanbert_fast.ops.cases import Case, Cases, Workload, both_passes
 from spanbert_fast.ops.choice import choose_one
 from spanbert_fast.training.memory import keep_freed_memory
 from spanbert_fast.training.world import DTYPES, World, choose_precision
@@ -88,13 +89,12 @@ def _device(device: torch.device) -> Finding:
 
 def _seconds(case: Case, backend: Backend, workload: Workload) -> float:
     on_gpu = workload.device.type == "cuda"
+    run = both_passes(workload, partial(case.run, backend), *case.inputs)
     calls, times = 10 if on_gpu else 1, []
     for _ in range(4):
         start = time.perf_counter()
         for _ in range(calls):
-            with torch.autocast(workload.device.type, workload.dtype, enabled=workload.dtype != torch.float32):
-                output = case.run(backend, *case.inputs)
-            torch.autograd.grad(output, leaves_of(case.inputs), output.detach())
+            run()
         if on_gpu:
             torch.cuda.synchronize()
         times.append((time.perf_counter() - start) / calls)

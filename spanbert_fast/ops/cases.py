@@ -45,6 +45,17 @@ def leaves_of(inputs: Sequence[Any]) -> list[Tensor]:
     return [leaf for item in inputs for leaf in (item.parameters() if isinstance(item, nn.Module) else [item])]
 
 
+def both_passes(workload: Workload, function: Callable[..., Tensor], *inputs: Any) -> Callable[[], None]:
+    """A call to time: `function` forward and backward, in the workload's precision."""
+
+    def run() -> None:
+        with torch.autocast(workload.device.type, workload.dtype, enabled=workload.dtype != torch.float32):
+            output = function(*inputs)
+        torch.autograd.grad(output, leaves_of(inputs), output.detach(), allow_unused=True)
+
+    return run
+
+
 class Cases:
     """One method for each op, named as it is."""
 
