@@ -8,9 +8,10 @@ import numpy as np
 
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.demo import demo_texts, demo_tokenizer
+from spanbert_fast.data.encoding import Encoder
+from spanbert_fast.data.passages import Passages
 from spanbert_fast.data.prepare import prepare_fragments
-from spanbert_fast.data.store import write_store
-from spanbert_fast.data.tokenizer import plain_encoder
+from spanbert_fast.data.store_writer import write_store
 
 tokenizer = cache(demo_tokenizer)
 _FOLDER = tempfile.TemporaryDirectory()
@@ -19,9 +20,10 @@ _FOLDER = tempfile.TemporaryDirectory()
 @cache
 def full_rows(length: int, vector_path: str = "auto") -> Corpus:
     """Every row has exactly `length` tokens, so that a peer needs no padding and no attention mask."""
-    ids = np.array(plain_encoder(tokenizer()).encode(" ".join(demo_texts()), add_special_tokens=False).ids)
-    ends = np.arange(length - 2, len(ids), length - 2)
-    store = write_store(Path(tempfile.mkdtemp(dir=_FOLDER.name)), [(ids[: ends[-1]], ends)], tokenizer(), "the demo")
+    text = Encoder(tokenizer(), "tokenizer").encode(Passages([" ".join(demo_texts())]))
+    ends = np.arange(length - 2, len(text.ids), length - 2)
+    rows = text._replace(ids=text.ids[: ends[-1]], word_starts=text.word_starts[: ends[-1]], document_ends=ends)
+    store = write_store(Path(tempfile.mkdtemp(dir=_FOLDER.name)), [rows], tokenizer(), "the demo")
     return Corpus([store], tokenizer(), length, 0, vector_path)
 
 

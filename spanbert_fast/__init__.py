@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from spanbert_fast.data.collator import SpanMaskingCollator
     from spanbert_fast.data.masker import SpanMasker
+    from spanbert_fast.data.prepare import prepare
     from spanbert_fast.errors import InputError, RunError
     from spanbert_fast.model.pretraining import SpanBertForPreTraining
     from spanbert_fast.pretraining.config import PretrainConfig
     from spanbert_fast.pretraining.run import pretrain
 
-__all__ = ["InputError", "PretrainConfig", "RunError", "SpanBertForPreTraining", "SpanMasker", "pretrain"]
+__all__ = [
+    "InputError",
+    "PretrainConfig",
+    "RunError",
+    "SpanBertForPreTraining",
+    "SpanMasker",
+    "SpanMaskingCollator",
+    "prepare",
+    "pretrain",
+]
 
 # Imported on first use, so that `--help` does not wait for PyTorch.
 _MODULES = {
@@ -19,6 +30,8 @@ _MODULES = {
     "RunError": "errors",
     "SpanBertForPreTraining": "model.pretraining",
     "SpanMasker": "data.masker",
+    "SpanMaskingCollator": "data.collator",
+    "prepare": "data.prepare",
     "pretrain": "pretraining.run",
 }
 

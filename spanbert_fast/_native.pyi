@@ -5,30 +5,46 @@ from numpy.typing import NDArray
 
 STARTS_WORD: int
 SPECIAL: int
+ENDS_WORD: int
 
 def best_vector_path() -> str: ...
-def mask_budget(pieces: int) -> int: ...
 def block_offsets(
     word_starts: NDArray[np.uint8], tokens: int, document_offsets: NDArray[np.int64], capacity: int
 ) -> NDArray[np.int64]: ...
 
 class Masker:
     def __init__(
-        self, classes: NDArray[np.uint8], counts: NDArray[np.float64], mask_id: int, seed: int, vector_path: str
+        self,
+        classes: NDArray[np.uint8],
+        counts: NDArray[np.float64],
+        mask_id: int,
+        seed: int,
+        vector_path: str,
+        masking: str,
+        mask_rate: float,
+        geometric_p: float,
+        longest_span: int,
+        mask_share: float,
+        random_share: float,
     ) -> None: ...
+    def budget(self, pieces: int) -> int: ...
     def mask_padded(
-        self, token_ids: NDArray[np.integer], sample_ids: NDArray[np.integer], epoch: int
+        self,
+        token_ids: NDArray[np.integer],
+        sample_ids: NDArray[np.integer],
+        epoch: int,
+        word_starts: NDArray[np.bool_] | None = None,
+        phrases: NDArray[np.integer] | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
 class BatchBuilder:
     def __init__(
         self,
         masker: Masker,
-        stores: Sequence[tuple[NDArray[np.unsignedinteger], NDArray[np.uint8], NDArray[np.int64]]],
+        stores: Sequence[tuple[NDArray[np.unsignedinteger], NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]],
+        sources: Sequence[tuple[NDArray[np.int64], float]],
         cls_id: int,
         sep_id: int,
         row_length: int,
     ) -> None: ...
-    @property
-    def blocks(self) -> int: ...
     def build(self, first_sample: int, rows: int, multiples: Sequence[int]) -> dict[str, NDArray[np.int32]]: ...

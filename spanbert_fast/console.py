@@ -34,7 +34,7 @@ class Progress:
     FIRST_LINE_AFTER_S = 2.0
     QUIET_AT_MOST_S = 60.0
 
-    def __init__(self, total: float, done: float = 0, *, on_any_rank: bool = False) -> None:
+    def __init__(self, total: float | None, done: float = 0, *, on_any_rank: bool = False) -> None:
         self._total, self._done = total, done
         self._heading = self._figures = ""
         self._shown = on_any_rank or is_main_process()
@@ -66,7 +66,7 @@ class Progress:
     def _time_left(self) -> str:
         # The first piece of work includes compiling and warming up, so it counts only until there is more.
         since, done_then = self._warm if self._warm and self._done > self._warm[1] else self._start
-        if self._done <= done_then:
+        if self._total is None or self._done <= done_then:
             return ""
         seconds = (time.monotonic() - since) / (self._done - done_then) * max(0, self._total - self._done)
         return f"{timedelta(seconds=round(seconds))} left"

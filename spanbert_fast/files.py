@@ -1,5 +1,6 @@
-"""Reading text, and writing so that a kill never leaves half a file under a good name."""
+"""Our own files: their versions, and writing so that a kill never leaves half a file under a good name."""
 
+import errno
 import json
 import os
 import shutil
@@ -7,38 +8,15 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from spanbert_fast.errors import InputError
+from spanbert_fast.text_files import open_text
 
 TEMPORARY_PREFIX = ".partial-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
 RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
-
-
-@contextmanager
-def open_text(
-    path: Path, encoding: str = "utf-8-sig", errors: str = "strict", remedy: str = "Save it as UTF-8."
-) -> Iterator[TextIO]:
-    """Open a text file. Undecodable bytes become an `InputError` that gives their place."""
-    with path.open(encoding=encoding, errors=errors) as file:
-        try:
-            yield file
-        except UnicodeError as error:
-            raise InputError(f"{path}: {_describe(error, file, path, encoding)}. {remedy}") from None
-
-
-def _describe(error: UnicodeError, file: TextIO, path: Path, encoding: str) -> str:
-    name = encoding.removesuffix("-sig")
-    if not isinstance(error, UnicodeDecodeError) or not file.seekable():
-        return f"not valid {name} ({error})"
-    # The error's positions count from the start of the last chunk that was read.
-    offset = file.buffer.tell() - len(error.object) + error.start
-    line = 1
-    with path.open("rb") as raw:
-        while chunk := raw.read(min(1 << 20, max(0, offset - raw.tell()))):
-            line += chunk.count(b"\n")
-    return f"line {line}: byte {offset} (0x{error.object[error.start]:02x}) is not valid {name}"
 
 
 def check_version(path: Path, found: object, supported: int) -> None:

@@ -16,7 +16,7 @@ class AliasTable {
     double total = 0;
     for (uint32_t id = 0; id < weights.size(); ++id) {
       if (weights[id] > 0) {
-        buckets_.push_back({UINT32_MAX, id, id});
+        buckets_.push_back({UINT32_MAX, {id, id}});
         total += weights[id];
       }
     }
@@ -25,14 +25,14 @@ class AliasTable {
     std::vector<double> fill(buckets_.size());
     std::vector<uint32_t> under, over;
     for (uint32_t i = 0; i < buckets_.size(); ++i) {
-      fill[i] = weights[buckets_[i].own] / total * static_cast<double>(buckets_.size());
+      fill[i] = weights[buckets_[i].outcomes[0]] / total * static_cast<double>(buckets_.size());
       (fill[i] < 1 ? under : over).push_back(i);
     }
     while (!under.empty() && !over.empty()) {
       const uint32_t taker = under.back(), giver = over.back();
       under.pop_back();
       buckets_[taker].threshold = static_cast<uint32_t>(fill[taker] * 0x1p32);
-      buckets_[taker].alias = buckets_[giver].own;
+      buckets_[taker].outcomes[1] = buckets_[giver].outcomes[0];
       fill[giver] -= 1 - fill[taker];
       if (fill[giver] < 1) {
         over.pop_back();
@@ -42,14 +42,22 @@ class AliasTable {
   }
 
   uint32_t sample(uint32_t bucket_draw, uint32_t side_draw) const {
-    const Bucket& bucket = buckets_[below(bucket_draw, static_cast<uint32_t>(buckets_.size()))];
-    return side_draw < bucket.threshold ? bucket.own : bucket.alias;
+    const Bucket& bucket = bucket_of(bucket_draw);
+    // No branch, so that the cache misses of successive draws overlap.
+    return bucket.outcomes[side_draw >= bucket.threshold];
   }
+
+  void prefetch(uint32_t bucket_draw) const { __builtin_prefetch(&bucket_of(bucket_draw)); }
 
  private:
   struct Bucket {
-    uint32_t threshold, own, alias;
+    uint32_t threshold, outcomes[2];  // Its own outcome, and its alias.
   };
+
+  const Bucket& bucket_of(uint32_t draw) const {
+    return buckets_[below(draw, static_cast<uint32_t>(buckets_.size()))];
+  }
+
   std::vector<Bucket> buckets_;
 };
 

@@ -1,19 +1,15 @@
 #include "batch_builder.h"
 
+#include <algorithm>
 #include <initializer_list>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "bits.h"
-#include "blocks.h"
-#include "hash.h"
 
 namespace spanbert {
 namespace {
-
-// No sample has this number, so an epoch's order is unrelated to any of its masks.
-constexpr uint64_t kOrderLabel = UINT64_MAX;
 
 int32_t size_of(const std::vector<int32_t>& values) { return static_cast<int32_t>(values.size()); }
 
@@ -23,9 +19,9 @@ void pad(std::vector<int32_t>& values, int multiple, int32_t filler = 0) {
 
 // `source` is the row's text before masking, and `base` the packed position of its first piece.
 template <typename Id>
-void append_targets(const std::vector<Span>& spans, const Id* source, int32_t base,
-                    PackedBatch& batch) {
-  for (const Span span : spans) {
+void append_targets(const Row& row, const Id* source, int32_t base, PackedBatch& batch) {
+  for (int unit = 0; unit < row.unit_count; ++unit) {
+    const Span span = row.units[unit];
     const int32_t left = base + span.first - 1;
     // One token can be the right boundary of a span and the left boundary of the next.
     if (batch.reads.empty() || batch.reads.back() != left) batch.reads.push_back(left);
@@ -43,30 +39,54 @@ void append_targets(const std::vector<Span>& spans, const Id* source, int32_t ba
   }
 }
 
+// The phrases that lie wholly in the tokens [first, end), with positions from `first`.
+void take_phrases(const StoreView& store, int64_t first, int64_t end, Row& row) {
+  using Phrase = int64_t[2];
+  const auto* const all = reinterpret_cast<const Phrase*>(store.phrase_offsets);
+  const auto* phrase = std::partition_point(all, all + store.phrases,
+                                            [first](const Phrase& p) { return p[0] < first; });
+  row.phrases.clear();
+  for (; phrase != all + store.phrases && (*phrase)[0] < end; ++phrase) {
+    const auto [from, to] = *phrase;
+    if (from < first || to <= from) throw std::invalid_argument("the phrases are out of order");
+    if (to <= end)
+      row.phrases.push_back({static_cast<int32_t>(from - first), static_cast<int32_t>(to - first)});
+  }
+}
+
+std::vector<Source> checked(std::vector<Source> sources, const std::vector<StoreView>& stores) {
+  for (const Source& source : sources) {
+    for (const auto [store, first, end] : source.runs) {
+      if (static_cast<uint64_t>(store) >= stores.size() || first < 0 || end < first ||
+          end > stores[store].blocks) {
+        throw std::invalid_argument("a run of blocks does not fit its store");
+      }
+    }
+  }
+  return sources;
+}
+
 }  // namespace
 
-BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores, int32_t cls_id,
-                           int32_t sep_id, int row_length)
+BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores,
+                           std::vector<Source> sources, int32_t cls_id, int32_t sep_id,
+                           int row_length)
     : masker_(std::move(masker)),
       stores_(std::move(stores)),
+      order_(checked(std::move(sources), stores_), masker_.seed()),
       cls_id_(cls_id),
       sep_id_(sep_id),
-      capacity_(row_length - 2) {
+      capacity_(std::max(row_length, 0) - 2) {
   if (row_length < 3 || row_length > kLongestRow) {
     throw std::invalid_argument("the row length is out of range");
   }
-  for (const StoreView& store : stores_) blocks_ += store.blocks;
-  if (blocks_ == 0) throw std::invalid_argument("the stores hold no block");
 }
 
 void BatchBuilder::append_row(uint64_t sample, Row& row, PackedBatch& batch) const {
-  const uint64_t epoch = sample / blocks_;
-  const uint64_t order_key = derive_key(derive_key(masker_.seed(), epoch), kOrderLabel);
-  auto block = static_cast<int64_t>(permute(order_key, sample % blocks_, blocks_));
-  const StoreView* store = stores_.data();
-  for (; block >= store->blocks; ++store) block -= store->blocks;
-
-  const int64_t first = store->block_offsets[block], end = store->block_offsets[block + 1];
+  const Sample place = order_.locate(sample);
+  const StoreView* store = &stores_[place.store];
+  const int64_t first = store->block_offsets[place.block],
+                end = store->block_offsets[place.block + 1];
   if (first < 0 || end <= first || end > store->tokens || end - first > capacity_) {
     throw std::invalid_argument("the block index does not fit the store");
   }
@@ -80,11 +100,12 @@ void BatchBuilder::append_row(uint64_t sample, Row& row, PackedBatch& batch) con
 
   const auto mask_block = [&](const auto* source) {
     int32_t* ids = batch.token_ids.data() + row_start + 1;
-    masker_.scan(source, length, ids, row);
+    masker_.pieces().read(source, length, ids, row);
     // The store, not the vocabulary, says where words start: its bits may come from a segmenter.
     copy_bits(store->word_starts, first, length, row.starts.data());
-    masker_.mask(epoch, sample, row, ids);
-    append_targets(row.spans, source, row_start + 1, batch);
+    if (masker_.scheme().uses_phrases()) take_phrases(*store, first, end, row);
+    masker_.mask(place.epoch, sample, row, ids);
+    append_targets(row, source, row_start + 1, batch);
   };
   if (store->narrow_tokens) {
     mask_block(store->narrow_tokens + first);
@@ -111,7 +132,7 @@ PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multi
   for (auto* values : {&batch.token_ids, &batch.positions}) values->reserve(most_tokens);
   for (auto* values :
        {&batch.labels, &batch.target_reads, &batch.target_spans, &batch.target_positions}) {
-    values->reserve(static_cast<size_t>(rows) * Masker::budget(capacity_));
+    values->reserve(static_cast<size_t>(rows) * masker_.scheme().budget(capacity_));
   }
   Row row(capacity_);
   for (int i = 0; i < rows; ++i) append_row(first_sample + i, row, batch);

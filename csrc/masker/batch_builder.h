@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "masker.h"
+#include "sample_order.h"
 
 namespace spanbert {
 
@@ -19,6 +20,8 @@ struct StoreView {
   const uint8_t* word_starts;
   const int64_t* block_offsets;
   int64_t blocks;
+  const int64_t* phrase_offsets;  // [phrases, 2]: first token and end, in order of the first.
+  int64_t phrases;
 };
 
 // Filler brings each count up to a multiple of these. Filler belongs to no row and has no label.
@@ -37,22 +40,20 @@ struct PackedBatch {
 
 class BatchBuilder {
  public:
-  BatchBuilder(Masker masker, std::vector<StoreView> stores, int32_t cls_id, int32_t sep_id,
-               int row_length);
+  BatchBuilder(Masker masker, std::vector<StoreView> stores, std::vector<Source> sources,
+               int32_t cls_id, int32_t sep_id, int row_length);
 
   // Builds samples [first_sample, first_sample + rows) of the endless sequence of epochs.
   PackedBatch build(uint64_t first_sample, int rows, Multiples multiples) const;
-
-  uint64_t blocks() const { return blocks_; }
 
  private:
   void append_row(uint64_t sample, Row& row, PackedBatch& batch) const;
 
   Masker masker_;
   std::vector<StoreView> stores_;
+  SampleOrder order_;
   int32_t cls_id_, sep_id_;
   int capacity_;
-  uint64_t blocks_ = 0;
 };
 
 }  // namespace spanbert

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <tuple>
@@ -14,6 +15,7 @@
 #include "batch_builder.h"
 #include "blocks.h"
 #include "masker.h"
+#include "padded_batch.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -40,8 +42,16 @@ std::vector<T> to_vector(const Array<T>& values) {
   return {values.data(), values.data() + values.size()};
 }
 
-py::tuple mask_padded(const Masker& masker, const Array<int64_t>& ids,
-                      const Array<uint64_t>& samples, uint64_t epoch) {
+std::vector<int64_t> triples(const Array<int64_t>& values, const std::string& name) {
+  if (values.size() > 0 && (values.ndim() != 2 || values.shape(1) != 3)) {
+    throw std::invalid_argument(name + " must be [count, 3]");
+  }
+  return to_vector(values);
+}
+
+py::tuple mask_ids(const Masker& masker, const Array<int64_t>& ids, const Array<uint64_t>& samples,
+                   uint64_t epoch, const std::optional<Array<uint8_t>>& word_starts,
+                   const std::optional<Array<int64_t>>& phrases) {
   if (ids.ndim() != 2 || ids.shape(1) > kLongestRow) {
     throw std::invalid_argument("token_ids must be [rows, length], with at most " +
                                 std::to_string(kLongestRow) + " ids in a row");
@@ -51,21 +61,22 @@ py::tuple mask_padded(const Masker& masker, const Array<int64_t>& ids,
     throw std::invalid_argument("sample_ids must have one entry for each of the " +
                                 std::to_string(rows) + " rows");
   }
+  if (word_starts && (word_starts->ndim() != 2 || word_starts->shape(0) != rows ||
+                      word_starts->shape(1) != length)) {
+    throw std::invalid_argument("word_starts must have the shape of token_ids");
+  }
+  const PaddedBatch batch{ids.data(),
+                          rows,
+                          static_cast<int>(length),
+                          samples.data(),
+                          word_starts ? word_starts->data() : nullptr,
+                          phrases ? triples(*phrases, "phrases") : std::vector<int64_t>()};
   py::array_t<int64_t> corrupted({rows, length});
   int64_t* const output = corrupted.mutable_data();
   std::vector<int64_t> spans;
   {
     py::gil_scoped_release unlocked;
-    Row row(static_cast<int>(length));
-    for (py::ssize_t i = 0; i < rows; ++i) {
-      try {
-        masker.scan(ids.data() + i * length, static_cast<int>(length), output + i * length, row);
-      } catch (const std::invalid_argument& error) {
-        throw std::invalid_argument("row " + std::to_string(i) + ": " + error.what());
-      }
-      masker.mask(epoch, samples.data()[i], row, output + i * length);
-      for (const Span span : row.spans) spans.insert(spans.end(), {i, span.first, span.end - 1});
-    }
+    spans = mask_padded(masker, batch, epoch, output);
   }
   const auto span_count = static_cast<py::ssize_t>(spans.size() / 3);
   return py::make_tuple(corrupted,
@@ -90,15 +101,21 @@ py::array_t<int64_t> block_offsets(const Array<uint8_t>& word_starts, int64_t to
   return to_numpy(std::move(offsets));
 }
 
-// Tokens, word-start bits and block offsets.
-using StoreArrays = std::tuple<py::array, Array<uint8_t>, Array<int64_t>>;
+// Tokens, word-start bits, block offsets and phrases.
+using StoreArrays = std::tuple<py::array, Array<uint8_t>, Array<int64_t>, Array<int64_t>>;
 
 StoreView view_of(const StoreArrays& arrays) {
-  const auto& [tokens, word_starts, offsets] = arrays;
+  const auto& [tokens, word_starts, offsets, phrases] = arrays;
   check_word_starts(word_starts, tokens.size());
   if (offsets.size() < 1) throw std::invalid_argument("the block index is empty");
-  StoreView view{nullptr,        nullptr,           tokens.size(), word_starts.data(),
-                 offsets.data(), offsets.size() - 1};
+  StoreView view{nullptr,        nullptr,
+                 tokens.size(),  word_starts.data(),
+                 offsets.data(), offsets.size() - 1,
+                 phrases.data(), phrases.size() / 2};
+  if (reinterpret_cast<uintptr_t>(tokens.data()) % std::max<py::ssize_t>(1, tokens.itemsize()) !=
+      0) {
+    throw std::invalid_argument("a store's tokens must be aligned");
+  }
   if (py::isinstance<Array<uint16_t>>(tokens)) {
     view.narrow_tokens = static_cast<const uint16_t*>(tokens.data());
   } else if (py::isinstance<Array<uint32_t>>(tokens)) {
@@ -115,11 +132,21 @@ struct OwningBuilder {
   BatchBuilder builder;
 };
 
-OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores, int32_t cls_id,
-                           int32_t sep_id, int row_length) {
+// Each source is its runs of blocks (store, first block, end) and its weight.
+OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores,
+                           const std::vector<std::pair<Array<int64_t>, double>>& source_arrays,
+                           int32_t cls_id, int32_t sep_id, int row_length) {
   std::vector<StoreView> views;
   for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
-  return {std::move(stores), BatchBuilder(masker, std::move(views), cls_id, sep_id, row_length)};
+  std::vector<Source> sources;
+  for (const auto& [array, weight] : source_arrays) {
+    const std::vector<int64_t> runs = triples(array, "runs");
+    sources.push_back({{}, weight});
+    for (size_t i = 0; i < runs.size(); i += 3)
+      sources.back().runs.push_back({runs[i], runs[i + 1], runs[i + 2]});
+  }
+  return {std::move(stores),
+          BatchBuilder(masker, std::move(views), std::move(sources), cls_id, sep_id, row_length)};
 }
 
 py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
@@ -154,26 +181,35 @@ py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
 PYBIND11_MODULE(_native, module) {
   module.attr("STARTS_WORD") = kStartsWord;
   module.attr("SPECIAL") = kSpecial;
+  module.attr("ENDS_WORD") = kEndsWord;
   module.def("best_vector_path", [] { return choose_path("auto").name; });
-  module.def(
-      "mask_budget", [](int pieces) { return Masker::budget(std::clamp(pieces, 0, kLongestRow)); },
-      "pieces"_a);
   module.def("block_offsets", &block_offsets, "word_starts"_a, "tokens"_a, "document_offsets"_a,
              "capacity"_a);
 
   py::class_<Masker>(module, "Masker")
       .def(py::init([](const Array<uint8_t>& classes, const Array<double>& counts, int32_t mask_id,
-                       uint64_t seed, const std::string& vector_path) {
-             return Masker(to_vector(classes), to_vector(counts), mask_id, seed,
-                           choose_path(vector_path));
+                       uint64_t seed, const std::string& vector_path, const std::string& masking,
+                       double mask_rate, double geometric_p, int longest_span, double mask_share,
+                       double random_share) {
+             return Masker(
+                 to_vector(classes), to_vector(counts), mask_id,
+                 {masking, mask_rate, geometric_p, longest_span, mask_share, random_share}, seed,
+                 choose_path(vector_path));
            }),
-           "classes"_a, "counts"_a, "mask_id"_a, "seed"_a, "vector_path"_a)
-      .def("mask_padded", &mask_padded, "token_ids"_a, "sample_ids"_a, "epoch"_a);
+           "classes"_a, "counts"_a, "mask_id"_a, "seed"_a, "vector_path"_a, "masking"_a,
+           "mask_rate"_a, "geometric_p"_a, "longest_span"_a, "mask_share"_a, "random_share"_a)
+      .def(
+          "budget",
+          [](const Masker& self, int pieces) {
+            return self.scheme().budget(std::clamp(pieces, 0, kLongestRow));
+          },
+          "pieces"_a)
+      .def("mask_padded", &mask_ids, "token_ids"_a, "sample_ids"_a, "epoch"_a,
+           "word_starts"_a = py::none(), "phrases"_a = py::none());
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
-      .def(py::init(&make_builder), "masker"_a, "stores"_a, "cls_id"_a, "sep_id"_a, "row_length"_a)
-      .def_property_readonly("blocks",
-                             [](const OwningBuilder& self) { return self.builder.blocks(); })
+      .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,
+           "row_length"_a)
       .def("build", &build, "first_sample"_a, "rows"_a, "multiples"_a);
 }
 

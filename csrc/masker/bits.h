@@ -3,27 +3,39 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 namespace spanbert {
 
 inline int words_for_bits(int bits) { return (bits + 63) / 64; }
 
-// The first position in [from, limit) whose bit equals kValue, or `limit`.
-template <bool kValue>
-int find_bit(const uint64_t* bits, int from, int limit) {
-  while (from < limit) {
-    const uint64_t rest = (kValue ? bits[from / 64] : ~bits[from / 64]) >> (from % 64);
-    if (rest != 0) return std::min(from + __builtin_ctzll(rest), limit);
-    from = (from / 64 + 1) * 64;
+// A window is the eight bytes from the one that holds bit `position`, so a bit array needs a spare
+// word after its last. This many bits from any position on lie in its window.
+constexpr int kWindowBits = 56;
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
+inline uint64_t load_window(const uint64_t* bits, uint32_t position) {
+  uint64_t window;
+  std::memcpy(&window, reinterpret_cast<const char*>(bits) + position / 8, 8);
+  return window;
+}
+
+inline void store_window(uint64_t* bits, uint32_t position, uint64_t window) {
+  std::memcpy(reinterpret_cast<char*>(bits) + position / 8, &window, 8);
+}
+
+// The first set bit in [from, limit), or `limit`.
+inline int find_bit(const uint64_t* bits, int from, int limit) {
+  for (;; from += kWindowBits) {
+    const int clear = __builtin_ctzll(load_window(bits, from) >> (from & 7) | 1ull << kWindowBits);
+    if (limit - from <= kWindowBits || clear < kWindowBits) return std::min(from + clear, limit);
   }
-  return limit;
 }
 
 inline void set_bits(uint64_t* bits, int first, int end) {
-  while (first < end) {
-    const int count = std::min(end - first, 64 - first % 64);
-    bits[first / 64] |= (~0ull >> (64 - count)) << (first % 64);
-    first += count;
+  for (; first < end; first += kWindowBits) {
+    const uint64_t ones = (1ull << std::min(end - first, kWindowBits)) - 1;
+    store_window(bits, first, load_window(bits, first) | ones << (first & 7));
   }
 }
 

@@ -1,4 +1,4 @@
-// Cutting documents into blocks, and the order in which an epoch visits them.
+// Cutting documents into blocks.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,5 @@ namespace spanbert {
 // `document_offsets` has `documents` + 1 entries; `word_starts` has a bit for each of `tokens`.
 std::vector<int64_t> cut_blocks(const uint8_t* word_starts, int64_t tokens,
                                 const int64_t* document_offsets, int64_t documents, int capacity);
-
-// The value at `position` of the permutation of [0, size) that `key` selects.
-uint64_t permute(uint64_t key, uint64_t position, uint64_t size);
 
 }  // namespace spanbert

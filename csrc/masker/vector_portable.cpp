@@ -9,22 +9,16 @@ namespace spanbert {
 namespace {
 
 template <typename In, typename Out>
-bool scan(const In* ids, int count, ClassTable table, Out* copy, uint64_t* starts,
-          uint64_t* specials) {
+void copy(const In* ids, int count, IdRange range, Out* copy, uint64_t* outside) {
   for (int base = 0; base < count; base += 64) {
-    uint64_t start_bits = 0, special_bits = 0;
+    uint64_t bits = 0;
     for (int bit = std::min(64, count - base) - 1; bit >= 0; --bit) {
       const In id = ids[base + bit];
-      if (static_cast<uint64_t>(id) >= table.size) return false;
-      const uint8_t piece_class = table.classes[id];
       copy[base + bit] = static_cast<Out>(id);
-      start_bits = 2 * start_bits + ((piece_class & kStartsWord) != 0);
-      special_bits = 2 * special_bits + ((piece_class & kSpecial) != 0);
+      bits = 2 * bits + (static_cast<uint64_t>(id) - range.first >= range.count);
     }
-    starts[base / 64] = start_bits;
-    specials[base / 64] = special_bits;
+    outside[base / 64] = bits;
   }
-  return true;
 }
 
 int list_bits(const uint64_t* bits, int count, int32_t* positions) {
@@ -53,7 +47,7 @@ void rank(const uint32_t* thresholds, int count, uint32_t* draws) {
 }  // namespace
 
 const VectorPath& portable_path() {
-  static const VectorPath path{"portable", scan, scan, scan, list_bits, draw, rank};
+  static const VectorPath path{"portable", copy, copy, copy, list_bits, draw, rank};
   return path;
 }
 

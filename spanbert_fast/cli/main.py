@@ -8,11 +8,11 @@ from importlib.metadata import version
 from io import TextIOWrapper
 from typing import NoReturn
 
-from spanbert_fast.cli import doctor, mask, prepare, pretrain
+from spanbert_fast.cli import doctor, mask, prepare, pretrain, vocab
 from spanbert_fast.console import say
 from spanbert_fast.errors import InputError, RunError
 
-_COMMANDS = {"prepare": prepare, "pretrain": pretrain, "mask": mask, "doctor": doctor}
+_COMMANDS = {"vocab": vocab, "prepare": prepare, "pretrain": pretrain, "mask": mask, "doctor": doctor}
 _BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 

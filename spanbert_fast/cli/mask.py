@@ -8,36 +8,42 @@ from rich.console import Console
 from rich.text import Text
 
 from spanbert_fast.cli.flags import parse
+from spanbert_fast.cli.text_tools import start_without_torch
 from spanbert_fast.console import counted, say
+from spanbert_fast.data.config import MaskingConfig, Words
 from spanbert_fast.settings import require
 
 _STYLES = {"masked": "bold cyan", "random": "bold red", "kept": "bold green"}
 
 
 @dataclass(kw_only=True, frozen=True)
-class Flags:
+class Flags(MaskingConfig):
     __doc__ = __doc__
 
     text: tyro.conf.Positional[str]
     """The text, in quotes."""
     tokenizer: str | None = None
-    """A hub name or folder; by default the demo's small vocabulary, which needs no network."""
+    """A hub name, folder or vocab.txt; by default the demo's small vocabulary, which needs no network."""
+    words: Words = "tokenizer"
+    """Who says where words start, as in `prepare`."""
     seed: int = 0
     """Another seed gives another mask."""
     epoch: int = 0
     """So does another epoch."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self, "seed", 0, 2**63)
         require(self, "epoch", 0, 2**63)
 
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Flags, "mask", arguments)
+    start_without_torch()
 
     from spanbert_fast.data.example import mask_example
 
-    example = mask_example(flags.text, flags.tokenizer, flags.seed, flags.epoch)
+    example = mask_example(flags.text, flags.tokenizer, flags.seed, flags.epoch, flags, flags.words)
     pieces = [Text(piece) for piece in example.corrupted]
     for span in example.spans:
         for piece in pieces[span.first : span.last + 1]:

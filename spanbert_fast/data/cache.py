@@ -10,10 +10,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.paths import find_files
+from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.prepare import prepare_files, prepare_fragments
-from spanbert_fast.data.sources import find_files
 from spanbert_fast.data.store import TokenStore, is_store
-from spanbert_fast.data.tokenizer import HfTokenizer, fingerprint
+from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.files import remove_folder, remove_leftovers
 
 

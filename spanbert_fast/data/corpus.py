@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.masker import masker_arguments
+from spanbert_fast.data.pieces import HfTokenizer, special_ids
 from spanbert_fast.data.store import TokenStore
-from spanbert_fast.data.tokenizer import HfTokenizer, fingerprint, piece_classes
+from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.errors import InputError
 from spanbert_fast.native import native
 
@@ -21,7 +23,7 @@ class Multiples(NamedTuple):
 
 
 class Corpus:
-    """Sample n is a pure function of the stores, the row length, the seed and n."""
+    """Sample n is a pure function of the stores, their weights, the row length, the masking, the seed and n."""
 
     def __init__(
         self,
@@ -30,45 +32,62 @@ class Corpus:
         row_length: int,
         seed: int,
         vector_path: str = "auto",
+        *,
+        masking: MaskingConfig = MaskingConfig(),  # noqa: B008 (It is frozen.)
+        weights: Sequence[float] | None = None,
     ) -> None:
-        expected = fingerprint(tokenizer)
-        for store in stores:
-            if store.manifest.tokenizer_fingerprint != expected:
-                raise InputError(
-                    f"{store.folder}: it was prepared with the tokenizer {store.manifest.tokenizer}, which "
-                    f"differs from this run's, {tokenizer.name_or_path}. Prepare it again with this run's."
-                )
-        self.stores, self.row_length = stores, row_length
-        self.documents = sum(store.manifest.documents for store in stores)
-        self.tokens = sum(store.manifest.tokens for store in stores)
-        ordinary = piece_classes(tokenizer) & native.SPECIAL == 0
-        self._counts = np.sum([store.piece_counts for store in stores], axis=0) * ordinary
+        """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together."""
+        _check_stores(stores, tokenizer, masking)
+        self.stores, self.row_length, self._masking = stores, row_length, masking
+        offsets = [store.block_offsets(row_length - 2) for store in stores]
+        runs = [np.array([[number, 0, len(blocks) - 1]]) for number, blocks in enumerate(offsets)]
+        self.store_blocks = np.array([(store_runs[:, 2] - store_runs[:, 1]).sum() for store_runs in runs])
+        self.blocks = int(self.store_blocks.sum())
+        sizes = self.store_blocks if weights is None else np.array(weights)
+        self.shares = sizes / sizes.sum()
+        visits = self.shares / self.store_blocks if weights else np.ones(len(stores))
+        self._counts = np.sum([store.piece_counts * rate for store, rate in zip(stores, visits, strict=True)], axis=0)
+        self._counts[special_ids(tokenizer)] = 0
         if not self._counts.any():
             raise InputError(
                 f"{tokenizer.name_or_path}: this tokenizer knows no word of the corpus. Choose another with "
                 "--tokenizer, or check --encoding."
             )
+        self._masker = native.Masker(**masker_arguments(tokenizer, seed, self._counts, vector_path, masking))
         self._builder = native.BatchBuilder(
-            native.Masker(*masker_arguments(tokenizer, seed, self._counts, vector_path)),
-            [(store.tokens, store.word_starts, store.block_offsets(row_length - 2)) for store in stores],
+            self._masker,
+            [(s.tokens, s.word_starts, blocks, s.phrases) for s, blocks in zip(stores, offsets, strict=True)],
+            list(zip(runs, weights, strict=True)) if weights else [(np.concatenate(runs), 1.0)],
             tokenizer.cls_token_id,
             tokenizer.sep_token_id,
             row_length,
         )
-        self.blocks = self._builder.blocks
 
     def unigram_entropy(self) -> float:
         """In nats: the loss of a model that knows only how often each piece occurs."""
         shares = self._counts[self._counts > 0] / self._counts.sum()
         return float((shares * np.log(1 / shares)).sum())
 
-    def share_without_targets(self) -> float:
-        """Estimated from the first rows."""
-        return float((np.diff(self.batch(0, 256)["read_offsets"]) == 0).mean())
+    def doubts(self) -> str | None:
+        """Why much less is masked than was asked for, if the first rows show that."""
+        batch = self.batch(0, 256)
+        idle, rate = (np.diff(batch["read_offsets"]) == 0).mean(), self._masking.mask_rate
+        masked = len(batch["labels"]) / (len(batch["token_ids"]) - 2 * 256)
+        if idle > 0.2:
+            return (
+                f"{idle:.0%} of rows have no word short enough to mask within {rate:.0%} of the row, and teach nothing. "
+                "Use longer documents (--documents), a larger --seq-len, or --words and a tokenizer that suit the text."
+            )
+        if masked < 0.8 * rate:
+            return (
+                f"only {masked:.0%} of pieces are masked, where --mask-rate is {rate}. Spans are whole words, leave "
+                "unknown pieces out and never touch; --masking words or subwords can reach a higher rate."
+            )
+        return None
 
     def multiples(self, rows: int) -> Multiples:
         """Multiples of 16 that leave each count of a batch at most sixteen sizes."""
-        tokens, targets = rows * self.row_length, rows * native.mask_budget(self.row_length - 2)
+        tokens, targets = rows * self.row_length, rows * self._masker.budget(self.row_length - 2)
         return Multiples(*(-(-most // 256) * 16 for most in (tokens, tokens // 2, targets, targets)))
 
     def batch(self, first_sample: int, rows: int, multiples: Multiples | None = None) -> dict[str, NDArray[np.int32]]:
@@ -78,3 +97,18 @@ class Corpus:
         except ValueError as error:
             folders = ", ".join(str(store.folder) for store in self.stores)
             raise InputError(f"{folders}: damaged ({error}). Delete the store and prepare it again.") from None
+
+
+def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer, masking: MaskingConfig) -> None:
+    expected = fingerprint(tokenizer)
+    for store in stores:
+        if store.manifest.tokenizer_fingerprint != expected:
+            raise InputError(
+                f"{store.folder}: it was prepared with the tokenizer {store.manifest.tokenizer}, which "
+                f"differs from this run's, {tokenizer.name_or_path}. Prepare it again with this run's."
+            )
+    if masking.masking == "phrases" and not any(store.manifest.phrases for store in stores):
+        raise InputError(
+            '--masking phrases: the corpus has none. Give its JSON Lines or Parquet rows a field such as "phrases": '
+            "[[0, 13]] with character spans, or name that field with --phrase-field when it is prepared."
+        )

@@ -3,7 +3,8 @@
 import re
 from functools import cache
 
-from spanbert_fast.data.tokenizer import HfTokenizer, train_tokenizer
+from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.data.vocabulary import train_tokenizer
 from spanbert_fast.errors import InputError
 
 NAME = "the built-in demo"

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from spanbert_fast.data.config import MaskingConfig, Words
 from spanbert_fast.data.demo import demo_tokenizer
-from spanbert_fast.data.masker import SpanMasker
-from spanbert_fast.data.tokenizer import load_tokenizer, plain_encoder
+from spanbert_fast.data.encoding import Encoder
+from spanbert_fast.data.masker import SpanMasker, masker_arguments
+from spanbert_fast.data.passages import Passages
+from spanbert_fast.data.tokenizer import load_tokenizer
 from spanbert_fast.errors import InputError
 
 
@@ -23,19 +26,23 @@ class Example:
     spans: list[ExampleSpan]
 
 
-def mask_example(text: str, tokenizer_name: str | None, seed: int, epoch: int) -> Example:
+def mask_example(
+    text: str, tokenizer_name: str | None, seed: int, epoch: int, masking: MaskingConfig, words: Words
+) -> Example:
+    if masking.masking == "phrases":
+        raise InputError("--masking phrases takes its phrases from a corpus, so one text cannot show it. Try words.")
     tokenizer = demo_tokenizer() if tokenizer_name is None else load_tokenizer(tokenizer_name)
     # A shell can pass bytes that are no characters.
-    text = text.encode(errors="replace").decode()
-    pieces = plain_encoder(tokenizer).encode(text, add_special_tokens=False).ids
-    if not pieces:
+    chunk = Encoder(tokenizer, words).encode(Passages([text.encode(errors="replace").decode()]))
+    if not len(chunk.ids):
         raise InputError('the text has no words. Give some in quotes: spanbert-fast mask "Some text."')
-    ids = [tokenizer.cls_token_id, *pieces, tokenizer.sep_token_id]
-    batch = SpanMasker.from_tokenizer(tokenizer, seed=seed)([ids], [0], epoch)
+    ids = [tokenizer.cls_token_id, *chunk.ids.tolist(), tokenizer.sep_token_id]
+    masker = SpanMasker(masker_arguments(tokenizer, seed, None, masking=masking))
+    batch = masker([ids], [0], epoch, word_starts=[[True, *chunk.word_starts, True]])
     corrupted = batch.input_ids[0].tolist()
     spans = []
     for _, first, last in batch.spans.tolist():
         kept = corrupted[first : last + 1] == ids[first : last + 1]
-        kind = "masked" if corrupted[first] == tokenizer.mask_token_id else "kept" if kept else "random"
+        kind = "masked" if tokenizer.mask_token_id in corrupted[first : last + 1] else "kept" if kept else "random"
         spans.append(ExampleSpan(first, last, kind))
     return Example(tokenizer.convert_ids_to_tokens(ids), tokenizer.convert_ids_to_tokens(corrupted), spans)

@@ -1,14 +1,16 @@
 """The public face of the C++ span masker."""
 
 import operator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spanbert_fast.data.tokenizer import HfTokenizer, piece_classes
+from spanbert_fast.data.config import MaskingConfig
+from spanbert_fast.data.pieces import HfTokenizer, piece_classes
 from spanbert_fast.native import native
+from spanbert_fast.settings import check_types
 
 
 @dataclass(frozen=True)
@@ -19,15 +21,22 @@ class MaskedBatch:
     """[spans, 3]: row, first position and last position (inclusive), in reading order."""
 
 
-MaskerArguments = tuple[NDArray[np.uint8], NDArray[np.float64], int, int, str]
-
-
 def masker_arguments(
-    tokenizer: HfTokenizer, seed: int, piece_counts: ArrayLike | None, vector_path: str = "auto"
-) -> MaskerArguments:
+    tokenizer: HfTokenizer,
+    seed: int,
+    piece_counts: ArrayLike | None,
+    vector_path: str = "auto",
+    masking: MaskingConfig = MaskingConfig(),  # noqa: B008 (It is frozen.)
+) -> dict[str, Any]:
     classes = piece_classes(tokenizer)
-    counts = np.ones(len(classes)) if piece_counts is None else np.array(piece_counts, np.float64)
-    return classes, counts, tokenizer.mask_token_id, _key_part("seed", seed), vector_path
+    return {
+        "classes": classes,
+        "counts": np.ones(len(classes)) if piece_counts is None else np.array(piece_counts, np.float64),
+        "mask_id": tokenizer.mask_token_id,
+        "seed": _key_part("seed", seed),
+        "vector_path": vector_path,
+        **{field.name: getattr(masking, field.name) for field in fields(MaskingConfig)},
+    }
 
 
 class SpanMasker:
@@ -36,21 +45,44 @@ class SpanMasker:
     A row's mask is a pure function of its ids, the seed, the epoch and its sample id.
     """
 
-    def __init__(self, _arguments: MaskerArguments) -> None:
-        self._arguments, self._masker = _arguments, native.Masker(*_arguments)
+    def __init__(self, _arguments: dict[str, Any]) -> None:
+        self._arguments, self._masker = _arguments, native.Masker(**_arguments)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[MaskerArguments]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, Any]]]:
         return type(self), (self._arguments,)  # Loader workers may be sent a copy.
 
     @classmethod
-    def from_tokenizer(cls, tokenizer: HfTokenizer, *, seed: int = 0, piece_counts: ArrayLike | None = None) -> Self:
-        """Random replacements follow `piece_counts`, one for each id, or are uniform without it."""
-        return cls(masker_arguments(tokenizer, seed, piece_counts))
+    def from_tokenizer(
+        cls, tokenizer: HfTokenizer, *, seed: int = 0, piece_counts: ArrayLike | None = None, **settings: Any
+    ) -> Self:
+        """Random replacements follow `piece_counts`, one for each id, or are uniform without it.
 
-    def __call__(self, token_ids: ArrayLike, sample_ids: ArrayLike, epoch: int = 0) -> MaskedBatch:
-        """Mask [rows, length] ids that already have their special tokens and padding."""
+        The `settings` are masking, mask_rate, geometric_p, longest_span, mask_share and random_share.
+        """
+        masking = MaskingConfig(**settings)
+        check_types(masking)
+        return cls(masker_arguments(tokenizer, seed, piece_counts, masking=masking))
+
+    def __call__(
+        self,
+        token_ids: ArrayLike,
+        sample_ids: ArrayLike,
+        epoch: int = 0,
+        *,
+        word_starts: ArrayLike | None = None,
+        phrases: ArrayLike | None = None,
+    ) -> MaskedBatch:
+        """Mask [rows, length] ids that already have their special tokens and padding.
+
+        `word_starts`, of the same shape, replaces the vocabulary's word boundaries. `phrases` is laid out like
+        the result's `spans`, and is for masking="phrases".
+        """
+        if (phrases is None) == (self._arguments["masking"] == "phrases"):
+            raise ValueError('`phrases` and masking="phrases" go together: give both or neither')
         ids, samples = _integers("token_ids", token_ids), _integers("sample_ids", sample_ids)
-        return MaskedBatch(*self._masker.mask_padded(ids, samples, _key_part("epoch", epoch)))
+        starts = None if word_starts is None else np.asarray(word_starts, bool)
+        spans = None if phrases is None else _integers("phrases", phrases)
+        return MaskedBatch(*self._masker.mask_padded(ids, samples, _key_part("epoch", epoch), starts, spans))
 
 
 def _integers(name: str, values: ArrayLike) -> NDArray[np.integer]:

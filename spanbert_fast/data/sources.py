@@ -1,144 +1,151 @@
-"""Finding a corpus's files, and reading their documents in bounded memory."""
+"""Reading a corpus's documents in bounded memory, from files or from Python."""
 
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from spanbert_fast.console import counted, say
+from spanbert_fast.console import Progress, say
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, STORE_MANIFEST, open_text
+from spanbert_fast.data.paths import FORMATS
+from spanbert_fast.data.rows import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
+from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.extras import import_extra
+from spanbert_fast.text_files import content_suffix, is_compressed, open_text
 
-# Consecutive stretches of text, cut anywhere, with None after each document.
-Fragments = Iterable[str | None]
-
-_FRAGMENT_CHARACTERS = 1 << 14
-_JSON_LINES = (".jsonl", ".ndjson", ".json")
-_READ_IN_FOLDERS = (".txt", ".text", ".md", ".jsonl", ".ndjson")
-_NOT_TEXT = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".parquet", ".arrow", ".pdf", ".docx")
-
-
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """The files named outright, and the text and JSON Lines files under the folders, in a fixed order."""
-    files: list[Path] = []
-    passed_over: list[Path] = []
-    for path in paths:
-        if path.is_dir():
-            for file in _walk(path):
-                (files if file.suffix.lower() in _READ_IN_FOLDERS else passed_over).append(file)
-        elif not path.exists():
-            raise InputError(f"{path}: there is no such file or folder. Check the path.")
-        elif not path.is_file():
-            raise InputError(f"{path}: this is a pipe or a device. Save its text to a file, and name that.")
-        elif path.suffix.lower() in _NOT_TEXT:
-            raise InputError(
-                f"{path}: {path.suffix} files are not read. Unpack or convert it to text or JSON Lines first."
-            )
-        else:
-            files.append(path)
-    rule = f"In a folder only {', '.join(_READ_IN_FOLDERS)} files are read; name any other file outright."
-    names = ", ".join(map(str, passed_over[:5])) + (", ..." if len(passed_over) > 5 else "")
-    if not files:
-        others = f" (passed over: {names})" if passed_over else ""
-        raise InputError(f"{', '.join(map(str, paths))}: the corpus is empty: no file to read{others}. {rule}")
-    if passed_over:
-        say(f"Passed over {counted(len(passed_over), 'file')}: {names}. {rule}")
-    distinct: dict[Path, Path] = {}
-    for file in files:
-        distinct.setdefault(file.resolve(), file)
-    if repeats := len(files) - len(distinct):
-        say(f"Left out {counted(repeats, 'repeat')} of a file that was already named.")
-    return list(distinct.values())
+# A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
+LONGEST_JSON_ROW = 1 << 24
+_LARGE_DOCUMENT_CHARACTERS = 1_000_000
+_PARQUET_BATCH_BYTES, _PARQUET_BATCH_ROWS = 1 << 22, 256
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # A link back to a parent.
-        return
-    for path in sorted(folder.iterdir(), key=os.fsencode):
-        if path.name.startswith(".") or _is_our_output(path):
-            continue
-        if path.is_dir():
-            yield from _walk(path, (*above, real))
-        else:
-            yield path
+def read_objects(documents: Iterable[Any], config: TextConfig) -> Iterator[Fragment]:
+    """Each item is a document: a string, or a row such as a Hugging Face dataset gives."""
+    with Progress(None, on_any_rank=True) as progress:
+        for number, item in enumerate(documents, start=1):
+            if not isinstance(item, str | Mapping | None):
+                raise InputError(f"document {number} is of type {type(item).__name__}. Give strings, or dicts.")
+            row = item if isinstance(item, Mapping) else {config.text_field: item}
+            yield from fragments_of_row(row, f"document {number}", config)
+            if number % 100 == 0:
+                progress.update(number, f"{number:,} documents")
 
 
-def _is_our_output(path: Path) -> bool:
-    """Runs and stores may lie inside the corpus's folder, and are no part of it."""
-    if path.is_dir():
-        return (path / RUN_RECIPE).exists() or (path / STORE_MANIFEST).exists()
-    return path.name == RUN_METRICS and path.with_name(RUN_RECIPE).exists()
+def read_files(files: Sequence[Path], config: TextConfig) -> Iterator[Fragment]:
+    """Read all files in turn, and show the progress."""
+    total = sum(path.stat().st_size for path in files) if all(path.is_file() for path in files) else None
+    earlier = done = 0
+    warned: set[str] = set()
+    with Progress(total, on_any_rank=True) as progress:
+
+        def on_read(in_file: int) -> None:
+            nonlocal done
+            done = earlier + in_file
+            progress.update(done, f"{done / 1e6:,.1f}{f' of {total / 1e6:,.1f}' if total else ''} MB")
+
+        for path in files:
+            kind = FORMATS.get(content_suffix(path), "text") if config.format == "auto" else config.format
+            if kind == "parquet":
+                yield from _read_parquet(path, config, on_read)
+            else:
+                remedy = "Name the file's encoding with --encoding, or pass --encoding-errors replace."
+                with open_text(path, config.encoding, config.encoding_errors, remedy, on_read) as file:
+                    if kind == "jsonl":
+                        yield from _read_json_lines(file, path, config)
+                    else:
+                        yield from _with_warnings(_read_text(file, config.documents), path, config, warned)
+            earlier = done
 
 
-def read_files(files: Sequence[Path], config: TextConfig, on_bytes: Callable[[int], None]) -> Fragments:
-    """Read all files in turn, telling `on_bytes` now and then how many bytes have been read in all."""
-    remedy = "Name the file's encoding with --encoding, or pass --encoding-errors replace."
-    finished = 0
-    for path in files:
-        with open_text(path, config.encoding, config.encoding_errors, remedy) as file:
-            is_json = path.suffix.lower() in _JSON_LINES
-            fragments = _read_rows(file, path, config) if is_json else _read_text(file, config.documents)
-            for number, fragment in enumerate(fragments):
-                yield fragment
-                if number % 64 == 0:
-                    on_bytes(finished + file.buffer.tell())
-        finished += path.stat().st_size
-
-
-def _read_text(file: TextIO, layout: str) -> Fragments:
+def _read_text(file: TextIO, layout: str) -> Iterator[str | None]:
+    """The line ends that part documents belong to none, which matters to a byte-level vocabulary."""
     if layout == "file":
-        yield from iter(partial(file.read, _FRAGMENT_CHARACTERS), "")
+        yield from iter(partial(file.read, FRAGMENT_CHARACTERS), "")
     else:
-        blank = True
-        for part in iter(partial(file.readline, _FRAGMENT_CHARACTERS), ""):
-            yield part
-            blank = blank and part.isspace()
-            if part.endswith("\n"):
-                if blank or layout == "line":
-                    yield None
-                blank = True
+        line_end, at_line_start = "", True
+        for part in iter(partial(file.readline, FRAGMENT_CHARACTERS), ""):
+            is_blank = at_line_start and part.isspace() and (part.endswith("\n") or len(part) < FRAGMENT_CHARACTERS)
+            if not is_blank:
+                yield line_end + part.removesuffix("\n")
+            at_line_start = part.endswith("\n")
+            ends_document = is_blank or (at_line_start and layout == "line")
+            line_end = "\n" if at_line_start and not ends_document else ""
+            if ends_document:
+                yield None
     yield None
 
 
-def _read_rows(file: TextIO, path: Path, config: TextConfig) -> Fragments:
-    for number, line in enumerate(file, start=1):
-        if not line.isspace():
-            text = _text_of_row(line, f"{path}: line {number}", config)
-            for start in range(0, len(text), _FRAGMENT_CHARACTERS):
-                yield text[start : start + _FRAGMENT_CHARACTERS]
-            yield None
+def _with_warnings(
+    fragments: Iterator[str | None], path: Path, config: TextConfig, warned: set[str]
+) -> Iterator[str | None]:
+    """Point out, once for the corpus, text that was probably meant to be read another way."""
+
+    def warn(advice: str) -> None:
+        if advice not in warned:
+            warned.add(advice)
+            say(f"warning: {path}: {advice}", on_any_rank=True)
+
+    characters = 0
+    for number, fragment in enumerate(fragments):
+        if number == 0 and config.format == "auto" and fragment and fragment.startswith('{"'):
+            warn("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
+        characters = 0 if fragment is None else characters + len(fragment)
+        if characters > _LARGE_DOCUMENT_CHARACTERS and config.documents != "line":
+            layouts = "blank-line or --documents line" if config.documents == "file" else "line"
+            warn(
+                f"more than {_LARGE_DOCUMENT_CHARACTERS:,} characters read as one document. If they are several, "
+                f"pass --documents {layouts}, so that no row joins two."
+            )
+        yield fragment
 
 
-def _text_of_row(line: str, place: str, config: TextConfig) -> str:
-    field = config.text_field
-    shape = f"JSON Lines has one object on each line, such as {json.dumps({field: 'A document.'})}."
+def _read_json_lines(file: TextIO, path: Path, config: TextConfig) -> Iterator[Fragment]:
+    shape = f"JSON Lines has one object on each line, such as {json.dumps({config.text_field: 'A document.'})}."
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_JSON_ROW + 1), ""), start=1):
+        place = f"{path}: line {number}"
+        if len(line) > LONGEST_JSON_ROW and not line.endswith("\n"):
+            raise InputError(
+                f"{place}: the row is longer than the limit of {LONGEST_JSON_ROW:,} characters. Split it into "
+                f"several rows, or save it as a text file, which has no limit. {shape}"
+            )
+        if not (line := line.removeprefix("\ufeff").rstrip()):  # Joined files have marks inside.
+            continue
+        try:
+            row = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{place}, column {error.colno}: not valid JSON ({error.msg}). {shape}") from None
+        except (ValueError, RecursionError):
+            raise InputError(f"{place}: a number is too long or the nesting too deep to read. {shape}") from None
+        if not isinstance(row, dict):
+            raise InputError(f"{place}: the row is not an object. {shape}")
+        yield from fragments_of_row(row, place, config)
+
+
+def _read_parquet(path: Path, config: TextConfig, on_read: Callable[[int], None]) -> Iterator[Fragment]:
+    if is_compressed(path) or not path.is_file():
+        raise InputError(f"{path}: Parquet is not read through a pipe or an archive. Save it as a plain file first.")
+    parquet, arrow = (import_extra(name, "parquet", f"{path}: Parquet") for name in ("pyarrow.parquet", "pyarrow"))
+    number, size = 0, path.stat().st_size
     try:
-        row = json.loads(line.rstrip())
-    except json.JSONDecodeError as error:
-        raise InputError(f"{place}, column {error.colno}: not valid JSON ({error.msg}). {shape}") from None
-    except (ValueError, RecursionError):
-        raise InputError(f"{place}: a number is too long or the nesting too deep to read. {shape}") from None
-    if not isinstance(row, dict):
-        raise InputError(f"{place}: the row is not an object. {shape}")
-    if field not in row:
+        # With a buffer, a row group is read a page at a time.
+        with path.open("rb") as raw, parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
+            names, metadata = file.schema_arrow.names, file.metadata
+            if config.text_field not in names:
+                raise missing_field(str(path), config.text_field, names)
+            columns = [name for name in names if name in (config.text_field, config.phrase_field)]
+            for group in range(metadata.num_row_groups):
+                about = metadata.row_group(group)
+                rows = _PARQUET_BATCH_BYTES * about.num_rows // max(1, about.total_byte_size)
+                for batch in file.iter_batches(min(max(1, rows), _PARQUET_BATCH_ROWS), [group], columns, False):
+                    for row in batch.to_pylist():
+                        number += 1
+                        yield from fragments_of_row(row, f"{path}: row {number}", config)
+                    on_read(size * number // metadata.num_rows)
+    except PermissionError:
+        raise
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
-            f"{place}: the row has no field {field!r}, only {list(row)[:10]}. Name the field that holds "
-            "the text with --text-field."
-        )
-    text = "" if row[field] is None else row[field]
-    if not isinstance(text, str):
-        raise InputError(
-            f"{place}: the field {field!r} holds {type(text).__name__}, not a string. Mend the row, or name "
-            "another field with --text-field."
-        )
-    try:
-        # JSON can spell half of a surrogate pair, which is no character.
-        return text.encode("utf-8", config.encoding_errors).decode("utf-8")
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{place}: the text holds {text[error.start]!a}, half of a surrogate pair. Mend the row, or pass "
-            "--encoding-errors replace."
+            f"{path}: row {number + 1}: cut short, damaged or not Parquet ({first_line(error)}). Copy it again, or "
+            "say what it holds with --format."
         ) from None

@@ -1,38 +1,65 @@
-"""Loading and training tokenizers, and what the masker needs to know of one."""
+"""Loading a tokenizer, and telling one from another."""
 
 import hashlib
 import json
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-from tokenizers import Tokenizer, models, trainers
+from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, BertTokenizer
 
+from spanbert_fast.data.pieces import (
+    HfTokenizer,
+    check_maskable,
+    continuation_mark,
+    normalised,
+    special_ids,
+    split_words,
+)
 from spanbert_fast.errors import InputError
 from spanbert_fast.hub import loading
-from spanbert_fast.native import native
+from spanbert_fast.text_files import open_text
 
-# Transformers' tokenizers share no typed interface that includes the `tokenizers` back end.
-HfTokenizer: TypeAlias = Any
+BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_REMEDY = "Give --tokenizer a hub name, a folder that `save_pretrained` wrote, or a vocab.txt."
 
 
 def load_tokenizer(name: str) -> HfTokenizer:
-    remedy = "Give --tokenizer a hub name, or a folder that `save_pretrained` wrote."
-    with loading("tokenizer", name, remedy):
+    if vocabulary_file := _bare_vocabulary(Path(name)):
+        tokenizer = _from_vocabulary_file(vocabulary_file)
+        tokenizer.name_or_path = name
+        return tokenizer
+    with loading("tokenizer", name, _REMEDY):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise InputError(f"{name}: there is no vocabulary here. {remedy}")
-        piece_classes(tokenizer)  # Refuses a tokenizer that we cannot mask with.
+            raise InputError(f"{name}: there is no vocabulary here. {_REMEDY}")
+        check_maskable(tokenizer)
         # With no saved settings Transformers lower-cases, which would waste a cased vocabulary.
-        if lower_cases(tokenizer) and _has_cased_vocabulary(tokenizer):
+        if continuation_mark(tokenizer) and lower_cases(tokenizer) and _is_cased(tokenizer.get_vocab()):
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
     return tokenizer
 
 
+def _bare_vocabulary(path: Path) -> Path | None:
+    if path.is_dir() and not any((path / name).exists() for name in ("tokenizer_config.json", "tokenizer.json")):
+        path = path / "vocab.txt"
+    return path if path.suffix.lower() in (".txt", ".vocab") and path.is_file() else None
+
+
+def _from_vocabulary_file(path: Path) -> HfTokenizer:
+    """One WordPiece on each line, whose number is its id. The pieces show whether case is kept."""
+    with open_text(path) as file:
+        pieces = file.read().rstrip("\n").split("\n")
+    vocabulary = {piece.strip(" \t"): number for number, piece in enumerate(pieces)}
+    if missing := [token for token in BERT_SPECIALS if token not in vocabulary]:
+        raise InputError(
+            f"{path}: no line holds {', '.join(missing)}. A vocab.txt has one WordPiece on each line, BERT's special "
+            "tokens among them. Add those, or give --tokenizer a folder that `save_pretrained` wrote."
+        )
+    return BertTokenizer(vocab=vocabulary, do_lower_case=not _is_cased(vocabulary))
+
+
 def lower_cases(tokenizer: HfTokenizer) -> bool:
-    return _normalised(tokenizer, "A") == "a"
+    return normalised(tokenizer, "A").endswith("a")
 
 
 def describe(tokenizer: HfTokenizer) -> str:
@@ -44,69 +71,32 @@ def vocabulary_size(tokenizer: HfTokenizer) -> int:
     return max(tokenizer.get_vocab().values()) + 1
 
 
-def piece_classes(tokenizer: HfTokenizer) -> NDArray[np.uint8]:
-    """For each id, whether it starts a word and whether it is a special token."""
-    name = tokenizer.name_or_path or "the tokenizer"
-    model = getattr(getattr(tokenizer, "backend_tokenizer", None), "model", None)
-    if not isinstance(model, models.WordPiece) or not model.continuing_subword_prefix:
-        raise InputError(
-            f"{name}: this is not a WordPiece tokenizer, so its word boundaries are unknown and spans could "
-            "not be whole words. Use a BERT tokenizer."
-        )
-    for role in ("cls_token", "sep_token", "mask_token"):
-        if getattr(tokenizer, f"{role}_id") is None:
-            raise InputError(f"{name}: the tokenizer has no {role}. Add one, or use a BERT tokenizer.")
-    classes = np.full(vocabulary_size(tokenizer), native.SPECIAL, np.uint8)  # An id with no piece is inert.
-    prefix = model.continuing_subword_prefix
-    for piece, piece_id in tokenizer.get_vocab().items():
-        classes[piece_id] = 0 if piece.startswith(prefix) else native.STARTS_WORD
-    classes[_special_ids(tokenizer)] = native.STARTS_WORD | native.SPECIAL
-    return classes
-
-
 def fingerprint(tokenizer: HfTokenizer) -> str:
     """Equal for tokenizers that give the same ids, whatever their names and whichever version saved them."""
     probe = "Paris HÔTEL, e\u0301 ﬁ 東京 3.14 don't\u200b\t"
-    pre_tokenizer = tokenizer.backend_tokenizer.pre_tokenizer
-    text = _normalised(tokenizer, probe)
-    words = [word for word, _ in pre_tokenizer.pre_tokenize_str(text)] if pre_tokenizer else [text]
-    content = [sorted(tokenizer.get_vocab().items()), _special_ids(tokenizer), words]
+    content = [sorted(tokenizer.get_vocab().items()), special_ids(tokenizer), split_words(tokenizer, probe)]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def plain_encoder(tokenizer: HfTokenizer) -> Tokenizer:
     """A copy of the back end that neither pads nor truncates, and reads "[MASK]" in a text as text."""
-    encoder = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    saved = tokenizer.backend_tokenizer.to_str()
+    if isinstance(tokenizer.backend_tokenizer.model, models.Unigram):
+        # This model would find "<s>" among its own pieces. With a space in them, they are in no word.
+        for token in tokenizer.convert_ids_to_tokens(special_ids(tokenizer)):
+            spelled = json.dumps(token, ensure_ascii=False)
+            saved = saved.replace(f"[{spelled},", f'[" {spelled[1:]},').replace(
+                f'"content":{spelled}', f'"content":" {spelled[1:]}'
+            )
+    encoder = Tokenizer.from_str(saved)
     encoder.no_padding()
     encoder.no_truncation()
     encoder.encode_special_tokens = True
+    if getattr(encoder.model, "dropout", None):  # It would make the ids random.
+        encoder.model.dropout = None
     return encoder
 
 
-def train_tokenizer(texts: Sequence[str], size: int) -> HfTokenizer:
-    """Train a cased WordPiece vocabulary of at most `size` pieces; the same texts give the same one."""
-    empty = BertTokenizer(do_lower_case=False)
-    specials = sorted(empty.get_vocab(), key=empty.get_vocab().__getitem__)
-    # The trainer breaks ties by id and numbers the continuation characters in hash order.
-    # Naming them first fixes their ids, and with that the result.
-    characters = sorted({character for text in texts for character in _normalised(empty, text)})
-    continuations = [f"##{character}" for character in characters if character.isalnum()]
-    backend = plain_encoder(empty)
-    trainer = trainers.WordPieceTrainer(vocab_size=size, special_tokens=specials + continuations, show_progress=False)
-    backend.train_from_iterator(texts, trainer)
-    return BertTokenizer(vocab=backend.get_vocab(with_added_tokens=False), do_lower_case=False)
-
-
-def _special_ids(tokenizer: HfTokenizer) -> list[int]:
-    added = (token_id for token_id, token in tokenizer.added_tokens_decoder.items() if token.special)
-    return sorted({*tokenizer.all_special_ids, *added})
-
-
-def _normalised(tokenizer: HfTokenizer, text: str) -> str:
-    normalizer = tokenizer.backend_tokenizer.normalizer
-    return normalizer.normalize_str(text) if normalizer else text
-
-
-def _has_cased_vocabulary(tokenizer: HfTokenizer) -> bool:
-    words = [piece for piece in tokenizer.get_vocab() if piece.isalpha() and piece.lower() != piece.upper()]
+def _is_cased(vocabulary: dict[str, int]) -> bool:
+    words = [piece for piece in vocabulary if piece.isalpha() and piece.lower() != piece.upper()]
     return sum(word != word.lower() for word in words) > 0.05 * len(words)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.config import MaskingConfig, TextConfig
 from spanbert_fast.errors import InputError
 from spanbert_fast.pretraining.recipe import read_recipe
 from spanbert_fast.settings import check_types, require
@@ -16,11 +16,13 @@ from spanbert_fast.training.config import TrainingConfig
 @dataclass(kw_only=True, frozen=True)
 class _Subject:
     data: Sequence[str | Path] | None = None
-    """Text files, JSON Lines files, folders or prepared stores. Left out: a built-in demo."""
+    """Text, JSON Lines or Parquet files, folders, patterns or prepared stores. Left out: a built-in demo."""
+    data_weights: Sequence[float] | None = None
+    """One for each name in --data: its share of the rows. By default, each has the share of its size."""
     model: str | Path = "tiny"
     """A size to train from scratch (tiny, mini, small, base, large), or a hub name or folder to continue."""
     tokenizer: str | Path | None = None
-    """A hub name or folder; by default the model's own, a store's own, or google-bert/bert-base-cased."""
+    """A hub name, folder or vocab.txt; by default the model's own, a store's own, or google-bert/bert-base-cased."""
     steps: int = 800
     """How many batches to train on."""
     seq_len: int | None = None
@@ -28,7 +30,7 @@ class _Subject:
 
 
 @dataclass(kw_only=True, frozen=True)
-class PretrainConfig(TextConfig, TrainingConfig, _Subject):
+class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
     """Pre-train a SpanBERT. The same command again resumes the run."""
 
     def __post_init__(self) -> None:
@@ -36,11 +38,20 @@ class PretrainConfig(TextConfig, TrainingConfig, _Subject):
             object.__setattr__(self, "data", (self.data,))
         elif isinstance(self.data, Iterable):
             object.__setattr__(self, "data", tuple(self.data))
+        if isinstance(self.data_weights, list):
+            object.__setattr__(self, "data_weights", tuple(self.data_weights))
         check_types(self)
+        MaskingConfig.__post_init__(self)
         TextConfig.__post_init__(self)
         TrainingConfig.__post_init__(self)
         require(self, "steps", 1)
         require(self, "seq_len", 3)
+        weights = self.data_weights
+        if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):
+            raise InputError(
+                f"--data-weights is {' '.join(map(str, weights))}, but it must be one number above 0 for each of the "
+                f"{len(self.data)} name(s) in --data. Put a pattern in quotes, so that it stays one name."
+            )
 
     @classmethod
     def from_recipe(cls, recipe: str | Path, **changes: Any) -> Self:

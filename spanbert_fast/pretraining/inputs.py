@@ -1,18 +1,24 @@
 """From a run's flags to its tokenizer, its model's config and its corpus."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from transformers import BertConfig
 
+from spanbert_fast.console import say
 from spanbert_fast.data import demo
 from spanbert_fast.data.cache import store_of_files, store_of_texts
-from spanbert_fast.data.config import DEFAULT_TOKENIZER
-from spanbert_fast.data.store import TokenStore, is_store
-from spanbert_fast.data.tokenizer import HfTokenizer, load_tokenizer, vocabulary_size
+from spanbert_fast.data.config import DEFAULT_TOKENIZER, TextConfig
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.paths import expand
+from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.data.store import TokenStore, looks_like_store
+from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.exchange import read_config
 from spanbert_fast.model.sizes import SIZES, size_settings
 from spanbert_fast.pretraining.config import PretrainConfig
+from spanbert_fast.text_files import STANDARD_INPUT
 
 
 def is_from_scratch(config: PretrainConfig) -> bool:
@@ -37,7 +43,7 @@ def _tokenizer_for_new_model(config: PretrainConfig) -> HfTokenizer:
         return load_tokenizer(str(config.tokenizer))
     if not config.data:
         return demo.demo_tokenizer()
-    store = next(filter(is_store, map(Path, config.data)), None)
+    store = next(filter(looks_like_store, corpus_paths(config.data)), None)
     return TokenStore(store).load_tokenizer() if store else load_tokenizer(DEFAULT_TOKENIZER)
 
 
@@ -61,11 +67,41 @@ def _tokenizer_for_trained_model(config: PretrainConfig, bert: BertConfig) -> Hf
     return tokenizer
 
 
-def open_stores(config: PretrainConfig, tokenizer: HfTokenizer) -> list[TokenStore]:
-    if not config.data:
-        return [store_of_texts(demo.NAME, demo.demo_texts(), tokenizer)]
-    paths = [Path(path) for path in config.data]
-    stores = [TokenStore(path) for path in paths if is_store(path)]
-    if raw := [path for path in paths if not is_store(path)]:
+def corpus_paths(names: Sequence[str | Path]) -> list[Path]:
+    paths = [path for name in names for path in expand(name)]
+    for path in paths:
+        if path == STANDARD_INPUT or not (path.is_file() or path.is_dir()):
+            raise InputError(
+                f"{path}: a pipe can be read only once, so ranks could not share it nor a run resume. Make a store of "
+                "it first with `spanbert-fast prepare - --out store`."
+            )
+    return paths
+
+
+def open_stores(names: Sequence[str | Path], tokenizer: HfTokenizer, config: TextConfig) -> list[TokenStore]:
+    """The prepared stores among the names, each once, and then one store of all the raw files."""
+    paths = corpus_paths(names)
+    stores = [TokenStore(path) for path in {path.resolve(): path for path in paths if looks_like_store(path)}.values()]
+    if config.words != "tokenizer" and (other := next((s for s in stores if s.manifest.words != config.words), None)):
+        say(f"warning: {other.folder} was prepared with --words {other.manifest.words}, and keeps those words.")
+    if raw := [path for path in paths if not looks_like_store(path)]:
         stores.append(store_of_files(raw, tokenizer, config))
     return stores
+
+
+def open_corpus(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> Corpus:
+    weights = None
+    if not config.data:
+        if config.data_weights:
+            raise InputError("--data-weights has nothing to weigh. Name the corpora with --data.")
+        stores = [store_of_texts(demo.NAME, demo.demo_texts(), tokenizer)]
+    elif config.data_weights is None:
+        stores = open_stores(config.data, tokenizer, config)
+    else:
+        stores, weights = [], []
+        for name, weight in zip(config.data, config.data_weights, strict=True):
+            # The stores that one pattern matches share its weight by size.
+            stores += (matched := open_stores([name], tokenizer, config))
+            tokens = sum(store.manifest.tokens for store in matched)
+            weights += [weight * store.manifest.tokens / tokens for store in matched]
+    return Corpus(stores, tokenizer, row_length, config.seed, masking=config, weights=weights)

@@ -10,7 +10,8 @@ from typing import Any
 import tomli_w
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import atomic, check_version, open_text
+from spanbert_fast.files import atomic, check_version
+from spanbert_fast.text_files import open_text
 
 FORMAT_VERSION = 1
 _BUILT_IN = Path(__file__).with_name("recipes")

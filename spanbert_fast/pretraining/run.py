@@ -1,7 +1,7 @@
 """A pre-training run, from its config to its final model."""
 
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,18 @@ import torch
 from transformers import BertConfig
 
 from spanbert_fast.console import counted, say
+from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.data.tokenizer import HfTokenizer, describe, fingerprint
+from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.data.summary import say_what_is_in
+from spanbert_fast.data.tokenizer import describe, fingerprint
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
 from spanbert_fast.ops.choice import choose
 from spanbert_fast.pretraining import defaults
 from spanbert_fast.pretraining.batches import TERMS, load_micro_batch
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.inputs import is_from_scratch, open_model, open_stores
+from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpus, open_model
 from spanbert_fast.pretraining.recipe import write_recipe
 from spanbert_fast.settings import flag
 from spanbert_fast.training.feed import Feed, micro_batch_size
@@ -31,15 +34,23 @@ from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import DTYPES, World, choose_precision
 
 # With the model, the data and the tokenizer, these decide the result, so they cannot change on resuming.
-_FIXED = ("seq_len", "batch_size", "lr", "warmup_steps", "weight_decay", "clip_norm", "dropout", "seed")
+_FIXED = (
+    "seq_len",
+    "batch_size",
+    "lr",
+    "warmup_steps",
+    "weight_decay",
+    "clip_norm",
+    "dropout",
+    "seed",
+    *(field.name for field in fields(MaskingConfig)),
+)
 
 
 def pretrain(config: PretrainConfig) -> Path:
     """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
     # What is quick to refuse comes before the corpus is read.
-    for path in config.data or ():
-        if not Path(path).exists():
-            raise InputError(f"{path}: there is no such file or folder. Check the path given to --data.")
+    corpus_paths(config.data or ())
     world = World.from_environment()
     world.use_device()
     precision = choose_precision(config.precision, world.device)
@@ -60,7 +71,7 @@ def pretrain(config: PretrainConfig) -> Path:
     choices = choose(config.kernels, workload_of(bert, world.device, dtype))
     network = _starting_network(config, bert, checkpoint)
 
-    corpus = Corpus(open_stores(config, tokenizer), tokenizer, length, config.seed)
+    corpus = open_corpus(config, tokenizer, length)
     settings = _fixed_settings(config, corpus, tokenizer)
     if checkpoint:
         checkpoint.check_settings(settings)
@@ -124,6 +135,7 @@ def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokeniz
         "--data": " + ".join(stores),
         "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",
         **{flag(field): getattr(config, field) for field in _FIXED},
+        "--data-weights": config.data_weights and corpus.shares.round(9).tolist(),
     }
 
 
@@ -131,17 +143,17 @@ def _introduce(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer, n
     bert, parameters = network.config, sum(parameter.numel() for parameter in network.parameters())
     epochs = config.steps * config.batch_size / corpus.blocks
     say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
+    for store, share, blocks in zip(corpus.stores, corpus.shares, corpus.store_blocks, strict=True):
+        say_what_is_in(store, tokenizer)
+        if len(corpus.stores) > 1:
+            say(f"           {share:.1%} of the rows: {share * config.steps * config.batch_size / blocks:,.1f} epochs")
     say(
-        f"Corpus     {counted(corpus.documents, 'document')}, {counted(corpus.tokens, 'token')}, "
-        f"{counted(corpus.blocks, 'row')} of up to {config.seq_len}\n"
-        f"           stored in {', '.join(str(store.folder) for store in corpus.stores)}\n"
+        f"Corpus     {counted(corpus.blocks, 'row')} of up to {config.seq_len}, with {config.mask_rate:.0%} masked as "
+        f"{config.masking}\n"
         f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give"
     )
-    if (idle := corpus.share_without_targets()) > 0.2:
-        say(
-            f"warning: {idle:.0%} of rows have no word short enough to mask within 15% of the row, and teach "
-            "nothing. Use longer documents (--documents), a larger --seq-len or a tokenizer that suits the text."
-        )
+    if doubts := corpus.doubts():
+        say(f"warning: {doubts}")
     shape = f"{bert.num_hidden_layers} layers of width {bert.hidden_size}"
     say(f"Model      {config.model}: {shape}, {parameters / 1e6:.1f}M weights")
     say(

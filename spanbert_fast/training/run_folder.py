@@ -20,13 +20,13 @@ from spanbert_fast.files import (
     RUN_METRICS,
     RUN_RECIPE,
     atomic,
-    open_text,
     read_versioned_json,
     remove_folder,
     remove_leftovers,
     write_json,
 )
 from spanbert_fast.model.exchange import WEIGHTS_FILE, load_weights, save_tensors
+from spanbert_fast.text_files import open_text
 from spanbert_fast.training.optimizer import Optimizer
 
 FORMAT_VERSION = 1

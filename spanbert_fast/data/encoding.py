@@ -1,0 +1,61 @@
+"""Tokenising batches of passages: ids, word starts and phrases."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanbert_fast.data.config import Words
+from spanbert_fast.data.passages import Passages
+from spanbert_fast.data.pieces import HfTokenizer, piece_classes
+from spanbert_fast.data.store import Chunk
+from spanbert_fast.data.tokenizer import plain_encoder
+from spanbert_fast.data.words import phrase_tokens, segmenter_for
+from spanbert_fast.native import native
+
+# The tokenizer spreads a batch over all cores. A second batch keeps them busy while Python handles the first.
+_BATCHES_AT_ONCE = 2
+
+
+class Encoder:
+    def __init__(self, tokenizer: HfTokenizer, words: Words) -> None:
+        self._segmenter = segmenter_for(words)
+        self._classes, self._backend = piece_classes(tokenizer), plain_encoder(tokenizer)
+
+    def encode_all(self, batches: Iterable[Passages]) -> Iterator[Chunk]:
+        pending: deque[Future[Chunk]] = deque()
+        with ThreadPoolExecutor(_BATCHES_AT_ONCE, "tokenizer") as pool:
+            for batch in batches:
+                pending.append(pool.submit(self.encode, batch))
+                if len(pending) > _BATCHES_AT_ONCE:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def encode(self, batch: Passages) -> Chunk:
+        needs_offsets = bool(self._segmenter or batch.phrases)
+        encode = self._backend.encode_batch if needs_offsets else self._backend.encode_batch_fast
+        encodings = encode(batch.texts, add_special_tokens=False)
+        bounds = _offsets_of(map(len, encodings))
+        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.uint32, bounds[-1])
+        classes = self._classes[ids]
+        starts = ((classes & native.STARTS_WORD) | (np.roll(classes, 1) & native.ENDS_WORD)) != 0
+        passage_starts = bounds[bounds < len(ids)]
+        starts[passage_starts] = True
+        phrases = np.empty((0, 2), np.int64)
+        if needs_offsets:
+            pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+            offsets = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids)).reshape(-1, 2)
+            offsets += np.repeat(_offsets_of(map(len, batch.texts))[:-1], np.diff(bounds))[:, None]
+            if self._segmenter:
+                starts = self._segmenter(batch.texts, offsets, starts)
+                starts[passage_starts] = True
+            if batch.phrases:
+                phrases = phrase_tokens(np.concatenate(batch.phrases), offsets, starts)
+        return Chunk(ids, starts, bounds[batch.document_ends], phrases)
+
+
+def _offsets_of(lengths: Iterable[int]) -> NDArray[np.int64]:
+    return np.fromiter(chain([0], lengths), np.int64).cumsum()

@@ -1,0 +1,86 @@
+"""Training a WordPiece vocabulary."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import trainers
+from transformers import BertTokenizer
+
+from spanbert_fast.data.passages import batches_of
+from spanbert_fast.data.pieces import HfTokenizer, normalised, split_words
+from spanbert_fast.data.rows import Fragment
+from spanbert_fast.data.tokenizer import BERT_SPECIALS, plain_encoder
+from spanbert_fast.data.words import code_points
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import atomic
+
+
+def sample_of(fragments: Iterable[Fragment], characters: int) -> list[str]:
+    """Passages from all over a corpus, in one pass: all of them, or between half of `characters` and all."""
+    draws, share, kept = random.Random(0), 1.0, 0
+    sample: list[tuple[float, str]] = []
+    for text in (text for batch in batches_of(fragments) for text in batch.texts):
+        if (draw := draws.random()) < share:
+            sample.append((draw, text))
+            kept += len(text)
+        if kept > characters and len(sample) > 16:
+            share *= 0.8
+            sample = [item for item in sample if item[0] < share]
+            kept = sum(len(text) for _, text in sample)
+    return [text for _, text in sample]
+
+
+def train_tokenizer(texts: Sequence[str], size: int, lower_case: bool = False) -> HfTokenizer:
+    """A vocabulary of at most `size` pieces; the same texts give the same one."""
+    empty = BertTokenizer(do_lower_case=lower_case)
+    alphabet, continuations = _alphabet(texts, empty, size - len(BERT_SPECIALS))
+    backend = plain_encoder(empty)
+    # The trainer breaks ties by id and numbers the continuation characters in hash order.
+    # Naming them first fixes their ids, and with that the result.
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=size,
+        special_tokens=[*BERT_SPECIALS, *continuations],
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        show_progress=False,
+    )
+    backend.train_from_iterator(texts, trainer)
+    return BertTokenizer(vocab=backend.get_vocab(with_added_tokens=False), do_lower_case=lower_case)
+
+
+def _alphabet(texts: Sequence[str], empty: HfTokenizer, room: int) -> tuple[list[str], list[str]]:
+    """The commonest characters that fit the room, and the ## forms of those that can continue a word."""
+    counts: Counter[str] = Counter()
+    raw = np.zeros(0x110000, np.int64)
+    for first in range(0, len(texts), 256):
+        found = np.bincount(code_points("".join(texts[first : first + 256])))
+        raw[: len(found)] += found
+    for point in raw.nonzero()[0].tolist():
+        for character in "".join(normalised(empty, chr(point)).split()):
+            counts[character] += int(raw[point])
+    alphabet, continuations = [], []
+    for character, _ in counts.most_common():
+        forms = [f"##{character}"] * (len(split_words(empty, f"a{character}")) == 1)
+        if (room := room - 1 - len(forms)) < 0:
+            break
+        alphabet.append(character)
+        continuations += forms
+    return sorted(alphabet), sorted(continuations)
+
+
+def check_free(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder.samefile(".")):
+        raise InputError(
+            f"{folder}: it is in use, and stores or models may depend on what it holds. Give --out a new folder."
+        )
+
+
+def save_vocabulary(tokenizer: HfTokenizer, folder: Path) -> None:
+    vocabulary = tokenizer.get_vocab()
+    with atomic(folder) as temporary:
+        tokenizer.save_pretrained(temporary)
+        lines = "".join(f"{piece}\n" for piece in sorted(vocabulary, key=vocabulary.__getitem__))
+        (temporary / "vocab.txt").write_text(lines, encoding="utf-8")

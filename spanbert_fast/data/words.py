@@ -1,0 +1,68 @@
+"""Word boundaries and phrases that come from the text, and not from the vocabulary."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanbert_fast.data.config import Words
+from spanbert_fast.data.pieces import HAN_RANGES
+from spanbert_fast.extras import import_extra
+
+UNITS = {
+    "tokenizer": "the tokenizer's words",
+    "spaces": "what lies between spaces",
+    "jieba": "jieba's words in Chinese, and the tokenizer's elsewhere",
+}
+
+Flags = NDArray[np.bool_]
+# From a batch's texts, its tokens' [start, end) positions in them, and the vocabulary's word starts, to ours.
+Segmenter = Callable[[Sequence[str], NDArray[np.int64], Flags], Flags]
+
+
+def segmenter_for(words: Words) -> Segmenter | None:
+    if words != "jieba":
+        return _by_spaces if words == "spaces" else None
+    cut = import_extra("rjieba", "chinese", "--words jieba").cut
+
+    def by_jieba(texts: Sequence[str], offsets: NDArray[np.int64], starts: Flags) -> Flags:
+        # jieba falls back on single characters in other scripts, so it decides only next to Chinese.
+        points = code_points("".join(texts) + " ")
+        is_han = np.logical_or.reduce([(points >= first) & (points <= last) for first, last in HAN_RANGES])
+        lengths = [len(word) for text in texts for word in cut(text)]
+        word_of = np.repeat(np.arange(len(lengths) + 1), [*lengths, 1])
+        first, before = offsets[:, 0], _last_before(offsets)
+        return np.where(is_han[first] | is_han[before], word_of[first] > word_of[before], starts)
+
+    return by_jieba
+
+
+def _by_spaces(texts: Sequence[str], offsets: NDArray[np.int64], _: Flags) -> Flags:
+    is_space = np.isin(code_points("".join(texts) + " "), _white_space())
+    word_of = np.cumsum(is_space & ~np.roll(is_space, 1))  # Spaces belong to the word after them.
+    return word_of[offsets[:, 0]] > word_of[_last_before(offsets)]
+
+
+def phrase_tokens(phrases: NDArray[np.int64], offsets: NDArray[np.int64], starts: Flags) -> NDArray[np.int64]:
+    """From character spans to distinct, sorted token spans, each widened to whole words."""
+    token_starts, token_ends = np.maximum.accumulate(offsets).T
+    first, end = np.searchsorted(token_ends, phrases[:, 0], "right"), np.searchsorted(token_starts, phrases[:, 1])
+    first, end = first[first < end], end[first < end]
+    words = np.append(starts.nonzero()[0], len(starts))
+    widened = [words[np.searchsorted(words, first, "right") - 1], words[np.searchsorted(words, end)]]
+    return np.unique(np.stack(widened, axis=1), axis=0)
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
+
+
+def _last_before(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each token, the last character of the one before it. Pieces of one character share its position."""
+    return np.roll(np.maximum(offsets[:, 0], offsets[:, 1] - 1), 1)
+
+
+@cache
+def _white_space() -> list[int]:
+    return [point for point in range(ord("\u3000") + 1) if chr(point).isspace()]

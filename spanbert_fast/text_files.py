@@ -1,0 +1,84 @@
+"""The one way to open a text file: unpacked by its extension, decoded strictly, with faults given their place."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
+
+from spanbert_fast.errors import InputError, first_line
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+STANDARD_INPUT = Path("/dev/stdin")
+_UNPACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd, ".zstd": zstd}
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _UNPACKERS
+
+
+def content_suffix(path: Path) -> str:
+    """The extension that says what a file holds, in lower case: ".jsonl" for A.JSONL.gz."""
+    return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+
+
+@contextmanager
+def open_text(
+    path: Path,
+    encoding: str = "utf-8-sig",
+    errors: str = "strict",
+    remedy: str = "Save it as UTF-8.",
+    on_read: Callable[[int], None] = lambda _: None,
+) -> Iterator[TextIO]:
+    """`remedy` is for undecodable bytes. `on_read` is told how many of the file's own bytes have been read."""
+    with ExitStack() as stack:
+        raw = stack.enter_context(io.open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb"))  # noqa: UP020
+        stream = stack.enter_context(_UNPACKERS[path.suffix.lower()].open(raw)) if is_compressed(path) else raw
+        counted = _Counted(path, stream, lambda done: on_read(raw.tell() if raw.seekable() else done))
+        try:
+            yield io.TextIOWrapper(counted, encoding, errors)  # type: ignore[type-var]
+        except UnicodeError as error:
+            raise InputError(f"{path}: {counted.describe(error, encoding)}. {remedy}") from None
+
+
+class _Counted(io.BufferedIOBase):
+    """Counts bytes and lines as they pass, since a pipe or an archive cannot be read again to find a fault's place."""
+
+    def __init__(self, path: Path, stream: BinaryIO, on_read: Callable[[int], None]) -> None:
+        self._path, self._stream, self._on_read = path, stream, on_read
+        self._bytes = self._line_ends = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            data = self._stream.read(-1 if size is None else size)
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+            raise InputError(
+                f"{self._path}: line {self._line_ends + 1}: cut short or damaged after {self._bytes:,} bytes of text "
+                f"({first_line(error)}). Copy it again, or correct its extension if that is wrong."
+            ) from None
+        self._bytes += len(data)
+        self._line_ends += data.count(b"\n")
+        self._on_read(self._bytes)
+        return data
+
+    read1 = read
+
+    def describe(self, error: UnicodeError, encoding: str) -> str:
+        name = encoding.removesuffix("-sig")
+        if not isinstance(error, UnicodeDecodeError):
+            return f"not valid {name} ({error})"
+        unread = error.object[error.start :]  # The rest of the last chunk.
+        line = 1 + self._line_ends - unread.count(b"\n")
+        return f"line {line}: byte {self._bytes - len(unread)} (0x{unread[0]:02x}) is not valid {name}"
