@@ -1,6 +1,7 @@
 """The masker on 256 rows of 512 tokens of real text, on one core, against Transformers' collator."""
 
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from spanbert_fast import SpanMasker
 from spanbert_fast.data.masker import masker_arguments
 
 ROWS, LENGTH = 256, 512
-TIMING = {"rounds": 9, "calls": 5}
+TIMING = {"rounds": 7, "calls": 10}
 
 
 @pytest.fixture(autouse=True)
@@ -29,14 +30,19 @@ def test_public_masker(race):
     ids[:, 0], ids[:, -1] = tokenizer.cls_token_id, tokenizer.sep_token_id
     special = np.isin(ids, tokenizer.all_special_ids)
     collator = DataCollatorForLanguageModeling(tokenizer)
+    epochs = count()
+
+    def anew(masker):  # With the same masks each time, the processor would learn their branches.
+        masker(ids, samples, next(epochs))
+
     peers = {
         "collator": partial(collator, list(torch.from_numpy(ids))),
         # Its best case: the rows already stacked, and the special tokens already marked.
         "collator at its best": lambda: collator.torch_mask_tokens(torch.tensor(ids), torch.from_numpy(special)),
-        "our portable path": partial(SpanMasker(masker_arguments(tokenizer, 0, None, "portable")), ids, samples),
+        "our portable path": partial(anew, SpanMasker(masker_arguments(tokenizer, 0, None, "portable"))),
         "a bare copy": ids.copy,
     }
-    race("masker: SpanMasker", ids.size, partial(SpanMasker.from_tokenizer(tokenizer), ids, samples), peers, **TIMING)
+    race("masker: SpanMasker", ids.size, partial(anew, SpanMasker.from_tokenizer(tokenizer)), peers, **TIMING)
 
 
 def test_store_to_packed_batch(race):

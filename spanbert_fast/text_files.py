@@ -41,7 +41,8 @@ def open_text(
 ) -> Iterator[TextIO]:
     """`remedy` is for undecodable bytes. `on_read` is told how many of the file's own bytes have been read."""
     with ExitStack() as stack:
-        raw = stack.enter_context(io.open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb"))  # noqa: UP020
+        is_file = path != STANDARD_INPUT
+        raw = stack.enter_context(open(path if is_file else 0, "rb", closefd=is_file))
         stream = stack.enter_context(_UNPACKERS[path.suffix.lower()].open(raw)) if is_compressed(path) else raw
         counted = _Counted(path, stream, lambda done: on_read(raw.tell() if raw.seekable() else done))
         try:

@@ -5,6 +5,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from spanbert_fast import PretrainConfig, SpanBertForPreTraining, pretrain
+from spanbert_fast.cli.main import main
 from tests.support import text
 from tests.support.models import small_config
 from tests.support.needs import unavailable
@@ -81,5 +82,21 @@ def train(run_settings, tmp_path):
 
     def run(name="run", **changes):
         return pretrain(PretrainConfig(**run_settings | changes, out=tmp_path / name)).parent
+
+    return run
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process and in `tmp_path`, and returns its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
 
     return run

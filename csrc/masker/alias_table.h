@@ -41,23 +41,16 @@ class AliasTable {
     }
   }
 
-  uint32_t sample(uint32_t bucket_draw, uint32_t side_draw) const {
-    const Bucket& bucket = bucket_of(bucket_draw);
+  uint32_t sample(uint64_t draw) const {
+    const Bucket& bucket = buckets_[below(draw >> 32, static_cast<uint32_t>(buckets_.size()))];
     // No branch, so that the cache misses of successive draws overlap.
-    return bucket.outcomes[side_draw >= bucket.threshold];
+    return bucket.outcomes[static_cast<uint32_t>(draw) >= bucket.threshold];
   }
-
-  void prefetch(uint32_t bucket_draw) const { __builtin_prefetch(&bucket_of(bucket_draw)); }
 
  private:
   struct Bucket {
     uint32_t threshold, outcomes[2];  // Its own outcome, and its alias.
   };
-
-  const Bucket& bucket_of(uint32_t draw) const {
-    return buckets_[below(draw, static_cast<uint32_t>(buckets_.size()))];
-  }
-
   std::vector<Bucket> buckets_;
 };
 

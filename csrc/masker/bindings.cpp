@@ -16,6 +16,7 @@
 #include "blocks.h"
 #include "masker.h"
 #include "padded_batch.h"
+#include "word_cache.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -28,13 +29,14 @@ template <typename T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast |
                                  py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
 
-// Hands a vector to NumPy without a copy.
-template <typename T>
-py::array_t<T> to_numpy(std::vector<T>&& values) {
-  auto owned = std::make_unique<std::vector<T>>(std::move(values));
-  py::capsule owner(owned.get(), [](void* data) { delete static_cast<std::vector<T>*>(data); });
-  const std::vector<T>* held = owned.release();
-  return py::array_t<T>(static_cast<py::ssize_t>(held->size()), held->data(), owner);
+// Hands a vector to NumPy without a copy. Each item is one or more numbers.
+template <typename Number, typename Item>
+py::array_t<Number> to_numpy(std::vector<Item>&& items) {
+  auto owned = std::make_unique<std::vector<Item>>(std::move(items));
+  py::capsule owner(owned.get(), [](void* data) { delete static_cast<std::vector<Item>*>(data); });
+  const std::vector<Item>* held = owned.release();
+  const auto size = static_cast<py::ssize_t>(held->size() * sizeof(Item) / sizeof(Number));
+  return py::array_t<Number>(size, reinterpret_cast<const Number*>(held->data()), owner);
 }
 
 template <typename T>
@@ -73,14 +75,14 @@ py::tuple mask_ids(const Masker& masker, const Array<int64_t>& ids, const Array<
                           phrases ? triples(*phrases, "phrases") : std::vector<int64_t>()};
   py::array_t<int64_t> corrupted({rows, length});
   int64_t* const output = corrupted.mutable_data();
-  std::vector<int64_t> spans;
+  std::vector<RowSpan> spans;
   {
     py::gil_scoped_release unlocked;
     spans = mask_padded(masker, batch, epoch, output);
   }
-  const auto span_count = static_cast<py::ssize_t>(spans.size() / 3);
+  const auto count = static_cast<py::ssize_t>(spans.size());
   return py::make_tuple(corrupted,
-                        to_numpy(std::move(spans)).reshape({span_count, py::ssize_t{3}}));
+                        to_numpy<int64_t>(std::move(spans)).reshape({count, py::ssize_t{3}}));
 }
 
 void check_word_starts(const Array<uint8_t>& word_starts, int64_t tokens) {
@@ -98,7 +100,7 @@ py::array_t<int64_t> block_offsets(const Array<uint8_t>& word_starts, int64_t to
     offsets = cut_blocks(word_starts.data(), tokens, document_offsets.data(),
                          document_offsets.size() - 1, capacity);
   }
-  return to_numpy(std::move(offsets));
+  return to_numpy<int64_t>(std::move(offsets));
 }
 
 // Tokens, word-start bits, block offsets and phrases.
@@ -159,7 +161,7 @@ py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
   }
   py::dict arrays;
   const auto give = [&arrays](const char* name, std::vector<int32_t>& values) {
-    arrays[name] = to_numpy(std::move(values));
+    arrays[name] = to_numpy<int32_t>(std::move(values));
   };
   give("token_ids", batch.token_ids);
   give("positions", batch.positions);
@@ -206,6 +208,21 @@ PYBIND11_MODULE(_native, module) {
           "pieces"_a)
       .def("mask_padded", &mask_ids, "token_ids"_a, "sample_ids"_a, "epoch"_a,
            "word_starts"_a = py::none(), "phrases"_a = py::none());
+
+  // These keep the GIL: they are quick, and change the cache.
+  py::class_<WordCache>(module, "WordCache")
+      .def(py::init())
+      .def("split", &WordCache::split, "texts"_a)
+      .def("new_words", &WordCache::new_words)
+      .def("clear", &WordCache::clear)
+      .def(
+          "join",
+          [](WordCache& self, const Array<uint32_t>& ids, const Array<int64_t>& offsets) {
+            IdRows rows = self.join({to_vector(ids), to_vector(offsets)});
+            return py::make_tuple(to_numpy<uint32_t>(std::move(rows.ids)),
+                                  to_numpy<int64_t>(std::move(rows.offsets)));
+          },
+          "ids"_a, "offsets"_a);
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,

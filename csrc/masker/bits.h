@@ -9,6 +9,11 @@ namespace spanbert {
 
 inline int words_for_bits(int bits) { return (bits + 63) / 64; }
 
+// The bits of one word that lie among the first `count`.
+inline uint64_t bits_in_word(int word, int count) {
+  return ~0ull >> std::max(0, 64 * word + 64 - count);
+}
+
 // A window is the eight bytes from the one that holds bit `position`, so a bit array needs a spare
 // word after its last. This many bits from any position on lie in its window.
 constexpr int kWindowBits = 56;

@@ -74,17 +74,15 @@ Masker::Masker(const std::vector<uint8_t>& classes, std::vector<double> counts, 
 template <typename Id>
 void Masker::mask(uint64_t epoch, uint64_t sample, Row& row, Id* ids) const {
   const uint64_t key = derive_key(derive_key(seed_, epoch), sample);
-  DrawBlock kind_block, piece_block;
-  Stream kinds(path_, key, kKinds, kind_block), pieces(path_, key, kPieces, piece_block);
-  // The table is too large to stay in the cache, so the likely draws are fetched ahead.
-  for (int i = 0; i < kDrawBlock; i += 2) replacements_.prefetch(piece_block[i]);
+  DrawBlock block;
+  Stream draws(path_, key, kCorruption, block);
   scheme_.choose_units(key, row);
 
   int32_t *const to_mask = row.positions.data(), *const to_replace = row.order.data();
   int masked = 0, replaced = 0;
   for (int i = 0, count = row.unit_count; i < count; ++i) {
     const Span unit = row.units[i];
-    const uint32_t kind = kinds.next();
+    const uint32_t kind = draws.next();
     const int is_masked = kind < mask_below_, is_replaced = (kind < random_below_) - is_masked;
     int32_t* const lists[] = {to_replace + replaced, to_mask + masked};
     write_positions(unit, lists[is_masked]);
@@ -92,8 +90,7 @@ void Masker::mask(uint64_t epoch, uint64_t sample, Row& row, Id* ids) const {
     replaced += is_replaced * (unit.end - unit.first);
   }
   for (int i = 0; i < replaced; ++i) {
-    const uint32_t bucket_draw = pieces.next();
-    ids[to_replace[i]] = static_cast<Id>(replacements_.sample(bucket_draw, pieces.next()));
+    ids[to_replace[i]] = static_cast<Id>(replacements_.sample(mix64(key - i)));
   }
   const Id mask_id = mask_id_;
 #pragma GCC unroll 4

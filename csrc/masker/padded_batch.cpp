@@ -26,12 +26,12 @@ void take_word_starts(const uint8_t* flags, Row& row) {
 
 }  // namespace
 
-std::vector<int64_t> mask_padded(const Masker& masker, const PaddedBatch& batch, uint64_t epoch,
+std::vector<RowSpan> mask_padded(const Masker& masker, const PaddedBatch& batch, uint64_t epoch,
                                  int64_t* corrupted) {
   const int length = batch.length;
   const auto phrases = phrases_by_row(batch);
-  std::vector<int64_t> spans;
-  spans.reserve(batch.rows * (masker.scheme().budget(length) + 3));
+  std::vector<RowSpan> spans;
+  spans.reserve(batch.rows * (masker.scheme().budget(length) / 3 + 1));
   Row row(length);
   for (int64_t i = 0; i < batch.rows; ++i) {
     int64_t* const ids = corrupted + i * length;
@@ -40,20 +40,12 @@ std::vector<int64_t> mask_padded(const Masker& masker, const PaddedBatch& batch,
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument("row " + std::to_string(i) + ": " + error.what());
     }
-    if (batch.word_starts) {
-      take_word_starts(batch.word_starts + i * length, row);
-    } else {
-      masker.pieces().find_word_starts(ids, row);
-    }
+    if (batch.word_starts) take_word_starts(batch.word_starts + i * length, row);
     if (!phrases.empty()) row.phrases = phrases[i];
     masker.mask(epoch, batch.samples[i], row, ids);
 
-    spans.resize(spans.size() + 3 * row.unit_count);
-    int64_t* span = spans.data() + spans.size() - 3 * row.unit_count;
-    for (int unit = 0; unit < row.unit_count; ++unit) {
-      *span++ = i;
-      *span++ = row.units[unit].first;
-      *span++ = row.units[unit].end - 1;
+    for (int unit = 0, count = row.unit_count; unit < count; ++unit) {
+      spans.push_back({i, row.units[unit].first, row.units[unit].end - 1});
     }
   }
   return spans;

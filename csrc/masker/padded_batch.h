@@ -8,6 +8,10 @@
 
 namespace spanbert {
 
+struct RowSpan {
+  int64_t row, first, last;
+};
+
 struct PaddedBatch {
   const int64_t* ids;  // [rows, length]
   int64_t rows;
@@ -19,8 +23,8 @@ struct PaddedBatch {
   std::vector<int64_t> phrases;
 };
 
-// Writes the corrupted ids, and returns the row, first position and last position of each span.
-std::vector<int64_t> mask_padded(const Masker& masker, const PaddedBatch& batch, uint64_t epoch,
+// Writes the corrupted ids, and returns the spans in reading order.
+std::vector<RowSpan> mask_padded(const Masker& masker, const PaddedBatch& batch, uint64_t epoch,
                                  int64_t* corrupted);
 
 }  // namespace spanbert

@@ -36,6 +36,14 @@ std::vector<uint32_t> length_thresholds(double p, int longest) {
 void sort_units(const VectorPath& path, Row& row) {
   const int count = row.unit_count;
   Span* const units = row.units.data();
+  if (count <= kDrawBlock) {  // The usual case. Each unit's place is its rank among all.
+    DrawBlock firsts = {}, ranks = {};
+    Span unsorted[kDrawBlock];
+    for (int i = 0; i < count; ++i) ranks[i] = firsts[i] = (unsorted[i] = units[i]).first;
+    path.rank(firsts, count, ranks);
+    for (int i = 0; i < count; ++i) units[ranks[i] - 1] = unsorted[i];
+    return;
+  }
   int32_t *const end_at = row.positions.data(), *const firsts = row.order.data();
   uint64_t* const bits = row.taken.data();
   std::fill_n(bits, words_for_bits(row.length), 0);
@@ -85,7 +93,7 @@ void Scheme::choose_units(uint64_t key, Row& row) const {
   const int length = row.length;
   int pieces = length;
   for (int word = 0; word < words_for_bits(length); ++word) {
-    if (kind_ == Kind::kSubwords) row.starts[word] = ~0ull >> std::max(0, 64 * word + 64 - length);
+    if (kind_ == Kind::kSubwords) row.starts[word] = bits_in_word(word, length);
     row.starts[word] &= ~row.specials[word];
     if (row.specials[word] != 0) pieces -= __builtin_popcountll(row.specials[word]);
   }

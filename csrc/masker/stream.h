@@ -9,7 +9,7 @@
 
 namespace spanbert {
 
-enum StreamLabel : uint64_t { kLengths, kStarts, kKinds, kPieces };
+enum StreamLabel : uint64_t { kLengths = 1, kStarts, kCorruption };
 
 // Apart from its stream, so that the stream's counters can stay in registers.
 using DrawBlock = uint32_t[kDrawBlock];

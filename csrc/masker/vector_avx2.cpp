@@ -5,6 +5,8 @@
 #include <immintrin.h>
 
 #include <array>
+#include <cstring>
+#include <utility>
 
 #include "bits.h"
 #include "hash.h"
@@ -25,51 +27,50 @@ AVX2 inline void store(void* target, __m256i values) {
 
 AVX2 inline __m256i broadcast(uint32_t value) { return _mm256_set1_epi32(static_cast<int>(value)); }
 
-// Each overload copies eight ids, and returns them as 32-bit lanes less the range's first id.
-AVX2 inline __m256i copy_eight(const uint16_t* ids, int32_t* copy, __m256i first) {
-  const __m256i lanes =
-      _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(ids)));
-  store(copy, lanes);
-  return _mm256_sub_epi32(lanes, first);
+AVX2 inline __m256i load_lanes(const uint16_t* ids) {
+  return _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(ids)));
 }
 
-AVX2 inline __m256i copy_eight(const uint32_t* ids, int32_t* copy, __m256i first) {
-  const __m256i lanes = load(ids);
-  store(copy, lanes);
-  return _mm256_sub_epi32(lanes, first);
+AVX2 inline __m256i load_lanes(const void* ids) { return load(ids); }
+
+// Inserting bytes straight from the table takes fewer operations than a gather.
+template <typename Id, int... kLanes>
+AVX2 inline __m128i look_up(const uint8_t* classes, const Id* ids,
+                            std::integer_sequence<int, kLanes...>) {
+  __m128i lanes = _mm_setzero_si128();
+  ((lanes = _mm_insert_epi8(lanes, classes[ids[kLanes]], kLanes)), ...);
+  return lanes;
 }
 
-// An id that does not fit 32 bits gets a lane of all ones, which is outside every range.
-AVX2 inline __m256i copy_eight(const int64_t* ids, int64_t* copy, __m256i first) {
-  const __m256i front = load(ids), back = load(ids + 4);
-  store(copy, front);
-  store(copy + 4, back);
-  const __m256 a = _mm256_castsi256_ps(front), b = _mm256_castsi256_ps(back);
-  const __m256i low = _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0)));
-  const __m256i high = _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1)));
-  const __m256i fits = _mm256_cmpeq_epi32(high, _mm256_setzero_si256());
-  const __m256i lanes =
-      _mm256_or_si256(_mm256_sub_epi32(low, first), _mm256_xor_si256(fits, broadcast(~0u)));
-  return _mm256_permute4x64_epi64(lanes, _MM_SHUFFLE(3, 1, 2, 0));
+template <uint8_t kFlag>
+AVX2 inline void store_flags(__m256i classes, uint64_t* bits, int position) {
+  const int flags = _mm256_movemask_epi8(_mm256_slli_epi32(classes, 7 - __builtin_ctz(kFlag)));
+  std::memcpy(reinterpret_cast<char*>(bits) + (position >> 3), &flags, 4);
 }
 
 template <typename In, typename Out>
-AVX2 void copy(const In* ids, int count, IdRange range, Out* copy, uint64_t* outside) {
-  const __m256i first = broadcast(range.first), size = broadcast(range.count);
-  auto* const bytes = reinterpret_cast<uint8_t*>(outside);
-  if (count % 64 != 0) outside[count / 64] = 0;
-  int done = 0;
-#pragma GCC unroll 4
-  for (; done + 8 <= count; done += 8) {
-    const __m256i lanes = copy_eight(ids + done, copy + done, first);
-    const __m256i past = _mm256_cmpeq_epi32(_mm256_max_epu32(lanes, size), lanes);
-    bytes[done >> 3] = static_cast<uint8_t>(_mm256_movemask_ps(_mm256_castsi256_ps(past)));
+AVX2 bool scan(const In* ids, int count, ClassTable table, Out* copy, ClassBits bits) {
+  const int whole = count / 64 * 64;
+  // Compared as 32-bit halves, whose upper one must be zero.
+  const __m256i last_id =
+      sizeof(Out) == 8 ? _mm256_set1_epi64x(table.size - 1) : broadcast(table.size - 1);
+  __m256i highest = last_id;
+  for (int base = 0; base < whole; base += 32) {
+    for (int i = 0; i < 32; i += 32 / sizeof(Out)) {
+      const __m256i lanes = load_lanes(ids + base + i);
+      store(copy + base + i, lanes);
+      highest = _mm256_max_epu32(highest, lanes);
+    }
+    if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(highest, last_id)) != -1) return false;
+    // From the copy, which is what was checked, even if another thread writes to the ids.
+    constexpr auto kSixteen = std::make_integer_sequence<int, 16>();
+    const __m256i classes = _mm256_set_m128i(look_up(table.classes, copy + base + 16, kSixteen),
+                                             look_up(table.classes, copy + base, kSixteen));
+    store_flags<kStartsWord>(classes, bits.starts, base);
+    store_flags<kSpecial>(classes, bits.specials, base);
+    store_flags<kEndsWord>(classes, bits.ends, base);
   }
-  for (; done < count; ++done) {
-    const In id = ids[done];
-    copy[done] = static_cast<Out>(id);
-    bytes[done / 8] |= (static_cast<uint64_t>(id) - range.first >= range.count) << (done % 8);
-  }
+  return scan_from(whole, ids, count, table, copy, bits);
 }
 
 // For each byte value, the positions of its set bits, one to a byte.
@@ -114,21 +115,26 @@ AVX2 void draw(uint64_t key, uint32_t counter, uint32_t* draws) {
 }
 
 AVX2 void rank(const uint32_t* thresholds, int count, uint32_t* draws) {
-  for (int i = 0; i < kDrawBlock; i += 8) {
-    const __m256i values = load(draws + i);
-    __m256i reached = _mm256_setzero_si256();
-    for (int j = 0; j < count; ++j) {
-      const __m256i larger = _mm256_max_epu32(values, broadcast(thresholds[j]));
-      reached = _mm256_sub_epi32(reached, _mm256_cmpeq_epi32(larger, values));
-    }
-    store(draws + i, reached);
+  constexpr int kVectors = kDrawBlock / 8;
+  const __m256i sign = broadcast(1u << 31);  // AVX2 compares signed numbers only.
+  __m256i values[kVectors], reached[kVectors];
+  for (int i = 0; i < kVectors; ++i) {
+    values[i] = _mm256_xor_si256(load(draws + 8 * i), sign);
+    reached[i] = broadcast(count);
   }
+  for (int j = 0; j < count; ++j) {
+    const __m256i threshold = _mm256_xor_si256(broadcast(thresholds[j]), sign);
+    for (int i = 0; i < kVectors; ++i) {
+      reached[i] = _mm256_add_epi32(reached[i], _mm256_cmpgt_epi32(threshold, values[i]));
+    }
+  }
+  for (int i = 0; i < kVectors; ++i) store(draws + 8 * i, reached[i]);
 }
 
 }  // namespace
 
 const VectorPath* avx2_path() {
-  static const VectorPath path{"avx2", copy, copy, copy, list_bits, draw, rank};
+  static const VectorPath path{"avx2", scan, scan, scan, list_bits, draw, rank};
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("popcnt") ? &path : nullptr;
 }
 

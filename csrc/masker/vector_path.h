@@ -1,6 +1,7 @@
 // The masker's per-token and per-draw loops, once portable and once in AVX2, with equal results.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -11,20 +12,31 @@ constexpr int kListSlack = 8;
 // Random numbers are made this many at a time.
 constexpr int kDrawBlock = 32;
 
-// The ids first, ..., first + count - 1.
-struct IdRange {
-  uint32_t first, count;
+// Bits of a piece's class.
+constexpr uint8_t kStartsWord = 1;
+constexpr uint8_t kSpecial = 2;
+constexpr uint8_t kEndsWord = 4;
+
+// The class of each id.
+struct ClassTable {
+  const uint8_t* classes;
+  uint32_t size;
 };
 
-// Copies `count` ids, and marks those that lie outside the range.
+// For each bit of a class, one bit for each token.
+struct ClassBits {
+  uint64_t *starts, *specials, *ends;
+};
+
+// Copies `count` ids and looks up their classes. Returns false if an id is outside the table.
 template <typename In, typename Out>
-using Copy = void (*)(const In* ids, int count, IdRange range, Out* copy, uint64_t* outside);
+using Scan = bool (*)(const In* ids, int count, ClassTable table, Out* copy, ClassBits bits);
 
 struct VectorPath {
   const char* name;
-  Copy<int64_t, int64_t> copy_padded;
-  Copy<uint16_t, int32_t> copy_narrow;
-  Copy<uint32_t, int32_t> copy_wide;
+  Scan<int64_t, int64_t> scan_padded;
+  Scan<uint16_t, int32_t> scan_narrow;
+  Scan<uint32_t, int32_t> scan_wide;
   // Writes the positions of the set bits among the first `count`, and returns how many there are.
   int (*list_bits)(const uint64_t* bits, int count, int32_t* positions);
   // Writes the numbers at positions [counter, counter + kDrawBlock) of the stream `key`.
@@ -32,6 +44,27 @@ struct VectorPath {
   // Replaces each of kDrawBlock draws by the number of thresholds that it reaches.
   void (*rank)(const uint32_t* thresholds, int count, uint32_t* draws);
 };
+
+// Scans the ids from position `first`, a multiple of 64, one at a time.
+template <typename In, typename Out>
+bool scan_from(int first, const In* ids, int count, ClassTable table, Out* copy, ClassBits bits) {
+  for (int base = first; base < count; base += 64) {
+    uint64_t starts = 0, specials = 0, ends = 0;
+    for (int i = std::min(base + 64, count) - 1; i >= base; --i) {
+      const In id = ids[i];
+      if (static_cast<uint64_t>(id) >= table.size) return false;
+      const uint8_t piece_class = table.classes[id];
+      copy[i] = static_cast<Out>(id);
+      starts = 2 * starts + ((piece_class & kStartsWord) != 0);
+      specials = 2 * specials + ((piece_class & kSpecial) != 0);
+      ends = 2 * ends + ((piece_class & kEndsWord) != 0);
+    }
+    bits.starts[base / 64] = starts;
+    bits.specials[base / 64] = specials;
+    bits.ends[base / 64] = ends;
+  }
+  return true;
+}
 
 const VectorPath& portable_path();
 // Null where the build or the CPU has no AVX2.

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <stdexcept>
 
 #include "bits.h"
@@ -9,16 +8,8 @@ namespace spanbert {
 namespace {
 
 template <typename In, typename Out>
-void copy(const In* ids, int count, IdRange range, Out* copy, uint64_t* outside) {
-  for (int base = 0; base < count; base += 64) {
-    uint64_t bits = 0;
-    for (int bit = std::min(64, count - base) - 1; bit >= 0; --bit) {
-      const In id = ids[base + bit];
-      copy[base + bit] = static_cast<Out>(id);
-      bits = 2 * bits + (static_cast<uint64_t>(id) - range.first >= range.count);
-    }
-    outside[base / 64] = bits;
-  }
+bool scan(const In* ids, int count, ClassTable table, Out* copy, ClassBits bits) {
+  return scan_from(0, ids, count, table, copy, bits);
 }
 
 int list_bits(const uint64_t* bits, int count, int32_t* positions) {
@@ -47,7 +38,7 @@ void rank(const uint32_t* thresholds, int count, uint32_t* draws) {
 }  // namespace
 
 const VectorPath& portable_path() {
-  static const VectorPath path{"portable", copy, copy, copy, list_bits, draw, rank};
+  static const VectorPath path{"portable", scan, scan, scan, list_bits, draw, rank};
   return path;
 }
 

@@ -28,7 +28,7 @@ class CorpusFlags:
 
 
 def start_without_torch(workers: int | None = None) -> None:
-    """Transformers imports PyTorch if it can, which costs seconds and 400 MB. `workers` caps the tokenizer's threads."""
+    """Transformers imports PyTorch if it can, which costs seconds and 400 MB."""
     if workers:
         os.environ["RAYON_NUM_THREADS"] = str(workers)
     if "torch" not in sys.modules and "transformers" not in sys.modules:

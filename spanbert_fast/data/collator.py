@@ -36,7 +36,7 @@ class SpanMaskingCollator:
         self._multiple = pad_to_multiple_of or 1
 
     def __call__(self, examples: Sequence[Mapping[str, Any] | ArrayLike]) -> dict[str, Tensor]:
-        rows = [example if isinstance(example, Mapping) else {"input_ids": example} for example in examples]
+        rows: list[Any] = [example if isinstance(example, Mapping) else {"input_ids": example} for example in examples]
         if not rows or not all("input_ids" in row for row in rows):
             raise ValueError("each example needs `input_ids`: tokenise the data set first")
         longest = max(len(row["input_ids"]) for row in rows)

@@ -75,8 +75,9 @@ class Corpus:
         masked = len(batch["labels"]) / (len(batch["token_ids"]) - 2 * 256)
         if idle > 0.2:
             return (
-                f"{idle:.0%} of rows have no word short enough to mask within {rate:.0%} of the row, and teach nothing. "
-                "Use longer documents (--documents), a larger --seq-len, or --words and a tokenizer that suit the text."
+                f"{idle:.0%} of rows have no word short enough to mask within {rate:.0%} of the row, and teach "
+                "nothing. Use longer documents (--documents), a larger --seq-len, or --words and a tokenizer that "
+                "suit the text."
             )
         if masked < 0.8 * rate:
             return (

@@ -6,13 +6,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spanbert_fast.data.config import Words
 from spanbert_fast.data.passages import Passages
 from spanbert_fast.data.pieces import HfTokenizer, piece_classes
 from spanbert_fast.data.store import Chunk
 from spanbert_fast.data.tokenizer import plain_encoder
+from spanbert_fast.data.word_cache import CachingTokenizer, ids_of, offsets_of
 from spanbert_fast.data.words import phrase_tokens, segmenter_for
 from spanbert_fast.native import native
 
@@ -24,6 +24,7 @@ class Encoder:
     def __init__(self, tokenizer: HfTokenizer, words: Words) -> None:
         self._segmenter = segmenter_for(words)
         self._classes, self._backend = piece_classes(tokenizer), plain_encoder(tokenizer)
+        self._tokenise = CachingTokenizer(self._backend, len(self._classes))
 
     def encode_all(self, batches: Iterable[Passages]) -> Iterator[Chunk]:
         pending: deque[Future[Chunk]] = deque()
@@ -36,10 +37,11 @@ class Encoder:
 
     def encode(self, batch: Passages) -> Chunk:
         needs_offsets = bool(self._segmenter or batch.phrases)
-        encode = self._backend.encode_batch if needs_offsets else self._backend.encode_batch_fast
-        encodings = encode(batch.texts, add_special_tokens=False)
-        bounds = _offsets_of(map(len, encodings))
-        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.uint32, bounds[-1])
+        if needs_offsets:
+            encodings = self._backend.encode_batch(batch.texts, add_special_tokens=False)
+            ids, bounds = ids_of(encodings)
+        else:
+            ids, bounds = self._tokenise(batch.texts)
         classes = self._classes[ids]
         starts = ((classes & native.STARTS_WORD) | (np.roll(classes, 1) & native.ENDS_WORD)) != 0
         passage_starts = bounds[bounds < len(ids)]
@@ -48,14 +50,10 @@ class Encoder:
         if needs_offsets:
             pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
             offsets = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids)).reshape(-1, 2)
-            offsets += np.repeat(_offsets_of(map(len, batch.texts))[:-1], np.diff(bounds))[:, None]
+            offsets += np.repeat(offsets_of(map(len, batch.texts))[:-1], np.diff(bounds))[:, None]
             if self._segmenter:
                 starts = self._segmenter(batch.texts, offsets, starts)
                 starts[passage_starts] = True
             if batch.phrases:
                 phrases = phrase_tokens(np.concatenate(batch.phrases), offsets, starts)
         return Chunk(ids, starts, bounds[batch.document_ends], phrases)
-
-
-def _offsets_of(lengths: Iterable[int]) -> NDArray[np.int64]:
-    return np.fromiter(chain([0], lengths), np.int64).cumsum()

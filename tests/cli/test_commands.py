@@ -7,7 +7,6 @@ from rich.console import Console
 
 import spanbert_fast
 from spanbert_fast import PretrainConfig, console, doctor
-from spanbert_fast.cli.main import main
 from spanbert_fast.model.sizes import size_settings
 from spanbert_fast.ops.backend import OPS, launchers
 from spanbert_fast.ops.cases import Workload
@@ -15,29 +14,17 @@ from tests.support import text
 from tests.support.runs import flags, metrics
 
 
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        status = 0
-        try:
-            main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
 def test_prepare_prints_one_object_and_its_store_trains_with_its_own_tokenizer(
     run, corpus_file, tokenizer, tokenizer_folder
 ):
     status, out, _ = run("prepare", corpus_file, "--tokenizer", tokenizer_folder, "--out", "[b]store", "--json")
     tokens = sum(len(tokenizer.tokenize(document)) for document in text.documents(60))
-    assert (status, json.loads(out)) == (0, {"documents": 60, "tokens": tokens, "files": 1, "out": "[b]store"})
+    assert (status, json.loads(out)) == (
+        0,
+        {"documents": 60, "tokens": tokens, "phrases": 0, "words": "tokenizer", "files": 1, "out": "[b]store"},
+    )
     status, out, err = run("pretrain", "--data", "[b]store", "--steps", 1, "--batch-size", 2, "--out", "my run")
-    assert status == 0 and "stored in [b]store" in err and f"{len(tokenizer)} pieces, case kept" in err
+    assert status == 0 and "[b]store: 60 documents" in err and f"{len(tokenizer)} pieces, case kept" in err
     assert "--model 'my run/model'" in out
 
 
@@ -78,6 +65,12 @@ def test_the_time_left_shows_before_the_first_logged_step(train, monkeypatch, ca
         ({"data": "latin.txt"}, "latin.txt: line 1: byte 3 .*--encoding"),
         ({"data": "broken.jsonl"}, "broken.jsonl: line 2, column 1: not valid JSON"),
         ({"data": "unknown.txt"}, "knows no word of the corpus"),
+        ({"data": "*.nothing"}, "no file or folder matches this pattern"),
+        ({"data": "-"}, "a pipe can be read only once.*prepare - --out"),
+        ({"data_weights": 0}, "--data-weights is 0.0, but it must be one number above 0 for each"),
+        ({"masking": "phrases"}, "--masking phrases: the corpus has none.*--phrase-field"),
+        ({"mask_rate": 15}, "--mask-rate is 15.0"),
+        ({"mask_share": 1}, "--mask-share 1.0 and --random-share 0.1 add up to more than 1"),
         ({"encoding": "klingon"}, "--encoding klingon"),
         ({"micro_batch_size": 3}, "--batch-size 8 .* --micro-batch-size 3. Use a divisor of 8, such as 2"),
         ({"seq_len": 65}, "--seq-len 65 is past the 64 positions"),

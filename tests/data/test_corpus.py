@@ -1,5 +1,7 @@
 """Blocks, their order and the packed batches."""
 
+import json
+import os
 import sys
 import threading
 from collections import Counter
@@ -9,8 +11,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spanbert_fast import InputError, SpanMasker
+from spanbert_fast import InputError, SpanMasker, prepare
+from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.store import TokenStore
 from spanbert_fast.native import native
 from tests.support import text
 from tests.support.stores import documents_of, store_of
@@ -156,3 +160,57 @@ def test_unigram_entropy_leaves_unknown_words_out(tmp_path):
     tokenizer = text.tokenizer()
     corpus = Corpus([store_of(["mill mill old a xyz"], tokenizer, tmp_path)], tokenizer, 8, seed=0)
     assert corpus.unigram_entropy() == pytest.approx(stats.entropy([2, 1, 1]))
+
+
+def test_weights_set_the_shares_of_every_stretch_and_each_store_has_whole_epochs(tmp_path):
+    tokenizer, words = text.tokenizer(), [text.STEMS[:7], text.STEMS[7:10], text.STEMS[10:12]]
+    stores = [store_of(documents, tokenizer, tmp_path / str(number)) for number, documents in enumerate(words)]
+    corpus = Corpus(stores, tokenizer, 8, seed=0, weights=[1, 6, 3])
+    for first in (0, 10**12 + 7):
+        rows = tokenizer.convert_ids_to_tokens(corpus.batch(first, 100)["labels"].tolist())
+        assert [sum(row in own for row in rows) for own in words] == pytest.approx([10, 60, 30], abs=1)
+    rows = tokenizer.convert_ids_to_tokens(corpus.batch(0, 1000)["labels"].tolist())
+    for own in words:
+        visits = [row for row in rows if row in own]
+        epochs = [visits[start : start + len(own)] for start in range(0, 10 * len(own), len(own))]
+        assert all(sorted(epoch) == sorted(own) for epoch in epochs) and len(set(map(tuple, epochs))) > 1
+    assert corpus.unigram_entropy() == pytest.approx(stats.entropy([1 / 7] * 7 + [2] * 3 + [1.5] * 2))
+
+
+def test_a_store_of_more_than_2_to_the_32_tokens_is_sampled_to_its_end(tmp_path):
+    tokenizer, tokens = text.tokenizer(), 2**32 + 2**29
+    folder = store_of(["mill"], tokenizer, tmp_path).folder
+    manifest = json.loads((folder / "token-store.json").read_text())
+    (folder / "token-store.json").write_text(json.dumps(manifest | {"tokens": tokens}))
+    np.array([0, tokens]).tofile(folder / "document-offsets.bin")
+    os.truncate(folder / "tokens.bin", 2 * tokens)  # Sparse: all padding, but for a mark in each block past 2**32.
+    os.truncate(folder / "word-starts.bin", tokens // 8)
+    np.memmap(folder / "tokens.bin", "<u2", "r+")[2**32 :: 2**20] = text.WORD_IDS[2]
+    corpus = Corpus([TokenStore(folder)], tokenizer, 2**20 + 2, seed=0)
+    assert corpus.blocks == 4096 + 512
+    first_ids = [corpus.batch(sample, 1)["token_ids"][1] for sample in range(2**40, 2**40 + 90)]
+    assert 3 <= first_ids.count(text.WORD_IDS[2]) <= 20
+
+
+@pytest.mark.parametrize(
+    "file, values",
+    [("tokens.bin", np.full(6, 999, "<u2")), ("phrases.bin", np.array([2, 1])), ("blocks/6.bin", np.array([-4, 6]))],
+)
+def test_a_damaged_store_is_named_and_never_crashes(tmp_path, file, values):
+    tokenizer = text.tokenizer()
+    folder = prepare([{"text": "the old mill and a river", "phrases": [[0, 7]]}], tmp_path, tokenizer=tokenizer)
+    (folder / file).parent.mkdir(exist_ok=True)
+    values.tofile(folder / file)
+    with pytest.raises(InputError, match=f"{folder}: damaged"):
+        Corpus([TokenStore(folder)], tokenizer, 8, seed=0, masking=MaskingConfig(masking="phrases")).batch(0, 1)
+
+
+def test_a_rate_that_spans_cannot_reach_is_pointed_out(tmp_path):
+    tokenizer = text.tokenizer()
+    stores = [store_of(["mill " * 1000], tokenizer, tmp_path)]
+
+    def doubts(**settings):
+        return Corpus(stores, tokenizer, 102, seed=0, masking=MaskingConfig(**settings)).doubts()
+
+    assert doubts(mask_rate=0.5) is None and doubts(mask_rate=0.9, masking="words") is None
+    assert "where --mask-rate is 0.9" in doubts(mask_rate=0.9, longest_span=2)

@@ -8,10 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from tokenizers import Tokenizer, models
-from transformers import PreTrainedTokenizerFast
 
-from spanbert_fast import InputError, SpanMasker
+from spanbert_fast import SpanMasker
 from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.native import native
 from tests.support import text
@@ -160,7 +158,7 @@ def both_paths(tokenizer):
     if native.best_vector_path() != "avx2":
         pytest.skip("this CPU has no AVX2")
     return [
-        native.Masker(*masker_arguments(tokenizer, 7, np.arange(len(PIECES)), path)) for path in ("avx2", "portable")
+        native.Masker(**masker_arguments(tokenizer, 7, np.arange(len(PIECES)), path)) for path in ("avx2", "portable")
     ]
 
 
@@ -206,15 +204,6 @@ def test_empty_batches(masker, shape):
 def test_wrong_arguments_are_named(masker, ids, samples, epoch, message):
     with pytest.raises((TypeError, ValueError), match=message):
         masker(ids, samples, epoch)
-
-
-def test_a_vocabulary_that_marks_word_starts_is_refused():
-    pieces = [("<s>", 0.0), ("</s>", 0.0), ("<mask>", 0.0), ("▁mill", -1.0), ("s", -2.0)]
-    tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer(models.Unigram(pieces)), cls_token="<s>", sep_token="</s>", mask_token="<mask>"
-    )
-    with pytest.raises(InputError, match="word boundaries are unknown"):
-        SpanMasker.from_tokenizer(tokenizer)
 
 
 def test_an_added_special_token_is_never_masked():

@@ -1,5 +1,6 @@
 """From files as people save them to a token store."""
 
+import gzip
 import json
 import os
 
@@ -7,9 +8,9 @@ import numpy as np
 import pytest
 
 from spanbert_fast import InputError
-from spanbert_fast.data import cache, prepare
+from spanbert_fast.data import cache, passages, prepare
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.sources import find_files
+from spanbert_fast.data.paths import find_files
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.tokenizer import load_tokenizer
 from tests.support import text
@@ -57,7 +58,7 @@ def test_json_lines(prepared, tokenizer, name, content):
 
 @pytest.mark.parametrize("layout", ["file", "line", "blank-line"])
 def test_a_text_of_many_passages_and_batches_gives_the_tokenizer_s_own_ids(prepared, tokenizer, monkeypatch, layout):
-    monkeypatch.setattr(prepare, "_BATCH_CHARACTERS", 30_000)
+    monkeypatch.setattr(passages, "_BATCH_BYTES", 30_000)
     content = " ".join(text.documents(500))
     store = prepared("a.txt", content, documents=layout)
     [ids] = ids_of(tokenizer, [content])
@@ -89,10 +90,16 @@ def test_other_encodings_and_fields_on_request(prepared, tokenizer):
         ("a.jsonl", '{"text": "a"}\n\n{"text": "a}\n', "a.jsonl: line 3, column 10: not valid JSON"),
         ("a.jsonl", '["a"]', "line 1: the row is not an object"),
         ("a.jsonl", "[" * 100_000, "line 1: .*too deep"),
-        ("a.jsonl", '{"body": "a"}', r"line 1: the row has no field 'text', only \['body'\].*--text-field"),
+        ("a.jsonl", '{"body": "a"}', r"line 1: there is no field 'text', only \['body'\].*--text-field"),
         ("a.jsonl", '{"text": 3}', "line 1: the field 'text' holds int"),
         ("a.jsonl", '{"text": "\\ud83d"}', "line 1: .*surrogate.*--encoding-errors"),
-        ("a.txt.gz", b"\x1f\x8b", "a.txt.gz: .gz files are not read"),
+        ("a.tar.gz", b"\x1f\x8b", "a.tar.gz: .tar files are not read"),
+        ("a.txt.gz", "the mill", "a.txt.gz: line 1: cut short or damaged"),
+        ("a.txt.gz", gzip.compress(b"mill\n" * 9000 + b"caf\xe9 a"), r"a.txt.gz: line 9001: byte 45003.*--encoding"),
+        ("a.parquet", "the mill", "a.parquet: row 1: cut short, damaged or not Parquet.*--format"),
+        ("a.jsonl", '{"text": "a", "phrases": [[0, 2]]}', r"line 1: phrase 1 is \[0, 2\], and the text has 1 char"),
+        ("a.jsonl", '{"text": "a", "phrases": [[0, 1], "a"]}', "line 1: phrase 2 .* is 'a'.*--phrase-field"),
+        ("a.jsonl", '{"text": "a", "phrases": 3}', "line 1: the field 'phrases' holds int"),
     ],
     ids=lambda value: str(value)[:24],
 )

@@ -4,6 +4,7 @@ from transformers import BertConfig
 from spanbert_fast import InputError
 from spanbert_fast.data.demo import demo_texts, demo_tokenizer
 from spanbert_fast.data.tokenizer import fingerprint, load_tokenizer
+from spanbert_fast.data.vocabulary import sample_of
 from tests.support import text
 
 
@@ -27,3 +28,36 @@ def test_the_demo_s_vocabulary_is_the_same_every_time_and_after_saving(tmp_path)
     assert 3900 <= len(tokenizer) <= 4000
     assert fingerprint(tokenizer) == fingerprint(demo_tokenizer()) == fingerprint(load_tokenizer(str(tmp_path)))
     assert tokenizer.unk_token not in tokenizer.tokenize(demo_texts()[0])
+
+
+@pytest.mark.parametrize("name", ["vocab.txt", "."])
+@pytest.mark.parametrize("mark, newline", [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_bare_vocabulary_file(tmp_path, tokenizer, name, mark, newline):
+    (tmp_path / "vocab.txt").write_bytes((mark + newline.join([*text.PIECES, ""])).encode())
+    assert fingerprint(load_tokenizer(str(tmp_path / name))) == fingerprint(tokenizer)
+
+
+def test_a_vocabulary_file_without_special_tokens_is_refused(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[SEP]\nmill\n")
+    with pytest.raises(InputError, match=r"vocab.txt: no line holds \[CLS\], \[MASK\]"):
+        load_tokenizer(str(tmp_path / "vocab.txt"))
+
+
+def test_a_trained_vocabulary_ends_the_warning_about_unknown_pieces(run, tmp_path, tokenizer_folder):
+    (tmp_path / "a.txt").write_text("Мельница стоит у реки, 5€ ±1° 水车. " * 50, encoding="utf-8")
+    assert "pieces are unknown" in run("prepare", "a.txt", "--tokenizer", tokenizer_folder, "--out", "store")[2]
+    for out in ("first", "second"):
+        assert run("vocab", "a.txt", "--size", 70, "--out", out)[0] == 0
+    pieces = (tmp_path / "first/vocab.txt").read_text(encoding="utf-8")
+    assert pieces == (tmp_path / "second/vocab.txt").read_text(encoding="utf-8") and "\nМельница\n" in pieces
+    assert fingerprint(load_tokenizer("first")) == fingerprint(load_tokenizer("first/vocab.txt"))
+    status, _, err = run("prepare", "a.txt", "--tokenizer", "first", "--out", "store")
+    assert status == 0 and "unknown" not in err
+    assert run("vocab", "a.txt", "--size", 20, "--lower-case", "--out", "few")[1] == "few: 20 pieces, lower-cased\n"
+    status, _, err = run("vocab", "a.txt", "--out", "first")
+    assert status == 2 and "first: it is in use" in err
+
+
+def test_a_large_corpus_is_sampled_evenly():
+    sample = sample_of((part for number in range(100_000) for part in (f"{number:09}", None)), 9000)
+    assert 500 < len(sample) <= 1000 and 45_000 < sum(map(int, sample)) / len(sample) < 55_000

@@ -27,10 +27,10 @@ def flags(settings):
     return [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", str(value))]
 
 
-def python(*arguments, cwd=ROOT, **environment):
+def python(*arguments, cwd=ROOT, input=None, **environment):
     command = [sys.executable, *map(str, arguments)]
     environment = os.environ | {"HF_HUB_OFFLINE": "1"} | environment
-    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+    return subprocess.run(command, cwd=cwd, env=environment, input=input, capture_output=True, text=True, timeout=600)
 
 
 def torchrun(ranks, *arguments, script=ROOT / "pretrain.py", **options):
