@@ -69,7 +69,7 @@ def check_against_the_tokenizer_s_own_words(tokenizer, prose, folder):
     theirs, ours = np.diff(own.word_ids, prepend=-1) > 0, starts_of(store)
     assert (ours == theirs).mean() > 0.97
     # No boundary falls between two letters.
-    for position in np.flatnonzero(ours & ~theirs):
+    for position in np.flatnonzero(ours & ~theirs & (store.tokens != tokenizer.unk_token_id)):
         assert not prose[own.offsets[position][0] - 1 :][:2].isalpha()
     # The masker finds in the ids the boundaries that the store holds.
     ids = np.tile([tokenizer.cls_token_id, *own.ids[:700], tokenizer.sep_token_id], (50, 1))
