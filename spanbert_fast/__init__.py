@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from spanbert_fast.data.collator import SpanMaskingCollator
     from spanbert_fast.data.masker import SpanMasker
     from spanbert_fast.data.prepare import prepare
-    from spanbert_fast.errors import InputError, RunError
+    from spanbert_fast.errors import InputError, RunError, RunStopped
     from spanbert_fast.model.pretraining import SpanBertForPreTraining
     from spanbert_fast.pretraining.config import PretrainConfig
     from spanbert_fast.pretraining.run import pretrain
@@ -16,6 +16,7 @@ __all__ = [
     "InputError",
     "PretrainConfig",
     "RunError",
+    "RunStopped",
     "SpanBertForPreTraining",
     "SpanMasker",
     "SpanMaskingCollator",
@@ -28,6 +29,7 @@ _MODULES = {
     "InputError": "errors",
     "PretrainConfig": "pretraining.config",
     "RunError": "errors",
+    "RunStopped": "errors",
     "SpanBertForPreTraining": "model.pretraining",
     "SpanMasker": "data.masker",
     "SpanMaskingCollator": "data.collator",

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 STARTS_WORD: int
 SPECIAL: int
 ENDS_WORD: int
+INSIDE_CHARACTER: int
 
+def word_starts(classes: NDArray[np.uint8]) -> NDArray[np.bool_]: ...
 def best_vector_path() -> str: ...
 def block_offsets(
     word_starts: NDArray[np.uint8], tokens: int, document_offsets: NDArray[np.int64], capacity: int

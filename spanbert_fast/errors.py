@@ -1,4 +1,4 @@
-"""The two errors that the command line prints without a traceback."""
+"""The errors that the command line prints without a traceback."""
 
 
 class InputError(Exception):
@@ -7,6 +7,10 @@ class InputError(Exception):
 
 class RunError(Exception):
     """A run that started well cannot go on. Exit status 1."""
+
+
+class RunStopped(RunError):
+    """A signal or the time limit stopped a run, which was saved and can be resumed. Exit status 0."""
 
 
 def first_line(error: BaseException) -> str:

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from spanbert_fast.errors import InputError
+from spanbert_fast.errors import InputError, RunError, first_line
 from spanbert_fast.text_files import open_text
 
 TEMPORARY_PREFIX = ".partial-"
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
 # The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
 RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
 
@@ -27,17 +27,32 @@ def check_version(path: Path, found: object, supported: int) -> None:
         )
 
 
-def read_versioned_json(path: Path, version: int, remedy: str) -> dict[str, Any]:
-    """Read one of our own JSON files, whose `format_version` must be `version`."""
+def read_json(path: Path, remedy: str) -> Any:
     if not path.is_file():
         raise InputError(f"{path}: this file is missing. {remedy}")
     with open_text(path, remedy=remedy) as file:
         try:
-            content = json.load(file)
+            return json.load(file)
         except json.JSONDecodeError as error:
             raise InputError(f"{path}: line {error.lineno}: damaged ({error.msg}). {remedy}") from None
+
+
+def read_versioned_json(path: Path, version: int, remedy: str) -> dict[str, Any]:
+    """Read one of our own JSON files, whose `format_version` must be `version`."""
+    content = read_json(path, remedy)
     check_version(path, content.get("format_version") if isinstance(content, dict) else None, version)
     return content
+
+
+@contextmanager
+def writing(path: Path, remedy: str) -> Iterator[None]:
+    """Report a full disk or a failing one. safetensors and tokenizers give the system's error only as text."""
+    try:
+        yield
+    except Exception as error:
+        if (error.errno not in _DISK_FAULTS) if isinstance(error, OSError) else ("os error" not in str(error)):
+            raise
+        raise RunError(f"{path}: cannot be written ({first_line(error)}). {remedy}") from None
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

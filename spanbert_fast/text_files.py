@@ -44,6 +44,8 @@ def open_text(
         is_file = path != STANDARD_INPUT
         raw = stack.enter_context(open(path if is_file else 0, "rb", closefd=is_file))
         stream = stack.enter_context(_UNPACKERS[path.suffix.lower()].open(raw)) if is_compressed(path) else raw
+        if is_compressed(path) and not raw.peek(1):
+            raise InputError(f"{path}: it is empty, so it was cut short. Copy it again, or remove it.")
         counted = _Counted(path, stream, lambda done: on_read(raw.tell() if raw.seekable() else done))
         try:
             yield io.TextIOWrapper(counted, encoding, errors)  # type: ignore[type-var]
@@ -56,7 +58,7 @@ class _Counted(io.BufferedIOBase):
 
     def __init__(self, path: Path, stream: BinaryIO, on_read: Callable[[int], None]) -> None:
         self._path, self._stream, self._on_read = path, stream, on_read
-        self._bytes = self._line_ends = 0
+        self._bytes = self._feeds = self._returns = 0
 
     def readable(self) -> bool:
         return True
@@ -66,11 +68,12 @@ class _Counted(io.BufferedIOBase):
             data = self._stream.read(-1 if size is None else size)
         except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
             raise InputError(
-                f"{self._path}: line {self._line_ends + 1}: cut short or damaged after {self._bytes:,} bytes of text "
+                f"{self._path}: line {self._line()}: cut short or damaged after {self._bytes:,} bytes of text "
                 f"({first_line(error)}). Copy it again, or correct its extension if that is wrong."
             ) from None
         self._bytes += len(data)
-        self._line_ends += data.count(b"\n")
+        self._feeds += data.count(b"\n")
+        self._returns += data.count(b"\r")
         self._on_read(self._bytes)
         return data
 
@@ -81,5 +84,7 @@ class _Counted(io.BufferedIOBase):
         if not isinstance(error, UnicodeDecodeError):
             return f"not valid {name} ({error})"
         unread = error.object[error.start :]  # The rest of the last chunk.
-        line = 1 + self._line_ends - unread.count(b"\n")
-        return f"line {line}: byte {self._bytes - len(unread)} (0x{unread[0]:02x}) is not valid {name}"
+        return f"line {self._line(unread)}: byte {self._bytes - len(unread)} (0x{unread[0]:02x}) is not valid {name}"
+
+    def _line(self, unread: bytes = b"") -> int:
+        return 1 + max(self._feeds - unread.count(b"\n"), self._returns - unread.count(b"\r"))

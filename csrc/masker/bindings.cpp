@@ -184,6 +184,16 @@ PYBIND11_MODULE(_native, module) {
   module.attr("STARTS_WORD") = kStartsWord;
   module.attr("SPECIAL") = kSpecial;
   module.attr("ENDS_WORD") = kEndsWord;
+  module.attr("INSIDE_CHARACTER") = kInsideCharacter;
+  module.def(
+      "word_starts",
+      [](const Array<uint8_t>& classes) {
+        std::vector<uint8_t> starts = to_vector(classes);
+        WordFinder finder;
+        for (uint8_t& flag : starts) flag = finder.starts_word(flag);
+        return to_numpy<bool>(std::move(starts));
+      },
+      "classes"_a);
   module.def("best_vector_path", [] { return choose_path("auto").name; });
   module.def("block_offsets", &block_offsets, "word_starts"_a, "tokens"_a, "document_offsets"_a,
              "capacity"_a);

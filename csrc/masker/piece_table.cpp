@@ -19,20 +19,21 @@ void PieceTable::read_with(Scan<In, Out> scan, const In* ids, int length, Out* c
                            Row& row) const {
   row.length = length;
   const auto size = static_cast<uint32_t>(classes_.size());
-  uint64_t* const ends = row.taken.data();
-  if (!scan(ids, length, {classes_.data(), size}, copy,
-            {row.starts.data(), row.specials.data(), ends})) {
+  if (!scan(ids, length, {classes_.data(), size}, copy, {row.starts.data(), row.specials.data()})) {
     const In* bad = std::find_if(ids, ids + length - 1,
                                  [size](In id) { return static_cast<uint64_t>(id) >= size; });
     throw std::invalid_argument("the id " + std::to_string(*bad) + " at position " +
                                 std::to_string(bad - ids) + " is outside the vocabulary of " +
                                 std::to_string(size) + " pieces");
   }
-  if (!marks_ends_) return;
-  uint64_t ended = 1;
-  for (int word = 0; word < words_for_bits(length); ++word) {
-    row.starts[word] |= (ends[word] << 1 | ended) & bits_in_word(word, length);
-    ended = ends[word] >> 63;
+  if (!marks_ends_) return;  // Each piece says by itself whether it starts a word.
+  WordFinder finder;
+  for (int base = 0; base < length; base += 64) {
+    uint64_t starts = 0;
+    for (int i = base; i < std::min(base + 64, length); ++i) {
+      starts |= uint64_t{finder.starts_word(classes_[copy[i]])} << (i - base);
+    }
+    row.starts[base / 64] = starts;
   }
 }
 

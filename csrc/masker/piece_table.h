@@ -9,12 +9,25 @@
 
 namespace spanbert {
 
+// Follows the pieces of a text, and says which start a word.
+class WordFinder {
+ public:
+  bool starts_word(uint8_t piece_class) {
+    const bool inside = piece_class & kInsideCharacter;
+    const bool starts = (piece_class & kStartsWord) | (ended_ & !inside);
+    ended_ = ((piece_class & kEndsWord) != 0) | (ended_ & inside);
+    return starts;
+  }
+
+ private:
+  bool ended_ = true;
+};
+
 class PieceTable {
  public:
   PieceTable(const std::vector<uint8_t>& classes, const VectorPath& path);
 
   // Copies a row's ids, refuses those outside the vocabulary, and marks the row's words.
-  // A token starts a word if its piece does, or if the one before it ends one.
   void read(const int64_t* ids, int length, int64_t* copy, Row& row) const;
   void read(const uint16_t* ids, int length, int32_t* copy, Row& row) const;
   void read(const uint32_t* ids, int length, int32_t* copy, Row& row) const;

@@ -68,7 +68,6 @@ AVX2 bool scan(const In* ids, int count, ClassTable table, Out* copy, ClassBits 
                                              look_up(table.classes, copy + base, kSixteen));
     store_flags<kStartsWord>(classes, bits.starts, base);
     store_flags<kSpecial>(classes, bits.specials, base);
-    store_flags<kEndsWord>(classes, bits.ends, base);
   }
   return scan_from(whole, ids, count, table, copy, bits);
 }

@@ -16,6 +16,7 @@ constexpr int kDrawBlock = 32;
 constexpr uint8_t kStartsWord = 1;
 constexpr uint8_t kSpecial = 2;
 constexpr uint8_t kEndsWord = 4;
+constexpr uint8_t kInsideCharacter = 8;  // Its first byte is not a character's first.
 
 // The class of each id.
 struct ClassTable {
@@ -23,9 +24,9 @@ struct ClassTable {
   uint32_t size;
 };
 
-// For each bit of a class, one bit for each token.
+// One bit for each token.
 struct ClassBits {
-  uint64_t *starts, *specials, *ends;
+  uint64_t *starts, *specials;
 };
 
 // Copies `count` ids and looks up their classes. Returns false if an id is outside the table.
@@ -49,7 +50,7 @@ struct VectorPath {
 template <typename In, typename Out>
 bool scan_from(int first, const In* ids, int count, ClassTable table, Out* copy, ClassBits bits) {
   for (int base = first; base < count; base += 64) {
-    uint64_t starts = 0, specials = 0, ends = 0;
+    uint64_t starts = 0, specials = 0;
     for (int i = std::min(base + 64, count) - 1; i >= base; --i) {
       const In id = ids[i];
       if (static_cast<uint64_t>(id) >= table.size) return false;
@@ -57,11 +58,9 @@ bool scan_from(int first, const In* ids, int count, ClassTable table, Out* copy,
       copy[i] = static_cast<Out>(id);
       starts = 2 * starts + ((piece_class & kStartsWord) != 0);
       specials = 2 * specials + ((piece_class & kSpecial) != 0);
-      ends = 2 * ends + ((piece_class & kEndsWord) != 0);
     }
     bits.starts[base / 64] = starts;
     bits.specials[base / 64] = specials;
-    bits.ends[base / 64] = ends;
   }
   return true;
 }

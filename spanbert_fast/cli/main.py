@@ -8,11 +8,19 @@ from importlib.metadata import version
 from io import TextIOWrapper
 from typing import NoReturn
 
-from spanbert_fast.cli import doctor, mask, prepare, pretrain, vocab
+from spanbert_fast.cli import doctor, evaluate, mask, prepare, pretrain, report, vocab
 from spanbert_fast.console import say
-from spanbert_fast.errors import InputError, RunError
+from spanbert_fast.errors import InputError, RunError, RunStopped
 
-_COMMANDS = {"vocab": vocab, "prepare": prepare, "pretrain": pretrain, "mask": mask, "doctor": doctor}
+_COMMANDS = {
+    "vocab": vocab,
+    "prepare": prepare,
+    "pretrain": pretrain,
+    "evaluate": evaluate,
+    "report": report,
+    "mask": mask,
+    "doctor": doctor,
+}
 _BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -29,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _COMMANDS[command].main(rest)
         else:
             raise InputError(f"{command!r} is not a command.\n\n{_usage()}")
+    except RunStopped as stop:
+        say(str(stop))
     except InputError as error:
         _fail(str(error), 2)
     except _BAD_PATHS as error:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.config import MaskingConfig
+from spanbert_fast.data.held_out import Part, block_runs, held_out_documents
 from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.data.pieces import HfTokenizer, special_ids
 from spanbert_fast.data.store import TokenStore
@@ -35,12 +36,20 @@ class Corpus:
         *,
         masking: MaskingConfig = MaskingConfig(),  # noqa: B008 (It is frozen.)
         weights: Sequence[float] | None = None,
+        held_share: float | None = None,
+        part: Part = "training",
     ) -> None:
         """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together."""
         _check_stores(stores, tokenizer, masking)
         self.stores, self.row_length, self._masking = stores, row_length, masking
         offsets = [store.block_offsets(row_length - 2) for store in stores]
-        runs = [np.array([[number, 0, len(blocks) - 1]]) for number, blocks in enumerate(offsets)]
+        held = held_out_documents(stores, held_share)
+        runs = [
+            np.insert(block_runs(store, offsets[number], held[number], part), 0, number, axis=1)
+            for number, store in enumerate(stores)
+        ]
+        everything, left_out = sum(store.manifest.documents for store in stores), sum(map(len, held))
+        self.documents = left_out if part == "held-out" else everything - left_out
         self.store_blocks = np.array([(store_runs[:, 2] - store_runs[:, 1]).sum() for store_runs in runs])
         self.blocks = int(self.store_blocks.sum())
         sizes = self.store_blocks if weights is None else np.array(weights)

@@ -42,8 +42,7 @@ class Encoder:
             ids, bounds = ids_of(encodings)
         else:
             ids, bounds = self._tokenise(batch.texts)
-        classes = self._classes[ids]
-        starts = ((classes & native.STARTS_WORD) | (np.roll(classes, 1) & native.ENDS_WORD)) != 0
+        starts = native.word_starts(self._classes[ids])
         passage_starts = bounds[bounds < len(ids)]
         starts[passage_starts] = True
         phrases = np.empty((0, 2), np.int64)

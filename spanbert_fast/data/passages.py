@@ -50,7 +50,7 @@ class Passages:
 
 
 def batches_of(fragments: Iterable[Fragment]) -> Iterator[Passages]:
-    batch, text, has_words = Passages(), "", False
+    batch, text, has_words, cut_at = Passages(), "", False, _PASSAGE_CHARACTERS
     for fragment in fragments:
         if fragment is None:
             if text and (has_words or not text.isspace()):  # A blank document is none.
@@ -58,12 +58,14 @@ def batches_of(fragments: Iterable[Fragment]) -> Iterator[Passages]:
                 has_words = True
             if has_words:
                 batch.document_ends.append(len(batch.texts))
-            text, has_words = "", False
+            text, has_words, cut_at = "", False, _PASSAGE_CHARACTERS
         elif isinstance(fragment, str):
             text += fragment
-            if len(text) >= _PASSAGE_CHARACTERS and (cut := _cut(text)):
-                batch.add(text[:cut])
-                text, has_words = text[cut:], True
+            if len(text) >= cut_at:
+                if cut := _cut(text):
+                    batch.add(text[:cut])
+                    text, has_words = text[cut:], True
+                cut_at = len(text) + _PASSAGE_CHARACTERS
         else:
             batch.phrases.append(fragment + batch.characters)
         if batch.size >= _BATCH_BYTES and batch.is_full():

@@ -15,7 +15,7 @@ FORMATS = {".txt": "text", ".text": "text", ".md": "text", ".jsonl": "jsonl", ".
 _NOT_TEXT = (".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".arrow", ".pdf", ".docx", ".xlsx")
 _FOLDER_RULE = (
     "In a folder, only .txt, .text, .md, .jsonl, .ndjson and .parquet files are read, compressed or not, and "
-    "compressed .json. Name any other file outright, or with a pattern."
+    "compressed .json. Name any other file, or a store, outright, or with a pattern."
 )
 
 
@@ -53,10 +53,10 @@ def find_files(names: Iterable[str | Path]) -> list[Path]:
             )
         else:
             files.append(path)
-    distinct: dict[Path, Path] = {}
+    distinct: dict[str, Path] = {}
     for file in files:
-        distinct.setdefault(file.resolve(), file)
-    passed_over = [file for file in dict.fromkeys(passed_over) if file.resolve() not in distinct]
+        distinct.setdefault(os.path.realpath(file), file)
+    passed_over = [file for file in dict.fromkeys(passed_over) if os.path.realpath(file) not in distinct]
     listed = ", ".join(map(str, passed_over[:5])) + (", ..." if len(passed_over) > 5 else "")
     if not files:
         others = f" (passed over: {listed})" if passed_over else ""
@@ -78,16 +78,17 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if (real := folder.resolve()) in above:  # A link back to a parent.
         return
     for path in sorted(folder.iterdir(), key=os.fsencode):
-        if path.name.startswith(".") or _is_our_output(path):
+        if path.name.startswith(".") or _is_of_a_run(path):
             continue
-        if path.is_dir():
+        # A store or a tokenizer is passed over as a whole, and named.
+        if path.is_dir() and not any((path / name).exists() for name in (STORE_MANIFEST, "tokenizer_config.json")):
             yield from _walk(path, (*above, real))
         else:
             yield path
 
 
-def _is_our_output(path: Path) -> bool:
-    """Runs, stores and vocabularies may lie inside the corpus's folder, and are no part of it."""
+def _is_of_a_run(path: Path) -> bool:
+    """A run may lie inside its corpus's folder, and is no part of it."""
     if path.is_dir():
-        return any((path / name).exists() for name in (RUN_RECIPE, STORE_MANIFEST, "tokenizer_config.json"))
+        return (path / RUN_RECIPE).exists()
     return path.name == RUN_METRICS and path.with_name(RUN_RECIPE).exists()

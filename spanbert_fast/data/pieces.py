@@ -23,6 +23,9 @@ _UNSPACED = re.compile(f"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff{_
 # A byte-level vocabulary spells a printable Latin-1 byte as itself, and numbers the others from U+0100.
 _UNPRINTABLE = [byte for byte in range(256) if byte <= 0x20 or 0x7F <= byte <= 0xA0 or byte == 0xAD]
 _TO_BYTES = {0x100 + number: byte for number, byte in enumerate(_UNPRINTABLE)}
+_LATER_BYTES = bytes(range(0x80, 0xC0)).decode(errors="surrogateescape")
+# These open typographic and full-width punctuation, symbols, emoji, and Chinese and Japanese characters.
+_FIRST_BYTES_OF_MARKS = bytes([*range(0xE2, 0xEA), 0xEF, 0xF0]).decode(errors="surrogateescape")
 _STARTS, _ENDS = native.STARTS_WORD, native.ENDS_WORD
 
 
@@ -100,11 +103,12 @@ def _byte_level_class(piece: str) -> int:
     data = piece.translate(_TO_BYTES).encode("latin-1", "replace")
     if not (text := data.decode(errors="surrogateescape")):
         return 0
-    # These bytes open typographic punctuation, and the characters of Japanese and Chinese.
-    starts = _stands_alone(text[0]) or data.startswith(b"\xe2\x80") or 0xE3 <= data[0] <= 0xE9
-    ends = _stands_alone(text[-1]) and text[-1] != " "
-    return (_STARTS if starts else 0) | (_ENDS if ends else 0)
+    # A stray byte decodes to U+DC00 plus its value. The last character may have begun in an earlier piece.
+    first, last = text[0], text.rstrip(_LATER_BYTES)[-1:]
+    starts, ends = _stands_alone(first), last not in " " and _stands_alone(last)
+    return _STARTS * starts | _ENDS * ends | native.INSIDE_CHARACTER * (first in _LATER_BYTES)
 
 
 def _stands_alone(character: str) -> bool:
-    return character.isspace() or unicodedata.category(character)[0] in "PS" or bool(HAN.match(character))
+    is_mark = unicodedata.category(character)[0] in "PS" or character in _FIRST_BYTES_OF_MARKS
+    return is_mark or character.isspace() or bool(HAN.match(character))

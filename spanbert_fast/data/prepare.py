@@ -33,10 +33,12 @@ def prepare(
 
     A document is a string, or a row such as a Hugging Face dataset gives.
     """
-    if isinstance(documents, str | bytes | os.PathLike | Mapping) or not hasattr(documents, "__iter__"):
+    # Going through a dict or a data frame would give its keys.
+    is_table = hasattr(documents, "columns") or isinstance(documents, Mapping)
+    if is_table or isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__"):
         raise InputError(
-            f"`prepare` takes an iterable of documents, not one {type(documents).__name__}. Give a list, a generator "
-            "or one split of a dataset; files go to `PretrainConfig.data` or the command `spanbert-fast prepare`."
+            f"`prepare` takes an iterable of documents, not one {type(documents).__name__}. Give a list, a generator, "
+            "a column or one split of a dataset; files go to `PretrainConfig.data` or `spanbert-fast prepare`."
         )
     config = TextConfig(text_field=text_field, phrase_field=phrase_field, words=words)
     check_types(config)

@@ -17,7 +17,7 @@ from spanbert_fast.text_files import content_suffix, is_compressed, open_text
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
 LONGEST_JSON_ROW = 1 << 24
 _LARGE_DOCUMENT_CHARACTERS = 1_000_000
-_PARQUET_BATCH_BYTES, _PARQUET_BATCH_ROWS = 1 << 22, 256
+_PARQUET_BATCH_BYTES, _PARQUET_BATCH_ROWS = 1 << 22, 32
 
 
 def read_objects(documents: Iterable[Any], config: TextConfig) -> Iterator[Fragment]:
@@ -120,6 +120,7 @@ def _read_json_lines(file: TextIO, path: Path, config: TextConfig) -> Iterator[F
         if not isinstance(row, dict):
             raise InputError(f"{place}: the row is not an object. {shape}")
         yield from fragments_of_row(row, place, config)
+        del row  # Or two would be in memory at once.
 
 
 def _read_parquet(path: Path, config: TextConfig, on_read: Callable[[int], None]) -> Iterator[Fragment]:

@@ -17,8 +17,8 @@ from spanbert_fast.data import store
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.store import Chunk, Manifest, TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint, vocabulary_size
-from spanbert_fast.errors import InputError, RunError, first_line
-from spanbert_fast.files import NO_ROOM, STORE_MANIFEST, TEMPORARY_PREFIX, atomic, remove_folder, write_json
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import STORE_MANIFEST, TEMPORARY_PREFIX, atomic, remove_folder, write_json, writing
 
 _COLUMNS = (store.TOKENS, store.WORD_STARTS, store.DOCUMENTS, store.PHRASES)
 _LOCK = ".writing"
@@ -30,30 +30,20 @@ def write_store(
     """Write a store, replacing an earlier one only when the new one is whole. `source` is for messages."""
     _check_replaceable(folder)
     _remove_abandoned(folder.resolve())
-    try:
-        with atomic(folder) as temporary:
-            temporary.mkdir()
-            with FileLock(temporary / _LOCK):
-                counted = _write_columns(temporary, chunks, vocabulary_size(tokenizer))
-                if counted["tokens"] == 0:
-                    raise InputError(f"{source}: the corpus is empty: it holds no words. Name files that have text.")
-                tokenizer.save_pretrained(temporary / store.TOKENIZER)
-                manifest = Manifest(
-                    tokenizer=tokenizer.name_or_path,
-                    tokenizer_fingerprint=fingerprint(tokenizer),
-                    words=words,
-                    **counted,
-                )
-                write_json(temporary / STORE_MANIFEST, asdict(manifest))
-            (temporary / _LOCK).unlink(missing_ok=True)
-            _check_replaceable(folder)  # Hours may have passed.
-    except OSError as error:
-        if error.errno not in NO_ROOM:
-            raise
-        raise RunError(
-            f"{folder}: cannot be written ({first_line(error)}). Make room, at two to four bytes for each token, or "
-            "choose another place. An earlier store there is intact."
-        ) from None
+    remedy = "Make room, at two to four bytes for each token. An earlier store there is intact."
+    with writing(folder, remedy), atomic(folder) as temporary:
+        temporary.mkdir()
+        with FileLock(temporary / _LOCK):
+            counted = _write_columns(temporary, chunks, vocabulary_size(tokenizer))
+            if counted["tokens"] == 0:
+                raise InputError(f"{source}: the corpus is empty: it holds no words. Name files that have text.")
+            tokenizer.save_pretrained(temporary / store.TOKENIZER)
+            manifest = Manifest(
+                tokenizer=tokenizer.name_or_path, tokenizer_fingerprint=fingerprint(tokenizer), words=words, **counted
+            )
+            write_json(temporary / STORE_MANIFEST, asdict(manifest))
+        (temporary / _LOCK).unlink(missing_ok=True)
+        _check_replaceable(folder)  # Hours may have passed.
     return TokenStore(folder)
 
 

@@ -67,6 +67,12 @@ def check_config(config: BertConfig, name: str) -> None:
             raise InputError(f"{name}: its {key} is {found!r}, and only {value!r} is supported. {_REMEDY}")
 
 
+def model_identity(name: str | Path) -> str:
+    """The same however a folder's path is spelled. It may since have gone, so a hub name is known by its form."""
+    is_path = name not in SIZES and (Path(name).exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(name)))
+    return str(Path(name).resolve() if is_path else name)
+
+
 def read_config(name: str) -> BertConfig:
     with loading("model", name, _REMEDY):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -119,5 +125,6 @@ def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
     # safetensors makes its files private, whatever the umask, and refuses tensors that share memory.
     path.touch()
     mode = path.stat().st_mode
-    save_file({name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}, path, {"format": "pt"})
+    own = {name: t.to("cpu", copy=t.nbytes != t.untyped_storage().nbytes()) for name, t in tensors.items()}
+    save_file(own, path, {"format": "pt"})
     path.chmod(mode)

@@ -57,21 +57,30 @@ class PreTrainingNetwork(nn.Module):
         return self.head_losses(states_RD, batch, backends)
 
     def head_losses(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
+        hidden_KMD = self.head_states(states_RD, batch, backends)
+        return linear_cross_entropy(hidden_KMD, *self._decoder(), batch.labels, backends.cross_entropy).sum(1)
+
+    def head_states(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
         mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads), backends.sbo_head)
-        hidden_KMD = torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends.sbo_head)])
-        weight_VD, bias_KV = (
-            self.encoder.embeddings.pieces.weight,
-            torch.stack([self.mlm_head.bias, self.sbo_head.bias]),
-        )
-        return linear_cross_entropy(hidden_KMD, weight_VD, bias_KV, batch.labels, backends.cross_entropy).sum(1)
+        return torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends.sbo_head)])
+
+    def logits(self, hidden_KMD: Tensor) -> Tensor:
+        """In fp32. Training never builds these."""
+        weight_VD, bias_KV = self._decoder()
+        return nn.functional.linear(hidden_KMD, weight_VD) + bias_KV[:, None]
+
+    def _decoder(self) -> tuple[Tensor, Tensor]:
+        return self.encoder.embeddings.pieces.weight, torch.stack([self.mlm_head.bias, self.sbo_head.bias])
 
     def chosen_backends(self) -> Backends:
         weight = self.encoder.embeddings.pieces.weight
         return self.backends or automatic_backends(workload_of(self.config, weight.device, compute_dtype(weight)))
 
-    def load(self, name: str) -> None:
-        for head in exchange.load_weights(self, name):
-            say(f"{name} has no {head} head, so that head starts untrained.")
+    def load(self, name: str, consequence: str = "so that head starts untrained") -> list[str]:
+        """Returns the heads that were not there."""
+        for head in (absent := exchange.load_weights(self, name)):
+            say(f"{name} has no {head} head, {consequence}.")
+        return absent
 
     def save(self, folder: Path) -> None:
         exchange.save_weights(self.state_dict(), self.config, folder)

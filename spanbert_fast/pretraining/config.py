@@ -27,6 +27,14 @@ class _Subject:
     """How many batches to train on."""
     seq_len: int | None = None
     """Tokens in a row, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
+    val_data: Sequence[str | Path] | None = None
+    """Text to validate on, named as in --data."""
+    val_share: float | None = None
+    """Or else the share of --data's documents to hold out of training and validate on, such as 0.01."""
+    val_every: int = 500
+    """Steps between validations; the last step has one too."""
+    val_rows: int = 1024
+    """The most rows to validate on; they are a fixed, even sample."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -34,17 +42,20 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
     """Pre-train a SpanBERT. The same command again resumes the run."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.data, str | os.PathLike):
-            object.__setattr__(self, "data", (self.data,))
-        elif isinstance(self.data, Iterable):
-            object.__setattr__(self, "data", tuple(self.data))
-        if isinstance(self.data_weights, list):
-            object.__setattr__(self, "data_weights", tuple(self.data_weights))
+        for name in ("data", "val_data", "data_weights"):
+            if isinstance(value := getattr(self, name), str | os.PathLike):
+                object.__setattr__(self, name, (value,))
+            elif isinstance(value, Iterable):
+                object.__setattr__(self, name, tuple(value))
         check_types(self)
         MaskingConfig.__post_init__(self)
         TextConfig.__post_init__(self)
         TrainingConfig.__post_init__(self)
-        require(self, "steps", 1)
+        for name in ("steps", "val_every", "val_rows"):
+            require(self, name, 1)
+        require(self, "val_share", 1e-9, 1)
+        if self.val_data and self.val_share:
+            raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
         require(self, "seq_len", 3)
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):

@@ -1,6 +1,7 @@
 """From a run's flags to its tokenizer, its model's config and its corpus."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from transformers import BertConfig
@@ -20,13 +21,19 @@ from spanbert_fast.model.sizes import SIZES, size_settings
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.text_files import STANDARD_INPUT
 
+VALIDATION_SEED = 0  # Not the run's, so that any two runs are scored on the same masks.
+
 
 def is_from_scratch(config: PretrainConfig) -> bool:
     return config.model in SIZES
 
 
-def open_model(config: PretrainConfig) -> tuple[BertConfig, HfTokenizer]:
-    if is_from_scratch(config):
+def open_model(config: PretrainConfig, resumed: Path | None = None) -> tuple[BertConfig, HfTokenizer]:
+    """A run that resumes from a checkpoint does not need the model that it started from."""
+    if resumed:
+        bert = read_config(str(resumed))
+        tokenizer = load_tokenizer(str(config.tokenizer or resumed.absolute()))
+    elif is_from_scratch(config):
         tokenizer = _tokenizer_for_new_model(config)
         size = size_settings(str(config.model))
         bert = BertConfig(vocab_size=vocabulary_size(tokenizer), pad_token_id=tokenizer.pad_token_id, **size)
@@ -89,19 +96,27 @@ def open_stores(names: Sequence[str | Path], tokenizer: HfTokenizer, config: Tex
     return stores
 
 
-def open_corpus(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> Corpus:
-    weights = None
+def open_corpora(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> tuple[Corpus, Corpus | None]:
+    """The one to train on, and the one to validate on."""
+    stores, weights = _training_stores(config, tokenizer)
+    corpus = partial(Corpus, tokenizer=tokenizer, row_length=row_length, masking=config, held_share=config.val_share)
+    training = corpus(stores, seed=config.seed, weights=weights)
+    if config.val_data:
+        return training, corpus(open_stores(config.val_data, tokenizer, config), seed=VALIDATION_SEED)
+    return training, corpus(stores, seed=VALIDATION_SEED, part="held-out") if config.val_share else None
+
+
+def _training_stores(config: PretrainConfig, tokenizer: HfTokenizer) -> tuple[list[TokenStore], list[float] | None]:
     if not config.data:
         if config.data_weights:
             raise InputError("--data-weights has nothing to weigh. Name the corpora with --data.")
-        stores = [store_of_texts(demo.NAME, demo.demo_texts(), tokenizer)]
-    elif config.data_weights is None:
-        stores = open_stores(config.data, tokenizer, config)
-    else:
-        stores, weights = [], []
-        for name, weight in zip(config.data, config.data_weights, strict=True):
-            # The stores that one pattern matches share its weight by size.
-            stores += (matched := open_stores([name], tokenizer, config))
-            tokens = sum(store.manifest.tokens for store in matched)
-            weights += [weight * store.manifest.tokens / tokens for store in matched]
-    return Corpus(stores, tokenizer, row_length, config.seed, masking=config, weights=weights)
+        return [store_of_texts(demo.NAME, demo.demo_texts(), tokenizer)], None
+    if config.data_weights is None:
+        return open_stores(config.data, tokenizer, config), None
+    stores, weights = [], []
+    for name, weight in zip(config.data, config.data_weights, strict=True):
+        # The stores that one pattern matches share its weight by size.
+        stores += (matched := open_stores([name], tokenizer, config))
+        tokens = sum(store.manifest.tokens for store in matched)
+        weights += [weight * store.manifest.tokens / tokens for store in matched]
+    return stores, weights

@@ -46,12 +46,34 @@ class TrainingConfig:
     """Replay the passes as CUDA graphs, which helps small models. Not yet run on a GPU."""
     save_every: int = 500
     """Steps between checkpoints."""
+    save_every_minutes: float | None = None
+    """Also save when this long has passed since the last checkpoint."""
+    keep_checkpoints: int = 2
+    """How many of the newest to keep."""
+    milestone_every: int | None = None
+    """Steps between checkpoints that are never removed."""
+    stop_after_minutes: float | None = None
+    """Save and stop this long after starting. The same command goes on."""
+    rank_timeout: float = 600.0
+    """Seconds that a rank waits for the others before it ends the job. It must exceed a step, and a save."""
     log_every: int = 10
     """Steps between lines of metrics.jsonl."""
+    tensorboard: bool = False
+    """Also log to tensorboard/ in the run's folder."""
 
     def __post_init__(self) -> None:
-        for field in ("batch_size", "micro_batch_size", "save_every", "log_every"):
+        for field in (
+            "batch_size",
+            "micro_batch_size",
+            "save_every",
+            "log_every",
+            "keep_checkpoints",
+            "milestone_every",
+        ):
             require(self, field, 1)
+        for field in ("save_every_minutes", "stop_after_minutes"):
+            require(self, field, 1e-6)
+        require(self, "rank_timeout", 1, 10**7)
         for field in ("lr", "warmup_steps", "weight_decay", "clip_norm"):
             require(self, field, 0)
         require(self, "dropout", 0, 1)

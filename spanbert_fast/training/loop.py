@@ -4,60 +4,104 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from spanbert_fast.console import Progress
-from spanbert_fast.errors import RunError
+from spanbert_fast.console import Progress, say
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
-from spanbert_fast.training.metrics import Meter
-from spanbert_fast.training.run_folder import RunFolder
+from spanbert_fast.training.interruptions import Interruptions
+from spanbert_fast.training.journal import Journal
+from spanbert_fast.training.metrics import Meter, validation_figures
+from spanbert_fast.training.saver import Saver
 from spanbert_fast.training.step import Stepper
 
+# Every rank calls it, with a function that says whether to give up. It returns the figures, or None if any rank did.
+Validate = Callable[[Callable[[], object]], dict[str, Any] | None]
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
+
+@dataclass(kw_only=True)
+class Loop:
+    config: TrainingConfig
     stepper: Stepper
     feed: Feed
-    terms: tuple[str, ...]
-    """The names of the model's losses."""
-    steps: range
-    """The steps still to do; they count from 1."""
-    save_model: Callable[[Path], None]
-    state: dict[str, Any]
-    """Recorded in each checkpoint."""
+    meter: Meter
+    saver: Saver
+    interruptions: Interruptions
+    journal: Journal | None
+    validate: Validate | None
+    validate_every: int
+    step: int
+    """The last one done; they count from 1."""
+    last_step: int
 
+    def run(self) -> str | None:
+        """Train to the last step, or else save and return the reason for stopping."""
+        self._saved = self.step
+        stop_reason = None if self._validate_if_missed() else self.interruptions.agree().stop_reason
+        steps = range(self.step + 1, (self.step if stop_reason else self.last_step) + 1)
+        wants_save = False
+        with Progress(self.last_step, self.step) as progress, closing(self.feed.prefetch(steps)) as feed:
+            for step, batches, waited_s in feed:
+                result = self.stepper(step, batches, partial(self._show, progress, step, len(batches)))
+                self.step, is_last = step, step == self.last_step
+                self.meter.add(result, waited_s)
+                self.saver.raise_failure()
+                stop_reason, is_time_to_save = self.interruptions.agree()
+                logs = step % self.config.log_every == 0 or is_last
+                wants_save |= is_time_to_save or step % self.config.save_every == 0 or self._milestone_is_due()
+                validates = self._validation_is_due() and not stop_reason
+                if logs:
+                    self._log(record := self.meter.record(step, result))
+                    self._show(progress, step, 1, 1, self.meter.figures(record))
+                if logs or wants_save or validates or stop_reason:
+                    self.stepper.check_for_divergence(step)
+                # While steps overflow, saving waits, so that it cannot push out the last good checkpoint.
+                if is_last or stop_reason or (wants_save and result.update.grad_norm.isfinite()):
+                    self._save()
+                    wants_save = False
+                if validates and not self._validate():
+                    stop_reason = self.interruptions.agree().stop_reason
+                    self._save()
+                if stop_reason:
+                    break
+        self.saver.wait()
+        return stop_reason
 
-def train(job: Job, config: TrainingConfig, folder: RunFolder) -> None:
-    world, optimizer, last = job.feed.world, job.stepper.optimizer, job.steps.stop - 1
-    meter = Meter(job.terms, world, job.stepper.dtype)
-    with Progress(last, job.steps.start - 1) as progress, closing(job.feed.prefetch(job.steps)) as feed:
+    def _show(self, progress: Progress, step: int, parts: int, done: int, figures: str | None = None) -> None:
+        progress.update(step - 1 + done / parts, f"step {step:,}/{self.last_step:,}", figures)
 
-        def show(step: int, parts: int, done: int, figures: str | None = None) -> None:
-            progress.update(step - 1 + done / parts, f"step {step:,}/{last:,}", figures)
+    def _log(self, record: dict[str, Any]) -> None:
+        if self.journal:
+            self.journal.log(record)
 
-        for step, batches, waited_s in feed:
-            result = job.stepper(step, batches, partial(show, step, len(batches)))
-            meter.add(result, waited_s)
-            logs = step % config.log_every == 0 or step == last
-            saves = step % config.save_every == 0 or step == last
-            if logs:
-                record = meter.record(step, result)
-                if world.is_main:
-                    folder.log(record)
-                show(step, 1, 1, meter.figures(record))
-            if (logs or saves) and optimizer.diverged:
-                raise RunError(
-                    f"training diverged at or before step {step}: a gradient was not finite, and no lower loss "
-                    f"scale could help. The checkpoints in {folder.path} are from before that. Start a new run "
-                    "with a lower --lr or more --warmup-steps."
-                )
-            if saves:
-                optimizer_state = optimizer.state()
-                if world.is_main:
-                    folder.save_checkpoint(step, job.save_model, optimizer_state, job.state)
-                del optimizer_state  # With sharding it is a full copy of both moments.
-    if world.is_main:
-        folder.publish(job.save_model)
-    world.wait_for_all()
+    def _milestone_is_due(self) -> bool:
+        every = self.config.milestone_every
+        return every is not None and self.step // every > self._saved // every
+
+    def _save(self) -> None:
+        if self._saved < self.step:
+            if self.journal:
+                self.journal.sync()
+            # A finished run's weights stay, even if it is later given more steps.
+            self.saver.save(self.step, self._milestone_is_due() or self.step == self.last_step)
+            self.interruptions.note_save()
+            self._saved = self.step
+
+    def _validation_is_due(self) -> bool:
+        return bool(
+            self.validate and self.step and (self.step % self.validate_every == 0 or self.step == self.last_step)
+        )
+
+    def _validate_if_missed(self) -> bool:
+        """A step's checkpoint is saved before its validation, which a stop may then have cut off."""
+        missed = self.journal is not None and self.journal.last_validated < self.step
+        return not (self._validation_is_due() and any(self.feed.world.gather(missed))) or self._validate()
+
+    def _validate(self) -> bool:
+        assert self.validate
+        with self.stepper.evaluating():
+            figures = self.validate(self.interruptions.stop_reason)
+        if figures is not None:
+            self._log({"step": self.step} | {f"val_{name}": value for name, value in figures.items()})
+            say(f"step {self.step:,}: validation  {validation_figures(figures)}")
+        return figures is not None

@@ -30,7 +30,10 @@ def peak_flops(device: torch.device, dtype: torch.dtype) -> float | None:
 class Meter:
     """Adds up the work since the last record."""
 
-    def __init__(self, terms: tuple[str, ...], world: World, dtype: torch.dtype) -> None:
+    def __init__(
+        self, terms: tuple[str, ...], world: World, dtype: torch.dtype, constants: dict[str, Any] | None = None
+    ) -> None:
+        self._constants = constants or {}
         self._terms, self._world, self._peak = terms, world, peak_flops(world.device, dtype)
         self._work = torch.zeros(2, dtype=torch.float64, device=world.device)
         self._since, self._waited = time.perf_counter(), 0.0
@@ -56,6 +59,7 @@ class Meter:
             "applied_steps": applied,
             "tokens_per_s": tokens / seconds,
             "data_wait": self._waited / seconds,
+            **self._constants,
         }
         if self._peak:
             record["mfu"] = flops / seconds / (self._peak * self._world.size)
@@ -72,3 +76,8 @@ class Meter:
         if skipped := record["step"] - record["applied_steps"]:
             parts.append(f"{skipped:,} skipped")
         return "  ".join(parts)
+
+
+def validation_figures(figures: dict[str, Any]) -> str:
+    shown = {name: value for name, value in figures.items() if isinstance(value, float)}
+    return "  ".join(f"{name} {value:.4g}" for name, value in shown.items())

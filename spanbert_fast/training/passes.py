@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.distributed import GradBucket
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
@@ -19,9 +20,13 @@ class Passes(Protocol):
         """
 
 
-def forward_backward(model: nn.Module, inputs: Any, weights: Tensor, dtype: torch.dtype) -> Tensor:
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # Each weight is cast once anyway, and autocast's cache cannot be captured in a CUDA graph.
-    with torch.autocast(weights.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+
+
+def forward_backward(model: nn.Module, inputs: Any, weights: Tensor, dtype: torch.dtype) -> Tensor:
+    with autocast(weights.device, dtype):
         losses = model(inputs)
     losses.backward(weights)
     return losses.detach()
@@ -33,9 +38,25 @@ class EagerPasses:
         self._model, self._dtype = self._ddp or model, dtype
         if self._ddp:  # DDP times itself now and then, which makes the host wait. This stops that after ten steps.
             self._ddp._set_ddp_runtime_logging_sample_rate(2**31 - 1)
-        if self._ddp and compresses:
+        if self._ddp and world.device.type == "cpu" and world.size > 2:
+            self._ddp.register_comm_hook((world, compresses), _reduce_one_by_one)
+        elif self._ddp and compresses:
             self._ddp.register_comm_hook(None, fp16_compress_hook)
 
     def run(self, inputs: Any, weights: Tensor, is_last: bool) -> Tensor:
         with self._ddp.no_sync() if self._ddp and not is_last else nullcontext():
             return forward_backward(self._model, inputs, weights, self._dtype)
+
+
+def _reduce_one_by_one(state: tuple[World, bool], bucket: GradBucket) -> torch.futures.Future[Tensor]:
+    """DDP regroups its buckets after a process's first step, and a sum of three or more rounds by its place in one.
+
+    Reducing each gradient alone gives a resumed run the bits of an undisturbed one.
+    """
+    world, compresses = state
+    for gradient in bucket.gradients():
+        share = gradient / world.size
+        gradient.copy_(world.sum(share.half() if compresses else share))
+    done: torch.futures.Future[Tensor] = torch.futures.Future()
+    done.set_result(bucket.buffer())
+    return done

@@ -1,19 +1,21 @@
 """One optimisation step: accumulation and the update. It knows nothing of the task, and never waits for a GPU."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from spanbert_fast.errors import RunError
 from spanbert_fast.model.batch import to_device
 from spanbert_fast.ops.dropout import generator_of
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.graphs import GraphedPasses
 from spanbert_fast.training.optimizer import Optimizer, Update
-from spanbert_fast.training.passes import EagerPasses, Passes
+from spanbert_fast.training.passes import EagerPasses, Passes, autocast
 from spanbert_fast.training.world import World
 
 
@@ -42,6 +44,7 @@ class Stepper:
         self.optimizer, self.dtype, self._world, self._seed = optimizer, dtype, world, config.seed
         passes = GraphedPasses if config.cuda_graphs else EagerPasses
         self._passes: Passes = passes(model.train(), world, dtype, config.compress_gradients)
+        self._model, self._lost_loss = model, torch.zeros((), dtype=torch.int64, device=world.device)
 
     def __call__(
         self, step: int, batches: Sequence[MicroBatch], on_micro_batch: Callable[[int], None] = lambda _: None
@@ -58,7 +61,30 @@ class Stepper:
             generator_of(world.device).manual_seed(_dropout_seed(self._seed, step, world.rank, number))
             sums += self._passes.run(batch.inputs, weights, is_last=number == len(batches))
             on_micro_batch(number)
+        self._lost_loss += ~sums.isfinite().all()
         return StepResult(sums * shares, totals[:2], self.optimizer.step())
+
+    def check_for_divergence(self, step: int) -> None:
+        """Every rank must call this. Here the host waits for the device."""
+        if self._world.sum(self._lost_loss.clone()):
+            cause = "the loss is not finite"
+        elif self.optimizer.diverged:
+            cause = "the gradient is not finite, and no lower loss scale is left to try"
+        else:
+            return
+        precision = "Resume with --precision bf16 or fp32, or start" if self.dtype == torch.float16 else "Start"
+        raise RunError(
+            f"training diverged at or before step {step}: {cause}. The checkpoints are from before that. {precision} "
+            "a new run with a lower --lr or more --warmup-steps; a checkpoint can be its --model."
+        )
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """The model with no dropout and no gradients, in the run's precision."""
+        self._model.eval()
+        with torch.no_grad(), autocast(self._world.device, self.dtype):
+            yield
+        self._model.train()
 
 
 def _dropout_seed(*parts: int) -> int:

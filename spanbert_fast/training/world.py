@@ -1,16 +1,16 @@
 """This process's place in the job that torchrun started, and the device and precision that it uses."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from spanbert_fast.errors import InputError
+
+_T = TypeVar("_T")
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -49,22 +49,18 @@ class World:
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
 
-    @contextmanager
-    def connected(self) -> Iterator[None]:
-        if self.size == 1 or dist.is_initialized():
-            yield
-            return
-        on_gpu = self.device.type == "cuda"
-        dist.init_process_group("nccl" if on_gpu else "gloo", device_id=self.device if on_gpu else None)
-        yield
-        # Not after an error: the other ranks may be inside a collective, and torchrun ends them.
-        dist.destroy_process_group()
-
     def sum(self, tensor: Tensor) -> Tensor:
         """Add a tensor over all ranks, in place. On a GPU the host does not wait."""
         if self.size > 1:
             dist.all_reduce(tensor)
         return tensor
+
+    def gather(self, value: _T) -> list[_T]:
+        """Every rank's value, on every rank. The host waits."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
     def wait_for_all(self) -> None:
         self.sum(torch.zeros(1, device=self.device)).item()

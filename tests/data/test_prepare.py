@@ -94,8 +94,14 @@ def test_other_encodings_and_fields_on_request(prepared, tokenizer):
         ("a.jsonl", '{"text": 3}', "line 1: the field 'text' holds int"),
         ("a.jsonl", '{"text": "\\ud83d"}', "line 1: .*surrogate.*--encoding-errors"),
         ("a.tar.gz", b"\x1f\x8b", "a.tar.gz: .tar files are not read"),
+        ("a.txt.gz", "", "a.txt.gz: it is empty, so it was cut short"),
+        ("a.txt", b"a\rb\r\xe9 \r", "a.txt: line 3: byte 4"),
         ("a.txt.gz", "the mill", "a.txt.gz: line 1: cut short or damaged"),
-        ("a.txt.gz", gzip.compress(b"mill\n" * 9000 + b"caf\xe9 a"), r"a.txt.gz: line 9001: byte 45003.*--encoding"),
+        (
+            "a.txt.gz",
+            gzip.compress(b"mill\n" * 9000 + b"caf\xe9 a", mtime=0),
+            r"a.txt.gz: line 9001: byte 45003.*--encoding",
+        ),
         ("a.parquet", "the mill", "a.parquet: row 1: cut short, damaged or not Parquet.*--format"),
         ("a.jsonl", '{"text": "a", "phrases": [[0, 2]]}', r"line 1: phrase 1 is \[0, 2\], and the text has 1 char"),
         ("a.jsonl", '{"text": "a", "phrases": [[0, 1], "a"]}', "line 1: phrase 2 .* is 'a'.*--phrase-field"),
@@ -120,12 +126,15 @@ def test_a_folder_with_other_files_is_never_replaced(prepared, tmp_path):
 
 
 def test_folders_are_read_in_order_and_what_is_passed_over_is_named(tmp_path, capsys):
-    for name in ("b.TXT", "a/z.jsonl", "a/photo.png", ".hidden.txt"):
+    for name in ("b.TXT", "a/z.jsonl", "a/photo.png", ".hidden.txt", "store/token-store.json"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    (tmp_path / "c.txt").symlink_to("c.txt")
     assert find_files([tmp_path, tmp_path / "b.TXT"]) == [tmp_path / "a/z.jsonl", tmp_path / "b.TXT"]
-    assert f"Passed over 1 file: {tmp_path / 'a/photo.png'}" in capsys.readouterr().err
+    assert (
+        f"Passed over 3 files: {tmp_path}/a/photo.png, {tmp_path}/c.txt, {tmp_path}/store." in capsys.readouterr().err
+    )
 
 
 def test_a_cut_or_newer_store_is_refused(prepared, tmp_path):
@@ -170,3 +179,10 @@ def test_real_text_gives_the_tokenizer_s_own_ids(tmp_path):
 def test_a_real_file_that_is_not_utf_8_is_named(tokenizer, tmp_path):
     with pytest.raises(InputError, match=r"2005-Bush.txt: line 3: byte \d+"):
         prepare.prepare_files(find_files([real_data("demo/inaugural")]), tokenizer, tmp_path, TextConfig())
+
+
+def test_lines_with_no_space_are_not_searched_again_and_again(monkeypatch):
+    searched, cut = [], passages._cut
+    monkeypatch.setattr(passages, "_cut", lambda text: searched.append(len(text)) or cut(text))
+    texts = [text for batch in passages.batches_of(["\nmill"] * 40_000 + [None]) for text in batch.texts]
+    assert "".join(texts) == "\nmill" * 40_000 and sum(searched) < 10 * 200_000

@@ -145,7 +145,8 @@ def test_any_iterable_and_a_hugging_face_dataset(tokenizer, tokenizer_folder, tm
 
 @pytest.mark.parametrize(
     "documents, message",
-    [("corpus.txt", "not one str"), ({"train": []}, "one split"), (["a", b"a"], "document 2 is of type bytes"),
+    [("corpus.txt", "not one str"), ({"train": []}, "one split"), (pa.table({"text": ["a"]}).to_pandas(), "a column"),
+ (["a", b"a"], "document 2 is of type bytes"),
      ([{"body": "a"}], "document 1: there is no field 'text'"), ([], "the corpus is empty")],
 )  # fmt: skip
 def test_wrong_objects_are_named(tokenizer, tmp_path, documents, message):

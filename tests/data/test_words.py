@@ -93,6 +93,13 @@ def test_real_vocabularies_on_real_text(name, bits, tmp_path):
     assert check_against_the_tokenizer_s_own_words(hub(name), prose, tmp_path).manifest.token_bits == bits
 
 
+def test_marks_of_several_byte_pieces_are_words_and_letters_are_not():
+    tokenizer, words = trained("byte-level"), ["the", " “", "Мир", "”", "我", "，", "好", "😀", "café"]
+    chunk = Encoder(tokenizer, "tokenizer").encode(passages.Passages(["".join(words)]))
+    lengths = [len(tokenizer(word).input_ids) for word in words]
+    assert chunk.word_starts.nonzero()[0].tolist() == np.cumsum([0, *lengths[:-1]]).tolist()
+
+
 @cache
 def encoder_of(kind):
     return Encoder(trained(kind), "tokenizer")

@@ -7,7 +7,16 @@ from pathlib import Path
 import pytest
 from safetensors.torch import load_file
 
+from spanbert_fast.training.step import Stepper
+
 ROOT = Path(__file__).parents[2]
+TORCHRUN = [
+    "-m",
+    "torch.distributed.run",
+    "--rdzv-backend=c10d",
+    "--rdzv-endpoint=127.0.0.1:0",
+    "--local-addr=127.0.0.1",
+]
 
 
 def metrics(folder):
@@ -16,11 +25,20 @@ def metrics(folder):
 
 
 def curve(folder, keys=("mlm_loss", "sbo_loss", "grad_norm", "lr")):
-    return [record[key] for record in metrics(folder) for key in keys]
+    return [record[key] for record in metrics(folder) if "lr" in record for key in keys]
 
 
 def weights(folder):
     return {name: w for file in (folder / "model").glob("*.safetensors") for name, w in load_file(file).items()}
+
+
+def checkpoints(folder):
+    return sorted(int(path.name.removeprefix("step-")) for path in folder.glob("checkpoints/step-*"))
+
+
+def before_step(monkeypatch, action):
+    call = Stepper.__call__
+    monkeypatch.setattr(Stepper, "__call__", lambda self, step, *rest: (action(step), call(self, step, *rest))[1])
 
 
 def flags(settings):
@@ -36,5 +54,4 @@ def python(*arguments, cwd=ROOT, input=None, **environment):
 def torchrun(ranks, *arguments, script=ROOT / "pretrain.py", **options):
     """Several ranks run on the CPU, since a machine may have one GPU."""
     options |= {"CUDA_VISIBLE_DEVICES": ""} if ranks > 1 else {}
-    endpoint = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    return python("-m", "torch.distributed.run", *endpoint, "--nproc-per-node", ranks, script, *arguments, **options)
+    return python(*TORCHRUN, "--nproc-per-node", ranks, script, *arguments, **options)

@@ -1,0 +1,47 @@
+"""Score a saved model's MLM and SBO heads on fixed masks."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from spanbert_fast.cli.flags import parse
+from spanbert_fast.console import is_main_process
+from spanbert_fast.data.config import MaskingConfig, TextConfig
+from spanbert_fast.pretraining.config import PretrainConfig
+from spanbert_fast.settings import check_types
+from spanbert_fast.training.config import Precision
+
+
+@dataclass(kw_only=True, frozen=True)
+class Flags(TextConfig, MaskingConfig):
+    __doc__ = __doc__
+
+    model: str
+    """A model's or a checkpoint's folder, or a hub name."""
+    data: tuple[str, ...]
+    """Files, folders, patterns or prepared stores."""
+    val_share: float | None = None
+    """Score only the documents that a run with this --val-share held out of --data."""
+    val_rows: int = PretrainConfig.val_rows
+    """The most rows to score; they are a fixed, even sample."""
+    seq_len: int | None = None
+    """Tokens in a row; by default 512. Give the run's own to get the run's figures."""
+    tokenizer: str | None = None
+    """For a model that comes without one."""
+    precision: Precision = "auto"
+    """As in pre-training."""
+    kernels: Literal["auto", "triton", "torch"] = "auto"
+    """As in pre-training."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags = parse(Flags, "evaluate", arguments)
+    check_types(flags)
+    config = PretrainConfig(**asdict(flags), val_data=None if flags.val_share else flags.data)
+
+    from spanbert_fast.pretraining.evaluate import evaluate
+
+    figures = evaluate(config)
+    if is_main_process():
+        print(json.dumps(figures))

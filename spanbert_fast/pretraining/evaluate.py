@@ -1,0 +1,49 @@
+"""Scoring a saved model as validation does."""
+
+from typing import Any
+
+import torch
+
+from spanbert_fast.console import Progress, counted, say
+from spanbert_fast.errors import InputError
+from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
+from spanbert_fast.ops.choice import backends_of, choose
+from spanbert_fast.pretraining import defaults
+from spanbert_fast.pretraining.config import PretrainConfig
+from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model
+from spanbert_fast.pretraining.validation import validate
+from spanbert_fast.training.connection import connected
+from spanbert_fast.training.passes import autocast
+from spanbert_fast.training.world import DTYPES, World, choose_precision
+
+
+def evaluate(config: PretrainConfig) -> dict[str, Any]:
+    """Scores the model on the config's validation data. A head that the model lacks gets no figures."""
+    corpus_paths(config.val_data or config.data or ())
+    if is_from_scratch(config):
+        raise InputError(f"--model {config.model} is a size, with no weights to score. Give a folder or a hub name.")
+    world = World.from_environment()
+    world.use_device()
+    dtype = DTYPES[choose_precision(config.precision, world.device)]
+    bert, tokenizer = open_model(config)
+    network = PreTrainingNetwork(bert).eval()
+    absent = network.load(str(config.model), "so it is not scored")
+    if len(absent) == 2:
+        raise InputError(f"{config.model}: it has neither pre-training head, so there is nothing to score.")
+    network.backends = backends_of(choose(config.kernels, workload_of(bert, world.device, dtype)))
+    _, corpus = open_corpora(config, tokenizer, defaults.row_length(config, bert))
+    assert corpus
+    rows = min(config.val_rows, corpus.blocks)
+    say(f"Scoring {rows:,} of {counted(corpus.blocks, 'row')}")
+    with (
+        connected(world, config.rank_timeout),
+        Progress(rows) as progress,
+        torch.no_grad(),
+        autocast(world.device, dtype),
+    ):
+        figures = validate(network.to(world.device), corpus, config.val_rows, world, lambda: False, progress)
+    assert figures
+    for part in (figures, *figures["by_span_length"].values()):
+        for head in absent:
+            part.update(dict.fromkeys(["loss", f"{head.lower()}_loss", f"{head.lower()}_accuracy"]))
+    return figures

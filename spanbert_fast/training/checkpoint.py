@@ -1,0 +1,95 @@
+"""One checkpoint on disk: a model folder, the optimiser's state, and a manifest with checksums."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import check_version, read_json, write_json
+from spanbert_fast.model.exchange import save_tensors
+
+FORMAT_VERSION = 1
+_STATE_FILE, _OPTIMIZER_FILE = "training-state.json", "optimizer.safetensors"
+
+# Writes a model folder from a state dict.
+SaveModel = Callable[[Mapping[str, Tensor], Path], None]
+
+
+class DamagedCheckpoint(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    step: int
+    settings: dict[str, Any]
+    """What must not change when the run resumes."""
+    free_settings: dict[str, Any]
+    """What may."""
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Reads every file, to check it."""
+        try:
+            state = read_json(folder / _STATE_FILE, "")
+        except InputError:
+            raise DamagedCheckpoint(f"{_STATE_FILE} is missing or cannot be read") from None
+        match state:
+            case {"format_version": int(version)} if version != FORMAT_VERSION:
+                check_version(folder / _STATE_FILE, version, FORMAT_VERSION)
+            case {"step": int(step), "settings": dict(settings)} if step == int(folder.name.partition("-")[2]):
+                for name, checksum in state.get("crc32", {}).items():
+                    if not (folder / name).is_file() or _checksum(folder / name) != checksum:
+                        raise DamagedCheckpoint(f"{name} is missing or has changed since it was written")
+                return cls(folder, step, settings, state.get("free_settings", {}))
+        raise DamagedCheckpoint(f"{_STATE_FILE} does not describe it")
+
+    def check_settings(self, settings: dict[str, Any]) -> None:
+        if changes := differences(self.settings, settings):
+            raise InputError(
+                f"{self.folder.parent.parent} holds a run with other settings: {'; '.join(changes.values())}. Restore "
+                "them to resume it, or give --out a new folder."
+            )
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        return load_file(self.folder / _OPTIMIZER_FILE)
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
+    """A setting that an earlier release did not record is no difference."""
+    return {
+        name: f"{name} was {_shown(before[name])} and is now {_shown(value)}"
+        for name, value in now.items()
+        if before.get(name, value) != value
+    }
+
+
+def _shown(value: object) -> object:
+    return "left out" if value is None else value
+
+
+def write_checkpoint(
+    folder: Path,
+    save_model: SaveModel,
+    weights: Mapping[str, Tensor],
+    optimizer_state: Mapping[str, Tensor],
+    state: dict[str, Any],
+) -> None:
+    save_model(weights, folder)
+    save_tensors(optimizer_state, folder / _OPTIMIZER_FILE)
+    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.is_file()}
+    write_json(folder / _STATE_FILE, {"format_version": FORMAT_VERSION, **state, "crc32": checksums})
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 24):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

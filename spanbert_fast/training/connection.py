@@ -1,0 +1,69 @@
+"""Joining the ranks that torchrun started, and noticing when one is lost."""
+
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import torch.distributed as dist
+
+from spanbert_fast.errors import RunError, first_line
+from spanbert_fast.training.world import World
+
+# One machine may spend hours preparing its corpus while the others wait.
+_LONGEST_START = timedelta(days=1)
+_LOST = re.compile("gloo|Connection (closed|reset)|NCCL", re.IGNORECASE)
+
+
+@contextmanager
+def connected(world: World, timeout_s: float) -> Iterator[None]:
+    """Inside, an operation between ranks fails after `timeout_s`, so a dead rank cannot hang the job."""
+    owns_group = world.size > 1 and not dist.is_initialized()
+    try:
+        if owns_group:
+            on_gpu = world.device.type == "cuda"
+            dist.init_process_group(
+                "nccl" if on_gpu else "gloo",
+                timeout=timedelta(seconds=timeout_s),
+                store=_store_of_this_attempt(world),
+                rank=world.rank,
+                world_size=world.size,
+                device_id=world.device if on_gpu else None,
+            )
+        yield
+    except RuntimeError as error:
+        if world.size == 1 or not (isinstance(error, dist.DistError) or _LOST.search(str(error))):
+            raise
+        cause = re.sub(r"\[\S+:\d+\] ", "", first_line(error)).partition(". This is")[0]
+        raise RunError(
+            f"rank {world.rank} lost touch with another rank, which died or was silent for --rank-timeout "
+            f"{timeout_s:g} seconds ({cause}). The same command goes on from the last checkpoint, and "
+            "`torchrun --max-restarts N` does that by itself."
+        ) from None
+    # Not after an error: the other ranks may be inside a collective, and torchrun ends them.
+    if owns_group:
+        dist.destroy_process_group()
+
+
+def _store_of_this_attempt(world: World) -> dist.Store:
+    """Wait for all ranks, and agree on a prefix for their keys.
+
+    torchrun's store outlives a restart, so without one a rank would dial its dead predecessors' addresses.
+    The restart count cannot serve, because it differs between machines.
+    """
+    store, _, _ = next(dist.rendezvous("env://", timeout=_LONGEST_START))
+    name = uuid.uuid4().hex
+    if world.is_main:
+        for rank in range(1, world.size):
+            while not store.check([f"{name}/joined/{rank}"]):
+                store.set(f"answer/{store.get(f'asking/{rank}').decode()}", name)
+                time.sleep(0.01)
+        store.set(f"{name}/complete", "")
+    else:
+        store.set(f"asking/{world.rank}", name)
+        name = store.get(f"answer/{name}").decode()
+        store.set(f"{name}/joined/{world.rank}", "")
+        store.wait([f"{name}/complete"])
+    return dist.PrefixStore(name, store)

@@ -1,0 +1,73 @@
+"""Signals and the clock: the reasons to save or stop that only some ranks may see."""
+
+import math
+import os
+import signal
+import threading
+import time
+from datetime import timedelta
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.distributed as dist
+
+from spanbert_fast.console import say
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.world import World
+
+_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
+_REASONS = (None, "--stop-after-minutes", "the end of torchrun", *(number.name for number in _SIGNALS))
+
+
+class Verdict(NamedTuple):
+    stop_reason: str | None
+    saves: bool
+
+
+class Interruptions:
+    def __init__(self, config: TrainingConfig, world: World, started: float) -> None:
+        """`started` is the `time.monotonic()` from which the time limit counts."""
+        self._deadline = started + 60 * (config.stop_after_minutes or math.inf)
+        self._save_every_s = 60 * (config.save_every_minutes or math.inf)
+        self._last_save = time.monotonic()
+        self._launcher = os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else None
+        self._signal: signal.Signals | None = None
+        self._earlier_handlers: dict[signal.Signals, Any] = {}
+        # Between hosts, so that no rank waits for its GPU.
+        timeout = timedelta(seconds=config.rank_timeout)
+        self._hosts: Any = dist.new_group(backend="gloo", timeout=timeout) if world.size > 1 else None
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._earlier_handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._earlier_handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _note(self, number: int, _: object) -> None:
+        if number == self._signal == signal.SIGINT:
+            raise KeyboardInterrupt
+        self._signal = signal.Signals(number)
+        if number == signal.SIGINT and self._launcher is None:  # From a thread, since the console may be mid-line.
+            threading.Thread(target=say, args=["Saving after this step. Ctrl-C again stops at once."]).start()
+
+    def stop_reason(self) -> str | None:
+        """This rank's own."""
+        if self._signal:
+            return self._signal.name
+        if self._launcher not in (None, os.getppid()):  # It was killed outright, and its workers outlive it.
+            return "the end of torchrun"
+        return "--stop-after-minutes" if time.monotonic() >= self._deadline else None
+
+    def agree(self) -> Verdict:
+        """Every rank must call this, and all get the same answer."""
+        votes = [_REASONS.index(self.stop_reason()), int(time.monotonic() >= self._last_save + self._save_every_s)]
+        if self._hosts:
+            dist.all_reduce(tensor := torch.tensor(votes), dist.ReduceOp.MAX, self._hosts)
+            votes = tensor.tolist()
+        return Verdict(_REASONS[votes[0]], bool(votes[1]))
+
+    def note_save(self) -> None:
+        self._last_save = time.monotonic()

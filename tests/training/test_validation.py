@@ -1,0 +1,128 @@
+"""Validation, `evaluate`, TensorBoard and `report`."""
+
+import json
+import signal
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers import BertForMaskedLM
+
+from spanbert_fast import InputError, RunStopped, SpanBertForPreTraining, report
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.pretraining import run as pretraining_run
+from tests.data.test_corpus import original_rows
+from tests.support import text
+from tests.support.runs import before_step, checkpoints, curve, metrics
+from tests.support.stores import store_of
+
+
+def validations(folder):
+    return [line for line in metrics(folder) if "val_loss" in line]
+
+
+def test_held_out_documents_are_never_trained_on(tokenizer, tmp_path):
+    stores = [store_of(text.documents(n, n)[3:], tokenizer, tmp_path / str(n)) for n in (43, 13, 4)]
+
+    def rows(seed, **settings):
+        corpus = Corpus(stores, tokenizer, 16, seed, **settings)
+        return Counter(original_rows(corpus.batch(0, corpus.blocks))), corpus.documents
+
+    (training, kept), (held, left_out) = rows(1, held_share=0.1), rows(2, held_share=0.1, part="held-out")
+    assert training + held == rows(0)[0] and (kept, left_out) == (46, 5)
+    with pytest.raises(InputError, match="the corpus is one document.*--documents"):
+        Corpus(stores[2:], tokenizer, 16, 0, held_share=0.1)
+
+
+def test_the_figures_are_those_of_transformers_and_of_the_training_loss(train, tokenizer, tmp_path, run):
+    texts = text.documents(30, seed=1)
+    held = text.write_json_lines(tmp_path / "held.jsonl", texts)
+    folder = train(val_data=held, val_every=20, steps=30, dropout=0.1, seq_len=64, seed=5)
+    assert [line["step"] for line in validations(folder)] == [20, 30]
+    assert curve(folder) == curve(train("without", steps=30, dropout=0.1, seq_len=64, seed=5))
+
+    corpus = Corpus([store_of(texts, tokenizer, tmp_path / "store")], tokenizer, 64, 0)
+    theirs, ours = (kind.from_pretrained(folder / "model") for kind in (BertForMaskedLM, SpanBertForPreTraining))
+    targets, sbo_loss = [], 0
+    for row in (corpus.batch(sample, 1) for sample in range(corpus.blocks)):
+        ids, places = torch.tensor(row["token_ids"])[None].long(), row["reads"][row["target_reads"]].tolist()
+        labels, lengths = torch.full_like(ids, -100), np.diff(row["span_offsets"])[row["target_spans"]]
+        labels[0, places] = torch.tensor(row["labels"]).long()
+        sbo_loss += len(places) * ours(ids, labels=labels).sbo_loss.item()
+        scores = theirs(ids).logits[0].log_softmax(1).detach()
+        for place, label, length in zip(places, row["labels"], lengths, strict=True):
+            targets.append((length, -scores[place, label].item(), scores[place].argmax().item() == label))
+    line, targets = validations(folder)[-1], np.array(targets)
+    assert (line["val_targets"], line["val_sbo_loss"]) == (
+        len(targets),
+        pytest.approx(sbo_loss / len(targets), rel=1e-4),
+    )
+    assert [line["val_mlm_loss"], line["val_mlm_accuracy"]] == pytest.approx(targets[:, 1:].mean(0), rel=1e-4)
+    for length, figures in line["val_by_span_length"].items():
+        own = targets[targets[:, 0].clip(max=10) == int(length.rstrip("+"))]
+        assert [figures["mlm_loss"], figures["mlm_accuracy"]] == pytest.approx(own[:, 1:].mean(0), rel=1e-4)
+
+    status, out, _ = run("evaluate", "--model", folder / "model", "--data", held)
+    assert status == 0 and {"step": 30} | {f"val_{key}": value for key, value in json.loads(out).items()} == line
+
+
+def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, run, corpus_file):
+    folder = train(val_share=0.2, val_rows=9)
+    command = ["evaluate", "--model", folder / "model", "--data", corpus_file, "--val-share", 0.2, "--seq-len", 24]
+    assert json.loads(run(*command, "--val-rows", 9)[1])["loss"] == validations(folder)[-1]["val_loss"]
+    (folder / "model/span_boundary.safetensors").unlink()
+    status, out, err = run(*command)
+    assert status == 0 and "no SBO head, so it is not scored" in err
+    assert json.loads(out)["sbo_accuracy"] is None and json.loads(out)["mlm_loss"] > 0
+    with pytest.raises(InputError, match="--val-share was 0.2 and is now left out"):
+        train()
+
+
+def test_a_signal_cuts_a_validation_short_and_the_resumed_run_makes_it_up(train, monkeypatch, tmp_path):
+    settings, validate = {"val_share": 0.2, "val_every": 2}, pretraining_run.validate
+    monkeypatch.setattr(pretraining_run, "validate", lambda *a: signal.raise_signal(signal.SIGTERM) or validate(*a))
+    with pytest.raises(RunStopped, match="after step 2"):
+        train(**settings)
+    assert checkpoints(tmp_path / "run") == [2] and not validations(tmp_path / "run")
+    monkeypatch.undo()
+    assert validations(train(**settings)) == validations(train("whole", **settings))
+
+
+def test_tensorboard_has_each_step_once_after_a_resume(train, monkeypatch):
+    settings = {"tensorboard": True, "save_every": 3, "val_share": 0.2}
+    before_step(monkeypatch, lambda step: 1 / (6 - step))
+    with pytest.raises(ZeroDivisionError):
+        train(**settings)
+    monkeypatch.undo()
+    folder = train(**settings)
+    events = EventAccumulator(str(folder / "tensorboard")).Reload()
+    assert [event.value for event in events.Scalars("train/mlm_loss")] == pytest.approx(curve(folder, ["mlm_loss"]))
+    assert [event.step for event in events.Scalars("val/sbo_accuracy")] == [6]
+
+
+def test_report_draws_each_run_s_own_figures(train, run, tmp_path):
+    first, second = train("_a $x^$", val_share=0.2, val_every=3), train("b", lr=1e-3)
+    with (second / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 7, "lo')
+    assert run("report", first, second / "metrics.jsonl", "--out", "both.PNG")[:2] == (0, "both.PNG\n")
+    assert (tmp_path / "both.PNG").read_bytes().startswith(b"\x89PNG")
+    panels = report.draw([("a", report.read_curves(first / "metrics.jsonl"))]).axes
+    training, validation, unigram = (line.get_ydata().tolist() for line in panels[1].lines)
+    assert training == curve(first, ["sbo_loss"]) and unigram == curve(first, ["unigram_entropy"])
+    assert validation == [line["val_sbo_loss"] for line in validations(first)]
+    drawn = [panel.lines[0].get_ydata().tolist() for panel in panels[3:]]
+    assert drawn == [curve(first, [key]) for key in ("lr", "loss_scale", "tokens_per_s")]
+
+
+@pytest.mark.parametrize(
+    "content, out, message",
+    [(None, "a.png", "there is no such file"), ("", "a.png", "no step has been logged"),
+     ('{"step": 1}\n[]\n', "a.png", "line 2: not a JSON object"), ('{"step": 1}\n', "a.doc", "ends in .png")],
+)  # fmt: skip
+def test_report_refuses_by_name(run, tmp_path, content, out, message):
+    if content is not None:
+        (tmp_path / "metrics.jsonl").write_text(content)
+    status, _, err = run("report", ".", "--out", out)
+    assert status == 2 and message in err
