@@ -7,6 +7,7 @@ STARTS_WORD: int
 SPECIAL: int
 ENDS_WORD: int
 INSIDE_CHARACTER: int
+ONLY_SPACE: int
 
 def word_starts(classes: NDArray[np.uint8]) -> NDArray[np.bool_]: ...
 def best_vector_path() -> str: ...

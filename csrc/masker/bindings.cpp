@@ -184,6 +184,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("STARTS_WORD") = kStartsWord;
   module.attr("SPECIAL") = kSpecial;
   module.attr("ENDS_WORD") = kEndsWord;
+  module.attr("ONLY_SPACE") = kOnlySpace;
   module.attr("INSIDE_CHARACTER") = kInsideCharacter;
   module.def(
       "word_starts",

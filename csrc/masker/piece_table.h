@@ -14,13 +14,14 @@ class WordFinder {
  public:
   bool starts_word(uint8_t piece_class) {
     const bool inside = piece_class & kInsideCharacter;
-    const bool starts = (piece_class & kStartsWord) | (ended_ & !inside);
+    const bool starts = ((piece_class & kStartsWord) | (ended_ & !inside)) & !after_space_;
+    after_space_ = piece_class & kOnlySpace;
     ended_ = ((piece_class & kEndsWord) != 0) | (ended_ & inside);
     return starts;
   }
 
  private:
-  bool ended_ = true;
+  bool ended_ = true, after_space_ = false;
 };
 
 class PieceTable {

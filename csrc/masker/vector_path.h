@@ -17,6 +17,7 @@ constexpr uint8_t kStartsWord = 1;
 constexpr uint8_t kSpecial = 2;
 constexpr uint8_t kEndsWord = 4;
 constexpr uint8_t kInsideCharacter = 8;  // Its first byte is not a character's first.
+constexpr uint8_t kOnlySpace = 16;       // The piece after it goes on with its word.
 
 // The class of each id.
 struct ClassTable {

@@ -92,6 +92,8 @@ def _convention(tokenizer: HfTokenizer) -> Callable[[str], int]:
 
 def _sentencepiece_class(piece: str) -> int:
     """Words lie between spaces, as the tokenizer splits them."""
+    if piece == "▁":
+        return _STARTS | native.ONLY_SPACE
     if piece == "<0x0A>" or piece.isspace():
         return _STARTS | _ENDS
     starts = piece.startswith("▁") or (_UNSPACED.match(piece) and unicodedata.category(piece[0])[0] != "M")
@@ -100,6 +102,8 @@ def _sentencepiece_class(piece: str) -> int:
 
 def _byte_level_class(piece: str) -> int:
     """Punctuation is a word, as the tokenizer splits it. A piece may hold only some of a character's bytes."""
+    if piece == "Ġ":
+        return _STARTS | native.ONLY_SPACE
     data = piece.translate(_TO_BYTES).encode("latin-1", "replace")
     if not (text := data.decode(errors="surrogateescape")):
         return 0
