@@ -6,6 +6,7 @@ python -m benchmarks.kill_drill
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -98,8 +99,13 @@ class Victim:
 def kill_once(victim: Victim, draws: random.Random, while_saving: bool) -> bool:
     """Returns whether the kill left a half-written checkpoint."""
     earlier, logged = victim.partial_checkpoints(), victim.logged_bytes()
+    newest = max((int(path.name[5:]) for path in victim.folder.glob("checkpoints/step-*")), default=0)
     victim.start()
     victim.wait_until(lambda: victim.logged_bytes() != logged)  # It has cut the log, or added to it.
+    resumed = re.findall(r"resumes after step ([\d,]+)", victim.folder.with_suffix(".log").read_text()) or ["0"]
+    if resumed[-1] != f"{newest:,}":
+        victim.kill(0)
+        raise RuntimeError(f"the run resumed after step {resumed[-1]}, and the newest checkpoint was of step {newest}")
     if while_saving or not logged:
         goal = victim.logged_bytes() + draws.randrange(1, 1500)  # Up to about four steps.
         victim.wait_until(lambda: victim.logged_bytes() >= goal)

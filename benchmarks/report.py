@@ -61,6 +61,7 @@ def parts(results: Path, small: bool) -> list[Part]:
         Part("a V100's choices", 50, benchmarks("test_step.py", "v100")),
         Part("large step", 70, benchmarks("test_step.py", "full_rows and not base")),
         Part("graphs and uneven rows", 60, benchmarks("test_step.py", "cuda_graphs or uneven")),
+        Part("QA and checkpoints", 90, [*benchmarks("test_qa.py", "test"), "benchmarks/test_checkpoint.py"]),
     ]
 
 

@@ -12,7 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from benchmarks import corpora
 from benchmarks.ours import model_config
 from benchmarks.peers import Peer, padded
-from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
+from spanbert_fast.model.network import workload_of
+from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.backend import OPS
 from spanbert_fast.ops.cases import Cases, both_passes
 from spanbert_fast.ops.choice import automatic_backends, choose_one

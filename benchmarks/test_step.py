@@ -12,7 +12,7 @@ from benchmarks import corpora
 from benchmarks.ours import OurStep, model_config
 from benchmarks.peers import Peer, padded, peer_step
 from benchmarks.results import Result
-from spanbert_fast.model.pretraining import workload_of
+from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.training.config import TrainingConfig

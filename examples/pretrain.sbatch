@@ -19,9 +19,10 @@ set -euo pipefail
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
 # By default torchrun dies of SIGUSR1 without passing it on, and kills its workers 30 seconds after a signal.
+# The variable is --shutdown-timeout, in a form that a torchrun without that flag ignores.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=300
 srun torchrun \
   --signals-to-handle=SIGTERM,SIGINT,SIGHUP,SIGUSR1 \
-  --shutdown-timeout=300 \
   --max-restarts=3 \
   --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node 8 \
   --rdzv-backend c10d --rdzv-endpoint "$first_node:29500" --rdzv-id "$SLURM_JOB_ID" \

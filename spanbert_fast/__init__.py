@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from spanbert_fast.model.pretraining import SpanBertForPreTraining
     from spanbert_fast.pretraining.config import PretrainConfig
     from spanbert_fast.pretraining.run import pretrain
+    from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 
 __all__ = [
     "InputError",
     "PretrainConfig",
+    "QuestionAnswerer",
     "RunError",
     "RunStopped",
     "SpanBertForPreTraining",
@@ -28,6 +30,7 @@ __all__ = [
 _MODULES = {
     "InputError": "errors",
     "PretrainConfig": "pretraining.config",
+    "QuestionAnswerer": "tasks.qa.predictor",
     "RunError": "errors",
     "RunStopped": "errors",
     "SpanBertForPreTraining": "model.pretraining",

@@ -34,10 +34,12 @@ class Progress:
     FIRST_LINE_AFTER_S = 2.0
     QUIET_AT_MOST_S = 60.0
 
-    def __init__(self, total: float | None, done: float = 0, *, on_any_rank: bool = False) -> None:
+    def __init__(
+        self, total: float | None, done: float = 0, *, on_any_rank: bool = False, is_shown: bool = True
+    ) -> None:
         self._total, self._done = total, done
         self._heading = self._figures = ""
-        self._shown = on_any_rank or is_main_process()
+        self._shown = is_shown and (on_any_rank or is_main_process())
         self._start = (time.monotonic(), done)
         self._warm: tuple[float, float] | None = None
         self._next_line = time.monotonic() + self.FIRST_LINE_AFTER_S

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ TEMPORARY_PREFIX = ".partial-"
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
 # The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
 RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
+DEV_SCORES = "dev-scores.json"  # In a fine-tuned model's folder.
 
 
 def check_version(path: Path, found: object, supported: int) -> None:
@@ -57,6 +58,22 @@ def writing(path: Path, remedy: str) -> Iterator[None]:
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def check_output(path: Path, source: Path) -> Path:
+    """Refuse a result's place before the work is done."""
+    if path.is_dir() or (path.exists() and source.exists() and path.samefile(source)):
+        raise InputError(f"--out {path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
+    above = next(folder for folder in path.absolute().parents if folder.exists())
+    if not path.exists() and not (above.is_dir() and os.access(above, os.W_OK)):
+        raise InputError(f"--out {path}: {above} is not a folder that you may write to. Name another place.")
+    return path
+
+
+def write_output(path: Path, content: bytes) -> None:
+    is_device = path.exists() and not path.is_file()
+    with writing(path, "Make room, or name another place."), nullcontext(path) if is_device else atomic(path) as target:
+        target.write_bytes(content)
 
 
 @contextmanager

@@ -38,6 +38,11 @@ _PRETRAINING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
         ("val_sbo_accuracy", _DASHES | {"marker": "s", "markersize": 3}, "SBO"),
     ],
 }
+_FINETUNING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
+    "Training loss (nats)": [("loss", _LINE, "")],
+    "F1 on dev": [("val_f1", _LINE | {"marker": "o"}, "")],
+    "Exact match on dev": [("val_exact_match", _LINE | {"marker": "o"}, "")],
+}
 _SHARED_PANELS = {
     "Learning rate": [("lr", _LINE, "")],
     "Loss scale": [("loss_scale", _LINE | {"drawstyle": "steps-post"}, "")],
@@ -80,7 +85,8 @@ def read_curves(path: Path) -> Curves:
 def draw(runs: Sequence[tuple[str, Curves]]) -> Any:
     figures, lines = (import_extra(f"matplotlib.{name}", "report", "`report`") for name in ("figure", "lines"))
     figure = figures.Figure((13, 7), layout="constrained")
-    panels = _PRETRAINING_PANELS | _SHARED_PANELS
+    is_pretraining = any("mlm_loss" in curves for _, curves in runs)
+    panels = (_PRETRAINING_PANELS if is_pretraining else _FINETUNING_PANELS) | _SHARED_PANELS
     for axes, (title, entries) in zip(figure.subplots(2, 3, sharex=True).flat, panels.items(), strict=True):
         legend = {}
         for key, style, label in entries:

@@ -1,6 +1,8 @@
 """Checking the fields of the config dataclasses, whether they come from flags, a recipe or Python."""
 
 import math
+import os
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, get_type_hints
 
@@ -11,6 +13,15 @@ from spanbert_fast.errors import InputError
 
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def make_tuples(config: object, *names: str) -> None:
+    """Let one path, or any iterable, stand for a sequence."""
+    for name in names:
+        if isinstance(value := getattr(config, name), str | os.PathLike):
+            object.__setattr__(config, name, (value,))
+        elif isinstance(value, Iterable):
+            object.__setattr__(config, name, tuple(value))
 
 
 def check_types(config: Any) -> None:

@@ -9,7 +9,6 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from spanbert_fast import PretrainConfig, SpanBertForPreTraining, pretrain
 from spanbert_fast.data.store import TokenStore
-from spanbert_fast.pretraining import run
 from tests.support.runs import curve
 from tests.support.stores import documents_of
 
@@ -34,8 +33,7 @@ def test_a_model(version_1, capsys):
     torch.testing.assert_close(ours, AutoModelForMaskedLM.from_pretrained("run/model").bert(**inputs)[0])
 
 
-def test_a_recipe_resumes_a_checkpoint_with_the_same_samples_masks_and_moments(version_1, monkeypatch):
-    monkeypatch.setattr(run, "model_identity", str)  # The fixture holds no absolute path.
+def test_a_recipe_resumes_a_checkpoint_with_the_same_samples_masks_and_moments(version_1):
     pretrain(PretrainConfig.from_recipe("run/resolved-recipe.toml", out="run", steps=4))
     # As the release that wrote the checkpoint went on.
     assert curve(Path("run"), ["loss"]) == pytest.approx(

@@ -196,6 +196,15 @@ PYBIND11_MODULE(_native, module) {
       },
       "classes"_a);
   module.def("best_vector_path", [] { return choose_path("auto").name; });
+  module.def(
+      "shuffled",
+      [](int64_t size, uint64_t seed, uint64_t first, uint32_t count) {
+        const SampleOrder order({{{{0, 0, std::max<int64_t>(size, 0)}}, 1}}, seed);
+        std::vector<int64_t> numbers(count);
+        for (uint32_t i = 0; i < count; ++i) numbers[i] = order.locate(first + i).block;
+        return numbers;
+      },
+      "size"_a, "seed"_a, "first"_a, "count"_a);
   module.def("block_offsets", &block_offsets, "word_starts"_a, "tokens"_a, "document_offsets"_a,
              "capacity"_a);
 

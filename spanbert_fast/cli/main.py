@@ -6,18 +6,22 @@ import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from io import TextIOWrapper
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from spanbert_fast.cli import doctor, evaluate, mask, prepare, pretrain, report, vocab
+from spanbert_fast.cli import doctor, evaluate, fill, mask, prepare, pretrain, report, tasks, vocab
 from spanbert_fast.console import say
 from spanbert_fast.errors import InputError, RunError, RunStopped
 
-_COMMANDS = {
+_COMMANDS: dict[str, Any] = {
     "vocab": vocab,
     "prepare": prepare,
     "pretrain": pretrain,
     "evaluate": evaluate,
     "report": report,
+    "finetune": tasks.finetune,
+    "predict": tasks.predict,
+    "score": tasks.score,
+    "fill": fill,
     "mask": mask,
     "doctor": doctor,
 }

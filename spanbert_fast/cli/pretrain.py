@@ -1,11 +1,10 @@
 """Pre-train a SpanBERT; with no flags, on a built-in demo."""
 
-import argparse
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from spanbert_fast.cli.flags import parse
+from spanbert_fast.cli.flags import parse_with_recipe
 from spanbert_fast.console import is_main_process
 from spanbert_fast.pretraining.config import PretrainConfig
 
@@ -19,14 +18,7 @@ class Flags(PretrainConfig):
 
 
 def main(arguments: Sequence[str]) -> None:
-    # The recipe supplies the other flags' defaults, so it is read first.
-    first = argparse.ArgumentParser("spanbert-fast pretrain", add_help=False, allow_abbrev=False)
-    first.add_argument("--recipe")
-    recipe = first.parse_known_args(arguments)[0].recipe
-    defaults = PretrainConfig() if recipe is None else PretrainConfig.from_recipe(recipe)
-    settings = asdict(parse(Flags, "pretrain", arguments, Flags(**asdict(defaults))))
-    del settings["recipe"]
-    config = PretrainConfig(**settings)
+    config = parse_with_recipe(Flags, PretrainConfig, "pretrain", arguments)
 
     from spanbert_fast.pretraining.run import pretrain
 
@@ -34,6 +26,7 @@ def main(arguments: Sequence[str]) -> None:
     if is_main_process():
         print(f"The model is in {model}")
         print(f"  Open it in Transformers:  AutoModel.from_pretrained({model!r})")
+        print(f"  Fine-tune it:             spanbert-fast finetune qa --model {shlex.quote(model)} --train FILE")
         if config.data:
             print(f"  Train it on more text:    spanbert-fast pretrain --model {shlex.quote(model)} --data PATH")
         else:

@@ -35,6 +35,13 @@ def expand(name: str | Path) -> list[Path]:
     return sorted(map(Path, matches), key=os.fsencode)
 
 
+def one_file(name: str) -> Path:
+    first, *others = expand(name)
+    if others or first.is_dir():
+        raise InputError(f"{name}: this is {'several files' if others else 'a folder'}. Name one file.")
+    return first
+
+
 def find_files(names: Iterable[str | Path]) -> list[Path]:
     """The files named outright or by a pattern, and the corpus files under the folders, in a fixed order."""
     names = list(names)

@@ -12,6 +12,7 @@ from spanbert_fast.data.paths import FORMATS
 from spanbert_fast.data.rows import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
 from spanbert_fast.errors import InputError, first_line
 from spanbert_fast.extras import import_extra
+from spanbert_fast.json_files import parse_json
 from spanbert_fast.text_files import content_suffix, is_compressed, open_text
 
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
@@ -111,12 +112,7 @@ def _read_json_lines(file: TextIO, path: Path, config: TextConfig) -> Iterator[F
             )
         if not (line := line.removeprefix("\ufeff").rstrip()):  # Joined files have marks inside.
             continue
-        try:
-            row = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{place}, column {error.colno}: not valid JSON ({error.msg}). {shape}") from None
-        except (ValueError, RecursionError):
-            raise InputError(f"{place}: a number is too long or the nesting too deep to read. {shape}") from None
+        row = parse_json(line, path, number, shape)
         if not isinstance(row, dict):
             raise InputError(f"{place}: the row is not an object. {shape}")
         yield from fragments_of_row(row, place, config)

@@ -1,6 +1,6 @@
 """A packed batch: the real tokens of all rows, end to end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +68,28 @@ def from_arrays(
         moved("target_reads"),
         Spans(*map(moved, ["left_reads", "right_reads", "span_offsets", "target_spans", "target_positions"])),
     )
+
+
+def from_rows(
+    ids: Sequence[NDArray[np.int32]], types: Sequence[NDArray[np.int32]] | None, device: torch.device
+) -> Tokens:
+    """Pack rows of any lengths. On a GPU, filler rounds the total up to a few sizes."""
+    lengths = np.array([len(row) for row in ids])
+    offsets, longest = np.append(0, lengths.cumsum()), int(lengths.max())
+    multiple = 16 * len(ids) if wants_few_shapes(device) else 0
+    total = int(offsets[-1] + (-offsets[-1] % multiple if multiple else 0))
+
+    def moved(values: NDArray[np.integer], length: int = total) -> Tensor:
+        return to_device(torch.from_numpy(np.pad(values.astype(np.int32), (0, length - len(values)))), device)
+
+    rows = Rows(moved(offsets, len(offsets)), longest + -longest % 64 if multiple else longest, total, multiple)
+    positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
+    return Tokens(moved(np.concatenate(ids)), moved(positions), rows, moved(np.concatenate(types)) if types else None)
+
+
+def wants_few_shapes(device: torch.device) -> bool:
+    """On a GPU, few shapes keep the allocator's blocks, cuBLAS's choices and CUDA graphs reusable."""
+    return device.type == "cuda"
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

@@ -1,7 +1,4 @@
-"""Weights to and from Hugging Face folders.
-
-The encoder and the MLM head are saved as a `BertForMaskedLM`. The SBO head has a file of its own beside them.
-"""
+"""Our weights to and from Transformers' names. The SBO head, which Transformers lacks, has a file of its own."""
 
 import copy
 import re
@@ -10,31 +7,31 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
-from transformers import AutoConfig, BertConfig
-from transformers.utils import cached_file
+from transformers import BertConfig
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_version
-from spanbert_fast.hub import loading
-from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.model.pretrained import (
+    FORMAT_VERSION,
+    PIECES,
+    REMEDY,
+    SBO_FILE,
+    TASK_KEY,
+    VERSION_KEY,
+    WEIGHTS_FILE,
+    read_tensors,
+)
 
-FORMAT_VERSION = 1
-WEIGHTS_FILE = "model.safetensors"
-_SBO_FILE = "span_boundary.safetensors"
-_VERSION_KEY = "spanbert_fast_format_version"
-_REMEDY = f"Give --model a size ({', '.join(SIZES)}), or the hub name or folder of a BERT model."
-
-# Our modules and Transformers'. Where there are several of theirs, ours stacks them.
+# Our modules and Transformers'. Where there are several of theirs, ours stacks them. Any other has one name in both.
 _MODULES = {
-    "encoder.embeddings.pieces": ["bert.embeddings.word_embeddings"],
-    "encoder.embeddings.positions": ["bert.embeddings.position_embeddings"],
-    "encoder.embeddings.types": ["bert.embeddings.token_type_embeddings"],
-    "encoder.embeddings.norm": ["bert.embeddings.LayerNorm"],
-    "mlm_head": ["cls.predictions"],
-    "mlm_head.dense": ["cls.predictions.transform.dense"],
-    "mlm_head.norm": ["cls.predictions.transform.LayerNorm"],
+    "encoder.embeddings.pieces": "embeddings.word_embeddings",
+    "encoder.embeddings.positions": "embeddings.position_embeddings",
+    "encoder.embeddings.types": "embeddings.token_type_embeddings",
+    "encoder.embeddings.norm": "embeddings.LayerNorm",
+    "mlm_head": "cls.predictions",
+    "mlm_head.dense": "cls.predictions.transform.dense",
+    "mlm_head.norm": "cls.predictions.transform.LayerNorm",
 }
 _LAYER_MODULES = {
     "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
@@ -44,81 +41,95 @@ _LAYER_MODULES = {
     "contract": ["output.dense"],
     "output_norm": ["output.LayerNorm"],
 }
+# The SBO head in the authors' released file.
+_RELEASED_SBO = {
+    "cls.pair_target_predictions": "sbo_head",
+    "cls.pair_target_predictions.position_embeddings": "sbo_head.positions",
+    "cls.pair_target_predictions.mlp_layer_norm.linear1": "sbo_head.first",
+    "cls.pair_target_predictions.mlp_layer_norm.layer_norm1": "sbo_head.first_norm",
+    "cls.pair_target_predictions.mlp_layer_norm.linear2": "sbo_head.second",
+    "cls.pair_target_predictions.mlp_layer_norm.layer_norm2": "sbo_head.second_norm",
+}
+_POSITIONS, _DECODER = "sbo_head.positions.weight", "cls.predictions.decoder"
 
 
 def _their_names(name: str) -> list[str]:
-    module, parameter = name.rsplit(".", 1)
+    module, _, parameter = name.rpartition(".")
     if layer := re.fullmatch(r"encoder\.layers\.(\d+)\.(\w+)", module):
-        return [f"bert.encoder.layer.{layer[1]}.{theirs}.{parameter}" for theirs in _LAYER_MODULES[layer[2]]]
-    return [f"{theirs}.{parameter}" for theirs in _MODULES[module]]
+        return [f"encoder.layer.{layer[1]}.{theirs}.{parameter}" for theirs in _LAYER_MODULES[layer[2]]]
+    return [f"{_MODULES.get(module, module)}.{parameter}"]
 
 
-def check_config(config: BertConfig, name: str) -> None:
-    """Refuse what our encoder would compute differently from Transformers."""
-    required = {
-        "model_type": "bert",
-        "hidden_act": "gelu",
-        "position_embedding_type": "absolute",
-        "is_decoder": False,
-        "tie_word_embeddings": True,
-    }
-    for key, value in required.items():
-        if (found := getattr(config, key, value)) != value:
-            raise InputError(f"{name}: its {key} is {found!r}, and only {value!r} is supported. {_REMEDY}")
-
-
-def model_identity(name: str | Path) -> str:
-    """The same however a folder's path is spelled. It may since have gone, so a hub name is known by its form."""
-    is_path = name not in SIZES and (Path(name).exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(name)))
-    return str(Path(name).resolve() if is_path else name)
-
-
-def read_config(name: str) -> BertConfig:
-    with loading("model", name, _REMEDY):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    check_config(config, name)
-    check_version(Path(name), getattr(config, _VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
-    return config
-
-
+@torch.no_grad()
 def load_weights(model: nn.Module, name: str) -> list[str]:
-    """Fill the model from a hub name or folder, and return the heads that were not there."""
-    from transformers import BertForMaskedLM  # Slow to import, and a model from scratch does not need it.
-
-    with loading("model", name, _REMEDY):
-        loaded: Any = BertForMaskedLM.from_pretrained(
-            name, dtype=torch.float32, weights_only=True, output_loading_info=True
+    """Fill the model from a hub name or folder, and return the heads that were not there whole."""
+    wanted, found = model.state_dict(), _with_heads_as_ours(read_tensors(name), model.state_dict())
+    missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
+    if lost := [ours for ours in missing if ours.startswith("encoder.")]:
+        raise InputError(
+            f"{name}: {len(lost)} encoder weights are missing, such as {_their_names(lost[0])[0]}. {REMEDY}"
         )
-        theirs, report = loaded
-        if missing := sorted(key for key in report["missing_keys"] if key.startswith("bert.")):
-            raise InputError(f"{name}: {len(missing)} encoder weights are missing, such as {missing[0]}. {_REMEDY}")
-        found = {key: value for key, value in theirs.state_dict().items() if key not in report["missing_keys"]}
-        state = {
-            ours: torch.cat([found[key] for key in _their_names(ours)])
-            for ours in model.state_dict()
-            if not ours.startswith("sbo_head.") and all(key in found for key in _their_names(ours))
-        }
-        if hasattr(theirs.config, _VERSION_KEY):
-            sbo_path = cached_file(name, _SBO_FILE, _raise_exceptions_for_missing_entries=False)
-            state |= load_file(sbo_path) if sbo_path else {}
-        absent = model.load_state_dict(state, strict=False).missing_keys
-    return [head for head in ("MLM", "SBO") if any(key.startswith(head.lower()) for key in absent)]
+    if f"encoder.layer.{len(model.get_submodule('encoder.layers'))}.output.dense.weight" in found:  # type: ignore[arg-type]
+        raise InputError(f"{name}: its weights have more layers than its config says. Restore its own config.json.")
+    absent = list(dict.fromkeys(ours.partition(".")[0] for ours in missing))
+    for ours, tensor in wanted.items():
+        if ours.partition(".")[0] not in absent:
+            for key, part in zip(keys := _their_names(ours), tensor.chunk(len(keys)), strict=True):
+                if found[key].shape != part.shape:
+                    raise InputError(
+                        f"{name}: {key} has the shape {list(found[key].shape)}, and its config says "
+                        f"{list(part.shape)}. Restore its own config.json."
+                    )
+                part.copy_(found[key])
+    return absent
 
 
-def save_weights(state: Mapping[str, Tensor], config: BertConfig, folder: Path) -> None:
+def _with_heads_as_ours(tensors: dict[str, Tensor], wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    found = {}
+    for key, tensor in tensors.items():
+        module, _, parameter = key.rpartition(".")
+        found[f"{_RELEASED_SBO.get(module, module)}.{parameter}"] = tensor
+    if _POSITIONS in found and _POSITIONS in wanted:  # Their table is shorter. Later pieces share its last row.
+        found[_POSITIONS] = found[_POSITIONS][
+            torch.arange(len(wanted[_POSITIONS])).clamp(max=len(found[_POSITIONS]) - 1)
+        ]
+    # These two are one tensor with the decoder's, and a file may hold either name.
+    for own, decoder in ((PIECES, f"{_DECODER}.weight"), ("cls.predictions.bias", f"{_DECODER}.bias")):
+        if decoder in found:
+            found.setdefault(own, found[decoder])
+    if f"{_DECODER}.weight" in found and not torch.equal(found[f"{_DECODER}.weight"], found[PIECES]):
+        found.pop("cls.predictions.bias", None)  # An MLM head with a decoder of its own is of no use here.
+    return found
+
+
+def save_weights(
+    state: Mapping[str, Tensor],
+    config: BertConfig,
+    folder: Path,
+    architecture: str = "BertForMaskedLM",
+    settings: Mapping[str, Any] | None = None,
+) -> None:
+    """`settings` join the config."""
     theirs: dict[str, Tensor] = {}
     sbo = {}
     for name, tensor in state.items():
         if name.startswith("sbo_head."):
             sbo[name] = tensor
         else:
-            names = _their_names(name)
+            names = [f"bert.{key}" if name.startswith("encoder.") else key for key in _their_names(name)]
             theirs.update(zip(names, tensor.chunk(len(names)), strict=True))
     saved = copy.deepcopy(config)
-    saved.update({"architectures": ["BertForMaskedLM"], "dtype": tensor.dtype, _VERSION_KEY: FORMAT_VERSION})
+    # Those of the task that the starting model had, which would size its head wrongly in Transformers.
+    for key in (TASK_KEY, "finetuning_task"):
+        vars(saved).pop(key, None)
+    saved.update({"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1}})
+    saved.update(
+        {"architectures": [architecture], "dtype": tensor.dtype, VERSION_KEY: FORMAT_VERSION, **(settings or {})}
+    )
     saved.save_pretrained(folder)
     save_tensors(theirs, folder / WEIGHTS_FILE)
-    save_tensors(sbo, folder / _SBO_FILE)
+    if sbo:
+        save_tensors(sbo, folder / SBO_FILE)
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:

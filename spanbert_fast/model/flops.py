@@ -15,11 +15,17 @@ def training_flops(config: BertConfig, arrays: Mapping[str, NDArray[np.int32]]) 
     targets, spans = int(arrays["span_offsets"][-1]), np.count_nonzero(np.diff(arrays["span_offsets"]))
     width = config.hidden_size
 
+    heads = 2 * width * (targets * (width + config.vocab_size) + int(spans) * width)
+    return encoder_flops(config, lengths, reads) + 6 * (heads + SPAN_POSITIONS * SPAN_POSITION_WIDTH * width)
+
+
+def encoder_flops(config: BertConfig, lengths: NDArray[np.int64], reads: NDArray[np.int64]) -> int:
+    """Forward and backward, for rows of these lengths whose last layer has so many queries."""
+    width = config.hidden_size
+
     def layer(queries: NDArray[np.int64]) -> int:
         for_each_query = 2 * width * (width + config.intermediate_size)
         return int(2 * width**2 * lengths.sum() + for_each_query * queries.sum() + 2 * width * (queries @ lengths))
 
-    heads = 2 * width * (targets * (width + config.vocab_size) + int(spans) * width)
-    table = SPAN_POSITIONS * SPAN_POSITION_WIDTH * width
     # Two FLOPs for each multiply-add, and two products backward for each one forward.
-    return 6 * ((config.num_hidden_layers - 1) * layer(lengths) + layer(reads) + heads + table)
+    return 6 * ((config.num_hidden_layers - 1) * layer(lengths) + layer(reads))

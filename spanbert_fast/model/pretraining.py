@@ -3,51 +3,34 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from transformers import BertConfig
 from transformers.utils import ModelOutput
 
-from spanbert_fast.console import say
 from spanbert_fast.files import atomic_files
-from spanbert_fast.model import exchange
 from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
-from spanbert_fast.model.encoder import Encoder, initialise
+from spanbert_fast.model.encoder import initialise
+from spanbert_fast.model.exchange import save_weights
 from spanbert_fast.model.heads import MlmHead, SboHead
-from spanbert_fast.ops.backend import Backends, launching_on
-from spanbert_fast.ops.cases import Workload
-from spanbert_fast.ops.choice import automatic_backends
+from spanbert_fast.model.network import Network
+from spanbert_fast.model.pretrained import read_config
+from spanbert_fast.ops.backend import OPS, Backends, launching_on
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
-from spanbert_fast.ops.precision import compute_dtype
 
 
-def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) -> Workload:
-    return Workload(
-        device,
-        dtype,
-        config.hidden_size,
-        config.num_attention_heads,
-        config.intermediate_size,
-        config.vocab_size,
-        config.hidden_dropout_prob,
-        config.attention_probs_dropout_prob,
-    )
-
-
-class PreTrainingNetwork(nn.Module):
-    """The weights and the packed forward pass, as the training loop uses them."""
+class PreTrainingNetwork(Network):
+    TERMS = ("mlm", "sbo")
+    HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO"}
+    ARCHITECTURE = "BertForMaskedLM"
+    OPS = OPS
 
     def __init__(self, config: BertConfig) -> None:
-        super().__init__()
-        exchange.check_config(config, "the config")
-        self.config = config
-        self.encoder = Encoder(config)
+        super().__init__(config)
         self.mlm_head = MlmHead(config)
         self.sbo_head = SboHead(config)
-        self.backends: Backends | None = None
-        """Left as None, the choice follows the weights' device and the precision at each call."""
         initialise(self, config.initializer_range)
 
     def forward(self, batch: MaskedTokens) -> Tensor:
@@ -72,19 +55,6 @@ class PreTrainingNetwork(nn.Module):
     def _decoder(self) -> tuple[Tensor, Tensor]:
         return self.encoder.embeddings.pieces.weight, torch.stack([self.mlm_head.bias, self.sbo_head.bias])
 
-    def chosen_backends(self) -> Backends:
-        weight = self.encoder.embeddings.pieces.weight
-        return self.backends or automatic_backends(workload_of(self.config, weight.device, compute_dtype(weight)))
-
-    def load(self, name: str, consequence: str = "so that head starts untrained") -> list[str]:
-        """Returns the heads that were not there."""
-        for head in (absent := exchange.load_weights(self, name)):
-            say(f"{name} has no {head} head, {consequence}.")
-        return absent
-
-    def save(self, folder: Path) -> None:
-        exchange.save_weights(self.state_dict(), self.config, folder)
-
 
 @dataclass
 class PreTrainingOutput(ModelOutput):
@@ -105,14 +75,14 @@ class SpanBertForPreTraining(nn.Module):
     @classmethod
     def from_pretrained(cls, name_or_path: str | os.PathLike[str]) -> Self:
         """Open one of our models, or any BERT, in evaluation mode. Heads that it lacks are named."""
-        model = cls(exchange.read_config(os.fspath(name_or_path)))
+        model = cls(read_config(os.fspath(name_or_path)))
         model._network.load(os.fspath(name_or_path))
         return model.eval()
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the config and the weights in Transformers' layout, beside whatever else is in `folder`."""
         with atomic_files(Path(folder)) as temporary:
-            self._network.save(temporary)
+            save_weights(self._network.state_dict(), self.config, temporary)
 
     def forward(
         self,

@@ -23,6 +23,7 @@ class Backends:
 
 
 OPS = tuple(field.name for field in fields(Backends))
+ENCODER_OPS = tuple(op for op in OPS if op not in ("sbo_head", "cross_entropy"))
 
 
 def launching_on(device: torch.device) -> AbstractContextManager[object]:

@@ -26,9 +26,9 @@ class Choice:
     """Whether something that should have worked did not."""
 
 
-def choose(request: str, workload: Workload) -> dict[str, Choice]:
+def choose(request: str, workload: Workload, ops: tuple[str, ...] = OPS) -> dict[str, Choice]:
     """`request` is "auto", "torch" or "triton", which raises `InputError` where "auto" would fall back."""
-    return {op: choose_one(op, request, workload) for op in OPS}
+    return {op: choose_one(op, request, workload) for op in ops}
 
 
 def backends_of(choices: dict[str, Choice]) -> Backends:
@@ -36,8 +36,8 @@ def backends_of(choices: dict[str, Choice]) -> Backends:
 
 
 @cache
-def automatic_backends(workload: Workload) -> Backends:
-    choices = choose("auto", workload)
+def automatic_backends(workload: Workload, ops: tuple[str, ...] = OPS) -> Backends:
+    choices = choose("auto", workload, ops)
     for reason in {choice.reason for choice in choices.values() if choice.is_fallback}:
         warnings.warn(f"spanbert-fast uses plain PyTorch, because {reason}", RuntimeWarning, stacklevel=1)
     return backends_of(choices)

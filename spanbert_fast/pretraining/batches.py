@@ -4,16 +4,10 @@ import torch
 from transformers import BertConfig
 
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.model.batch import from_arrays
+from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
+from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.training.step import MicroBatch
-
-TERMS = ("mlm", "sbo")
-
-
-def wants_few_shapes(device: torch.device) -> bool:
-    """On a GPU, few shapes keep the allocator's blocks, cuBLAS's choices and CUDA graphs reusable."""
-    return device.type == "cuda"
 
 
 def load_micro_batch(
@@ -23,4 +17,4 @@ def load_micro_batch(
     arrays = corpus.batch(first_sample, rows, multiples)
     inputs = from_arrays(arrays, device, multiples and (multiples.tokens, multiples.reads))
     targets, tokens = int(arrays["span_offsets"][-1]), int(arrays["row_offsets"][-1])
-    return MicroBatch(inputs, (targets,) * len(TERMS), tokens, training_flops(bert, arrays))
+    return MicroBatch(inputs, (targets,) * len(PreTrainingNetwork.TERMS), tokens, training_flops(bert, arrays))

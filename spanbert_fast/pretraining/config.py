@@ -1,15 +1,13 @@
 """The settings of a pre-training run. Flags and recipe keys come from these fields."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import ClassVar
 
 from spanbert_fast.data.config import MaskingConfig, TextConfig
 from spanbert_fast.errors import InputError
-from spanbert_fast.pretraining.recipe import read_recipe
-from spanbert_fast.settings import check_types, require
+from spanbert_fast.settings import check_types, make_tuples, require
 from spanbert_fast.training.config import TrainingConfig
 
 
@@ -41,12 +39,10 @@ class _Subject:
 class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
     """Pre-train a SpanBERT. The same command again resumes the run."""
 
+    _RECIPES: ClassVar[Path | None] = Path(__file__).with_name("recipes")
+
     def __post_init__(self) -> None:
-        for name in ("data", "val_data", "data_weights"):
-            if isinstance(value := getattr(self, name), str | os.PathLike):
-                object.__setattr__(self, name, (value,))
-            elif isinstance(value, Iterable):
-                object.__setattr__(self, name, tuple(value))
+        make_tuples(self, "data", "val_data", "data_weights")
         check_types(self)
         MaskingConfig.__post_init__(self)
         TextConfig.__post_init__(self)
@@ -63,13 +59,3 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
                 f"--data-weights is {' '.join(map(str, weights))}, but it must be one number above 0 for each of the "
                 f"{len(self.data)} name(s) in --data. Put a pattern in quotes, so that it stays one name."
             )
-
-    @classmethod
-    def from_recipe(cls, recipe: str | Path, **changes: Any) -> Self:
-        """Read a built-in recipe or a TOML file; `changes` override its settings."""
-        settings = read_recipe(recipe, cls)
-        try:
-            cls(**settings)
-        except InputError as error:
-            raise InputError(f"{recipe}: {error}") from None
-        return cls(**settings | changes)

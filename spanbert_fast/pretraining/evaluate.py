@@ -6,8 +6,8 @@ import torch
 
 from spanbert_fast.console import Progress, counted, say
 from spanbert_fast.errors import InputError
-from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
-from spanbert_fast.ops.choice import backends_of, choose
+from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.pretraining import defaults
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model
@@ -27,11 +27,13 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
     dtype = DTYPES[choose_precision(config.precision, world.device)]
     bert, tokenizer = open_model(config)
     network = PreTrainingNetwork(bert).eval()
-    absent = network.load(str(config.model), "so it is not scored")
+    absent = network.load_trained(str(config.model))
     if len(absent) == 2:
-        raise InputError(f"{config.model}: it has neither pre-training head, so there is nothing to score.")
-    network.backends = backends_of(choose(config.kernels, workload_of(bert, world.device, dtype)))
-    _, corpus = open_corpora(config, tokenizer, defaults.row_length(config, bert))
+        raise InputError(f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score.")
+    for head in absent:
+        say(f"{config.model} has no trained {head} head, so it is not scored.")
+    network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
+    _, corpus = open_corpora(config, tokenizer, defaults.seq_len(config, bert))
     assert corpus
     rows = min(config.val_rows, corpus.blocks)
     say(f"Scoring {rows:,} of {counted(corpus.blocks, 'row')}")

@@ -16,10 +16,10 @@ from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.store import TokenStore, looks_like_store
 from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.errors import InputError
-from spanbert_fast.model.exchange import read_config
 from spanbert_fast.model.sizes import SIZES, size_settings
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.text_files import STANDARD_INPUT
+from spanbert_fast.training.starting_model import open_trained
 
 VALIDATION_SEED = 0  # Not the run's, so that any two runs are scored on the same masks.
 
@@ -30,18 +30,14 @@ def is_from_scratch(config: PretrainConfig) -> bool:
 
 def open_model(config: PretrainConfig, resumed: Path | None = None) -> tuple[BertConfig, HfTokenizer]:
     """A run that resumes from a checkpoint does not need the model that it started from."""
-    if resumed:
-        bert = read_config(str(resumed))
-        tokenizer = load_tokenizer(str(config.tokenizer or resumed.absolute()))
-    elif is_from_scratch(config):
+    if resumed or not is_from_scratch(config):
+        bert, tokenizer = open_trained(resumed.absolute() if resumed else config.model, config.tokenizer)
+    else:
         tokenizer = _tokenizer_for_new_model(config)
         size = size_settings(str(config.model))
         bert = BertConfig(vocab_size=vocabulary_size(tokenizer), pad_token_id=tokenizer.pad_token_id, **size)
-    else:
-        bert = read_config(str(config.model))
-        tokenizer = _tokenizer_for_trained_model(config, bert)
+        tokenizer.model_max_length = bert.max_position_embeddings
     bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(config.dropout)
-    tokenizer.model_max_length = bert.max_position_embeddings
     return bert, tokenizer
 
 
@@ -52,26 +48,6 @@ def _tokenizer_for_new_model(config: PretrainConfig) -> HfTokenizer:
         return demo.demo_tokenizer()
     store = next(filter(looks_like_store, corpus_paths(config.data)), None)
     return TokenStore(store).load_tokenizer() if store else load_tokenizer(DEFAULT_TOKENIZER)
-
-
-def _tokenizer_for_trained_model(config: PretrainConfig, bert: BertConfig) -> HfTokenizer:
-    tokenizer = load_tokenizer(str(config.tokenizer or config.model))
-    if vocabulary_size(tokenizer) > bert.vocab_size:
-        raise InputError(
-            f"{tokenizer.name_or_path}: its {vocabulary_size(tokenizer):,} pieces are more than the "
-            f"{bert.vocab_size:,} of the model {config.model}. Use the tokenizer that the model was trained with."
-        )
-    if config.tokenizer is not None:
-        try:
-            own = load_tokenizer(str(config.model))
-        except InputError:  # The model comes without one.
-            return tokenizer
-        if own.get_vocab() != tokenizer.get_vocab():
-            raise InputError(
-                f"{config.tokenizer}: its vocabulary differs from that of the model {config.model}, whose "
-                "embeddings would then mean other pieces. Leave --tokenizer out, or give --model a size."
-            )
-    return tokenizer
 
 
 def corpus_paths(names: Sequence[str | Path]) -> list[Path]:

@@ -16,41 +16,53 @@ from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.summary import say_what_is_in
 from spanbert_fast.data.tokenizer import describe, fingerprint
 from spanbert_fast.errors import InputError
-from spanbert_fast.model.exchange import model_identity, save_weights
-from spanbert_fast.model.pretraining import PreTrainingNetwork, workload_of
-from spanbert_fast.ops.choice import choose
+from spanbert_fast.model.exchange import save_weights
+from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.pretraining import defaults
-from spanbert_fast.pretraining.batches import TERMS, load_micro_batch
+from spanbert_fast.pretraining.batches import load_micro_batch
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model
-from spanbert_fast.pretraining.recipe import write_recipe
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.settings import flag
 from spanbert_fast.training.feed import micro_batch_size
+from spanbert_fast.training.job import Job
+from spanbert_fast.training.memory import rows_that_fit
 from spanbert_fast.training.optimizer import Schedule
-from spanbert_fast.training.run import Job, Run
+from spanbert_fast.training.run import Run, started
 
 _FIXED = ("seq_len", "val_share", *(field.name for field in fields(MaskingConfig)))
+_CARD = (
+    "Pre-trained with spanbert-fast, on masked spans and the span boundary objective (SBO). Transformers opens the "
+    "encoder and the MLM head; the SBO head is in `span_boundary.safetensors`. Losses are in nats, and are those of "
+    "the last batch unless their names start with `val_`.",
+    "fill-mask",
+    "AutoModelForMaskedLM",
+)
 
 
 def pretrain(config: PretrainConfig) -> Path:
     """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
     # What is quick to refuse comes before the corpus is read.
     corpus_paths([*(config.data or ()), *(config.val_data or ())])
-    run = Run(config, defaults.run_folder(config))
+    with started(config, defaults.run_folder(config)) as run:
+        return run.train(_job(config, run))
+
+
+def _job(config: PretrainConfig, run: Run) -> Job:
     world, resumed = run.world, run.checkpoint.folder if run.checkpoint else None
     if run.done > config.steps:
         raise InputError(
             f"{run.folder.path} is at step {run.done}, past --steps {config.steps}. Give --out a new folder."
         )
     bert, tokenizer = open_model(config, resumed)
-    length = defaults.row_length(config, bert)
-    micro = micro_batch_size(config, world.size, defaults.rows_that_fit(config, bert, length, world.device, run.dtype))
+    length = defaults.seq_len(config, bert)
+    fitting = rows_that_fit(config, bert, length, world.device, run.dtype, 2 * config.mask_rate * bert.vocab_size)
+    micro = micro_batch_size(config, world.size, fitting)
     schedule = Schedule(defaults.learning_rate(config, bert), run.warmup_steps(config, config.steps), config.steps)
     config = replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps)
-    choices = choose(config.kernels, workload_of(bert, world.device, run.dtype))
     torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
     network = PreTrainingNetwork(bert)
+    choices = network.choose_kernels(config.kernels, world.device, run.dtype)
     network.encoder.recomputes = config.checkpoint_activations
     if resumed or not is_from_scratch(config):
         network.load(str(resumed or config.model))
@@ -58,33 +70,30 @@ def pretrain(config: PretrainConfig) -> Path:
     corpus, held_out = open_corpora(config, tokenizer, length)
     _introduce(config, corpus, held_out, tokenizer, network)
 
-    def save_model(weights: Mapping[str, Tensor], destination: Path) -> None:
+    def save_model(weights: Mapping[str, Tensor], destination: Path, _: dict[str, Any]) -> None:
         save_weights(weights, bert, destination)
         tokenizer.save_pretrained(destination)
 
-    job = Job(
+    return Job(
         config=config,
         network=network,
         choices=choices,
         schedule=schedule,
         micro_batch_size=micro,
         load=partial(load_micro_batch, corpus, bert, world.device),
-        terms=TERMS,
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
         save_model=save_model,
-        write_recipe=partial(write_recipe, config=config),
-        settings=_fixed_settings(config, corpus, tokenizer),
+        card=_CARD,
+        settings={"--model": run.model_identity(config.model)} | _fixed_settings(config, corpus, tokenizer),
         constants={"unigram_entropy": round(corpus.unigram_entropy(), 4)},
     )
-    return run.train(job)
 
 
 def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer) -> dict[str, Any]:
     """Data and tokenizer count by content, so that they may move."""
     stores = [f"{store.manifest.tokens:,} tokens ({store.manifest.digest[:12]})" for store in corpus.stores]
     return {
-        "--model": model_identity(config.model),
         "--data": " + ".join(stores),
         "--data-weights": config.data_weights and corpus.shares.round(9).tolist(),
         "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",

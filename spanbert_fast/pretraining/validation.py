@@ -12,9 +12,9 @@ from spanbert_fast.console import Progress
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.batch import MaskedTokens, from_arrays
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.pretraining.batches import TERMS
 from spanbert_fast.training.world import World
 
+TERMS = PreTrainingNetwork.TERMS
 _LONGEST = 10  # Longer spans count with these.
 _TARGETS_AT_ONCE = 256
 

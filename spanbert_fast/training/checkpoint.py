@@ -45,8 +45,7 @@ class Checkpoint:
                 check_version(folder / _STATE_FILE, version, FORMAT_VERSION)
             case {"step": int(step), "settings": dict(settings)} if step == int(folder.name.partition("-")[2]):
                 for name, checksum in state.get("crc32", {}).items():
-                    if not (folder / name).is_file() or _checksum(folder / name) != checksum:
-                        raise DamagedCheckpoint(f"{name} is missing or has changed since it was written")
+                    _check(folder / name, checksum)
                 return cls(folder, step, settings, state.get("free_settings", {}))
         raise DamagedCheckpoint(f"{_STATE_FILE} does not describe it")
 
@@ -85,6 +84,16 @@ def write_checkpoint(
     save_tensors(optimizer_state, folder / _OPTIMIZER_FILE)
     checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.is_file()}
     write_json(folder / _STATE_FILE, {"format_version": FORMAT_VERSION, **state, "crc32": checksums})
+
+
+def _check(path: Path, checksum: int) -> None:
+    try:
+        if _checksum(path) != checksum:
+            raise DamagedCheckpoint(f"{path.name} has changed since it was written")
+    except PermissionError:
+        raise
+    except OSError as error:
+        raise DamagedCheckpoint(f"{path.name} cannot be read ({error.strerror})") from None
 
 
 def _checksum(path: Path) -> int:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, ClassVar, Literal, Self
 
 from spanbert_fast.errors import InputError
+from spanbert_fast.recipe import read_recipe
 from spanbert_fast.settings import require
 
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
@@ -12,6 +13,8 @@ Precision = Literal["auto", "fp32", "fp16", "bf16"]
 
 @dataclass(kw_only=True, frozen=True)
 class TrainingConfig:
+    _RECIPES: ClassVar[Path | None] = None
+
     out: str | Path | None = None
     """The run's folder; by default, one under runs/. A run that is already there is resumed."""
     batch_size: int = 32
@@ -82,3 +85,13 @@ class TrainingConfig:
             raise InputError("--cuda-graphs cannot record --checkpoint-activations. Leave one of them out.")
         if self.shard_optimizer and self.optimizer == "apex":
             raise InputError("--shard-optimizer works with PyTorch's AdamW only. Leave --optimizer apex out.")
+
+    @classmethod
+    def from_recipe(cls, recipe: str | Path, **changes: Any) -> Self:
+        """Read a built-in recipe or a TOML file; `changes` override its settings."""
+        settings = read_recipe(recipe, cls, cls._RECIPES)
+        try:
+            cls(**settings)
+        except InputError as error:
+            raise InputError(f"{recipe}: {error}") from None
+        return cls(**settings | changes)

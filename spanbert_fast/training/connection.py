@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import torch.distributed as dist
 
@@ -13,8 +14,9 @@ from spanbert_fast.errors import RunError, first_line
 from spanbert_fast.training.world import World
 
 # One machine may spend hours preparing its corpus while the others wait.
-_LONGEST_START = timedelta(days=1)
-_LOST = re.compile("gloo|Connection (closed|reset)|NCCL", re.IGNORECASE)
+_LONGEST_PREPARATION = timedelta(days=1)
+_SHORTEST_START_S = 120  # Importing PyTorch from a cold disk takes some ranks that much longer than others.
+_LOST = re.compile("Connection (closed|reset)|Broken pipe|time(d )?out|remote process exit", re.IGNORECASE)
 
 
 @contextmanager
@@ -27,7 +29,7 @@ def connected(world: World, timeout_s: float) -> Iterator[None]:
             dist.init_process_group(
                 "nccl" if on_gpu else "gloo",
                 timeout=timedelta(seconds=timeout_s),
-                store=_store_of_this_attempt(world),
+                store=_store_of_this_attempt(world, max(timeout_s, _SHORTEST_START_S)),
                 rank=world.rank,
                 world_size=world.size,
                 device_id=world.device if on_gpu else None,
@@ -36,6 +38,8 @@ def connected(world: World, timeout_s: float) -> Iterator[None]:
     except RuntimeError as error:
         if world.size == 1 or not (isinstance(error, dist.DistError) or _LOST.search(str(error))):
             raise
+        if not _LOST.search(str(error)):
+            raise RunError(f"rank {world.rank} cannot work with the other ranks: {error}") from None
         cause = re.sub(r"\[\S+:\d+\] ", "", first_line(error)).partition(". This is")[0]
         raise RunError(
             f"rank {world.rank} lost touch with another rank, which died or was silent for --rank-timeout "
@@ -47,18 +51,25 @@ def connected(world: World, timeout_s: float) -> Iterator[None]:
         dist.destroy_process_group()
 
 
-def _store_of_this_attempt(world: World) -> dist.Store:
+def patient_group(world: World) -> Any:
+    """One that waits long for a rank that is busy, and fails at once if a rank's process has ended."""
+    return dist.new_group(backend="gloo", timeout=_LONGEST_PREPARATION) if world.size > 1 else None
+
+
+def _store_of_this_attempt(world: World, timeout_s: float) -> dist.Store:
     """Wait for all ranks, and agree on a prefix for their keys.
 
     torchrun's store outlives a restart, so without one a rank would dial its dead predecessors' addresses.
     The restart count cannot serve, because it differs between machines.
     """
-    store, _, _ = next(dist.rendezvous("env://", timeout=_LONGEST_START))
-    name = uuid.uuid4().hex
+    store, _, _ = next(dist.rendezvous("env://", timeout=timedelta(seconds=timeout_s)))
+    name, deadline = uuid.uuid4().hex, time.monotonic() + timeout_s
     if world.is_main:
         for rank in range(1, world.size):
             while not store.check([f"{name}/joined/{rank}"]):
                 store.set(f"answer/{store.get(f'asking/{rank}').decode()}", name)
+                if time.monotonic() > deadline:
+                    raise dist.DistError(f"timed out waiting for rank {rank} to start")
                 time.sleep(0.01)
         store.set(f"{name}/complete", "")
     else:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -23,6 +24,8 @@ class Journal:
         """Drops what an earlier attempt logged after `resumed_step`, so that each step stands once."""
         self._folder, self._path = folder, folder.metrics
         self.last_validated = 0
+        self.last_scores: dict[str, Any] = {}
+        """The newest value of each loss and each validation figure."""
         self._cut(resumed_step)
         self._board = None
         if uses_tensorboard:
@@ -36,6 +39,7 @@ class Journal:
             self._board.close()
 
     def log(self, record: dict[str, Any]) -> None:
+        self._note(record)
         with self._folder.reporting_failure(self._path):
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(record, allow_nan=False) + "\n")
@@ -48,6 +52,13 @@ class Journal:
             os.fsync(file.fileno())
             if self._board:
                 self._board.flush()
+
+    def _note(self, record: dict[str, Any]) -> None:
+        if any(key.startswith("val_") for key in record):
+            self.last_validated = record["step"]
+        self.last_scores |= {
+            key: record[key] for key in record if re.fullmatch("step|unigram_entropy|val_.*|.*loss", key)
+        }
 
     def _cut(self, last_step: int) -> None:
         """In place, since the disk may be full."""
@@ -63,8 +74,7 @@ class Journal:
                 except (ValueError, KeyError, TypeError):  # It stays only if a good line follows.
                     continue
                 end = file.tell()
-                if any(key.startswith("val_") for key in record):
-                    self.last_validated = record["step"]
+                self._note(record)
             if end < file.seek(0, os.SEEK_END):
                 file.truncate(end)
 

@@ -30,6 +30,8 @@ class Loop:
     journal: Journal | None
     validate: Validate | None
     validate_every: int
+    keep_if_best: Callable[[dict[str, Any]], None] | None
+    """Called on the main rank with each validation's step and figures."""
     step: int
     """The last one done; they count from 1."""
     last_step: int
@@ -82,8 +84,7 @@ class Loop:
         if self._saved < self.step:
             if self.journal:
                 self.journal.sync()
-            # A finished run's weights stay, even if it is later given more steps.
-            self.saver.save(self.step, self._milestone_is_due() or self.step == self.last_step)
+            self.saver.save(self.step, self._milestone_is_due())
             self.interruptions.note_save()
             self._saved = self.step
 
@@ -99,9 +100,15 @@ class Loop:
 
     def _validate(self) -> bool:
         assert self.validate
+        if self.keep_if_best:  # A folder with a model must have a checkpoint to resume from.
+            self._save()
         with self.stepper.evaluating():
             figures = self.validate(self.interruptions.stop_reason)
         if figures is not None:
-            self._log({"step": self.step} | {f"val_{name}": value for name, value in figures.items()})
             say(f"step {self.step:,}: validation  {validation_figures(figures)}")
+            if self.keep_if_best and self.feed.world.is_main:
+                self.saver.wait()
+                self.keep_if_best({"step": self.step, **figures})
+            # Last, since a resumed run takes this line to mean that all of the above was done.
+            self._log({"step": self.step} | {f"val_{name}": value for name, value in figures.items()})
         return figures is not None

@@ -1,5 +1,6 @@
 """Fused AdamW with its schedule, clipping and loss scale. All state is on the device, so a step never waits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -32,6 +33,16 @@ class Schedule:
         return self.peak * torch.where(applied < self.warmup_steps, rising, falling)
 
 
+@dataclass(frozen=True)
+class Group:
+    """The weights whose names start with `prefix`, which are scheduled and clipped apart from the rest."""
+
+    prefix: str
+    schedule: Schedule
+    clip_norm: float
+    weight_decay: float
+
+
 class Update(NamedTuple):
     lr: Tensor
     grad_norm: Tensor
@@ -43,23 +54,33 @@ class Update(NamedTuple):
 
 class Optimizer:
     def __init__(
-        self, model: nn.Module, config: TrainingConfig, schedule: Schedule, world: World, dtype: torch.dtype
+        self,
+        model: nn.Module,
+        config: TrainingConfig,
+        schedule: Schedule,
+        world: World,
+        dtype: torch.dtype,
+        own_groups: Sequence[Group] = (),
     ) -> None:
         self._parameters = dict(model.named_parameters())
         self._world, device = world, world.device
         scales_loss = dtype == torch.float16 or (config.compress_gradients and world.size > 1)
-        self._schedule, self._clip_norm, self._scales_loss = schedule, config.clip_norm, scales_loss
+        self._scales_loss = scales_loss
         self._uses_apex = config.optimizer == "apex"
         self.loss_scale = torch.tensor(FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
         self.applied = torch.zeros((), dtype=torch.int64, device=device)
         self.diverged = torch.zeros((), dtype=torch.bool, device=device)
         """Whether a gradient has been non-finite when no lower loss scale was left to try."""
         self._clean_steps = torch.zeros_like(self.applied)
-        self._lr = torch.zeros((), device=device)
 
-        groups = [
-            {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+        # Each group with its weights and its rate. The last has all that no other takes, and is the one reported.
+        every = [*own_groups, Group("", schedule, config.clip_norm, config.weight_decay)]
+        owner = {p: next(g for g in every if name.startswith(g.prefix)) for name, p in self._parameters.items()}
+        self._groups = [(g, [p for p in owner if owner[p] is g], torch.zeros((), device=device)) for g in every]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in own if (p.ndim > 1) == decays], "weight_decay": group.weight_decay * decays}
+            for group, own, _ in self._groups
+            for decays in (True, False)
         ]
         self._sharded: Any = None
         if config.shard_optimizer and world.size > 1:
@@ -67,8 +88,8 @@ class Optimizer:
 
             self._sharded = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, fused=True, **_ADAM)
         self._adamw: Any = self._sharded.optim if self._sharded else _adamw(config.optimizer, groups)
-        for group in (self._sharded or self._adamw).param_groups:
-            group["lr"] = self._lr
+        for number, group in enumerate((self._sharded or self._adamw).param_groups):
+            group["lr"] = self._groups[number // 2][2]
         for parameter in (parameter for group in self._adamw.param_groups for parameter in group["params"]):
             moments = {name: torch.zeros_like(parameter) for name in _MOMENTS}
             self._adamw.state[parameter] = {"step": torch.zeros((), device=device), **moments}
@@ -79,14 +100,18 @@ class Optimizer:
 
         DDP has given every rank the same gradients, so all ranks skip together.
         """
-        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
-        norm = nn.utils.get_total_norm(gradients) / self.loss_scale
+        gradients = [[p.grad for p in own if p.grad is not None] for _, own, _ in self._groups]
+        norms = torch.stack([nn.utils.get_total_norm(own).to(self.loss_scale) for own in gradients]) / self.loss_scale
+        norm, shrinks = torch.linalg.vector_norm(norms), []
         overflow = ~norm.isfinite()
-        update = Update(self._schedule.rate(self.applied), norm, self.loss_scale.clone(), self.applied + ~overflow)
-        # The fused kernel divides by this, so unscaling and clipping need no pass of their own.
-        divisor = self.loss_scale * ((norm / self._clip_norm).clamp(min=1) if self._clip_norm else 1)
-        self._lr.copy_(update.lr)
-        self._apply(divisor, overflow.float())
+        for (group, _, lr), own_norm in zip(self._groups, norms, strict=True):
+            lr.copy_(rate := group.schedule.rate(self.applied))
+            shrinks.append((own_norm / group.clip_norm).clamp(min=1) if group.clip_norm else torch.ones_like(norm))
+        update = Update(rate, norm, self.loss_scale.clone(), self.applied + ~overflow)
+        # The fused kernel divides all by one number, so the last group is unscaled and clipped with no pass of its own.
+        for own, shrink in zip(gradients[:-1], shrinks, strict=False):
+            torch._foreach_mul_(own, shrinks[-1] / shrink)
+        self._apply(self.loss_scale * shrinks[-1], overflow.float())
         for parameter in self._parameters.values():
             parameter.grad = None
 

@@ -19,6 +19,11 @@ _LOCK_WAIT_S = 3  # The workers of a killed run may take a moment to go.
 _AFTER_FAILURE = "Earlier checkpoints are intact: make room, then run the same command to resume."
 
 
+def default_folder(*subjects: str, model: str | Path) -> Path:
+    name = Path(model).absolute().parent.name if Path(model).name == "model" else Path(model).name
+    return Path("runs", re.sub(r"[^\w.-]+", "-", "-".join([*subjects, name])))
+
+
 class RunFolder:
     """Any rank may read; only the main one writes."""
 
@@ -95,6 +100,7 @@ class RunFolder:
 
     def mark_finished(self, steps: int) -> None:
         with self.reporting_failure(self.path / _FINISHED):
+            (self._checkpoints / f"step-{steps:08d}" / _MILESTONE).touch()  # In case the run is given more steps.
             (self.path / _FINISHED).write_bytes(b"%d" % steps)
 
     def reporting_failure(self, path: Path) -> AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -55,15 +55,26 @@ class World:
             dist.all_reduce(tensor)
         return tensor
 
-    def gather(self, value: _T) -> list[_T]:
+    def gather(self, value: _T, group: Any = None) -> list[_T]:
         """Every rank's value, on every rank. The host waits."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            dist.all_gather_object(values, value, group)
         return values
 
     def wait_for_all(self) -> None:
         self.sum(torch.zeros(1, device=self.device)).item()
+
+
+def choose_device(request: str | torch.device | None) -> torch.device:
+    """For one process that predicts."""
+    name = str(request or ("cuda" if torch.cuda.is_available() else "cpu"))
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    if (name := "cuda:0" if name == "cuda" else name) not in ("cpu", *gpus):
+        raise InputError(f"--device {request}: this machine has only {', '.join(['cpu', *gpus])}.")
+    if name != "cpu":
+        _check_build_supports(torch.device(name))
+    return torch.device(name)
 
 
 def choose_precision(request: str, device: torch.device) -> str:

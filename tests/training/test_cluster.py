@@ -15,17 +15,15 @@ from benchmarks.kill_drill import Drill, drill
 from tests.support.runs import ROOT, TORCHRUN, checkpoints, curve, flags, metrics, python, torchrun, weights
 
 TROUBLED = Path(__file__).with_name("troubled_ranks.py")
-SLURM_FLAGS = re.findall(
-    r"--(?:signals-to-handle|shutdown-timeout)=\S+", (ROOT / "examples/pretrain.sbatch").read_text()
-)
+SLURM_FLAGS = re.findall(r"--signals-to-handle=\S+", (ROOT / "examples/pretrain.sbatch").read_text())
 
 
-def start(*arguments):
+def start(*arguments, **variables):
     command, environment = (
         [sys.executable, *map(str, arguments)],
         os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
     )
-    return subprocess.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, cwd=ROOT, env=environment | variables, stderr=subprocess.PIPE, text=True)
 
 
 def wait_for_step(process, step):
@@ -40,7 +38,6 @@ def validations(folder):
 
 
 def test_signals_to_torchrun_save_on_any_number_of_ranks_and_the_curve_is_one_rank_s(train, run_settings, tmp_path):
-    assert len(SLURM_FLAGS) == 2
     settings = {"steps": 9000, "warmup_steps": 9000, "lr": 0.03, "val_share": 0.2, "val_every": 4}
     folder, done = tmp_path / "run", 0
     for ranks, micro, number in [(2, 2, signal.SIGUSR1), (4, 1, signal.SIGTERM), (1, 4, signal.SIGINT)]:
@@ -65,15 +62,32 @@ def test_two_nodes_and_restarts_after_a_dead_and_a_hung_rank_give_the_same_weigh
     errors = [node.communicate(timeout=300)[1] for node in nodes]
     assert [node.returncode for node in nodes] == [0, 0] and "2 ranks on the CPU" in errors[0], errors
 
-    launch = ["--max-restarts=2", "--shutdown-timeout=2", "--nproc-per-node=2", TROUBLED, "pretrain"]
+    launch = ["--max-restarts=2", "--nproc-per-node=2", TROUBLED, "pretrain"]
     arguments = flags(settings | {"out": tmp_path / "restarts", "rank_timeout": 10})
     result = python(
-        *TORCHRUN, *launch, *arguments, TROUBLE="dies at 5,hangs at 8,", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1"
+        *TORCHRUN,
+        *launch,
+        *arguments,
+        TROUBLE="dies at 5,hangs at 8,",
+        TORCH_ELASTIC_SHUTDOWN_TIMEOUT="2",
+        CUDA_VISIBLE_DEVICES="",
+        OMP_NUM_THREADS="1",
     )
     assert result.returncode == 0, result.stderr
     assert re.search("error: rank 0 lost touch .*--rank-timeout 10 seconds .*Timed out", result.stderr), result.stderr
     assert "resumes after step 6" in result.stderr and curve(tmp_path / "restarts") == curve(tmp_path / "nodes")
     torch.testing.assert_close(weights(tmp_path / "restarts"), weights(tmp_path / "nodes"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("fault, message", [("other", "the ranks differ in --data: rank 0"), ("empty", "lost touch")])
+def test_a_node_with_other_data_or_a_failed_start_ends_the_job(run_settings, tmp_path, fault, message):
+    (tmp_path / "a.txt").write_text("the old mill" * (fault == "other"))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    settings = [run_settings | {"out": tmp_path / "run"} | own for own in ({}, {"data": tmp_path / "a.txt"})]
+    nodes = [start("pretrain.py", *flags(own), **world, RANK=str(rank)) for rank, own in enumerate(settings)]
+    errors = [node.communicate(timeout=100)[1] for node in nodes]
+    assert message in errors[0] and "Traceback" not in "".join(errors) and all(node.returncode for node in nodes)
 
 
 def test_an_overflow_on_one_rank_skips_the_step_on_both_and_the_schedule_waits(run_settings, tmp_path):

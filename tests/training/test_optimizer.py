@@ -8,7 +8,7 @@ from torch import nn
 
 from spanbert_fast import InputError
 from spanbert_fast.training.config import TrainingConfig
-from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.optimizer import Group, Optimizer, Schedule
 from spanbert_fast.training.world import World
 
 CPU = World(0, 1, torch.device("cpu"))
@@ -80,6 +80,25 @@ def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restar
             adamw.step()
         torch.testing.assert_close(model.state_dict(), plain.state_dict())
     assert (optimizer.applied, optimizer.loss_scale) == (5, 2**14)
+
+
+def test_a_group_has_its_own_rate_warm_up_decay_and_clip(model):
+    plain = copy.deepcopy(model)
+    own = Group("0.", Schedule(0.4, 4, 8), clip_norm=0.01, weight_decay=0.3)
+    optimizer = Optimizer(model, TrainingConfig(clip_norm=2), Schedule(0.1, 0, 4), CPU, torch.float16, [own])
+    groups = [{"params": [plain[0].weight], "weight_decay": 0.3}, {"params": [plain[0].bias]}]
+    adamw = torch.optim.AdamW([*groups, {"params": list(plain[1].parameters())}], weight_decay=0)
+    for size, first_rate, second_rate in [(3, 0.1, 0.1), (0.1, 0.2, 0.075), (1e-4, 0.3, 0.05)]:
+        for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
+            theirs.grad = size * torch.randn_like(theirs)
+            ours.grad = theirs.grad * optimizer.loss_scale
+        for part, clip in zip(plain, (0.01, 2), strict=True):
+            nn.utils.clip_grad_norm_(part.parameters(), clip)
+        for group, rate in zip(adamw.param_groups, (first_rate, first_rate, second_rate), strict=True):
+            group["lr"] = rate
+        adamw.step()
+        optimizer.step()
+        torch.testing.assert_close(model.state_dict(), plain.state_dict())
 
 
 def test_the_loss_scale_doubles_after_512_clean_steps_and_has_a_floor(model):

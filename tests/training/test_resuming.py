@@ -135,6 +135,10 @@ def test_saving_and_stopping_by_the_clock(train, tmp_path, a_minute_a_step):
         train(**settings)
     assert checkpoints(tmp_path / "run") == [3, 6, 8] and not (tmp_path / "run/model").exists()
     assert checkpoints(train(**settings)) == [3, 6, 8, 11, 12]
+    with pytest.raises(RunStopped):
+        train(**settings | {"steps": 30})
+    train(steps=20)  # It finishes where it was stopped.
+    assert checkpoints(train(steps=22, keep_checkpoints=1)) == [12, 20, 22]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT], ids=lambda number: number.name)
@@ -195,8 +199,10 @@ def flip_a_bit(path):
 def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(train, capsys, file, damage):
     folder = train(save_every=3, dropout=0.1)
     expected = weights(folder)
-    shutil.rmtree(folder / "model")
     damage(folder / "checkpoints/step-00000006" / file)
+    finished = (folder / "model").stat().st_ino
+    assert (train(save_every=3, dropout=0.1) / "model").stat().st_ino == finished and checkpoints(folder) == [3, 6]
+    shutil.rmtree(folder / "model")
     train(save_every=3, dropout=0.1)
     assert re.search(f"step-00000006 is damaged, and is passed over: {file}", capsys.readouterr().err)
     assert curve(folder, ["step"]) == [1, 2, 3, 4, 5, 6] and len(list(folder.glob("checkpoints/damaged-*"))) == 1
@@ -223,12 +229,13 @@ def test_harmless_changes_are_accepted_with_their_effect(train, capsys):
 
 
 def test_resuming_builds_no_earlier_batch_and_needs_no_starting_model(train, monkeypatch, small_model, tmp_path):
-    shutil.copytree(small_model, tmp_path / "start")
-    train(model=tmp_path / "start")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(small_model, "start")
+    train(model="start")
     shutil.rmtree(tmp_path / "start")
     firsts, load = [], pretraining_run.load_micro_batch
     monkeypatch.setattr(pretraining_run, "load_micro_batch", lambda *a: firsts.append(a[3]) or load(*a))
-    train(model=tmp_path / "start", steps=8)
+    train(model="start", steps=8)
     assert firsts == [48, 56]
 
 

@@ -59,7 +59,7 @@ def test_a_step_never_reads_a_value_from_the_device(corpus, triton, backends):
 
     with shapes_only():
         stepper, feed = start(corpus, CPU, torch.float16, backends)
-        meter, step_batches = metrics.Meter(batches.TERMS, feed.world, torch.float16), feed.step_batches(1)
+        meter, step_batches = metrics.Meter(PreTrainingNetwork.TERMS, feed.world, torch.float16), feed.step_batches(1)
         with RefusesHostReads():
             meter.add(result := stepper(1, step_batches), 0.0)
             with pytest.raises(AssertionError, match="_local_scalar_dense"):

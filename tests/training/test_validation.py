@@ -74,7 +74,7 @@ def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, 
     assert json.loads(run(*command, "--val-rows", 9)[1])["loss"] == validations(folder)[-1]["val_loss"]
     (folder / "model/span_boundary.safetensors").unlink()
     status, out, err = run(*command)
-    assert status == 0 and "no SBO head, so it is not scored" in err
+    assert status == 0 and "no trained SBO head, so it is not scored" in err
     assert json.loads(out)["sbo_accuracy"] is None and json.loads(out)["mlm_loss"] > 0
     with pytest.raises(InputError, match="--val-share was 0.2 and is now left out"):
         train()

@@ -14,19 +14,15 @@ from spanbert_fast.files import atomic, check_version
 from spanbert_fast.text_files import open_text
 
 FORMAT_VERSION = 1
-_BUILT_IN = Path(__file__).with_name("recipes")
 
 
-def built_in_recipes() -> list[str]:
-    return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
-
-
-def read_recipe(recipe: str | Path, config_class: type) -> dict[str, Any]:
-    path = _BUILT_IN / f"{recipe}.toml" if recipe in built_in_recipes() else Path(recipe)
+def read_recipe(recipe: str | Path, config_class: type, built_in: Path | None) -> dict[str, Any]:
+    """`built_in` is a folder of recipes that are known by name."""
+    named = {path.stem: path for path in sorted(built_in.glob("*.toml"))} if built_in else {}
+    path = named.get(recipe, Path(recipe)) if isinstance(recipe, str) else recipe
     if not path.is_file():
-        raise InputError(
-            f"{recipe}: there is no such recipe. Give --recipe a TOML file or one of {', '.join(built_in_recipes())}."
-        )
+        choices = f" or one of {', '.join(named)}" if named else ""
+        raise InputError(f"{recipe}: there is no such recipe. Give --recipe a TOML file{choices}.")
     with open_text(path) as file:
         try:
             written = tomllib.loads(file.read())
@@ -43,12 +39,15 @@ def read_recipe(recipe: str | Path, config_class: type) -> dict[str, Any]:
     return settings
 
 
-def write_recipe(path: Path, config: Any) -> None:
+def recipe_text(config: Any) -> str:
     """`out` is left out, so that the file can start another run."""
     settings = {key: _plain(value) for key, value in asdict(config).items() if value is not None and key != "out"}
+    return tomli_w.dumps({"format_version": FORMAT_VERSION, **settings})
+
+
+def write_recipe(path: Path, config: Any) -> None:
     with atomic(path) as temporary:
-        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **settings})
-        temporary.write_text(text, encoding="utf-8", errors="replace")
+        temporary.write_text(recipe_text(config), encoding="utf-8", errors="replace")
 
 
 def _plain(value: object) -> object:

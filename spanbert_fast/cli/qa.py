@@ -1,0 +1,114 @@
+"""Extractive question answering."""
+
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from spanbert_fast.cli.flags import parse, parse_with_recipe
+from spanbert_fast.console import counted, is_main_process, say
+from spanbert_fast.data.config import ReadingConfig
+from spanbert_fast.data.paths import one_file
+from spanbert_fast.files import DEV_SCORES, check_output, read_json, write_output
+from spanbert_fast.settings import check_types
+from spanbert_fast.tasks.qa.config import F1Unit, QaConfig
+from spanbert_fast.tasks.qa.reading import Question, read_questions, require_distinct_ids
+from spanbert_fast.text_files import open_text
+
+
+@dataclass(kw_only=True, frozen=True)
+class FinetuneFlags(QaConfig):
+    __doc__ = QaConfig.__doc__
+
+    recipe: str | None = None
+    """A TOML file of settings. Flags override it."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictFlags:
+    """Answer the questions of a file, or one question about a text file."""
+
+    model: str
+    """A fine-tuned model's folder, or the hub name of a BertForQuestionAnswering."""
+    input: str
+    """Questions in SQuAD's or MRQA's format or as flat JSON Lines; with --question, a text file."""
+    question: str | None = None
+    """One question, in quotes, about the whole of --input."""
+    out: str | None = None
+    """JSON Lines with offsets and scores, or for a .json file the official {id: answer}. Left out: standard output."""
+    seq_len: int | None = None
+    """The most tokens in a window; by default, the model's own."""
+    window_step: int | None = None
+    """Pieces from the start of one window to the start of the next: the step, not the overlap."""
+    max_answer: int | None = None
+    """The most pieces in an answer."""
+    null_threshold: float | None = None
+    """Give no answer when its logits lead the best span's by more than this; inf always answers."""
+    encoding: str = "utf-8-sig"
+    """Of the text file that --question is about."""
+    tokenizer: str | None = None
+    """For a model that comes without one."""
+    device: str | None = None
+    """cpu or cuda:N; by default, the first GPU if there is one."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class ScoreFlags:
+    """Print exact match and F1, in percent, as the official SQuAD and MRQA evaluations give them."""
+
+    gold: str
+    """The labelled questions."""
+    pred: str
+    """What `predict qa` wrote, or any {id: answer} object."""
+    f1_unit: F1Unit = "words"
+    """What F1 counts. characters is for Chinese."""
+
+
+def finetune(arguments: Sequence[str]) -> None:
+    config = parse_with_recipe(FinetuneFlags, QaConfig, "finetune qa", arguments)
+
+    from spanbert_fast.tasks.finetune import finetune as run
+    from spanbert_fast.tasks.qa.task import QaTask
+
+    model = run(QaTask, config)
+    if is_main_process():
+        print(json.dumps({"model": str(model), **read_json(model / DEV_SCORES, "")}))
+        say(f'Ask it with: spanbert-fast predict qa --model {shlex.quote(str(model))} --input FILE --question "..."')
+
+
+def predict(arguments: Sequence[str]) -> None:
+    flags = parse(PredictFlags, "predict qa", arguments)
+    check_types(flags)
+    source, out = one_file(flags.input), None if flags.out is None else check_output(Path(flags.out), Path(flags.input))
+    if flags.question is None:
+        questions = read_questions(source)
+    else:
+        encoding = ReadingConfig(encoding=flags.encoding).encoding
+        with open_text(source, encoding, remedy="Name the file's encoding with --encoding.") as file:
+            questions = [Question("1", flags.question, file.read())]
+
+    from spanbert_fast.tasks.qa.predictions import formatted, is_official
+    from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
+
+    if is_official(out):
+        require_distinct_ids(questions)
+    names = ("device", "tokenizer", "seq_len", "window_step", "max_answer", "null_threshold")
+    answerer = QuestionAnswerer.from_pretrained(flags.model, **{name: getattr(flags, name) for name in names})
+    answers = answerer([question.text for question in questions], [question.passage for question in questions])
+    content = formatted(questions, answers, is_official(out))
+    if out is None:
+        sys.stdout.buffer.write(content)
+    else:
+        write_output(out, content)
+        say(f"Wrote {counted(len(answers), 'answer')} to {out}")
+
+
+def score(arguments: Sequence[str]) -> None:
+    flags = parse(ScoreFlags, "score qa", arguments)
+    check_types(flags)
+
+    from spanbert_fast.tasks.qa.scoring import score_files
+
+    print(json.dumps(score_files(one_file(flags.gold), one_file(flags.pred), flags.f1_unit)))

@@ -1,0 +1,37 @@
+"""The model card: a README.md that says how a model was made and what it scored."""
+
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+_MARK = "\n<!-- Written by spanbert-fast, which leaves an edited card alone: {:08x} -->\n"
+
+
+def write_card(folder: Path, summary: str, pipeline: str, auto_class: str, recipe: str, scores: dict[str, Any]) -> None:
+    """The recipe is the only text of the user's, and stays inside a code block."""
+    path = folder / "README.md"
+    if path.exists() and not _is_untouched(path.read_bytes()):
+        return
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", recipe))])
+    rows = [
+        f"| `{name}` | {value:,.4g} |" if isinstance(value, float) else f"| `{name}` | {value:,} |"
+        for name, value in scores.items()
+        if isinstance(value, int | float)
+    ]
+    lines = [
+        *["---", "library_name: transformers", f"pipeline_tag: {pipeline}", "tags: [bert, spanbert-fast]", "---", ""],
+        *["# A SpanBERT model", "", summary, ""],
+        *["```python", f"from transformers import {auto_class}", "", f"model = {auto_class}.from_pretrained(folder)"],
+        *["```", "", "## Scores", "", "| Figure | Value |", "|---|---|", *rows, ""],
+        *["## Recipe", "", f"{fence}toml", recipe.rstrip(), fence, ""],
+        "The method: Joshi et al., *SpanBERT: Improving Pre-training by Representing and Predicting Spans*, 2020.",
+        "",
+    ]
+    card = "\n".join(lines).encode(errors="replace")
+    path.write_bytes(card + _MARK.format(zlib.crc32(card)).encode())
+
+
+def _is_untouched(content: bytes) -> bool:
+    length = len(_MARK.format(0))
+    return content[-length:] == _MARK.format(zlib.crc32(content[:-length])).encode()

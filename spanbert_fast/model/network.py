@@ -1,0 +1,73 @@
+"""What every network here has: the packed encoder, heads, and a choice of kernels."""
+
+from typing import ClassVar, Self
+
+import torch
+from torch import nn
+from transformers import BertConfig
+
+from spanbert_fast.console import say
+from spanbert_fast.model import exchange
+from spanbert_fast.model.encoder import Encoder
+from spanbert_fast.model.pretrained import check_config
+from spanbert_fast.ops.backend import ENCODER_OPS, Backends
+from spanbert_fast.ops.cases import Workload
+from spanbert_fast.ops.choice import Choice, automatic_backends, choose
+from spanbert_fast.ops.precision import compute_dtype
+
+
+def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) -> Workload:
+    return Workload(
+        device,
+        dtype,
+        config.hidden_size,
+        config.num_attention_heads,
+        config.intermediate_size,
+        config.vocab_size,
+        config.hidden_dropout_prob,
+        config.attention_probs_dropout_prob,
+    )
+
+
+class Network(nn.Module):
+    """`forward` maps a packed batch to one summed loss for each of the TERMS."""
+
+    TERMS: ClassVar[tuple[str, ...]]
+    HEADS: ClassVar[dict[str, str]]
+    """The modules beside the encoder, with their names in messages."""
+    ARCHITECTURE: ClassVar[str]
+    """The class of Transformers that opens it."""
+    OPS: ClassVar[tuple[str, ...]] = ENCODER_OPS
+
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        check_config(config, "the config")
+        self.config = config
+        self.encoder = Encoder(config)
+        self.backends: Backends | None = None
+        """Left as None, the choice follows the weights' device and the precision at each call."""
+
+    def choose_kernels(self, request: str, device: torch.device, dtype: torch.dtype) -> dict[str, Choice]:
+        return choose(request, workload_of(self.config, device, dtype), self.OPS)
+
+    def chosen_backends(self) -> Backends:
+        weight = self.encoder.embeddings.pieces.weight
+        workload = workload_of(self.config, weight.device, compute_dtype(weight))
+        return self.backends or automatic_backends(workload, self.OPS)
+
+    def load(self, name: str) -> Self:
+        """Take the weights of a hub name or folder, and say which are new."""
+        for head in exchange.load_weights(self, name):
+            say(f"{name} has no {self.HEADS[head]} head, so that head is new and starts untrained.")
+        return self
+
+    def load_trained(self, name: str) -> list[str]:
+        """Take the weights, and return the names of the heads that are absent or were saved untrained."""
+        absent = exchange.load_weights(self, name)
+        return [label for head, label in self.HEADS.items() if head in absent or _is_fresh(self.get_submodule(head))]
+
+
+def _is_fresh(head: nn.Module) -> bool:
+    """Biases start at 0 and gains at 1, and the first update moves them. One bias alone is too little to tell by."""
+    vectors = [parameter for parameter in head.parameters() if parameter.ndim == 1]
+    return len(vectors) > 1 and all(not vector.any() or (vector == 1).all() for vector in vectors)

@@ -1,0 +1,122 @@
+"""Reading any BERT's config and tensors, from the hub, a folder or the SpanBERT authors' files. No code is run."""
+
+import json
+import pickle
+import re
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers import BertConfig
+from transformers.utils import cached_file
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import check_version, read_json
+from spanbert_fast.hub import loading
+
+FORMAT_VERSION = 1
+VERSION_KEY = "spanbert_fast_format_version"
+TASK_KEY = "spanbert_fast_task"  # Under it, config.json holds what a task needs in prediction.
+WEIGHTS_FILE, SBO_FILE = "model.safetensors", "span_boundary.safetensors"
+PIECES = "embeddings.word_embeddings.weight"
+REMEDY = "Give --model the hub name or folder of a BERT model."
+# In order of preference. model.pt is the authors' file with heads.
+_WEIGHT_FILES = (
+    WEIGHTS_FILE,
+    f"{WEIGHTS_FILE}.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "model.pt",
+)
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt")
+
+
+def folder_of(name: str) -> str:
+    """A model may be named by its file of weights."""
+    path = Path(name)
+    if path.is_file() and path.suffix.lower() not in _WEIGHT_SUFFIXES:
+        raise InputError(
+            f"{name}: this file holds no weights that can be read. If it is an archive, unpack it. {REMEDY}"
+        )
+    return str(path.absolute().parent) if path.is_file() else name
+
+
+def check_config(config: BertConfig, name: str) -> None:
+    """Refuse what our encoder would compute differently from Transformers."""
+    required = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
+    for key, value in required.items():
+        if (found := getattr(config, key, value)) != value:
+            raise InputError(f"{name}: its {key} is {found!r}, and only {value!r} is supported. {REMEDY}")
+
+
+def read_config(name: str) -> BertConfig:
+    folder = folder_of(name)
+    with loading("model", folder, REMEDY):
+        if Path(folder).is_dir():
+            files = [path for file in ("config.json", "bert_config.json") if (path := Path(folder, file)).is_file()]
+        else:
+            files = [Path(str(cached_file(name, "config.json")))]
+        settings = read_json(files[0], REMEDY) if files else _settings_from_shapes(name)
+        if (kind := settings.pop("model_type", "bert")) != "bert":
+            raise InputError(f"{name}: its model_type is {kind!r}, and only 'bert' is supported. {REMEDY}")
+        config = BertConfig(**settings | {"tie_word_embeddings": True})
+    check_config(config, name)
+    check_version(Path(name), getattr(config, VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
+    return config
+
+
+def _settings_from_shapes(name: str) -> dict[str, int]:
+    """The authors' file with heads has no config. Nothing in a file tells the head count, but theirs is known."""
+    tensors = read_tensors(name)
+    if not any(key.startswith("cls.pair_target_predictions.") for key in tensors) or PIECES not in tensors:
+        raise InputError(f"{name}: there is no config.json here. {REMEDY}")
+    pieces, width = tensors[PIECES].shape
+    return {
+        "vocab_size": pieces,
+        "hidden_size": width,
+        "num_attention_heads": max(1, width // 64),
+        "num_hidden_layers": sum(key.endswith("attention.self.query.weight") for key in tensors),
+        "intermediate_size": len(tensors["encoder.layer.0.intermediate.dense.weight"]),
+        "max_position_embeddings": len(tensors["embeddings.position_embeddings.weight"]),
+        "type_vocab_size": len(tensors["embeddings.token_type_embeddings.weight"]),
+    }
+
+
+def read_tensors(name: str) -> dict[str, Tensor]:
+    """Under the names of Transformers' `BertModel` and its heads, with no prefix."""
+    folder = folder_of(name)
+
+    def fetch(file: str) -> str | None:
+        return cached_file(
+            folder, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
+        )
+
+    with loading("model", folder, REMEDY):
+        if not (path := name if folder != name else next(filter(None, map(fetch, _WEIGHT_FILES)), None)):
+            raise InputError(f"{name}: cannot load a model: it has no {WEIGHTS_FILE} or pytorch_model.bin. {REMEDY}")
+        paths = [path]
+        if path.endswith(".json"):
+            shards = sorted(set(json.loads(Path(path).read_bytes())["weight_map"].values()))
+            paths = [str(cached_file(folder, shard)) for shard in shards]
+        if (config := fetch("config.json")) and VERSION_KEY.encode() in Path(config).read_bytes():
+            paths += filter(None, [fetch(SBO_FILE)])
+        return {_plain_name(key): tensor for path in paths for key, tensor in _read_file(path).items()}
+
+
+def _read_file(path: str) -> dict[str, Tensor]:
+    if path.lower().endswith(".safetensors"):
+        return load_file(path)
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path}: it is damaged, or holds more than tensors and could run code when opened. If you trust it, save "
+            "its state dict alone."
+        ) from None
+    return {key: value for key, value in content.items() if isinstance(value, Tensor)}
+
+
+def _plain_name(key: str) -> str:
+    key = key.removeprefix("module.").removeprefix("decoder.").removeprefix("bert.")
+    return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key))

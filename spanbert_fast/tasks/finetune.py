@@ -1,0 +1,109 @@
+"""The one fine-tuning path, on the loop that pre-training uses."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spanbert_fast.console import counted, say
+from spanbert_fast.data.order import shuffled
+from spanbert_fast.data.tokenizer import describe, fingerprint
+from spanbert_fast.errors import InputError
+from spanbert_fast.model.exchange import save_weights
+from spanbert_fast.model.network import Network
+from spanbert_fast.model.pretrained import TASK_KEY
+from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.settings import flag
+from spanbert_fast.tasks.config import FinetuneConfig
+from spanbert_fast.tasks.splits import digest, read_splits
+from spanbert_fast.tasks.task import Task
+from spanbert_fast.training.feed import micro_batch_size
+from spanbert_fast.training.job import Job
+from spanbert_fast.training.memory import rows_that_fit
+from spanbert_fast.training.optimizer import Schedule
+from spanbert_fast.training.run import Run, started
+from spanbert_fast.training.run_folder import default_folder
+from spanbert_fast.training.starting_model import open_trained, row_length
+from spanbert_fast.training.world import World
+
+
+def finetune(kind: type[Task[Any, Any]], config: FinetuneConfig) -> Path:
+    """Run or resume, alone or under torchrun, and return the folder of the model that was best on dev."""
+    if config.model is None or config.train is None:
+        raise InputError("name a pre-trained model with --model, and the training data with --train.")
+    if config.model in SIZES and not Path(config.model).exists():
+        raise InputError(f"--model {config.model} is a size, with no weights. Give a pre-trained folder or a hub name.")
+    train, dev = read_splits(kind, config)
+    folder = Path(config.out or default_folder(kind.NAME, Path(config.train[0]).stem, model=config.model))
+    with started(config, folder) as run:
+        return run.train(_job(kind, config, train, dev, run))
+
+
+def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], dev: list[Any], run: Run) -> Job:
+    assert config.model
+    world, start = run.world, run.checkpoint.folder.absolute() if run.checkpoint else config.model
+    bert, tokenizer = open_trained(start, config.tokenizer)
+    bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(config.dropout)
+    length = row_length(config.seq_len, kind.SEQ_LEN, bert, config.model)
+    micro = micro_batch_size(config, world.size, rows_that_fit(config, bert, length, world.device, run.dtype))
+    say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
+    task = kind(replace(config, seq_len=length), bert, tokenizer)
+    samples = task.encode(train)
+    steps = math.ceil(config.epochs * len(samples) / config.batch_size)
+    if run.done > steps:
+        raise InputError(
+            f"{run.folder.path} is at step {run.done:,}, past the {steps:,} of these settings. Give --out a new folder."
+        )
+    schedule = Schedule(config.lr, run.warmup_steps(config, steps), steps)
+    torch.manual_seed(config.seed)
+    network = task.network().load(str(start))
+    network.encoder.recomputes = config.checkpoint_activations
+    say(
+        f"Data       {counted(len(train), 'example')} in {counted(len(samples), 'row')} of up to {length}; "
+        f"{len(dev):,} for dev{'' if config.dev else ', held out of --train'}\n"
+        f"Schedule   {counted(steps, 'step')} of {counted(config.batch_size, 'row')} ({config.epochs:g} epochs), "
+        f"rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
+    )
+
+    def save_model(weights: Mapping[str, Tensor], folder: Path, dev_figures: dict[str, Any]) -> None:
+        settings = {TASK_KEY: {"name": kind.NAME, **task.model_settings(dev_figures)}}
+        save_weights(weights, bert, folder, network.ARCHITECTURE, settings)
+        tokenizer.save_pretrained(folder)
+
+    return Job(
+        config=replace(task.config, warmup_steps=schedule.warmup_steps),
+        network=network,
+        choices=network.choose_kernels(config.kernels, world.device, run.dtype),
+        schedule=schedule,
+        groups=task.groups(schedule),
+        micro_batch_size=micro,
+        load=lambda first, rows: samples.micro_batch(shuffled(len(samples), config.seed, first, rows), world.device),
+        validate=partial(_score_on_dev, task, network, dev, world),
+        validate_every=config.val_every or math.ceil(len(samples) / config.batch_size),
+        best_by=kind.BEST_BY,
+        save_model=save_model,
+        card=kind.CARD,
+        settings={
+            "the task": kind.NAME,
+            "--model": run.model_identity(config.model),
+            "--train": digest(train),
+            "--dev": digest(dev),
+            "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",
+            **{flag(name): getattr(task.config, name) for name in ("seq_len", *kind.FIXED)},
+        },
+    )
+
+
+def _score_on_dev(
+    task: Task[Any, Any], network: Network, dev: Sequence[Any], world: World, gives_up: Callable[[], object]
+) -> dict[str, Any] | None:
+    own = dev[len(dev) * world.rank // world.size : len(dev) * (world.rank + 1) // world.size]
+    parts = world.gather(list(takewhile(lambda _: not gives_up(), task.predict(network, own))))
+    predictions = [prediction for part in parts for prediction in part]
+    return task.score(dev, predictions) if len(predictions) == len(dev) else None

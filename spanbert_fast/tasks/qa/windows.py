@@ -1,0 +1,71 @@
+"""Cutting questions and passages into rows of `[CLS] question [SEP] passage [SEP]`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.data.tokenizer import plain_encoder
+from spanbert_fast.tasks.qa.config import WindowConfig
+from spanbert_fast.tasks.qa.reading import Question
+
+_TEXTS_AT_ONCE = 256
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one, and it is no character.
+
+
+class Pieces(NamedTuple):
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.int32]
+    """[pieces, 2]: each one's characters."""
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    prefix: NDArray[np.int32]
+    """[CLS], the question and [SEP]."""
+    passage: Pieces
+    first: int
+    end: int
+    """It shows the passage's pieces from `first` to before `end`."""
+
+    def __len__(self) -> int:
+        return len(self.prefix) + self.end - self.first + 1
+
+    def ids(self) -> NDArray[np.int32]:
+        return np.concatenate([self.prefix, self.passage.ids[self.first : self.end], self.prefix[-1:]])
+
+    def types(self) -> NDArray[np.int32]:
+        return (np.arange(len(self)) >= len(self.prefix)).astype(np.int32)
+
+
+class WindowCutter:
+    def __init__(self, tokenizer: HfTokenizer, seq_len: int, config: WindowConfig) -> None:
+        self._encoder, self._cls, self._sep = plain_encoder(tokenizer), tokenizer.cls_token_id, tokenizer.sep_token_id
+        self._seq_len, self._step = seq_len, config.window_step
+        self._longest_question = min(config.max_question, (seq_len - 3) // 2)
+
+    def __call__(self, questions: Sequence[Question]) -> list[list[Window]]:
+        """Each question's windows, which cover its passage. A passage with no piece has none."""
+        texts = list(dict.fromkeys(question.passage for question in questions))
+        passages = dict(zip(texts, self._encode(texts), strict=True))
+        asked = self._encode([question.text.strip() for question in questions])
+        return [self._cut(own.ids, passages[question.passage]) for question, own in zip(questions, asked, strict=True)]
+
+    def _cut(self, question: NDArray[np.int32], passage: Pieces) -> list[Window]:
+        prefix = np.concatenate([[self._cls], question[: self._longest_question], [self._sep]], dtype=np.int32)
+        room, pieces = self._seq_len - len(prefix) - 1, len(passage.ids)
+        step = min(self._step, room)  # A longer one would leave gaps.
+        firsts = range(0, max(1, pieces - room + step), step) if pieces else ()
+        return [Window(prefix, passage, first, min(first + room, pieces)) for first in firsts]
+
+    def _encode(self, texts: list[str]) -> list[Pieces]:
+        encoded = []
+        for first in range(0, len(texts), _TEXTS_AT_ONCE):
+            part = [_SURROGATE.sub("\ufffd", text) for text in texts[first : first + _TEXTS_AT_ONCE]]
+            for encoding in self._encoder.encode_batch(part, add_special_tokens=False):
+                encoded.append(Pieces(np.array(encoding.ids, np.int32), np.array(encoding.offsets, np.int32)))
+        return encoded

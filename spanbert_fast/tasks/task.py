@@ -1,0 +1,71 @@
+"""What a task supplies to the one fine-tuning path."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import torch
+from transformers import BertConfig
+
+from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.model.network import Network
+from spanbert_fast.training.optimizer import Group, Schedule
+from spanbert_fast.training.step import MicroBatch
+
+Example = TypeVar("Example")
+Prediction = TypeVar("Prediction")
+
+
+class Samples(Protocol):
+    """Encoded training data. An example may give several samples, or none."""
+
+    def __len__(self) -> int: ...
+
+    def micro_batch(self, numbers: Sequence[int], device: torch.device) -> MicroBatch: ...
+
+
+class Task(ABC, Generic[Example, Prediction]):
+    NAME: ClassVar[str]
+    SEQ_LEN: ClassVar[int]
+    BEST_BY: ClassVar[str]
+    """The figure on dev whose highest value chooses the model."""
+    CARD: ClassVar[tuple[str, str, str]]
+    """The model card's summary, hub pipeline and Transformers class."""
+    FIXED: ClassVar[tuple[str, ...]] = ()
+    """The task's own settings that cannot change on resuming."""
+
+    def __init__(self, config: Any, bert: BertConfig, tokenizer: HfTokenizer) -> None:
+        self.config, self.bert, self.tokenizer = config, bert, tokenizer
+
+    @staticmethod
+    @abstractmethod
+    def read(path: Path, is_dev: bool) -> list[Example]:
+        """An example's `repr` must cover its content."""
+
+    @staticmethod
+    def source_of(example: Example) -> Hashable:
+        """Examples of one source are held out together."""
+        return id(example)
+
+    @abstractmethod
+    def encode(self, examples: Sequence[Example]) -> Samples: ...
+
+    @abstractmethod
+    def network(self) -> Network:
+        """Called after `encode`, so that the labels may size the head."""
+
+    def groups(self, schedule: Schedule) -> Sequence[Group]:
+        """Weights with a rate, warm-up or clip of their own."""
+        return ()
+
+    @abstractmethod
+    def predict(self, network: Any, examples: Sequence[Example]) -> Iterator[Prediction]:
+        """In the examples' order, and lazily, so that a signal can cut it short."""
+
+    @abstractmethod
+    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def model_settings(self, dev_figures: dict[str, Any]) -> dict[str, Any]:
+        """Saved in the model. A checkpoint has no figures."""

@@ -1,0 +1,67 @@
+"""What a kind of training supplies to a run, and how its model is published."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from spanbert_fast.console import say
+from spanbert_fast.files import DEV_SCORES, read_json, write_json
+from spanbert_fast.model.card import write_card
+from spanbert_fast.model.network import Network
+from spanbert_fast.ops.choice import Choice
+from spanbert_fast.recipe import recipe_text
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.loop import Validate
+from spanbert_fast.training.optimizer import Group, Schedule
+from spanbert_fast.training.run_folder import RunFolder
+from spanbert_fast.training.step import MicroBatch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    config: TrainingConfig
+    """With its rate and warm-up resolved."""
+    network: Network
+    """With its starting or resumed weights."""
+    choices: dict[str, Choice]
+    schedule: Schedule
+    groups: Sequence[Group] = ()
+    micro_batch_size: int
+    load: Callable[[int, int], MicroBatch]
+    validate: Validate | None
+    validate_every: int
+    best_by: str | None = None
+    """The validation figure whose highest value chooses the final model. Left out, that is the last."""
+    save_model: Callable[[Mapping[str, Tensor], Path, dict[str, Any]], None]
+    """Writes a model folder from a state dict and its scores."""
+    card: tuple[str, str, str]
+    """The model card's summary, hub pipeline and Transformers class."""
+    settings: dict[str, Any]
+    """What cannot change on resuming, besides the optimiser's settings, by flag."""
+    constants: dict[str, Any] = field(default_factory=dict)
+    """Added to each training line of metrics.jsonl."""
+
+    def save_unscored(self, weights: Mapping[str, Tensor], folder: Path) -> None:
+        self.save_model(weights, folder, {})
+
+
+def publish(job: Job, run_folder: RunFolder, scores: dict[str, Any]) -> None:
+    def write(folder: Path) -> None:
+        job.save_model(job.network.state_dict(), folder, scores)
+        write_card(folder, *job.card, recipe_text(job.config), scores)
+        if job.best_by:
+            write_json(folder / DEV_SCORES, scores)
+
+    run_folder.publish(write)
+
+
+def keep_if_best(job: Job, run_folder: RunFolder, scores: dict[str, Any]) -> None:
+    """The best score so far is kept with its model, so that the two cannot part, whenever the run is killed."""
+    assert job.best_by
+    path, remedy = run_folder.model / DEV_SCORES, "Delete it; the next model to be scored then counts as the best."
+    if not path.exists() or scores[job.best_by] > read_json(path, remedy)[job.best_by]:
+        publish(job, run_folder, scores)
+        say(f"           the best so far, and kept in {run_folder.model}")
