@@ -55,7 +55,7 @@ def padded(windows, device):
 
 
 def test_finetuning(race, bert, cutter, device, dtype, small):
-    """Each call trains on the same rows: ours shuffled, and the peer's sorted, ready on the device and hardly padded."""
+    """Each call trains on the same rows: ours shuffled, and the peer's sorted and ready on the device."""
     size, steps = (2, 2) if small else (32, 8) if device.type == "cuda" else (16, 3)
     samples, world = QaSamples(questions_of(200 * size), cutter, bert), World(0, 1, device)
     by_length = np.argsort([len(window) for window in samples.windows])

@@ -43,7 +43,8 @@ def write_questions(path, count, seed=0):
 
 @pytest.fixture
 def settings(small_model, tmp_path):
-    return {"model": small_model, "train": write_questions(tmp_path / "train.jsonl", 60), "seq_len": 32, "window_step": 12,
+    train = write_questions(tmp_path / "train.jsonl", 60)
+    return {"model": small_model, "train": train, "seq_len": 32, "window_step": 12,
             "batch_size": 8, "lr": 0.01, "epochs": 2, "log_every": 1, "precision": "fp32", "out": "run"}  # fmt: skip
 
 
