@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_fast.errors import InputError, RunError, first_line
-from spanbert_fast.text_files import open_text
+from spanbert_fast.text_files import open_text, packed_for
 
 TEMPORARY_PREFIX = ".partial-"
+_REPLACED_PREFIX = f"{TEMPORARY_PREFIX}old-"
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
 # The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
 RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
@@ -73,7 +74,7 @@ def check_output(path: Path, source: Path) -> Path:
 def write_output(path: Path, content: bytes) -> None:
     is_device = path.exists() and not path.is_file()
     with writing(path, "Make room, or name another place."), nullcontext(path) if is_device else atomic(path) as target:
-        target.write_bytes(content)
+        target.write_bytes(packed_for(path, content))
 
 
 @contextmanager
@@ -87,11 +88,12 @@ def atomic(path: Path) -> Iterator[Path]:
         for written in [*temporary.rglob("*"), temporary]:
             _sync(written)
         # A rename cannot replace a folder, so the old one steps aside until the new one is in place.
-        old = path.rename(_temporary_beside(path)) if path.is_dir() else None
+        _remove(old := path.with_name(_REPLACED_PREFIX + path.name))
+        if path.is_dir():
+            path.rename(old)
         temporary.replace(path)
         _sync(path.parent)
-        if old:
-            shutil.rmtree(old, ignore_errors=True)
+        _remove(old)
     finally:
         _remove(temporary)
 
@@ -117,7 +119,9 @@ def remove_folder(path: Path) -> None:
 
 def remove_leftovers(folder: Path) -> None:
     """Remove what killed writers left in a folder. The caller must be its only writer."""
-    for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
+    for path in list(folder.glob(f"{TEMPORARY_PREFIX}*")):
+        if not (own := path.with_name(path.name.removeprefix(_REPLACED_PREFIX))).exists():
+            path.rename(own)  # It had stepped aside, and its successor never came.
         _remove(path)
 
 

@@ -31,6 +31,10 @@ def content_suffix(path: Path) -> str:
     return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
 
 
+def packed_for(path: Path, content: bytes) -> bytes:
+    return _UNPACKERS[path.suffix.lower()].compress(content) if is_compressed(path) else content
+
+
 @contextmanager
 def open_text(
     path: Path,

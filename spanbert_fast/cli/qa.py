@@ -74,14 +74,16 @@ def finetune(arguments: Sequence[str]) -> None:
 
     model = run(QaTask, config)
     if is_main_process():
-        print(json.dumps({"model": str(model), **read_json(model / DEV_SCORES, "")}))
+        remedy = "The run has finished, but its best model was moved or changed. Put it back, or use another --out."
+        print(json.dumps({"model": str(model), **read_json(model / DEV_SCORES, remedy)}))
         say(f'Ask it with: spanbert-fast predict qa --model {shlex.quote(str(model))} --input FILE --question "..."')
 
 
 def predict(arguments: Sequence[str]) -> None:
     flags = parse(PredictFlags, "predict qa", arguments)
     check_types(flags)
-    source, out = one_file(flags.input), None if flags.out is None else check_output(Path(flags.out), Path(flags.input))
+    source = one_file(flags.input)
+    out = None if flags.out is None else check_output(Path(flags.out), source)
     if flags.question is None:
         questions = read_questions(source)
     else:

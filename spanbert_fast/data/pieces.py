@@ -19,7 +19,7 @@ HAN_RANGES = ((0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
 _HAN = "".join(f"{chr(first)}-{chr(last)}" for first, last in HAN_RANGES)
 HAN = re.compile(f"[{_HAN}]")
 # Scripts with no spaces, in which each piece counts as a word: Thai, Lao, Burmese, Khmer, Japanese and Chinese.
-_UNSPACED = re.compile(f"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff{_HAN}]")
+UNSPACED = re.compile(f"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff{_HAN}]")
 # A byte-level vocabulary spells a printable Latin-1 byte as itself, and numbers the others from U+0100.
 _UNPRINTABLE = [byte for byte in range(256) if byte <= 0x20 or 0x7F <= byte <= 0xA0 or byte == 0xAD]
 _TO_BYTES = {0x100 + number: byte for number, byte in enumerate(_UNPRINTABLE)}
@@ -96,7 +96,7 @@ def _sentencepiece_class(piece: str) -> int:
         return _STARTS | native.ONLY_SPACE
     if piece == "<0x0A>" or piece.isspace():
         return _STARTS | _ENDS
-    starts = piece.startswith("▁") or (_UNSPACED.match(piece) and unicodedata.category(piece[0])[0] != "M")
+    starts = piece.startswith("▁") or (UNSPACED.match(piece) and unicodedata.category(piece[0])[0] != "M")
     return (_STARTS if starts else 0) | (_ENDS if HAN.match(piece[-1:]) else 0)
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, BertTokenizer
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
+from spanbert_fast.console import say
 from spanbert_fast.data.pieces import (
     HfTokenizer,
     check_maskable,
@@ -35,7 +37,10 @@ def load_tokenizer(name: str) -> HfTokenizer:
         check_maskable(tokenizer)
         # With no saved settings Transformers lower-cases, which would waste a cased vocabulary.
         if continuation_mark(tokenizer) and lower_cases(tokenizer) and _is_cased(tokenizer.get_vocab()):
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
+            if get_tokenizer_config(name).get("do_lower_case"):
+                say(f"warning: {name} has a cased vocabulary, but its tokenizer_config.json says to lower-case.")
+            else:
+                tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
     return tokenizer
 
 

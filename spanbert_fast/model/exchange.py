@@ -75,6 +75,8 @@ def load_weights(model: nn.Module, name: str) -> list[str]:
     for ours, tensor in wanted.items():
         if ours.partition(".")[0] not in absent:
             for key, part in zip(keys := _their_names(ours), tensor.chunk(len(keys)), strict=True):
+                if not found[key].is_floating_point() or found[key].itemsize < 2:
+                    raise InputError(f"{name}: {key} is quantised ({found[key].dtype}). Use the unquantised model.")
                 if found[key].shape != part.shape:
                     raise InputError(
                         f"{name}: {key} has the shape {list(found[key].shape)}, and its config says "

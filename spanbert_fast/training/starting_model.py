@@ -21,7 +21,8 @@ def open_trained(model: str | Path, tokenizer_name: str | Path | None) -> tuple[
     except InputError as error:
         own = None
         if tokenizer_name is None:
-            if bert.vocab_size != _CASED_BERT_PIECES:
+            is_damaged = any(Path(folder_of(str(model)), name).exists() for name in ("tokenizer.json", "vocab.txt"))
+            if is_damaged or bert.vocab_size != _CASED_BERT_PIECES:
                 raise error from None
             # The authors' archives hold no vocabulary.
             say(f"{model} comes with no tokenizer, and has the size of {DEFAULT_TOKENIZER}'s, so that one is used.")

@@ -9,6 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from spanbert_fast import InputError, SpanMasker, prepare
@@ -214,3 +216,13 @@ def test_a_rate_that_spans_cannot_reach_is_pointed_out(tmp_path):
 
     assert doubts(mask_rate=0.5) is None and doubts(mask_rate=0.9, masking="words") is None
     assert "where --mask-rate is 0.9" in doubts(mask_rate=0.9, longest_span=2)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0.002, 0.02, 0.5]), st.integers(1, 700))
+def test_blocks_end_at_the_last_word_start_that_fits(seed, density, capacity):
+    starts = np.random.default_rng(seed).random(3000) < density
+    expected = [0]
+    while 3000 - (first := expected[-1]) > capacity:
+        expected.append(next((cut for cut in range(first + capacity, first, -1) if starts[cut]), first + capacity))
+    found = native.block_offsets(np.packbits(starts, bitorder="little"), 3000, np.array([0, 3000]), capacity)
+    assert found.tolist() == [*expected, 3000]

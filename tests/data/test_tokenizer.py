@@ -61,3 +61,9 @@ def test_a_trained_vocabulary_ends_the_warning_about_unknown_pieces(run, tmp_pat
 def test_a_large_corpus_is_sampled_evenly():
     sample = sample_of((part for number in range(100_000) for part in (f"{number:09}", None)), 9000)
     assert 500 < len(sample) <= 1000 and 45_000 < sum(map(int, sample)) / len(sample) < 55_000
+
+
+def test_saved_settings_that_lower_case_a_cased_vocabulary_hold_with_a_warning(tmp_path, capsys):
+    text.tokenizer([*text.PIECES, "paris"], do_lower_case=True).save_pretrained(tmp_path)
+    assert load_tokenizer(str(tmp_path)).tokenize("Paris") == ["paris"]
+    assert "says to lower-case" in capsys.readouterr().err

@@ -165,6 +165,17 @@ def test_weights_that_do_not_fit_their_config_are_refused(tmp_path, changes, mes
         SpanBertForPreTraining.from_pretrained(tmp_path)
 
 
+def test_quantised_weights_and_a_damaged_tokenizer_are_refused(tmp_path):
+    bert = BertModel(small_config(vocab_size=28996))
+    bert.config.save_pretrained(tmp_path)
+    save_file({key: value.to(torch.int8) for key, value in bert.state_dict().items()}, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="is quantised"):
+        SpanBertForPreTraining.from_pretrained(tmp_path)
+    (tmp_path / "tokenizer.json").write_text("{")
+    with pytest.raises(InputError, match="cannot load a tokenizer"):
+        open_trained(tmp_path, None)
+
+
 def test_a_model_that_the_hub_does_not_give_is_one_line(run, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     status, _, err = run("fill", "a [MASK]", "--model", "nobody/no-such-model")

@@ -11,7 +11,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, BertForQuestionAnswering
 
-from spanbert_fast import InputError, QuestionAnswerer
+from spanbert_fast import InputError, QuestionAnswerer, RunError
 from spanbert_fast.model import batch
 from spanbert_fast.tasks.qa.config import QaConfig, WindowConfig
 from spanbert_fast.tasks.qa.network import QaNetwork, window_logits
@@ -68,7 +68,7 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
         json.loads((tmp_path / "moved/config.json").read_text())["spanbert_fast_task"]["null_threshold"]
         == best["null_threshold"]
     )
-    for out in ("answers.jsonl", "answers.JSON"):
+    for out in ("answers.jsonl", "answers.JSON", "answers.json.gz"):
         assert run("predict", "qa", "--model", "moved", "--input", dev, "--out", out)[0] == 0
         assert json.loads(run("score", "qa", "--gold", dev, "--pred", out)[1]).items() <= best.items()
     rows = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
@@ -87,6 +87,8 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
     assert [answer.text for answer in answers] == ["Paris Hotel", "", "", "Paris Hotel"] and answers[0].score > 0.5
     assert QuestionAnswerer.from_pretrained("moved", null_threshold=float("inf"))("a mill", "the old river").text
     assert run("report", "run")[0] == 0
+    with pytest.raises(InputError, match="is of type PosixPath"):
+        QuestionAnswerer.from_pretrained("moved")("a mill", dev)
 
 
 @pytest.mark.parametrize("has_filler", [False, True])
@@ -211,10 +213,17 @@ def test_changed_data_is_refused_on_resuming(finetune, run, settings):
 def test_prediction_refuses_by_name(run, settings, small_model):
     with pytest.raises(InputError, match="no question-answering head.*finetune qa"):
         QuestionAnswerer.from_pretrained(small_model)
-    status, _, err = run(
-        "predict", "qa", "--model", small_model, "--input", settings["train"], "--out", settings["train"]
-    )
+    status, _, err = run("predict", "qa", "--model", small_model, "--input", "*.jsonl", "--out", settings["train"])
     assert status == 2 and "this is the input" in err
+
+
+def test_broken_weights_are_no_silent_lack_of_answers(tokenizer, tmp_path):
+    model = BertForQuestionAnswering(small_config())
+    model.qa_outputs.bias.data.fill_(torch.nan)
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path)
+    with pytest.raises(RunError, match="a logit is not finite"):
+        QuestionAnswerer.from_pretrained(tmp_path)("a mill", "the mill")
 
 
 def test_the_documented_sample_runs_from_end_to_end(run, tmp_path):

@@ -64,9 +64,8 @@ def test_what_hugging_face_datasets_writes(tmp_path):
             json.dumps(SQUAD).replace('"question"', '"query"'),
             "article 1, paragraph 1, question 1: the field 'question'",
         ),
-        (json.dumps(FLAT).replace("[9]", '["nine"]'), "line 1: its answers are not texts with whole numbers"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
     (tmp_path / "a.json").write_text(content)
@@ -80,7 +79,10 @@ def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
         (Mark("long- term", 2), "long-term", "differs"),
         (Mark("long- term", 2, 11), "long-term", "differs"),
         (Mark("plan", 14), "plan", "not at its offset"),
-        (Mark("plan", -5), "plan", "not at its offset"),
+        (Mark("plan", None), "plan", "not at its offset"),
+        (Mark("a", None), "A", "not at its offset"),
+        (Mark("gte", None), None, "left out"),
+        (Mark("lan", 9), None, "left out"),
         (Mark("short", 2), None, "left out"),
         (Mark(" ", 1), None, "left out"),
     ],
@@ -89,6 +91,23 @@ def test_a_faulty_answer_is_mended_or_left_out_and_never_passes_for_a_good_one(m
     passage = "A long-term plan."
     span, found = locate(Question("1", "What?", passage, (mark.text,), (mark,)))
     assert (span and passage[span[0] : span[1]]) == expected and fault in found
+
+
+@pytest.mark.parametrize(
+    "changes, answers, marks",
+    [
+        ({"answers": {"text": ["Bo"], "answer_start": [start]}}, ("Bo",), (Mark("Bo", None),))
+        for start in (-1, float("nan"))
+    ]
+    + [({"answers": broken}, None, ()) for broken in ({}, {"text": [None], "answer_start": [None]})]
+    + [({"is_impossible": True}, ("Bo",), ()), ({"answers": [], "is_impossible": False}, None, ())],
+)
+def test_odd_answers_never_stop_the_reading_nor_pass_for_no_answer(tmp_path, changes, answers, marks):
+    (tmp_path / "a.json").write_text(
+        json.dumps(FLAT | changes) + "\n" + json.dumps({"version": "1.1", "data": [FLAT | {"answers": []}]})
+    )
+    odd, empty_in_version_1 = read_questions(tmp_path / "a.json")
+    assert (odd.answers, odd.marks, empty_in_version_1.answers) == (answers, marks, None)
 
 
 @pytest.mark.parametrize("version", ["squad1", "squad2"])
@@ -128,7 +147,7 @@ def test_the_threshold_is_the_best_of_all():
 @pytest.mark.parametrize(
     "gold, predicted, message",
     [([FLAT], {"8": "Bo"}, "none of the ids"), ([FLAT], {"7": 3}, "the answer to '7' is not a text"),
-     ([FLAT, FLAT], {"7": "Bo"}, "item 2: the id '7' is also that of"), ([FLAT | {"answers": None}], {}, "no answers")],
+     ([FLAT, FLAT], {"7": "Bo"}, "item 2: the id '7' is also that of"), ([FLAT | {"answers": None}], {}, "no readable answers")],
 )  # fmt: skip
 def test_score_refuses_by_name(run, tmp_path, gold, predicted, message):
     (tmp_path / "gold").write_text(json.dumps(gold))

@@ -1,5 +1,7 @@
 """Windows and decoding, against a plain transcription of the paper's rules and with a trained public model."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -27,6 +29,7 @@ def test_every_piece_lies_in_a_window_and_no_window_is_idle(tokenizer, asked, pi
     windows = windows_of(tokenizer, "old " * asked, "mill " * pieces, seq_len, step)
     assert {piece for window in windows for piece in range(window.first, window.end)} == set(range(pieces))
     assert all(len(window) == seq_len and window.end < pieces for window in windows[:-1])
+    assert all(a.end - b.first >= min(30, (a.end - a.first) // 2) for a, b in pairwise(windows))
     for window in windows[:1] + windows[-1:]:
         expected = tokenizer("old " * min(asked, 64, (seq_len - 3) // 2), "mill " * (window.end - window.first))
         assert (window.ids().tolist(), window.types().tolist()) == (expected.input_ids, expected.token_type_ids)

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -217,6 +218,16 @@ def test_with_no_whole_checkpoint_or_a_newer_one_nothing_is_touched(train):
         with pytest.raises(InputError, match=message):
             train(steps=9)
         assert checkpoints(folder) == [6] and len(metrics(folder)) == 6
+
+
+def test_a_kill_while_the_model_is_replaced_loses_nothing_beside_it(train, monkeypatch):
+    (train() / "model/notes.txt").write_text("mine")
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", lambda path, to: 1 / 0 if to.name == "model" else replace(path, to))
+    with pytest.raises(ZeroDivisionError):
+        train(steps=7)
+    monkeypatch.undo()
+    assert (train(steps=7) / "model/notes.txt").read_text() == "mine"
 
 
 def test_harmless_changes_are_accepted_with_their_effect(train, capsys):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import BertConfig
 
+from spanbert_fast.errors import RunError
 from spanbert_fast.model.batch import Tokens, from_rows
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
@@ -79,7 +80,10 @@ def window_logits(network: QaNetwork, windows: Sequence[Window]) -> list[NDArray
         network.logits(tokens_of([windows[n] for n in order[part]], network.config, device))[: sum(lengths[part])]
         for part in _parts(lengths, _TOKENS_AT_ONCE[device.type])
     ]
-    in_order = np.split(torch.cat(outputs).cpu().numpy(), np.cumsum(lengths[:-1], dtype=int)) if outputs else []
+    logits_T2 = torch.cat(outputs).cpu().numpy() if outputs else np.empty((0, 2), np.float32)
+    if not np.isfinite(logits_T2).all():
+        raise RunError("a logit is not finite: the weights are broken, or overflow fp16. Try --device cpu.")
+    in_order = np.split(logits_T2, np.cumsum(lengths[:-1], dtype=int))
     return [in_order[place] for place in np.argsort(order)]
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from spanbert_fast.tasks.qa.decoding import Answer
 from spanbert_fast.tasks.qa.reading import Question
+from spanbert_fast.text_files import content_suffix
 
 
 def is_official(out: Path | None) -> bool:
-    return out is not None and out.suffix.lower() == ".json"
+    return out is not None and content_suffix(out) == ".json"
 
 
 def formatted(questions: Sequence[Question], answers: Sequence[Answer], official: bool) -> bytes:

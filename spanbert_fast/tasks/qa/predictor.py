@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any, Self, overload
 
@@ -75,13 +75,13 @@ class QuestionAnswerer:
         """Either may be a list, which gives a list of answers in the same order."""
         if isinstance(question, str) and isinstance(passage, str):
             return self._answer([Question("", question, passage)])[0]
-        asked, read = (None if isinstance(texts, str) else list(texts) for texts in (question, passage))
-        asked = [question] * len(read or ()) if asked is None else asked  # type: ignore[list-item]
-        read = [passage] * len(asked) if read is None else read  # type: ignore[list-item]
-        if len(asked) != len(read) or not all(isinstance(text, str) for text in asked + read):
-            raise InputError(
-                f"give strings, and as many questions as passages: there are {len(asked)} and {len(read)}."
-            )
+        asked, read = _texts(question), _texts(passage)
+        if isinstance(question, str):
+            asked *= len(read)
+        elif isinstance(passage, str):
+            read *= len(asked)
+        if len(asked) != len(read):
+            raise InputError(f"there are {len(asked)} questions and {len(read)} passages. Give as many of each.")
         return self._answer([Question("", *pair) for pair in zip(asked, read, strict=True)])
 
     def _answer(self, questions: Sequence[Question]) -> list[Answer]:
@@ -95,3 +95,10 @@ class QuestionAnswerer:
                 answers.append(reading.answer(self._threshold))
                 progress.update(len(answers), f"{len(answers):,} of {len(questions):,} questions")
         return answers
+
+
+def _texts(value: object) -> list[str]:
+    texts: list[Any] = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+    if wrong := [type(text).__name__ for text in texts if not isinstance(text, str)]:
+        raise InputError(f"a question or a passage is of type {wrong[0]}. Give its text as a string.")
+    return texts

@@ -1,5 +1,6 @@
 """Reading questions: SQuAD 1.1 and 2.0, MRQA, and the flat rows of Hugging Face datasets."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +30,7 @@ class Question:
     text: str
     passage: str
     answers: tuple[str, ...] | None = None
-    """The right answers: empty if there is none, and None if the question is not labelled."""
+    """The right answers: empty if there is none, and None if they are missing or cannot be read."""
     marks: tuple[Mark, ...] = ()
     place: str = field(default="", repr=False, compare=False)
 
@@ -40,8 +41,9 @@ def read_questions(path: Path) -> list[Question]:
     questions: list[Question] = []
     passages: dict[str, str] = {}  # Flat rows repeat their passage.
     for place, value in json_values(path, _SHAPE):
+        is_v1 = isinstance(value, dict) and str(value.get("version")).lstrip("v") == "1.1"
         for where, record, passage in _records(value, place):
-            questions.append(_question(record, passages.setdefault(passage, passage), where, len(questions) + 1))
+            questions.append(_question(record, passages.setdefault(passage, passage), where, len(questions) + 1, is_v1))
     if not questions:
         raise InputError(f"{path}: it holds no question. {_SHAPE}")
     return questions
@@ -49,7 +51,7 @@ def read_questions(path: Path) -> list[Question]:
 
 def require_answers(questions: Sequence[Question]) -> None:
     if unlabelled := next((question for question in questions if question.answers is None), None):
-        raise InputError(f"{unlabelled.place}: the question has no answers to score against. {_SHAPE}")
+        raise InputError(f"{unlabelled.place}: the question has no readable answers to score against. {_SHAPE}")
 
 
 def require_distinct_ids(questions: Sequence[Question]) -> None:
@@ -79,20 +81,20 @@ def _records(value: Any, place: str) -> Iterator[tuple[str, Any, str]]:
             raise InputError(f"{place}: this {found}, and no question. {_SHAPE}")
 
 
-def _question(record: Any, passage: str, place: str, number: int) -> Question:
+def _question(record: Any, passage: str, place: str, number: int, is_v1: bool) -> Question:
     text = _field(record, "question", str, place)
     name = next((record[key] for key in ("qid", "id") if record.get(key) not in (None, "")), number)
+    given, impossible = record.get("answers"), record.get("is_impossible")
     try:
-        marks = tuple(_marks(record.get("answers") or ()))
-        answers: tuple[str, ...] | None = tuple(mark.text for mark in marks)
+        marks = tuple(_marks(given))
+        answers = tuple(mark.text for mark in marks)
         marks = tuple(sorted(_detected(record.get("detected_answers") or ()), key=lambda mark: mark[1:])) or marks
     except (KeyError, TypeError, ValueError):
-        raise InputError(f"{place}: its answers are not texts with whole numbers as offsets. {_SHAPE}") from None
-    if record.get("is_impossible") is True:
-        answers, marks = (), ()
-    elif not answers and (record.get("answers") is None or record.get("is_impossible") is False):
-        answers = None
-    return Question(str(name), text, passage, answers, marks, place)
+        return Question(str(name), text, passage, None, (), place)
+    if impossible is True:  # If it has answers all the same, they are scored, as officially, but not learned.
+        return Question(str(name), text, passage, tuple(filter(None, answers)), (), place)
+    is_unlabelled = not answers and (given is None or impossible is False or is_v1)
+    return Question(str(name), text, passage, None if is_unlabelled else answers, marks, place)
 
 
 def _marks(answers: Any) -> Iterator[Mark]:
@@ -104,7 +106,7 @@ def _marks(answers: Any) -> Iterator[Mark]:
     for text, start in pairs:
         if not isinstance(text, str | int | float):  # CMRC has some as numbers.
             raise TypeError
-        yield Mark(str(text), None if start is None else _whole(start))
+        yield Mark(str(text), _offset(start))
 
 
 def _detected(detected: Any) -> Iterator[Mark]:
@@ -114,17 +116,16 @@ def _detected(detected: Any) -> Iterator[Mark]:
         detected = [{"text": t, "char_spans": zip(spans["start"], spans["end"], strict=True)} for t, spans in columns]
     for answer in detected:
         for first, last in answer["char_spans"]:
-            yield Mark(str(answer["text"]), _whole(first), _whole(last) + 1)
+            yield Mark(str(answer["text"]), int(first), int(last) + 1)
 
 
 def _listed(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-def _whole(number: Any) -> int:
-    if not float(number).is_integer():
-        raise ValueError
-    return int(float(number))
+def _offset(number: Any) -> int | None:
+    """Data without offsets often has -1 or NaN in their place."""
+    return int(float(number)) if re.fullmatch(r"\d{1,15}(\.0*)?", str(number)) else None
 
 
 def _field(record: Any, name: str, kind: type, place: str) -> Any:

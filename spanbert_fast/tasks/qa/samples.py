@@ -9,6 +9,7 @@ import torch
 from transformers import BertConfig
 
 from spanbert_fast.console import counted, say
+from spanbert_fast.data.pieces import UNSPACED
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.batch import to_device
 from spanbert_fast.model.flops import encoder_flops
@@ -19,9 +20,10 @@ from spanbert_fast.training.step import MicroBatch
 
 # What is wrong with an answer, and what is done about it.
 _DIFFERS = "the answer's text differs from the passage's at its offsets; the passage's is used"
-_MOVED = "the answer is not at its offset, or has none; its nearest occurrence is used"
+_MOVED = "the answer is not at its offset, or has none; its nearest occurrence as whole words is used"
 _ABSENT = "left out: the answer is empty, or is not in the passage"
-_UNLABELLED = "left out: no answer is given"
+_UNLABELLED = "left out: the answers are missing or cannot be read"
+_CONTRARY = "left out: it is marked is_impossible, and yet has an answer"
 _EMPTY = "left out: the passage is empty"
 _UNSEEN = "left out: no window holds the whole answer (a larger --seq-len or a smaller --window-step may help)"
 
@@ -34,18 +36,21 @@ def locate(question: Question) -> tuple[tuple[int, int] | None, str | None]:
             return (start, end), None if passage[start:end] == text else _DIFFERS
         if not text.strip():
             continue
-        if start is not None and start >= 0 and passage.startswith(text, start):
+        if start is not None and passage.startswith(text, start):
             return (start, start + len(text)), None
         loosely = re.compile(r"\s*".join(map(re.escape, "".join(text.split()))), re.IGNORECASE)
-        if start is not None and start >= 0 and (match := loosely.match(passage, start)):
+        if start is not None and (match := loosely.match(passage, start)):
             return match.span(), _DIFFERS
-        if spans := [match.span() for match in loosely.finditer(passage)]:
-            # With no offset to go by, a whole word is likelier than part of one.
-            whole = [
-                (a, b) for a, b in spans if start is None and not (passage[a - 1 : a] + passage[b : b + 1]).strip()
-            ]
-            return min(whole or spans, key=lambda span: abs(span[0] - (start or 0))), _MOVED
-    return None, _ABSENT
+        for pattern in (re.compile(re.escape(text.strip())), loosely):
+            spans = [match.span() for match in pattern.finditer(passage)]
+            if whole := [span for span in spans if not any(_is_inside_a_word(passage, edge) for edge in span)]:
+                return min(whole, key=lambda span: abs(span[0] - (start or 0))), _MOVED
+    return None, _ABSENT if question.marks else _CONTRARY
+
+
+def _is_inside_a_word(text: str, position: int) -> bool:
+    pair = text[max(0, position - 1) : position + 1]
+    return len(pair) == 2 and pair.isalnum() and not UNSPACED.search(pair)
 
 
 class QaSamples:
@@ -68,6 +73,8 @@ class QaSamples:
                 f"warning: {counted(len(own), 'training question')}: {fault}. "
                 f"The first is {own[0].id!r}, at {own[0].place}."
             )
+        if unanswerable := sum(question.answers == () for question in questions):
+            say(f"The model will learn to abstain, from {counted(unanswerable, 'question')} with no answer.")
         if not any(first for first, _ in self.targets):
             raise InputError(
                 f"{questions[0].place}: neither this nor any other training question has an answer that can be found "

@@ -45,7 +45,7 @@ class Window:
 class WindowCutter:
     def __init__(self, tokenizer: HfTokenizer, seq_len: int, config: WindowConfig) -> None:
         self._encoder, self._cls, self._sep = plain_encoder(tokenizer), tokenizer.cls_token_id, tokenizer.sep_token_id
-        self._seq_len, self._step = seq_len, config.window_step
+        self._seq_len, self._step, self._overlap = seq_len, config.window_step, config.max_answer
         self._longest_question = min(config.max_question, (seq_len - 3) // 2)
 
     def __call__(self, questions: Sequence[Question]) -> list[list[Window]]:
@@ -58,7 +58,7 @@ class WindowCutter:
     def _cut(self, question: NDArray[np.int32], passage: Pieces) -> list[Window]:
         prefix = np.concatenate([[self._cls], question[: self._longest_question], [self._sep]], dtype=np.int32)
         room, pieces = self._seq_len - len(prefix) - 1, len(passage.ids)
-        step = min(self._step, room)  # A longer one would leave gaps.
+        step = min(self._step, max(room // 2, room - self._overlap))  # So that no answer falls between two windows.
         firsts = range(0, max(1, pieces - room + step), step) if pieces else ()
         return [Window(prefix, passage, first, min(first + room, pieces)) for first in firsts]
 
