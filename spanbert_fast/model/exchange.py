@@ -138,6 +138,12 @@ def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
     # safetensors makes its files private, whatever the umask, and refuses tensors that share memory.
     path.touch()
     mode = path.stat().st_mode
-    own = {name: t.to("cpu", copy=t.nbytes != t.untyped_storage().nbytes()) for name, t in tensors.items()}
-    save_file(own, path, {"format": "pt"})
+    save_file({name: _with_own_storage(tensor.cpu()) for name, tensor in tensors.items()}, path, {"format": "pt"})
     path.chmod(mode)
+
+
+def _with_own_storage(tensor: Tensor) -> Tensor:
+    """A slice of a tensor as a whole one, with no copy."""
+    if tensor.nbytes == tensor.untyped_storage().nbytes():
+        return tensor
+    return torch.from_numpy(tensor.reshape(-1).view(torch.uint8).numpy()).view(tensor.dtype).view(tensor.shape)

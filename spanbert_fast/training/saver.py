@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -64,7 +65,8 @@ class Saver:
         def write(folder: Path) -> None:
             write_checkpoint(folder, self._save_model, self._weights, self._moments, {"step": step, **self._state})
 
-        if not all(tensor.sum().isfinite() for tensor in self._weights.values()):
+        # In NumPy: PyTorch would give this thread an OpenMP team, which slows the loop's by a tenth on a CPU.
+        if not all(np.isfinite(tensor.numpy()).all() for tensor in self._weights.values()):
             raise RunError(
                 f"training diverged at or before step {step}: a weight is not finite, so nothing was saved. Start a "
                 "new run with a lower --lr."

@@ -147,7 +147,8 @@ def test_the_threshold_is_the_best_of_all():
 @pytest.mark.parametrize(
     "gold, predicted, message",
     [([FLAT], {"8": "Bo"}, "none of the ids"), ([FLAT], {"7": 3}, "the answer to '7' is not a text"),
-     ([FLAT, FLAT], {"7": "Bo"}, "item 2: the id '7' is also that of"), ([FLAT | {"answers": None}], {}, "no readable answers")],
+     ([FLAT, FLAT], {"7": "Bo"}, "item 2: the id '7' is also that of"),
+     ([FLAT | {"answers": None}], {}, "no readable answers")],
 )  # fmt: skip
 def test_score_refuses_by_name(run, tmp_path, gold, predicted, message):
     (tmp_path / "gold").write_text(json.dumps(gold))

@@ -20,6 +20,7 @@ from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.pretraining import run as pretraining_run
 from spanbert_fast.training import interruptions, run_folder, saver
 from spanbert_fast.training import run as training_run
+from spanbert_fast.training.optimizer import Optimizer
 from spanbert_fast.training.step import Stepper
 from tests.support import text
 from tests.support.models import small_config
@@ -228,6 +229,17 @@ def test_a_kill_while_the_model_is_replaced_loses_nothing_beside_it(train, monke
         train(steps=7)
     monkeypatch.undo()
     assert (train(steps=7) / "model/notes.txt").read_text() == "mine"
+
+
+def test_weights_that_are_not_finite_are_never_saved(train, tmp_path, monkeypatch):
+    train(steps=2)
+    step = Optimizer.step
+    monkeypatch.setattr(
+        Optimizer, "step", lambda self: (step(self), self._parameters["mlm_head.bias"].data.fill_(math.inf))[0]
+    )
+    with pytest.raises(RunError, match="a weight is not finite, so nothing was saved"):
+        train(steps=3)
+    assert checkpoints(tmp_path / "run") == [2]
 
 
 def test_harmless_changes_are_accepted_with_their_effect(train, capsys):
