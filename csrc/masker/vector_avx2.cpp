@@ -87,8 +87,9 @@ AVX2 int list_bits(const uint64_t* bits, int count, int32_t* positions) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(bits);
   __m256i base = _mm256_setzero_si256();
   int found = 0;
+  const int byte_count = (count + 7) / 8;
 #pragma GCC unroll 8
-  for (int i = 0; i < (count + 7) / 8; ++i) {
+  for (int i = 0; i < byte_count; ++i) {
     const uint8_t byte = bytes[i];
     const __m128i offsets = _mm_cvtsi64_si128(static_cast<int64_t>(kSetBitsOfByte[byte]));
     store(positions + found, _mm256_add_epi32(base, _mm256_cvtepu8_epi32(offsets)));

@@ -61,6 +61,14 @@ def corpus_paths(names: Sequence[str | Path]) -> list[Path]:
     return paths
 
 
+def warn_of_overlap(config: PretrainConfig) -> None:
+    trained = {path.resolve() for path in corpus_paths(config.data or ())}
+    for path in corpus_paths(config.val_data or ()):
+        if trained & {path.resolve(), *(() if looks_like_store(path) else path.resolve().parents)}:
+            say(f"warning: {path} is also part of --data, so its scores will flatter. Move it, or use --val-share.")
+            return
+
+
 def open_stores(names: Sequence[str | Path], tokenizer: HfTokenizer, config: TextConfig) -> list[TokenStore]:
     """The prepared stores among the names, each once, and then one store of all the raw files."""
     paths = corpus_paths(names)

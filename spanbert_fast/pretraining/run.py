@@ -21,7 +21,7 @@ from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.pretraining import defaults
 from spanbert_fast.pretraining.batches import load_micro_batch
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model
+from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model, warn_of_overlap
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.settings import flag
 from spanbert_fast.training.feed import micro_batch_size
@@ -44,6 +44,7 @@ def pretrain(config: PretrainConfig) -> Path:
     """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
     # What is quick to refuse comes before the corpus is read.
     corpus_paths([*(config.data or ()), *(config.val_data or ())])
+    warn_of_overlap(config)
     with started(config, defaults.run_folder(config)) as run:
         return run.train(_job(config, run))
 

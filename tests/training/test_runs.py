@@ -8,8 +8,9 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from spanbert_fast import InputError, PretrainConfig, pretrain
+from spanbert_fast import InputError, PretrainConfig, SpanBertForPreTraining, pretrain
 from tests.support import text
+from tests.support.models import small_config
 from tests.support.runs import curve, metrics
 
 
@@ -36,8 +37,17 @@ def test_accumulation_changes_nothing(train):
     assert curve(train("parts", micro_batch_size=2)) == pytest.approx(curve(train("whole")), rel=1e-4)
 
 
-def test_triton_and_plain_training_agree_for_hundreds_of_steps(train, triton):
-    settings = {"steps": 200, "batch_size": 1, "seq_len": 12, "lr": 1e-3}
+def test_triton_and_plain_training_agree_for_hundreds_of_steps(train, triton, tokenizer_folder, tmp_path):
+    torch.manual_seed(0)  # One layer, since the interpreter is slow.
+    SpanBertForPreTraining(small_config(num_hidden_layers=1)).save_pretrained(tmp_path / "start")
+    settings = {
+        "model": tmp_path / "start",
+        "tokenizer": tokenizer_folder,
+        "steps": 200,
+        "batch_size": 1,
+        "seq_len": 12,
+        "lr": 1e-3,
+    }
     fused, plain = train("fused", kernels="triton", **settings), train("plain", kernels="torch", **settings)
     assert curve(fused) == pytest.approx(curve(plain), rel=2e-3)
     assert curve(fused) != curve(plain)

@@ -12,7 +12,7 @@ from tests.support.runs import curve, flags, metrics, python, torchrun
 
 def test_two_ranks_prepare_once_and_follow_one_rank_in_fp32_and_fp16(train, run_settings, tmp_path):
     settings, cache = (
-        run_settings | {"steps": 20, "micro_batch_size": 2},
+        run_settings | {"steps": 20, "batch_size": 24, "micro_batch_size": 6},
         {"SPANBERT_FAST_CACHE": str(tmp_path / "cache")},
     )
     full = torchrun(2, *flags(settings | {"out": tmp_path / "fp32"}), **cache)
@@ -20,7 +20,7 @@ def test_two_ranks_prepare_once_and_follow_one_rank_in_fp32_and_fp16(train, run_
     assert (full.returncode, half.returncode) == (0, 0), full.stderr + half.stderr
     assert (full.stderr.count("Tokenising"), half.stderr.count("Tokenising")) == (1, 0)
     assert full.stderr.count("unigram entropy") == full.stdout.count("The model is in") == 1
-    assert curve(tmp_path / "fp32") == pytest.approx(curve(train(steps=20)), rel=1e-3)
+    assert curve(tmp_path / "fp32") == pytest.approx(curve(train(steps=20, batch_size=24)), rel=1e-3)
     assert curve(tmp_path / "fp16") == pytest.approx(curve(tmp_path / "fp32"), rel=0.02)
     assert curve(tmp_path / "fp16") != curve(tmp_path / "fp32")
 

@@ -80,6 +80,11 @@ def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, 
         train()
 
 
+def test_validation_text_inside_the_corpus_is_warned_of(train, corpus_file, capsys):
+    train(data=corpus_file.parent, val_data=corpus_file, steps=1)
+    assert "corpus.jsonl is also part of --data" in capsys.readouterr().err
+
+
 def test_a_signal_cuts_a_validation_short_and_the_resumed_run_makes_it_up(train, monkeypatch, tmp_path):
     settings, validate = {"val_share": 0.2, "val_every": 2}, pretraining_run.validate
     monkeypatch.setattr(pretraining_run, "validate", lambda *a: signal.raise_signal(signal.SIGTERM) or validate(*a))
