@@ -71,6 +71,11 @@ def describe(tokenizer: HfTokenizer) -> str:
     return f"{vocabulary_size(tokenizer):,} pieces, {'lower-cased' if lower_cases(tokenizer) else 'case kept'}"
 
 
+def identify(tokenizer: HfTokenizer) -> str:
+    """What a checkpoint records of it, and compares on resuming."""
+    return f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})"
+
+
 def vocabulary_size(tokenizer: HfTokenizer) -> int:
     """One more than the highest id. `len` is less where a vocab.txt repeats a piece."""
     return max(tokenizer.get_vocab().values()) + 1

@@ -63,7 +63,8 @@ def _their_names(name: str) -> list[str]:
 @torch.no_grad()
 def load_weights(model: nn.Module, name: str) -> list[str]:
     """Fill the model from a hub name or folder, and return the heads that were not there whole."""
-    wanted, found = model.state_dict(), _with_heads_as_ours(read_tensors(name), model.state_dict())
+    wanted = model.state_dict()
+    found = _with_heads_as_ours(read_tensors(name), wanted)
     missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
     if lost := [ours for ours in missing if ours.startswith("encoder.")]:
         raise InputError(

@@ -61,9 +61,9 @@ def corpus_paths(names: Sequence[str | Path]) -> list[Path]:
     return paths
 
 
-def warn_of_overlap(config: PretrainConfig) -> None:
-    trained = {path.resolve() for path in corpus_paths(config.data or ())}
-    for path in corpus_paths(config.val_data or ()):
+def warn_of_overlap(data: Sequence[Path], val_data: Sequence[Path]) -> None:
+    trained = {path.resolve() for path in data}
+    for path in val_data:
         if trained & {path.resolve(), *(() if looks_like_store(path) else path.resolve().parents)}:
             say(f"warning: {path} is also part of --data, so its scores will flatter. Move it, or use --val-share.")
             return

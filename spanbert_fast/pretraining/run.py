@@ -14,7 +14,7 @@ from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.summary import say_what_is_in
-from spanbert_fast.data.tokenizer import describe, fingerprint
+from spanbert_fast.data.tokenizer import describe, identify
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.exchange import save_weights
 from spanbert_fast.model.pretraining import PreTrainingNetwork
@@ -43,8 +43,8 @@ _CARD = (
 def pretrain(config: PretrainConfig) -> Path:
     """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
     # What is quick to refuse comes before the corpus is read.
-    corpus_paths([*(config.data or ()), *(config.val_data or ())])
-    warn_of_overlap(config)
+    data, val_data = corpus_paths(config.data or ()), corpus_paths(config.val_data or ())
+    warn_of_overlap(data, val_data)
     with started(config, defaults.run_folder(config)) as run:
         return run.train(_job(config, run))
 
@@ -97,7 +97,7 @@ def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokeniz
     return {
         "--data": " + ".join(stores),
         "--data-weights": config.data_weights and corpus.shares.round(9).tolist(),
-        "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",
+        "--tokenizer": identify(tokenizer),
         **{flag(field): getattr(config, field) for field in _FIXED},
     }
 

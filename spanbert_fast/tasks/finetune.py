@@ -13,7 +13,7 @@ from torch import Tensor
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.order import shuffled
-from spanbert_fast.data.tokenizer import describe, fingerprint
+from spanbert_fast.data.tokenizer import describe, identify
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.exchange import save_weights
 from spanbert_fast.model.network import Network
@@ -94,7 +94,7 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
             "--model": run.model_identity(config.model),
             "--train": digest(train),
             "--dev": digest(dev),
-            "--tokenizer": f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})",
+            "--tokenizer": identify(tokenizer),
             **{flag(name): getattr(task.config, name) for name in ("seq_len", *kind.FIXED)},
         },
     )
