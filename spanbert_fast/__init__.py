@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from spanbert_fast.model.pretraining import SpanBertForPreTraining
     from spanbert_fast.pretraining.config import PretrainConfig
     from spanbert_fast.pretraining.run import pretrain
+    from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
     from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 
 __all__ = [
+    "CoreferenceResolver",
     "InputError",
     "PretrainConfig",
     "QuestionAnswerer",
@@ -28,6 +30,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` does not wait for PyTorch.
 _MODULES = {
+    "CoreferenceResolver": "tasks.coref.predictor",
     "InputError": "errors",
     "PretrainConfig": "pretraining.config",
     "QuestionAnswerer": "tasks.qa.predictor",

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -61,9 +62,12 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
-def check_output(path: Path, source: Path) -> Path:
+def check_output(name: str | None, *sources: Path) -> Path | None:
     """Refuse a result's place before the work is done."""
-    if path.is_dir() or (path.exists() and source.exists() and path.samefile(source)):
+    if name is None:
+        return None
+    path = Path(name)
+    if path.is_dir() or (path.exists() and any(source.exists() and path.samefile(source) for source in sources)):
         raise InputError(f"--out {path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
     above = next(folder for folder in path.absolute().parents if folder.exists())
     if not path.exists() and not (above.is_dir() and os.access(above, os.W_OK)):
@@ -71,7 +75,11 @@ def check_output(path: Path, source: Path) -> Path:
     return path
 
 
-def write_output(path: Path, content: bytes) -> None:
+def write_output(path: Path | None, content: bytes) -> None:
+    """With no path, to standard output."""
+    if path is None:
+        sys.stdout.buffer.write(content)
+        return
     is_device = path.exists() and not path.is_file()
     with writing(path, "Make room, or name another place."), nullcontext(path) if is_device else atomic(path) as target:
         target.write_bytes(packed_for(path, content))

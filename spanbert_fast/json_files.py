@@ -1,12 +1,14 @@
-"""Reading users' JSON and JSON Lines, with faults given their place."""
+"""Users' JSON and JSON Lines: reading them with faults given their place, and writing them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from spanbert_fast.errors import InputError
 from spanbert_fast.text_files import open_text
+
+JSON_SUFFIXES = (".jsonl", ".jsonlines", ".ndjson", ".json")
 
 
 def parse_json(text: str, path: Path, line: int, shape: str) -> Any:
@@ -37,3 +39,20 @@ def json_values(path: Path, shape: str) -> Iterator[tuple[str, Any]]:
                 value, place = parse_json(text + file.read(), path, number, shape), str(path)
             is_first = False
             yield place, value
+
+
+def json_records(path: Path, shape: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The objects of JSON Lines, or of one JSON list."""
+    for place, value in json_values(path, shape):
+        for number, record in enumerate(value if isinstance(value, list) else [value], start=1):
+            where = f"{path}: record {number}" if isinstance(value, list) else place
+            if not isinstance(record, dict):
+                raise InputError(f"{where}: this is not an object. {shape}")
+            yield where, record
+
+
+def json_lines(values: Iterable[Any], indent: int | None = None) -> bytes:
+    text = "".join(json.dumps(value, ensure_ascii=False, indent=indent) + "\n" for value in values)
+    # Some readers end a line at these three. A lone surrogate comes out as its JSON escape too.
+    escapes = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
+    return text.translate(escapes).encode(errors="backslashreplace")

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,6 +21,11 @@ else:
 
 STANDARD_INPUT = Path("/dev/stdin")
 _UNPACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd, ".zstd": zstd}
+
+
+def without_surrogates(text: str) -> str:
+    """JSON can spell one, and it is no character. Every other keeps its place."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def is_compressed(path: Path) -> bool:

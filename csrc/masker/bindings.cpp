@@ -14,6 +14,7 @@
 
 #include "batch_builder.h"
 #include "blocks.h"
+#include "crossing.h"
 #include "masker.h"
 #include "padded_batch.h"
 #include "word_cache.h"
@@ -101,6 +102,19 @@ py::array_t<int64_t> block_offsets(const Array<uint8_t>& word_starts, int64_t to
                          document_offsets.size() - 1, capacity);
   }
   return to_numpy<int64_t>(std::move(offsets));
+}
+
+py::array_t<int64_t> prune(const Array<int64_t>& starts, const Array<int64_t>& ends,
+                           const Array<float>& scores, int64_t most) {
+  if (ends.size() != starts.size() || scores.size() != starts.size()) {
+    throw std::invalid_argument("there must be as many ends and scores as starts");
+  }
+  std::vector<int64_t> kept;
+  {
+    py::gil_scoped_release unlocked;
+    kept = keep_uncrossed(starts.data(), ends.data(), scores.data(), starts.size(), most);
+  }
+  return to_numpy<int64_t>(std::move(kept));
 }
 
 // Tokens, word-start bits, block offsets and phrases.
@@ -207,6 +221,7 @@ PYBIND11_MODULE(_native, module) {
       "size"_a, "seed"_a, "first"_a, "count"_a);
   module.def("block_offsets", &block_offsets, "word_starts"_a, "tokens"_a, "document_offsets"_a,
              "capacity"_a);
+  module.def("keep_uncrossed", &prune, "starts"_a, "ends"_a, "scores"_a, "most"_a);
 
   py::class_<Masker>(module, "Masker")
       .def(py::init([](const Array<uint8_t>& classes, const Array<double>& counts, int32_t mask_id,

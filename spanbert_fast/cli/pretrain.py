@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spanbert_fast.cli.flags import parse_with_recipe
+from spanbert_fast.cli.flags import WithRecipe, parse_with_recipe
 from spanbert_fast.console import is_main_process
 from spanbert_fast.pretraining.config import PretrainConfig
 
 
 @dataclass(kw_only=True, frozen=True)
-class Flags(PretrainConfig):
+class Flags(WithRecipe):
     __doc__ = PretrainConfig.__doc__
 
     recipe: str | None = None
@@ -18,7 +18,7 @@ class Flags(PretrainConfig):
 
 
 def main(arguments: Sequence[str]) -> None:
-    config = parse_with_recipe(Flags, PretrainConfig, "pretrain", arguments)
+    config, _ = parse_with_recipe(PretrainConfig, Flags, "pretrain", arguments)
 
     from spanbert_fast.pretraining.run import pretrain
 

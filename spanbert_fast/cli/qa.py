@@ -1,29 +1,20 @@
 """Extractive question answering."""
 
 import json
-import shlex
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from spanbert_fast.cli.flags import parse, parse_with_recipe
-from spanbert_fast.console import counted, is_main_process, say
+from spanbert_fast.cli.flags import parse
+from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import ReadingConfig
 from spanbert_fast.data.paths import one_file
-from spanbert_fast.files import DEV_SCORES, check_output, read_json, write_output
+from spanbert_fast.files import check_output, write_output
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.qa.config import F1Unit, QaConfig
 from spanbert_fast.tasks.qa.reading import Question, read_questions, require_distinct_ids
 from spanbert_fast.text_files import open_text
 
-
-@dataclass(kw_only=True, frozen=True)
-class FinetuneFlags(QaConfig):
-    __doc__ = QaConfig.__doc__
-
-    recipe: str | None = None
-    """A TOML file of settings. Flags override it."""
+CONFIG, TASK_CLASS, EXAMPLE_INPUT = QaConfig, "spanbert_fast.tasks.qa.task:QaTask", '--input FILE --question "..."'
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -66,24 +57,11 @@ class ScoreFlags:
     """What F1 counts. characters is for Chinese."""
 
 
-def finetune(arguments: Sequence[str]) -> None:
-    config = parse_with_recipe(FinetuneFlags, QaConfig, "finetune qa", arguments)
-
-    from spanbert_fast.tasks.finetune import finetune as run
-    from spanbert_fast.tasks.qa.task import QaTask
-
-    model = run(QaTask, config)
-    if is_main_process():
-        remedy = "The run has finished, but its best model was moved or changed. Put it back, or use another --out."
-        print(json.dumps({"model": str(model), **read_json(model / DEV_SCORES, remedy)}))
-        say(f'Ask it with: spanbert-fast predict qa --model {shlex.quote(str(model))} --input FILE --question "..."')
-
-
 def predict(arguments: Sequence[str]) -> None:
     flags = parse(PredictFlags, "predict qa", arguments)
     check_types(flags)
     source = one_file(flags.input)
-    out = None if flags.out is None else check_output(Path(flags.out), source)
+    out = check_output(flags.out, source)
     if flags.question is None:
         questions = read_questions(source)
     else:
@@ -99,11 +77,8 @@ def predict(arguments: Sequence[str]) -> None:
     names = ("device", "tokenizer", "seq_len", "window_step", "max_answer", "null_threshold")
     answerer = QuestionAnswerer.from_pretrained(flags.model, **{name: getattr(flags, name) for name in names})
     answers = answerer([question.text for question in questions], [question.passage for question in questions])
-    content = formatted(questions, answers, is_official(out))
-    if out is None:
-        sys.stdout.buffer.write(content)
-    else:
-        write_output(out, content)
+    write_output(out, formatted(questions, answers, is_official(out)))
+    if out:
         say(f"Wrote {counted(len(answers), 'answer')} to {out}")
 
 

@@ -51,7 +51,7 @@ def find_files(names: Iterable[str | Path]) -> list[Path]:
         if (path / STORE_MANIFEST).exists():
             raise InputError(f"{path}: this is a prepared store, not text. Give it to `pretrain --data` as it is.")
         if path.is_dir():
-            for file in _walk(path):
+            for file in files_under(path):
                 (files if _is_read_in_folders(file) else passed_over).append(file)
         elif content_suffix(path) in _NOT_TEXT:
             raise InputError(
@@ -81,7 +81,8 @@ def _is_read_in_folders(path: Path) -> bool:
     return suffix in FORMATS and (suffix != ".json" or is_compressed(path)) and path.is_file()
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """In a fixed order, without hidden files and runs."""
     if (real := folder.resolve()) in above:  # A link back to a parent.
         return
     for path in sorted(folder.iterdir(), key=os.fsencode):
@@ -89,7 +90,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             continue
         # A store or a tokenizer is passed over as a whole, and named.
         if path.is_dir() and not any((path / name).exists() for name in (STORE_MANIFEST, "tokenizer_config.json")):
-            yield from _walk(path, (*above, real))
+            yield from files_under(path, (*above, real))
         else:
             yield path
 

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ _MODULES = {
     "encoder.embeddings.positions": "embeddings.position_embeddings",
     "encoder.embeddings.types": "embeddings.token_type_embeddings",
     "encoder.embeddings.norm": "embeddings.LayerNorm",
+    "pooler": "pooler.dense",
     "mlm_head": "cls.predictions",
     "mlm_head.dense": "cls.predictions.transform.dense",
     "mlm_head.norm": "cls.predictions.transform.LayerNorm",
@@ -61,8 +62,8 @@ def _their_names(name: str) -> list[str]:
 
 
 @torch.no_grad()
-def load_weights(model: nn.Module, name: str) -> list[str]:
-    """Fill the model from a hub name or folder, and return the heads that were not there whole."""
+def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) -> dict[str, bool]:
+    """Fill the model from a hub name or folder. Return the heads left as they were, and whether each was there whole."""
     wanted = model.state_dict()
     found = _with_heads_as_ours(read_tensors(name), wanted)
     missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
@@ -72,9 +73,9 @@ def load_weights(model: nn.Module, name: str) -> list[str]:
         )
     if f"encoder.layer.{len(model.get_submodule('encoder.layers'))}.output.dense.weight" in found:  # type: ignore[arg-type]
         raise InputError(f"{name}: its weights have more layers than its config says. Restore its own config.json.")
-    absent = list(dict.fromkeys(ours.partition(".")[0] for ours in missing))
+    left = dict.fromkeys(replaced, True) | {ours.partition(".")[0]: False for ours in missing}
     for ours, tensor in wanted.items():
-        if ours.partition(".")[0] not in absent:
+        if ours.partition(".")[0] not in left:
             for key, part in zip(keys := _their_names(ours), tensor.chunk(len(keys)), strict=True):
                 if not found[key].is_floating_point() or found[key].itemsize < 2:
                     raise InputError(f"{name}: {key} is quantised ({found[key].dtype}). Use the unquantised model.")
@@ -84,7 +85,7 @@ def load_weights(model: nn.Module, name: str) -> list[str]:
                         f"{list(part.shape)}. Restore its own config.json."
                     )
                 part.copy_(found[key])
-    return absent
+    return left
 
 
 def _with_heads_as_ours(tensors: dict[str, Tensor], wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -119,7 +120,7 @@ def save_weights(
         if name.startswith("sbo_head."):
             sbo[name] = tensor
         else:
-            names = [f"bert.{key}" if name.startswith("encoder.") else key for key in _their_names(name)]
+            names = [f"bert.{key}" if name.startswith(("encoder.", "pooler.")) else key for key in _their_names(name)]
             theirs.update(zip(names, tensor.chunk(len(names)), strict=True))
     saved = copy.deepcopy(config)
     # Those of the task that the starting model had, which would size its head wrongly in Transformers.

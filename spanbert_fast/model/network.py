@@ -1,6 +1,7 @@
 """What every network here has: the packed encoder, heads, and a choice of kernels."""
 
-from typing import ClassVar, Self
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
@@ -47,6 +48,14 @@ class Network(nn.Module):
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
 
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.embeddings.pieces.weight.device
+
+    def saved_settings(self) -> dict[str, Any]:
+        """What Transformers needs in config.json to build the same heads."""
+        return {}
+
     def choose_kernels(self, request: str, device: torch.device, dtype: torch.dtype) -> dict[str, Choice]:
         return choose(request, workload_of(self.config, device, dtype), self.OPS)
 
@@ -55,10 +64,13 @@ class Network(nn.Module):
         workload = workload_of(self.config, weight.device, compute_dtype(weight))
         return self.backends or automatic_backends(workload, self.OPS)
 
-    def load(self, name: str) -> Self:
-        """Take the weights of a hub name or folder, and say which are new."""
-        for head in exchange.load_weights(self, name):
-            say(f"{name} has no {self.HEADS[head]} head, so that head is new and starts untrained.")
+    def load(self, name: str, replaced: Collection[str] = ()) -> Self:
+        """Take the weights of a hub name or folder but for the `replaced` heads, and say which are new."""
+        for head, is_there in exchange.load_weights(self, name, replaced).items():
+            found = (
+                f"a {self.HEADS[head]} head for other labels or settings" if is_there else f"no {self.HEADS[head]} head"
+            )
+            say(f"{name} has {found}, so that head is new and starts untrained.")
         return self
 
     def load_trained(self, name: str) -> list[str]:

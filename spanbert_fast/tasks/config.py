@@ -34,7 +34,7 @@ class _Subject:
 
 @dataclass(kw_only=True, frozen=True)
 class FinetuneConfig(TrainingConfig, _Subject):
-    lr: float = 2e-5
+    lr: float | None = 2e-5
     """The peak learning rate."""
 
     def __post_init__(self) -> None:

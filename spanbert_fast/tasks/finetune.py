@@ -15,6 +15,7 @@ from spanbert_fast.console import counted, say
 from spanbert_fast.data.order import shuffled
 from spanbert_fast.data.tokenizer import describe, identify
 from spanbert_fast.errors import InputError
+from spanbert_fast.files import DEV_SCORES, read_json
 from spanbert_fast.model.exchange import save_weights
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.pretrained import TASK_KEY
@@ -29,7 +30,7 @@ from spanbert_fast.training.memory import rows_that_fit
 from spanbert_fast.training.optimizer import Schedule
 from spanbert_fast.training.run import Run, started
 from spanbert_fast.training.run_folder import default_folder
-from spanbert_fast.training.starting_model import open_trained, row_length
+from spanbert_fast.training.starting_model import open_trained
 from spanbert_fast.training.world import World
 
 
@@ -39,10 +40,17 @@ def finetune(kind: type[Task[Any, Any]], config: FinetuneConfig) -> Path:
         raise InputError("name a pre-trained model with --model, and the training data with --train.")
     if config.model in SIZES and not Path(config.model).exists():
         raise InputError(f"--model {config.model} is a size, with no weights. Give a pre-trained folder or a hub name.")
+    config = kind.complete(config)
+    assert config.model and config.train
     train, dev = read_splits(kind, config)
     folder = Path(config.out or default_folder(kind.NAME, Path(config.train[0]).stem, model=config.model))
     with started(config, folder) as run:
         return run.train(_job(kind, config, train, dev, run))
+
+
+def dev_scores(model: Path) -> dict[str, Any]:
+    remedy = "The run has finished, but its best model was moved or changed. Put it back, or use another --out."
+    return read_json(model / DEV_SCORES, remedy)
 
 
 def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], dev: list[Any], run: Run) -> Job:
@@ -50,10 +58,11 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
     world, start = run.world, run.checkpoint.folder.absolute() if run.checkpoint else config.model
     bert, tokenizer = open_trained(start, config.tokenizer)
     bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(config.dropout)
-    length = row_length(config.seq_len, kind.SEQ_LEN, bert, config.model)
+    task = kind(config, bert, tokenizer)
+    config, length = task.config, task.config.seq_len
+    assert config.model and config.lr is not None
     micro = micro_batch_size(config, world.size, rows_that_fit(config, bert, length, world.device, run.dtype))
     say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
-    task = kind(replace(config, seq_len=length), bert, tokenizer)
     samples = task.encode(train)
     steps = math.ceil(config.epochs * len(samples) / config.batch_size)
     if run.done > steps:
@@ -62,17 +71,17 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
         )
     schedule = Schedule(config.lr, run.warmup_steps(config, steps), steps)
     torch.manual_seed(config.seed)
-    network = task.network().load(str(start))
+    network = task.network(str(start))
     network.encoder.recomputes = config.checkpoint_activations
     say(
-        f"Data       {counted(len(train), 'example')} in {counted(len(samples), 'row')} of up to {length}; "
+        f"Data       {counted(len(train), kind.EXAMPLE)}, as {counted(len(samples), 'sample')} in rows of up to {length}; "
         f"{len(dev):,} for dev{'' if config.dev else ', held out of --train'}\n"
-        f"Schedule   {counted(steps, 'step')} of {counted(config.batch_size, 'row')} ({config.epochs:g} epochs), "
+        f"Schedule   {counted(steps, 'step')} of {counted(config.batch_size, 'sample')} ({config.epochs:g} epochs), "
         f"rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
     )
 
     def save_model(weights: Mapping[str, Tensor], folder: Path, dev_figures: dict[str, Any]) -> None:
-        settings = {TASK_KEY: {"name": kind.NAME, **task.model_settings(dev_figures)}}
+        settings = network.saved_settings() | {TASK_KEY: {"name": kind.NAME, **task.model_settings(dev_figures)}}
         save_weights(weights, bert, folder, network.ARCHITECTURE, settings)
         tokenizer.save_pretrained(folder)
 
@@ -83,7 +92,9 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
         schedule=schedule,
         groups=task.groups(schedule),
         micro_batch_size=micro,
-        load=lambda first, rows: samples.micro_batch(shuffled(len(samples), config.seed, first, rows), world.device),
+        load=lambda first, rows: samples.micro_batch(
+            shuffled(len(samples), config.seed, first, rows), world.device, first
+        ),
         validate=partial(_score_on_dev, task, network, dev, world),
         validate_every=config.val_every or math.ceil(len(samples) / config.batch_size),
         best_by=kind.BEST_BY,

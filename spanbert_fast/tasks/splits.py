@@ -14,7 +14,7 @@ from spanbert_fast.tasks.task import Example, Task
 
 def read_splits(task: type[Task[Example, Any]], config: FinetuneConfig) -> tuple[list[Example], list[Example]]:
     def read(names: Sequence[str | Path], is_dev: bool) -> list[Example]:
-        return [example for name in names for path in expand(name) for example in task.read(path, is_dev)]
+        return task.read(config, [path for name in names for path in expand(name)], is_dev)
 
     train = _sample(read(config.train or (), False), config.max_examples, config.seed)
     if config.dev:

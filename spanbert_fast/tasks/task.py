@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -10,7 +11,9 @@ from transformers import BertConfig
 
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.model.network import Network
+from spanbert_fast.model.pretrained import TASK_KEY
 from spanbert_fast.training.optimizer import Group, Schedule
+from spanbert_fast.training.starting_model import row_length
 from spanbert_fast.training.step import MicroBatch
 
 Example = TypeVar("Example")
@@ -22,12 +25,14 @@ class Samples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def micro_batch(self, numbers: Sequence[int], device: torch.device) -> MicroBatch: ...
+    def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
+        """`first` counts the samples that the run has drawn before these."""
 
 
 class Task(ABC, Generic[Example, Prediction]):
     NAME: ClassVar[str]
-    SEQ_LEN: ClassVar[int]
+    EXAMPLE: ClassVar[str] = "example"
+    SEQ_LEN: ClassVar[int] = 512
     BEST_BY: ClassVar[str]
     """The figure on dev whose highest value chooses the model."""
     CARD: ClassVar[tuple[str, str, str]]
@@ -36,11 +41,20 @@ class Task(ABC, Generic[Example, Prediction]):
     """The task's own settings that cannot change on resuming."""
 
     def __init__(self, config: Any, bert: BertConfig, tokenizer: HfTokenizer) -> None:
-        self.config, self.bert, self.tokenizer = config, bert, tokenizer
+        self.config = replace(config, seq_len=row_length(config.seq_len, self.SEQ_LEN, bert, config.model))
+        """With the defaults that depend on the model."""
+        self.bert, self.tokenizer = bert, tokenizer
+        self.earlier_settings: dict[str, Any] = getattr(bert, TASK_KEY, {})
+        """The starting model's, if it was fine-tuned before."""
+
+    @staticmethod
+    def complete(config: Any) -> Any:
+        """Fill in the defaults that depend on where the data is."""
+        return config
 
     @staticmethod
     @abstractmethod
-    def read(path: Path, is_dev: bool) -> list[Example]:
+    def read(config: Any, paths: Sequence[Path], is_dev: bool) -> list[Example]:
         """An example's `repr` must cover its content."""
 
     @staticmethod
@@ -52,8 +66,8 @@ class Task(ABC, Generic[Example, Prediction]):
     def encode(self, examples: Sequence[Example]) -> Samples: ...
 
     @abstractmethod
-    def network(self) -> Network:
-        """Called after `encode`, so that the labels may size the head."""
+    def network(self, start: str) -> Network:
+        """With the weights of the model `start`. Called after `encode`, so that the labels may size the head."""
 
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         """Weights with a rate, warm-up or clip of their own."""

@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import BertConfig
 
-from spanbert_fast.errors import RunError
 from spanbert_fast.model.batch import Tokens, from_rows
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
+from spanbert_fast.tasks.inference import TOKENS_AT_ONCE, in_batches, parts
 from spanbert_fast.tasks.qa.decoding import Reading, decode
 from spanbert_fast.tasks.qa.reading import Question
 from spanbert_fast.tasks.qa.windows import Window, WindowCutter
 
-# On a CPU, a batch is quickest while its activations stay in the cache.
-_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
 # Questions are answered in groups of about this many batches, which bounds the memory and keeps progress moving.
 _BATCHES_IN_A_GROUP, _CHARACTERS_FOR_A_TOKEN = 16, 4
 
@@ -61,10 +59,9 @@ def read_passages(
     network: QaNetwork, cutter: WindowCutter, questions: Sequence[Question], longest_answer: int
 ) -> Iterator[Reading]:
     """In the questions' order. The caller chooses the precision, and turns dropout and gradients off."""
-    device = network.qa_outputs.weight.device
-    tokens = _TOKENS_AT_ONCE[device.type]
+    tokens = TOKENS_AT_ONCE[network.device.type]
     sizes = [len(question.passage) + len(question.text) for question in questions]
-    for part in _parts(sizes, tokens * _BATCHES_IN_A_GROUP * _CHARACTERS_FOR_A_TOKEN):
+    for part in parts(sizes, tokens * _BATCHES_IN_A_GROUP * _CHARACTERS_FOR_A_TOKEN):
         windows = cutter(questions[part])
         logits = iter(window_logits(network, [window for own in windows for window in own]))
         for question, own in zip(questions[part], windows, strict=True):
@@ -72,28 +69,9 @@ def read_passages(
 
 
 def window_logits(network: QaNetwork, windows: Sequence[Window]) -> list[NDArray[np.float32]]:
-    """Rows of like length go together, since PyTorch's attention, where it is used, pads them."""
-    device = network.qa_outputs.weight.device
-    order = sorted(range(len(windows)), key=lambda number: len(windows[number]))
-    lengths = [len(windows[number]) for number in order]
-    outputs = [
-        network.logits(tokens_of([windows[n] for n in order[part]], network.config, device))[: sum(lengths[part])]
-        for part in _parts(lengths, _TOKENS_AT_ONCE[device.type])
-    ]
-    logits_T2 = torch.cat(outputs).cpu().numpy() if outputs else np.empty((0, 2), np.float32)
-    if not np.isfinite(logits_T2).all():
-        raise RunError("a logit is not finite: the weights are broken, or overflow fp16. Try --device cpu.")
-    in_order = np.split(logits_T2, np.cumsum(lengths[:-1], dtype=int))
-    return [in_order[place] for place in np.argsort(order)]
+    def run(numbers: Sequence[int]) -> Tensor:
+        batch = [windows[number] for number in numbers]
+        return network.logits(tokens_of(batch, network.config, network.device))[: sum(map(len, batch))]
 
-
-def _parts(sizes: Sequence[int], most: int) -> Iterator[slice]:
-    """Runs of items whose sizes add up to at most `most`, or single items."""
-    first = total = 0
-    for number, size in enumerate(sizes):
-        if total + size > most and number > first:
-            yield slice(first, number)
-            first, total = number, 0
-        total += size
-    if sizes:
-        yield slice(first, len(sizes))
+    lengths = [len(window) for window in windows]
+    return in_batches(run, lengths, lengths, network.device)

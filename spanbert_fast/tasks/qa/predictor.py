@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, Self, overload
 
@@ -10,17 +10,14 @@ import torch
 
 from spanbert_fast.console import Progress
 from spanbert_fast.errors import InputError
-from spanbert_fast.model.pretrained import TASK_KEY
-from spanbert_fast.ops.backend import launching_on
+from spanbert_fast.tasks.inference import TrainedModel, paired_texts, predicting
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import Answer
 from spanbert_fast.tasks.qa.network import QaNetwork, read_passages
 from spanbert_fast.tasks.qa.reading import Question
 from spanbert_fast.tasks.qa.task import QaTask
 from spanbert_fast.tasks.qa.windows import WindowCutter
-from spanbert_fast.training.passes import autocast
-from spanbert_fast.training.starting_model import open_trained, row_length
-from spanbert_fast.training.world import DTYPES, choose_device, choose_precision
+from spanbert_fast.training.starting_model import row_length
 
 
 class QuestionAnswerer:
@@ -42,29 +39,25 @@ class QuestionAnswerer:
         null_threshold: float | None = None,
     ) -> Self:
         """Open one of our models, or any `BertForQuestionAnswering`. Settings that are left out are the model's own."""
-        name = os.fspath(model)
-        bert, loaded = open_trained(name, None if tokenizer is None else os.fspath(tokenizer))
-        bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = 0.0
-        network = QaNetwork(bert).eval().requires_grad_(False)
-        if network.load_trained(name):
-            raise InputError(
-                f"{name}: it has no question-answering head, so its answers would be noise. Train one with "
-                "`spanbert-fast finetune qa`."
-            )
+        trained = TrainedModel(model, "qa", "question-answering", tokenizer)
         given: dict[str, Any] = {
             "seq_len": seq_len,
             "window_step": window_step,
             "max_answer": max_answer,
             "null_threshold": null_threshold,
         }
-        settings = getattr(bert, TASK_KEY, {}) | {key: value for key, value in given.items() if value is not None}
+        settings = trained.settings | {key: value for key, value in given.items() if value is not None}
         if seq_len is not None and seq_len < 8:
             raise InputError(f"--seq-len is {seq_len}, but it must be at least 8.")
         if null_threshold is not None and math.isnan(null_threshold):
             raise InputError("--null-threshold is nan, but it must be a number, or inf to answer always.")
         windows = WindowConfig(**{f.name: settings[f.name] for f in fields(WindowConfig) if f.name in settings})
-        cutter = WindowCutter(loaded, row_length(settings.get("seq_len"), QaTask.SEQ_LEN, bert, name), windows)
-        return cls(network.to(choose_device(device)), cutter, windows.max_answer, settings.get("null_threshold"))
+        length = row_length(settings.get("seq_len"), QaTask.SEQ_LEN, trained.bert, trained.name)
+        network, cutter = (
+            trained.fill(QaNetwork(trained.bert), device),
+            WindowCutter(trained.tokenizer, length, windows),
+        )
+        return cls(network, cutter, windows.max_answer, settings.get("null_threshold"))
 
     @overload
     def __call__(self, question: str, passage: str) -> Answer: ...  # type: ignore[overload-overlap]
@@ -75,30 +68,14 @@ class QuestionAnswerer:
         """Either may be a list, which gives a list of answers in the same order."""
         if isinstance(question, str) and isinstance(passage, str):
             return self._answer([Question("", question, passage)])[0]
-        asked, read = _texts(question), _texts(passage)
-        if isinstance(question, str):
-            asked *= len(read)
-        elif isinstance(passage, str):
-            read *= len(asked)
-        if len(asked) != len(read):
-            raise InputError(f"there are {len(asked)} questions and {len(read)} passages. Give as many of each.")
-        return self._answer([Question("", *pair) for pair in zip(asked, read, strict=True)])
+        return self._answer(
+            [Question("", *pair) for pair in paired_texts(question, passage, ("questions", "passages"))]
+        )
 
     def _answer(self, questions: Sequence[Question]) -> list[Answer]:
-        device, answers = self._network.qa_outputs.weight.device, []
-        with (
-            launching_on(device),
-            autocast(device, DTYPES[choose_precision("auto", device)]),
-            Progress(len(questions), is_shown=len(questions) > 1) as progress,
-        ):
+        answers = []
+        with predicting(self._network), Progress(len(questions), is_shown=len(questions) > 1) as progress:
             for reading in read_passages(self._network, self._cutter, questions, self._longest):
                 answers.append(reading.answer(self._threshold))
                 progress.update(len(answers), f"{len(answers):,} of {len(questions):,} questions")
         return answers
-
-
-def _texts(value: object) -> list[str]:
-    texts: list[Any] = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
-    if wrong := [type(text).__name__ for text in texts if not isinstance(text, str)]:
-        raise InputError(f"a question or a passage is of type {wrong[0]}. Give its text as a string.")
-    return texts

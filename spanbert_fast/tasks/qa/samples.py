@@ -84,7 +84,7 @@ class QaSamples:
     def __len__(self) -> int:
         return len(self.windows)
 
-    def micro_batch(self, numbers: Sequence[int], device: torch.device) -> MicroBatch:
+    def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
         windows = [self.windows[number] for number in numbers]
         targets = to_device(torch.tensor([self.targets[number] for number in numbers]), device)
         lengths = np.array([len(window) for window in windows])

@@ -21,7 +21,7 @@ _WINDOW_SETTINGS = tuple(field.name for field in fields(WindowConfig))
 
 
 class QaTask(Task[Question, Reading]):
-    NAME, SEQ_LEN, BEST_BY = "qa", 512, "f1"
+    NAME, BEST_BY, EXAMPLE = "qa", "f1", "question"
     CARD = (
         "Fine-tuned with spanbert-fast to find a question's answer in a passage. The scores are on the dev data that "
         "chose it, in percent.",
@@ -36,8 +36,8 @@ class QaTask(Task[Question, Reading]):
         self._abstains = False
 
     @staticmethod
-    def read(path: Path, is_dev: bool) -> list[Question]:
-        questions = read_questions(path)
+    def read(config: QaConfig, paths: Sequence[Path], is_dev: bool) -> list[Question]:
+        questions = [question for path in paths for question in read_questions(path)]
         if is_dev:
             require_answers(questions)
         return questions
@@ -51,8 +51,8 @@ class QaTask(Task[Question, Reading]):
         self._abstains = any(question.answers == () for question in examples)
         return QaSamples(examples, self._cutter, self.bert)
 
-    def network(self) -> QaNetwork:
-        return QaNetwork(self.bert)
+    def network(self, start: str) -> QaNetwork:
+        return QaNetwork(self.bert).load(start)
 
     def predict(self, network: QaNetwork, examples: Sequence[Question]) -> Iterator[Reading]:
         return read_passages(network, self._cutter, examples, self.config.max_answer)

@@ -1,6 +1,5 @@
 """Cutting questions and passages into rows of `[CLS] question [SEP] passage [SEP]`."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,12 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.pieces import HfTokenizer
-from spanbert_fast.data.tokenizer import plain_encoder
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.reading import Question
-
-_TEXTS_AT_ONCE = 256
-_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one, and it is no character.
+from spanbert_fast.tasks.text_encoder import TextEncoder
 
 
 class Pieces(NamedTuple):
@@ -44,7 +40,7 @@ class Window:
 
 class WindowCutter:
     def __init__(self, tokenizer: HfTokenizer, seq_len: int, config: WindowConfig) -> None:
-        self._encoder, self._cls, self._sep = plain_encoder(tokenizer), tokenizer.cls_token_id, tokenizer.sep_token_id
+        self._encoder = TextEncoder(tokenizer)
         self._seq_len, self._step, self._overlap = seq_len, config.window_step, config.max_answer
         self._longest_question = min(config.max_question, (seq_len - 3) // 2)
 
@@ -56,16 +52,12 @@ class WindowCutter:
         return [self._cut(own.ids, passages[question.passage]) for question, own in zip(questions, asked, strict=True)]
 
     def _cut(self, question: NDArray[np.int32], passage: Pieces) -> list[Window]:
-        prefix = np.concatenate([[self._cls], question[: self._longest_question], [self._sep]], dtype=np.int32)
+        cls, sep = self._encoder.cls, self._encoder.sep
+        prefix = np.concatenate([[cls], question[: self._longest_question], [sep]], dtype=np.int32)
         room, pieces = self._seq_len - len(prefix) - 1, len(passage.ids)
         step = min(self._step, max(room // 2, room - self._overlap))  # So that no answer falls between two windows.
         firsts = range(0, max(1, pieces - room + step), step) if pieces else ()
         return [Window(prefix, passage, first, min(first + room, pieces)) for first in firsts]
 
     def _encode(self, texts: list[str]) -> list[Pieces]:
-        encoded = []
-        for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            part = [_SURROGATE.sub("\ufffd", text) for text in texts[first : first + _TEXTS_AT_ONCE]]
-            for encoding in self._encoder.encode_batch(part, add_special_tokens=False):
-                encoded.append(Pieces(np.array(encoding.ids, np.int32), np.array(encoding.offsets, np.int32)))
-        return encoded
+        return [Pieces(*own) for own in self._encoder.ids_and_offsets(texts)]

@@ -1,0 +1,141 @@
+"""The CoNLL-2012 format, read as its reference scorer reads it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.tasks.coref.document import Clusters, Document, genre_of
+
+BEGIN = re.compile(r"#\s*begin document\b ?(.*)")
+_END = re.compile(r"#\s*end document\b")
+_NAME = re.compile(r"\((.*)\);?\s*(?:part (\d{1,9}))?")
+_BRACKET = re.compile(r"\((\d+)\)|\((\d+)|(\d+)\)")
+_TAG = re.compile(r"[-_*]?|(?:(?>\(\d+\)|\(\d+|\d+\))\|?)+")
+_SHAPE = "In CoNLL-2012, a word's line ends in - or in its brackets, such as (3 or 3) or (3)|(4."
+
+
+def read_conll(lines: Iterable[str], path: Path) -> Iterator[Document]:
+    begun: tuple[int, str] | None = None
+    rows: list[tuple[int, str]] = []
+    count = 0
+    for number, line in enumerate(lines, start=1):
+        line = line.removeprefix("\ufeff").rstrip("\n")
+        if header := BEGIN.match(line.lstrip()):
+            if begun:
+                break
+            begun, rows, count = (number, header[1]), [], count + 1
+        elif begun and _END.match(line.lstrip()):
+            unnamed = path.name.partition(".")[0] + f"-{count}" * (count > 1)
+            yield _document(begun[1], unnamed, rows, path, begun[0])
+            begun = None
+        elif begun and not line.startswith("#"):
+            rows.append((number, line))
+        elif line.strip() and not line.startswith("#"):
+            raise InputError(
+                f"{path}: line {number}: this is outside any document. In CoNLL-2012, each stands between "
+                "`#begin document (name); part 000` and `#end document`. JSON Lines needs the extension .jsonl."
+            )
+    if begun:
+        raise InputError(
+            f"{path}: line {begun[0]}: the document that begins here has no `#end document`. Add that line, or copy "
+            "the file again if it was cut short."
+        )
+
+
+def _document(header: str, unnamed: str, rows: list[tuple[int, str]], path: Path, first_line: int) -> Document:
+    key = header.strip() or unnamed
+    if name := _NAME.fullmatch(key):  # As the field's JSON Lines name it.
+        key = name[1] + (f"_{int(name[2])}" if name[2] else "")
+    table = [(number, _columns(line), "\t" in line) for number, line in rows]
+    # OntoNotes and LitBank have the word in the fourth column. In a narrower file it is the last but one.
+    word_column = min(3, max([2, *(len(columns) for _, columns, _ in table)]) - 2)
+    sentences, speakers, tags = [], [], []
+    for is_sentence, own in groupby(table, lambda row: bool(row[1])):
+        if is_sentence:
+            sentences.append(words := list[str]())
+            for number, columns, has_tabs in own:
+                if len(columns) < word_column + (1 if has_tabs else 2):  # After a tab, the last may be empty.
+                    raise InputError(f"{path}: line {number}: it has fewer columns than the others. {_SHAPE}")
+                words.append(columns[word_column])
+                speakers.append(columns[9].strip("-_") if len(columns) >= 12 else "")
+                tags.append((number, columns[-1] if len(columns) > word_column + 1 else ""))
+    return Document(
+        key=key,
+        sentences=sentences,
+        clusters=_clusters(tags, path),
+        speakers=speakers if any(speakers) else None,
+        genre=genre_of(key),
+        header=header,
+        place=f"{path}: line {first_line}",
+    )
+
+
+def _columns(line: str) -> list[str]:
+    line = line.rstrip()
+    return [column.strip(" ") for column in line.split("\t")] if "\t" in line else re.findall("[^ ]+", line)
+
+
+def _clusters(tags: list[tuple[int, str]], path: Path) -> Clusters:
+    clusters: dict[str, list[tuple[int, int]]] = {}
+    opened: dict[str, list[int]] = defaultdict(list)
+    for word, (number, tag) in enumerate(tags):
+        if not _TAG.fullmatch(tag):
+            raise InputError(f"{path}: line {number}: its last column is {tag[:40]!r}. {_SHAPE}")
+        alone, opening, closing = (filter(None, kind) for kind in zip(*_BRACKET.findall(tag), [""] * 3, strict=True))
+        for name in alone:
+            clusters.setdefault(name, []).append((word, word))
+        for name in opening:
+            clusters.setdefault(name, [])
+            opened[name].append(word)
+        for name in closing:
+            if not opened[name]:
+                raise InputError(f"{path}: line {number}: {name}) closes no ({name}. Open it, or remove it.")
+            clusters[name].append((opened[name].pop(), word))
+    if unclosed := [(words[0], name) for name, words in opened.items() if words]:
+        word, name = min(unclosed)
+        raise InputError(
+            f"{path}: line {tags[word][0]}: the bracket ({name} is never closed. Put {name}) at its mention's last word."
+        )
+    return list(clusters.values())
+
+
+def conll_text(documents: Sequence[Document]) -> str:
+    """Five columns: the name, the part, the word's number, the word and its brackets. Mentions must not cross."""
+    lines = []
+    for document in documents:
+        # A document may be nameless if it is alone.
+        header = document.header if document.header or len(documents) == 1 else None
+        if header is None:
+            numbered = re.fullmatch(r"(.*)_(0|[1-9]\d{0,2})", key := " ".join(document.key.split()))
+            header = f"({numbered[1]}); part {int(numbered[2]):03}" if numbered else f"({key});"
+        parts = _NAME.fullmatch(header.strip())
+        name, part = (parts[1], int(parts[2] or 0)) if parts else (document.key, 0)
+        tags = iter(_tags(document))
+        lines.append(f"#begin document {header}")
+        for sentence in document.sentences:
+            lines += [
+                f"{_cell(name.lstrip('#'))}\t{part}\t{number}\t{_cell(word)}\t{next(tags)}"
+                for number, word in enumerate(sentence)
+            ]
+            lines.append("")
+        lines.append("#end document")
+    return "\n".join(lines) + "\n"
+
+
+def _cell(text: str) -> str:
+    return re.sub(r"\s", "_", text) or "_"
+
+
+def _tags(document: Document) -> list[str]:
+    brackets: list[list[tuple[int, int, str]]] = [[] for _ in document.words]
+    for name, cluster in enumerate(document.clusters or ()):
+        for first, last in cluster:
+            if first == last:
+                brackets[first].append((1, 0, f"({name})"))
+            else:  # The outer ones open first and close last.
+                brackets[first].append((0, -last, f"({name}"))
+                brackets[last].append((2, -first, f"{name})"))
+    return ["|".join(bracket for *_, bracket in sorted(own)) or "-" for own in brackets]

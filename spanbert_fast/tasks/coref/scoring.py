@@ -1,0 +1,96 @@
+"""MUC, B-cubed and CEAF-e, as the CoNLL reference scorer 8.01 computes them (Pradhan et al. 2014)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from spanbert_fast.console import counted, say
+from spanbert_fast.errors import InputError
+from spanbert_fast.tasks.coref.document import Clusters, Document, Span
+from spanbert_fast.tasks.figures import precision_recall_f1
+
+_METRICS = ("muc", "b_cubed", "ceaf_e")
+
+
+def score(pairs: Iterable[tuple[Clusters, Clusters]], singletons: bool = True) -> dict[str, Any]:
+    """Each pair is a document's key and its response."""
+    totals = np.zeros((4, 4))
+    for key, response in pairs:
+        response = _without_repeats(response, key)
+        totals += _counts(*([c for c in side if singletons or len(c) > 1] for side in (key, response)))
+    *metrics, mentions = (precision_recall_f1(*row) for row in totals.tolist())
+    mean = sum(metric["f1"] for metric in metrics) / len(metrics)
+    return dict(zip(_METRICS, metrics, strict=True)) | {"conll_f1": mean, "mention_f1": mentions["f1"]}
+
+
+def _without_repeats(response: Clusters, key: Clusters) -> Clusters:
+    """A right mention counts where it first stands. A wrong one counts against the response every time."""
+    right, seen = {mention for cluster in key for mention in cluster}, set()
+    kept: Clusters = []
+    for cluster in response:
+        kept.append([])
+        for mention in cluster:
+            if mention not in right or mention not in seen:
+                kept[-1].append(mention)
+            seen.add(mention)
+    return [cluster for cluster in kept if cluster]
+
+
+def _counts(key: Clusters, response: Clusters) -> list[tuple[float, float, float, float]]:
+    """The numerator and denominator of precision, then of recall: for each metric, and for finding mentions."""
+    owners: dict[Span, list[int]] = defaultdict(list)
+    for number, cluster in enumerate(key):
+        for mention in cluster:
+            owners[mention].append(number)
+    common = Counter((k, r) for r, cluster in enumerate(response) for m in cluster for k in owners.get(m, ()))
+    # Where the key marks a mention twice, MUC and B-cubed look it up in its last cluster.
+    found = Counter((owners[m][-1], r) for r, cluster in enumerate(response) for m in cluster if m in owners)
+    links = sum(count - 1 for count in found.values())
+    precise = sum(count * common[k, r] / len(response[r]) for (k, r), count in found.items())
+    recalled = sum(count * common[k, r] / len(key[k]) for (k, r), count in found.items())
+    aligned = _best_alignment({(k, r): 2 * n / (len(key[k]) + len(response[r])) for (k, r), n in common.items()})
+    gold, predicted = sum(map(len, key)), sum(map(len, response))
+    return [
+        (links, predicted - len(response), links, gold - len(key)),
+        (precise, predicted, recalled, gold),
+        (aligned, len(response), aligned, len(key)),
+        (found.total(), predicted, found.total(), gold),
+    ]
+
+
+def _best_alignment(similarities: dict[tuple[int, int], float]) -> float:
+    if not similarities:
+        return 0.0
+    rows, columns = (np.unique(side, return_inverse=True)[1] for side in zip(*similarities, strict=True))
+    matrix = np.zeros((rows.max() + 1, columns.max() + 1))
+    matrix[rows, columns] = list(similarities.values())
+    return float(matrix[linear_sum_assignment(matrix, maximize=True)].sum())
+
+
+def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tuple[Clusters, Clusters]]:
+    """Documents are matched by name. One with no prediction has its mentions counted as missed."""
+    responses = {document.key: document for document in predicted}
+    if len(gold) == len(predicted) == 1 and not (gold[0].header and predicted[0].header):
+        responses = {gold[0].key: predicted[0]}
+    if len(missing := [document for document in gold if document.key not in responses]) == len(gold):
+        raise InputError(
+            f"{predicted[0].place}: no document here has the name of a gold one: this is {predicted[0].key!r}, and "
+            f"{gold[0].place} is {gold[0].key!r}. Give --pred the predictions for this --gold."
+        )
+    if missing:
+        say(f"warning: no prediction for {counted(len(missing), 'gold document')}, such as {missing[0].key!r}.")
+    if extra := len(responses) - len(gold) + len(missing):
+        say(f"warning: {counted(extra, 'predicted document')} with no gold one left out.")
+    pairs = []
+    for document in gold:
+        response = responses.get(document.key)
+        if response and len(response.words) != len(document.words):
+            raise InputError(
+                f"{response.place}: it has {len(response.words):,} words, and {document.place} has "
+                f"{len(document.words):,}, so their mentions cannot be compared. Give `predict` the gold file as --input."
+            )
+        pairs.append((document.clusters or [], (response and response.clusters) or []))
+    return pairs
