@@ -12,18 +12,22 @@ if TYPE_CHECKING:
     from spanbert_fast.pretraining.config import PretrainConfig
     from spanbert_fast.pretraining.run import pretrain
     from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
+    from spanbert_fast.tasks.glue.predictor import TextClassifier
     from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
+    from spanbert_fast.tasks.relation.predictor import RelationExtractor
 
 __all__ = [
     "CoreferenceResolver",
     "InputError",
     "PretrainConfig",
     "QuestionAnswerer",
+    "RelationExtractor",
     "RunError",
     "RunStopped",
     "SpanBertForPreTraining",
     "SpanMasker",
     "SpanMaskingCollator",
+    "TextClassifier",
     "prepare",
     "pretrain",
 ]
@@ -34,11 +38,13 @@ _MODULES = {
     "InputError": "errors",
     "PretrainConfig": "pretraining.config",
     "QuestionAnswerer": "tasks.qa.predictor",
+    "RelationExtractor": "tasks.relation.predictor",
     "RunError": "errors",
     "RunStopped": "errors",
     "SpanBertForPreTraining": "model.pretraining",
     "SpanMasker": "data.masker",
     "SpanMaskingCollator": "data.collator",
+    "TextClassifier": "tasks.glue.predictor",
     "prepare": "data.prepare",
     "pretrain": "pretraining.run",
 }

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Self
 
@@ -26,6 +27,14 @@ def say(message: str, *, on_any_rank: bool = False) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """A plain table, with its first column on the left. A character that a terminal would obey is shown escaped."""
+    cells = [[f"{cell:.2f}" if isinstance(cell, float) else repr(str(cell))[1:-1] for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 class Progress:

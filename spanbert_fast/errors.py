@@ -13,6 +13,10 @@ class RunStopped(RunError):
     """A signal or the time limit stopped a run, which was saved and can be resumed. Exit status 0."""
 
 
+class Diverged(RunError):
+    """Every rank has found that the loss or the gradient is no longer finite."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error as one line, to quote in a message of ours."""
     lines = str(error).strip().splitlines()

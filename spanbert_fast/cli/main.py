@@ -19,6 +19,7 @@ _COMMANDS: dict[str, Any] = {
     "evaluate": evaluate,
     "report": report,
     "finetune": tasks.finetune,
+    "search": tasks.search,
     "predict": tasks.predict,
     "score": tasks.score,
     "fill": fill,

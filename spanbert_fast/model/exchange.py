@@ -63,7 +63,7 @@ def _their_names(name: str) -> list[str]:
 
 @torch.no_grad()
 def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) -> dict[str, bool]:
-    """Fill the model from a hub name or folder. Return the heads left as they were, and whether each was there whole."""
+    """Fill the model from a hub name or folder. Return the heads left out, and whether each was there whole."""
     wanted = model.state_dict()
     found = _with_heads_as_ours(read_tensors(name), wanted)
     missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
@@ -126,7 +126,9 @@ def save_weights(
     # Those of the task that the starting model had, which would size its head wrongly in Transformers.
     for key in (TASK_KEY, "finetuning_task"):
         vars(saved).pop(key, None)
-    saved.update({"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1}})
+    saved.update(
+        {"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1}, "problem_type": None}
+    )
     saved.update(
         {"architectures": [architecture], "dtype": tensor.dtype, VERSION_KEY: FORMAT_VERSION, **(settings or {})}
     )

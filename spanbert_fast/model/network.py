@@ -36,8 +36,6 @@ class Network(nn.Module):
     TERMS: ClassVar[tuple[str, ...]]
     HEADS: ClassVar[dict[str, str]]
     """The modules beside the encoder, with their names in messages."""
-    ARCHITECTURE: ClassVar[str]
-    """The class of Transformers that opens it."""
     OPS: ClassVar[tuple[str, ...]] = ENCODER_OPS
 
     def __init__(self, config: BertConfig) -> None:
@@ -51,6 +49,11 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.encoder.embeddings.pieces.weight.device
+
+    @property
+    def architecture(self) -> str:
+        """The class of Transformers that opens it."""
+        return "BertModel"
 
     def saved_settings(self) -> dict[str, Any]:
         """What Transformers needs in config.json to build the same heads."""
@@ -73,10 +76,18 @@ class Network(nn.Module):
             say(f"{name} has {found}, so that head is new and starts untrained.")
         return self
 
+    def add_pieces(self, count: int) -> None:
+        """Give the embedding new rows at its end."""
+        table = self.encoder.embeddings.pieces
+        new = torch.randn(count, table.embedding_dim) * self.config.initializer_range
+        table.weight = nn.Parameter(torch.cat([table.weight.detach(), new]))
+        table.num_embeddings = self.config.vocab_size = len(table.weight)
+
     def load_trained(self, name: str) -> list[str]:
         """Take the weights, and return the names of the heads that are absent or were saved untrained."""
         absent = exchange.load_weights(self, name)
-        return [label for head, label in self.HEADS.items() if head in absent or _is_fresh(self.get_submodule(head))]
+        heads = [(head, module) for head, module in self.named_children() if head in self.HEADS]
+        return [self.HEADS[head] for head, module in heads if head in absent or _is_fresh(module)]
 
 
 def _is_fresh(head: nn.Module) -> bool:

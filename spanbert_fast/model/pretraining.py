@@ -24,7 +24,6 @@ from spanbert_fast.ops.cross_entropy import linear_cross_entropy
 class PreTrainingNetwork(Network):
     TERMS = ("mlm", "sbo")
     HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO"}
-    ARCHITECTURE = "BertForMaskedLM"
     OPS = OPS
 
     def __init__(self, config: BertConfig) -> None:

@@ -18,7 +18,7 @@ class _Subject:
     """Those on which the best model is chosen. Left out: a share of --train."""
     dev_share: float = 0.1
     """The share to hold out when there is no --dev."""
-    epochs: float = 4.0
+    epochs: float | None = 4.0
     """Passes over the training data."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the paper's for the task."""

@@ -36,16 +36,20 @@ from spanbert_fast.training.world import World
 
 def finetune(kind: type[Task[Any, Any]], config: FinetuneConfig) -> Path:
     """Run or resume, alone or under torchrun, and return the folder of the model that was best on dev."""
+    folder, config = run_folder(kind, config), kind.complete(config)
+    train, dev = read_splits(kind, config)
+    with started(config, folder) as run:
+        return run.train(_job(kind, config, train, dev, run))
+
+
+def run_folder(kind: type[Task[Any, Any]], config: FinetuneConfig, *prefix: str) -> Path:
     if config.model is None or config.train is None:
         raise InputError("name a pre-trained model with --model, and the training data with --train.")
     if config.model in SIZES and not Path(config.model).exists():
         raise InputError(f"--model {config.model} is a size, with no weights. Give a pre-trained folder or a hub name.")
-    config = kind.complete(config)
-    assert config.model and config.train
-    train, dev = read_splits(kind, config)
-    folder = Path(config.out or default_folder(kind.NAME, Path(config.train[0]).stem, model=config.model))
-    with started(config, folder) as run:
-        return run.train(_job(kind, config, train, dev, run))
+    data = Path(config.train[0]).absolute()
+    names = [data.parent.name, data.stem] if data.stem.lower() == "train" else [data.stem]
+    return Path(config.out or default_folder(*prefix, kind.NAME, *names, model=config.model))
 
 
 def dev_scores(model: Path) -> dict[str, Any]:
@@ -60,10 +64,11 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
     bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(config.dropout)
     task = kind(config, bert, tokenizer)
     config, length = task.config, task.config.seq_len
-    assert config.model and config.lr is not None
+    assert config.model and config.epochs and config.lr is not None
     micro = micro_batch_size(config, world.size, rows_that_fit(config, bert, length, world.device, run.dtype))
     say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
     samples = task.encode(train)
+    task.check_dev(dev)
     steps = math.ceil(config.epochs * len(samples) / config.batch_size)
     if run.done > steps:
         raise InputError(
@@ -74,15 +79,15 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
     network = task.network(str(start))
     network.encoder.recomputes = config.checkpoint_activations
     say(
-        f"Data       {counted(len(train), kind.EXAMPLE)}, as {counted(len(samples), 'sample')} in rows of up to {length}; "
-        f"{len(dev):,} for dev{'' if config.dev else ', held out of --train'}\n"
+        f"Data       {counted(len(train), kind.EXAMPLE)}, as {counted(len(samples), 'sample')} in rows of up to "
+        f"{length}; {len(dev):,} for dev{'' if config.dev else ', held out of --train'}\n"
         f"Schedule   {counted(steps, 'step')} of {counted(config.batch_size, 'sample')} ({config.epochs:g} epochs), "
         f"rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
     )
 
     def save_model(weights: Mapping[str, Tensor], folder: Path, dev_figures: dict[str, Any]) -> None:
         settings = network.saved_settings() | {TASK_KEY: {"name": kind.NAME, **task.model_settings(dev_figures)}}
-        save_weights(weights, bert, folder, network.ARCHITECTURE, settings)
+        save_weights(weights, bert, folder, network.architecture, settings)
         tokenizer.save_pretrained(folder)
 
     return Job(

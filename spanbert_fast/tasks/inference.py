@@ -15,7 +15,7 @@ from spanbert_fast.model.network import Network
 from spanbert_fast.model.pretrained import TASK_KEY
 from spanbert_fast.ops.backend import launching_on
 from spanbert_fast.training.passes import autocast
-from spanbert_fast.training.starting_model import open_trained
+from spanbert_fast.training.starting_model import open_trained, row_length
 from spanbert_fast.training.world import DTYPES, choose_device, choose_precision
 
 _Network = TypeVar("_Network", bound=Network)
@@ -43,6 +43,16 @@ class TrainedModel:
         if not self.settings.keys() >= set(names):
             raise self._headless
         return self.settings
+
+    @property
+    def labels(self) -> list[str]:
+        names: Any = self.bert.id2label
+        return [names[number] for number in sorted(names)]
+
+    def row_length(self, seq_len: int | None, default: int) -> int:
+        if seq_len is not None and seq_len < 8:
+            raise InputError(f"--seq-len is {seq_len}, but it must be at least 8.")
+        return row_length(seq_len or self.settings.get("seq_len"), default, self.bert, self.name)
 
     def fill(self, network: _Network, device: str | torch.device | None) -> _Network:
         if network.load_trained(self.name):

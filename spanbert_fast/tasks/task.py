@@ -69,6 +69,9 @@ class Task(ABC, Generic[Example, Prediction]):
     def network(self, start: str) -> Network:
         """With the weights of the model `start`. Called after `encode`, so that the labels may size the head."""
 
+    def check_dev(self, examples: Sequence[Example]) -> None:
+        """Refuse, or warn of, what would otherwise show only after an epoch. Called after `encode`."""
+
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         """Weights with a rate, warm-up or clip of their own."""
         return ()

@@ -11,14 +11,6 @@ from spanbert_fast.data.tokenizer import plain_encoder
 from spanbert_fast.text_files import without_surrogates
 
 _TEXTS_AT_ONCE = 1024
-_TREEBANK_ESCAPES = {
-    "-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", "/.": ".", "/?": "?",
-}  # fmt: skip
-
-
-def unescaped(word: str) -> str:
-    """A word of TACRED or OntoNotes as it stood in the text."""
-    return _TREEBANK_ESCAPES.get(word.upper(), word)
 
 
 class TextEncoder:

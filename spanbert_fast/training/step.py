@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.errors import RunError
+from spanbert_fast.errors import Diverged
 from spanbert_fast.model.batch import to_device
 from spanbert_fast.ops.dropout import generator_of
 from spanbert_fast.training.config import TrainingConfig
@@ -73,7 +73,7 @@ class Stepper:
         else:
             return
         precision = "Resume with --precision bf16 or fp32, or start" if self.dtype == torch.float16 else "Start"
-        raise RunError(
+        raise Diverged(
             f"training diverged at or before step {step}: {cause}. The checkpoints are from before that. {precision} "
             "a new run with a lower --lr or more --warmup-steps; a checkpoint can be its --model."
         )

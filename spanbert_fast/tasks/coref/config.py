@@ -45,7 +45,7 @@ class HeadShape:
 class CorefConfig(SearchLimits, FinetuneConfig):
     """Fine-tune for coreference. The same command again resumes the run."""
 
-    epochs: float = 20.0
+    epochs: float | None = 20.0
     """Passes over the training data."""
     seq_len: int | None = None
     """The most tokens in a segment; by default 384 for base, 512 for large and 256 for the smallest."""

@@ -39,7 +39,6 @@ def batch_of(passages: Sequence[Passage], device: torch.device) -> CorefBatch:
 class CorefNetwork(Network):
     TERMS = ("coref",)
     HEADS: ClassVar = {"coref": "coreference"}
-    ARCHITECTURE = "BertModel"
 
     def __init__(
         self, config: BertConfig, shape: HeadShape, limits: SearchLimits, singletons: bool, dropout: float = 0.0

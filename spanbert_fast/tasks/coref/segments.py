@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.tasks.coref.config import GENRES, PLAIN_GENRE
 from spanbert_fast.tasks.coref.document import Document
-from spanbert_fast.tasks.text_encoder import TextEncoder, unescaped
+from spanbert_fast.tasks.text_encoder import TextEncoder
+from spanbert_fast.tasks.treebank import unescaped
 
 _FULL_STOPS = (".", "?", "!", "\u3002")
 

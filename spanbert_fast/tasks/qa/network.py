@@ -33,12 +33,15 @@ class QaBatch:
 class QaNetwork(Network):
     TERMS = ("qa",)
     HEADS: ClassVar = {"qa_outputs": "question-answering"}
-    ARCHITECTURE = "BertForQuestionAnswering"
 
     def __init__(self, config: BertConfig) -> None:
         super().__init__(config)
         self.qa_outputs = nn.Linear(config.hidden_size, 2)
         initialise(self, config.initializer_range)
+
+    @property
+    def architecture(self) -> str:
+        return "BertForQuestionAnswering"
 
     def logits(self, tokens: Tokens) -> Tensor:
         """[T, 2]"""

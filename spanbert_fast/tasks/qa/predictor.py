@@ -17,7 +17,6 @@ from spanbert_fast.tasks.qa.network import QaNetwork, read_passages
 from spanbert_fast.tasks.qa.reading import Question
 from spanbert_fast.tasks.qa.task import QaTask
 from spanbert_fast.tasks.qa.windows import WindowCutter
-from spanbert_fast.training.starting_model import row_length
 
 
 class QuestionAnswerer:
@@ -40,19 +39,12 @@ class QuestionAnswerer:
     ) -> Self:
         """Open one of our models, or any `BertForQuestionAnswering`. Settings that are left out are the model's own."""
         trained = TrainedModel(model, "qa", "question-answering", tokenizer)
-        given: dict[str, Any] = {
-            "seq_len": seq_len,
-            "window_step": window_step,
-            "max_answer": max_answer,
-            "null_threshold": null_threshold,
-        }
+        given: dict[str, Any] = {"window_step": window_step, "max_answer": max_answer, "null_threshold": null_threshold}
         settings = trained.settings | {key: value for key, value in given.items() if value is not None}
-        if seq_len is not None and seq_len < 8:
-            raise InputError(f"--seq-len is {seq_len}, but it must be at least 8.")
         if null_threshold is not None and math.isnan(null_threshold):
             raise InputError("--null-threshold is nan, but it must be a number, or inf to answer always.")
         windows = WindowConfig(**{f.name: settings[f.name] for f in fields(WindowConfig) if f.name in settings})
-        length = row_length(settings.get("seq_len"), QaTask.SEQ_LEN, trained.bert, trained.name)
+        length = trained.row_length(seq_len, QaTask.SEQ_LEN)
         network, cutter = (
             trained.fill(QaNetwork(trained.bert), device),
             WindowCutter(trained.tokenizer, length, windows),

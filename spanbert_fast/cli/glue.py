@@ -1,0 +1,103 @@
+"""GLUE, or your own table: a label or a number for one text or two."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.cli.flags import parse
+from spanbert_fast.console import counted, say
+from spanbert_fast.data.paths import expand, one_file
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import check_output, write_output
+from spanbert_fast.settings import check_types
+from spanbert_fast.tasks.glue.benchmark import GLUE, files_of, task_at
+from spanbert_fast.tasks.glue.config import (
+    FileConfig,
+    GlueConfig,
+    TargetColumns,
+    TextColumns,
+    check_columns,
+    names_columns,
+)
+
+CONFIG, TASK_CLASS, EXAMPLE_INPUT = GlueConfig, "spanbert_fast.tasks.glue.task:TableTask", "--input FILE"
+
+
+@dataclass(kw_only=True, frozen=True)
+class _PredictFiles:
+    model: str
+    """A fine-tuned model's folder, or the hub name of a BertForSequenceClassification."""
+    input: str
+    """A table with the columns that the model was trained on, unless flags name others. A GLUE folder means its test
+    sets."""
+    out: str | None = None
+    """JSON Lines with probabilities, or a .csv or .tsv table; for a GLUE task, .tsv is the submission format. For a GLUE
+    folder, the folder to write submission files to. Left out: standard output."""
+    seq_len: int | None = None
+    """The most tokens in a row; by default, the model's own."""
+    device: str | None = None
+    """cpu or cuda:N; by default, the first GPU if there is one."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictFlags(FileConfig, TextColumns, _PredictFiles):
+    """Give each row of a table its label or number."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class _ScoreFiles:
+    gold: str
+    """The labelled table."""
+    pred: str
+    """What `predict glue` wrote for it."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class ScoreFlags(FileConfig, TargetColumns, _ScoreFiles):
+    """Print a GLUE task's official metrics, or those of your own table, and as `score` their mean; all in percent."""
+
+
+def predict(arguments: Sequence[str]) -> None:
+    flags = parse(PredictFlags, "predict glue", arguments)
+    check_types(flags)
+    source = (
+        Path(flags.input) if expand(flags.input)[0].is_dir() and Path(flags.input).is_dir() else one_file(flags.input)
+    )
+    out = None if source.is_dir() else check_output(flags.out, source)
+
+    from spanbert_fast.tasks.glue.predictions import formatted
+    from spanbert_fast.tasks.glue.predictor import TextClassifier
+    from spanbert_fast.tasks.glue.reading import Columns, read_examples
+
+    classifier = TextClassifier.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
+    settings, is_number = classifier._settings, classifier._coder.labels is None
+    task = None if names_columns(flags) else GLUE.get(settings.get("task") or "")
+    first, second, *_ = *settings.get("columns", ["text"]), None, None
+    texts = tuple(filter(None, [flags.text_column or first, flags.pair_column or second]))
+    columns, jobs = Columns(texts, None, is_number, task), {source: out}
+    if source.is_dir():
+        if not task or not flags.out or Path(flags.out).suffix in (".jsonl", ".tsv", ".csv"):
+            raise InputError(
+                f"{source}: this is a folder. Name a file in it; or, for a GLUE model's submission files, a folder as --out."
+            )
+        outs = [check_output(str(Path(flags.out, f"{task.name}{end}.tsv"))) for _, end in task.parts]
+        jobs = dict(zip(files_of(source, task, "test"), outs, strict=True))
+    for examples, out in [(read_examples(path, columns, flags), out) for path, out in jobs.items()]:
+        write_output(out, formatted(examples, classifier._classify(examples), columns, out))
+        if out:
+            say(f"Wrote {counted(len(examples), 'prediction')} to {out}")
+
+
+def score(arguments: Sequence[str]) -> None:
+    flags = parse(ScoreFlags, "score glue", arguments)
+    check_types(flags)
+    check_columns(flags)
+
+    from spanbert_fast.tasks.glue.reading import columns_of
+    from spanbert_fast.tasks.glue.scoring import score_files
+
+    gold = one_file(flags.gold)
+    task: Any = flags.task or (None if names_columns(flags) else task_at(gold))
+    print(json.dumps(score_files(gold, one_file(flags.pred), columns_of(replace(flags, task=task)), flags)))

@@ -1,0 +1,89 @@
+"""Relation extraction: what holds between two entities in a sentence."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spanbert_fast.cli.flags import parse
+from spanbert_fast.console import aligned, counted, say
+from spanbert_fast.data.paths import one_file
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import check_output, write_output
+from spanbert_fast.json_files import json_lines
+from spanbert_fast.settings import check_types
+from spanbert_fast.tasks.relation.config import MetricConfig, RelationConfig
+from spanbert_fast.text_files import content_suffix
+
+CONFIG, TASK_CLASS, EXAMPLE_INPUT = RelationConfig, "spanbert_fast.tasks.relation.task:RelationTask", "--input FILE"
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictFlags:
+    """Name the relation in each sentence of a file."""
+
+    model: str
+    """A folder that `finetune relation` wrote."""
+    input: str
+    """TACRED's JSON, SemEval's text, or JSON Lines with a text and two spans."""
+    out: str | None = None
+    """JSON Lines with probabilities, or for a .txt file the lines that SemEval's scorer takes. Left out: standard
+    output."""
+    seq_len: int | None = None
+    """The most tokens in a row; by default, the model's own."""
+    device: str | None = None
+    """cpu or cuda:N; by default, the first GPU if there is one."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class _Files:
+    gold: str
+    """The labelled sentences, or a key with an id and a label on each line."""
+    pred: str
+    """What `predict relation` wrote, or lines like the key's."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class ScoreFlags(MetricConfig, _Files):
+    """Print precision, recall and F1, in percent, as TACRED's or SemEval's official scorer gives them."""
+
+
+def predict(arguments: Sequence[str]) -> None:
+    flags = parse(PredictFlags, "predict relation", arguments)
+    check_types(flags)
+
+    from spanbert_fast.tasks.relation.reading import read_relations
+
+    source = one_file(flags.input)
+    out, relations = check_output(flags.out, source), read_relations(source, needs_labels=False)
+    if out and content_suffix(out) in (".csv", ".tsv"):
+        raise InputError(f"--out {out}: relations are written as .jsonl, or as SemEval's .txt. Name one of those.")
+
+    from spanbert_fast.tasks.relation.predictor import RelationExtractor
+
+    results = RelationExtractor.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)._classify(
+        relations
+    )
+    pairs = zip(relations, results, strict=True)
+    if out and content_suffix(out) == ".txt":
+        lines = (
+            "\t".join(" ".join(str(cell).split()) for cell in (own.id, result.label)) + "\n" for own, result in pairs
+        )
+        write_output(out, "".join(lines).encode(errors="replace"))
+    else:
+        write_output(
+            out, json_lines({"id": a.id, "relation": b.label, "probabilities": b.probabilities} for a, b in pairs)
+        )
+    if out:
+        say(f"Wrote {counted(len(results), 'relation')} to {out}")
+
+
+def score(arguments: Sequence[str]) -> None:
+    flags = parse(ScoreFlags, "score relation", arguments)
+    check_types(flags)
+
+    from spanbert_fast.tasks.relation.scoring import score_files
+
+    figures = score_files(one_file(flags.gold), one_file(flags.pred), flags)
+    header = ["relation", "precision", "recall", "f1", "gold", "predicted"]
+    say(aligned([header, *([name, *own.values()] for name, own in figures["relations"].items())]))
+    print(json.dumps(figures))

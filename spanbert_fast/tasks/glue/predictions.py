@@ -1,0 +1,38 @@
+"""Writing labels and numbers: as JSON Lines, as a table, or as a submission to GLUE."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from spanbert_fast.json_files import json_lines
+from spanbert_fast.tasks.classification.labels import Classification
+from spanbert_fast.tasks.glue.benchmark import GlueTask
+from spanbert_fast.tasks.glue.reading import Columns, Texts
+from spanbert_fast.tasks.glue.tables import table_bytes
+from spanbert_fast.text_files import content_suffix
+
+
+def formatted(
+    examples: Sequence[Texts], results: Sequence[Classification], columns: Columns, out: Path | None
+) -> bytes:
+    pairs, suffix = zip(examples, results, strict=True), content_suffix(out) if out else ""
+    if suffix == ".tsv" and columns.task:
+        lines = (f"{example.id}\t{_submitted(result.label, columns.task)}\n" for example, result in pairs)
+        return "".join(["index\tprediction\n", *lines]).encode()
+    if suffix in (".csv", ".tsv"):
+        header = [
+            "id",
+            *("text", "pair")[: len(columns.texts)],
+            "prediction",
+            *["probability"] * (not columns.is_number),
+        ]
+        rows = ([own.id, *own.texts, result.label, *list(result.probabilities.values())[:1]] for own, result in pairs)
+        return table_bytes([header, *rows], "," if suffix == ".csv" else "\t")
+    return json_lines(
+        {"id": example.id, "prediction": result.label}
+        | ({} if columns.is_number else {"probabilities": result.probabilities})
+        for example, result in pairs
+    )
+
+
+def _submitted(label: str | float, task: GlueTask) -> str:
+    return f"{min(max(float(label), task.bounds[0]), task.bounds[1]):.3f}" if task.bounds else str(label)

@@ -1,0 +1,56 @@
+"""Classifying texts with a fine-tuned model."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self, overload
+
+import torch
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.tasks.classification.labels import Classification
+from spanbert_fast.tasks.classification.network import ClassifierNetwork
+from spanbert_fast.tasks.glue.reading import Texts
+from spanbert_fast.tasks.glue.rows import TextCoder
+from spanbert_fast.tasks.inference import TrainedModel, paired_texts, texts_of
+
+
+class TextClassifier:
+    """Gives a text, or a pair of texts, a label or a number. Make one with `from_pretrained`."""
+
+    def __init__(self, _network: ClassifierNetwork, _coder: TextCoder, _settings: dict[str, Any]) -> None:
+        self._network, self._coder, self._settings = _network, _coder, _settings
+
+    @classmethod
+    def from_pretrained(
+        cls, model: str | os.PathLike[str], *, device: str | torch.device | None = None, seq_len: int | None = None
+    ) -> Self:
+        """Open one of our models, or any `BertForSequenceClassification` that gives one label or one number."""
+        trained = TrainedModel(model, "glue", "classification")
+        labels, kind = trained.labels, getattr(trained.bert, "problem_type", None)
+        if len(labels) > 1 and kind not in (None, "single_label_classification"):
+            raise InputError(f"{trained.name}: its problem_type is {kind}. Use a model that gives one label or number.")
+        length, scaling = trained.row_length(seq_len, 512), trained.settings.get("scaling", (0.0, 1.0))
+        coder = TextCoder(trained.tokenizer, length, labels if len(labels) > 1 else None, scaling)
+        return cls(trained.fill(ClassifierNetwork(trained.bert, coder.labels), device), coder, trained.settings)
+
+    @overload
+    def __call__(self, text: str, pair: str | None = None) -> Classification: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, text: str | Sequence[str], pair: str | Sequence[str] | None = None) -> list[Classification]: ...
+
+    def __call__(
+        self, text: str | Sequence[str], pair: str | Sequence[str] | None = None
+    ) -> Classification | list[Classification]:
+        """Either may be a list, which gives a list of results in the same order."""
+        texts = [(own,) for own in texts_of(text)] if pair is None else paired_texts(text, pair, ("texts", "pairs"))
+        results = self._classify([Texts("", tuple(own.strip() for own in both)) for both in texts])
+        return results[0] if isinstance(text, str) and isinstance(pair, str | None) else results
+
+    def _classify(self, examples: Sequence[Texts]) -> list[Classification]:
+        if examples and (columns := self._settings.get("columns")) and len(columns) != len(examples[0].texts):
+            raise InputError(
+                "this model was trained on pairs of texts. Give the second too: as `pair`, or with --pair-column."
+                if len(columns) == 2
+                else "this model was trained on single texts. Leave out `pair`, or --pair-column."
+            )
+        return self._coder.classify_all(self._network, examples)

@@ -1,0 +1,64 @@
+"""The paper's search over rates and batch sizes: one fine-tuning run for each pair, and the best on dev."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.console import is_main_process, say
+from spanbert_fast.errors import Diverged, InputError, RunError, RunStopped
+from spanbert_fast.files import RUN_RECIPE, atomic, writing
+from spanbert_fast.tasks.config import FinetuneConfig
+from spanbert_fast.tasks.finetune import dev_scores, finetune, run_folder
+from spanbert_fast.tasks.task import Task
+
+_MARK = ".search"
+
+
+@dataclass(frozen=True)
+class Trial:
+    lr: float
+    batch_size: int
+    folder: Path
+    scores: dict[str, Any] | None
+    """None if it diverged."""
+
+
+def search(
+    kind: type[Task[Any, Any]], config: FinetuneConfig, lrs: Sequence[float], batch_sizes: Sequence[int]
+) -> tuple[list[Trial], Trial, Path]:
+    """Returns every trial, the best, and the copy of its model. Each run resumes, so the search does."""
+    folder, started, trials = run_folder(kind, config, "search"), time.monotonic(), []
+    if (folder / RUN_RECIPE).exists() or ((folder / "model").exists() and not (folder / _MARK).exists()):
+        raise InputError(f"{folder} holds a run or a model that a search would replace. Give --out a new folder.")
+    grid = {
+        (lr, size): replace(config, lr=lr, batch_size=size, out=folder / f"lr-{lr!r}-batch-{size}", keep_checkpoints=1)
+        for size in batch_sizes
+        for lr in lrs
+    }
+    for number, ((lr, size), own) in enumerate(grid.items(), start=1):
+        say(f"\nTrial {number} of {len(grid)}: lr {lr:g}, batch {size}")
+        if config.stop_after_minutes:  # The limit is the whole search's.
+            own = replace(
+                own, stop_after_minutes=max(1e-6, config.stop_after_minutes - (time.monotonic() - started) / 60)
+            )
+        try:
+            scores = dev_scores(finetune(kind, own))
+        except Diverged as error:
+            say(f"warning: this trial is left out: {str(error).partition('. ')[0]}.")
+            scores = None
+        except RunStopped as stop:
+            raise RunStopped(f"Trial {number} of {len(grid)}: {stop}") from None
+        trials.append(Trial(lr, size, Path(str(own.out)), scores))
+    if not (scored := [(trial.scores[kind.BEST_BY], trial) for trial in trials if trial.scores]):
+        raise RunError("every trial diverged. Give lower --lrs.")
+    best = max(scored, key=lambda pair: pair[0])[1]
+    if is_main_process():
+        with writing(folder / "model", "Make room, then run the same command."), atomic(folder / "model") as copy:
+            (folder / _MARK).touch()
+            if (folder / "model").exists():  # Keep what its owner put beside an earlier model.
+                shutil.copytree(folder / "model", copy)
+            shutil.copytree(best.folder / "model", copy, dirs_exist_ok=True)
+    return trials, best, folder / "model"
