@@ -82,7 +82,7 @@ def report(pytestconfig, benchmark, small):
 def race(benchmark, report, device, small):
     """Times `ours` and the peers in turns, `calls` calls at a go, and reports the ratios of the medians."""
 
-    def run(case, tokens, ours, peers, *, rounds, calls=1, note=lambda seconds: ""):
+    def run(case, tokens, ours, peers, *, rounds, calls=1, warms_up=True, note=lambda seconds: ""):
         rounds, calls = (1, 1) if small else (rounds, calls)
         times = {name: [] for name in ("ours", *peers)}
 
@@ -98,8 +98,10 @@ def race(benchmark, report, device, small):
             for name, function in peers.items():
                 timed(name, function)
 
-        benchmark.pedantic(partial(timed, "ours", ours), setup=run_peers, rounds=rounds, warmup_rounds=1)
-        seconds = {name: statistics.median(values[1:] or values) for name, values in times.items()}
+        benchmark.pedantic(
+            partial(timed, "ours", ours), setup=run_peers, rounds=rounds, warmup_rounds=int(warms_up and not small)
+        )
+        seconds = {name: statistics.median(values[-rounds:]) for name, values in times.items()}
         ratios = {name: seconds[name] / seconds["ours"] for name in peers}
         report(Result(case, f"{tokens / seconds['ours']:,.0f} tokens/s", ratios, note(seconds)))
 

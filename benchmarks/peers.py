@@ -73,20 +73,26 @@ class Peer(nn.Module):
         return mlm_loss + self.linear_loss(self.sbo(joined), embedding, self.sbo_bias, batch.labels)
 
 
-def peer_step(peer: Peer, batch: PaddedBatch, dtype: torch.dtype, scales_loss: bool = True) -> Callable[[], None]:
-    """The batch is already masked and on the device: the peer's data costs it nothing."""
-    device = batch.input_ids.device
-    optimizer = torch.optim.AdamW(peer.train().parameters(), 1e-4, weight_decay=0.01, fused=True)
+def training_step(
+    model: nn.Module, device: torch.device, dtype: torch.dtype, scales_loss: bool = True
+) -> Callable[[Callable[[], Tensor]], None]:
+    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-4, weight_decay=0.01, fused=True)
     scaler = torch.amp.GradScaler(device.type, enabled=scales_loss and dtype == torch.float16)
 
-    def step() -> None:
+    def step(forward: Callable[[], Tensor]) -> None:
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            loss = peer(batch)
+            loss = forward()
         scaler.scale(loss).backward()
         scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(peer.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         scaler.step(optimizer)
         scaler.update()
         optimizer.zero_grad()
 
     return step
+
+
+def peer_step(peer: Peer, batch: PaddedBatch, dtype: torch.dtype, scales_loss: bool = True) -> Callable[[], None]:
+    """The batch is already masked and on the device: the peer's data costs it nothing."""
+    step = training_step(peer, batch.input_ids.device, dtype, scales_loss)
+    return lambda: step(lambda: peer(batch))

@@ -13,6 +13,7 @@ from triton.runtime.jit import KernelInterface
 
 from spanbert_fast.ops import cross_entropy, sbo_head
 from spanbert_fast.pretraining import batches
+from spanbert_fast.tasks.coref import pair_scores
 
 _attention = F.scaled_dot_product_attention
 
@@ -43,6 +44,7 @@ def shapes_only() -> Iterator[None]:
         patch.object(batches, "wants_few_shapes", lambda _: True),
         patch.object(cross_entropy, "matmul_fp32", _matmul_fp32),
         patch.object(sbo_head, "matmul_fp32", _matmul_fp32),
+        patch.object(pair_scores, "matmul_fp32", _matmul_fp32),
         patch.object(F, "scaled_dot_product_attention", _fused_attention),
         patch.object(F, "dropout", _dropout),
     ]

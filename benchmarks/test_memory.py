@@ -1,19 +1,15 @@
 """Peak memory in fp16: measured on a GPU, and otherwise counted with fake tensors on the GPU's path."""
 
-import gc
-import weakref
-from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 import torch
 import torch.distributed as dist
 from torch.testing._internal.distributed.fake_pg import FakeStore
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from benchmarks import corpora
 from benchmarks.ours import OurStep, model_config
+from benchmarks.peak_memory import CPU, GIB, peak_gib
 from benchmarks.peers import Peer, padded, peer_step
 from benchmarks.results import Result
 from spanbert_fast.ops.backend import OPS, Backends
@@ -24,43 +20,8 @@ from spanbert_fast.training.world import World
 
 pytest.importorskip("triton", reason="the count includes the Triton launchers' workspace")
 
-ON_GPU, CPU, GIB = torch.cuda.is_available(), torch.device("cpu"), 2**30
+ON_GPU = torch.cuda.is_available()
 FUSED = Backends(**dict.fromkeys(OPS, "triton"))
-
-
-class LiveBytes(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.now, self.peak, self._seen = 0, 0, weakref.WeakSet()
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **(kwargs or {}))
-        for tensor in tree_leaves(result):
-            if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self._seen:
-                self._seen.add(storage)
-                self._add(storage.nbytes())
-                weakref.finalize(storage, self._add, -storage.nbytes())
-        return result
-
-    def _add(self, size):
-        self.now += size
-        self.peak = max(self.peak, self.now)
-
-
-def peak_gib(make_step, counted, is_peer=False):
-    """A peer's optimiser gets its state in the first step, and on a GPU that step compiles, so the second counts."""
-    from benchmarks.shapes_only import shapes_only
-
-    gc.collect()
-    with shapes_only() if counted else nullcontext(), LiveBytes() if counted else nullcontext() as live:
-        before = 0 if counted else torch.cuda.memory_allocated()
-        run = make_step(CPU if counted else torch.device("cuda", 0))
-        if is_peer or not counted:
-            run()
-        if not counted:
-            torch.cuda.reset_peak_memory_stats()
-        run()
-        return (live.peak if counted else torch.cuda.max_memory_allocated() - before) / GIB
 
 
 def ours(bert, rows, backends, ranks=1, **settings):

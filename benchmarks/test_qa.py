@@ -1,7 +1,6 @@
 """Fine-tuning and prediction for QA, against Transformers with length-sorted batches."""
 
 from functools import partial
-from itertools import count
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import torch
 from transformers import BertForQuestionAnswering
 
 from benchmarks import corpora
+from benchmarks.finetuning import contenders, padded_rows
 from benchmarks.ours import model_config
 from spanbert_fast import QuestionAnswerer
 from spanbert_fast.data.demo import demo_texts
@@ -18,11 +18,7 @@ from spanbert_fast.tasks.qa.network import QaNetwork
 from spanbert_fast.tasks.qa.reading import Mark, Question
 from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.windows import WindowCutter
-from spanbert_fast.training.config import TrainingConfig
-from spanbert_fast.training.optimizer import Optimizer, Schedule
-from spanbert_fast.training.passes import autocast
-from spanbert_fast.training.step import Stepper
-from spanbert_fast.training.world import DTYPES, World, choose_precision
+from spanbert_fast.training.world import DTYPES, choose_precision
 
 
 @pytest.fixture
@@ -47,59 +43,23 @@ def questions_of(number):
 
 
 def padded(windows, device):
-    def tensor(rows):
-        return torch.nn.utils.rnn.pad_sequence([torch.from_numpy(row).long() for row in rows], True).to(device)
-
-    ids, types = tensor([w.ids() for w in windows]), tensor([w.types() for w in windows])
-    return {"input_ids": ids, "token_type_ids": types, "attention_mask": tensor([np.ones(len(w)) for w in windows])}
+    return padded_rows([w.ids() for w in windows], [w.types() for w in windows], device)
 
 
 def test_finetuning(race, bert, cutter, device, dtype, small):
-    """Each call trains on the same rows: ours shuffled, and the peer's sorted and ready on the device."""
     size, steps = (2, 2) if small else (32, 8) if device.type == "cuda" else (16, 3)
-    samples, world = QaSamples(questions_of(200 * size), cutter, bert), World(0, 1, device)
-    by_length = np.argsort([len(window) for window in samples.windows])
-    firsts = ((np.arange(steps) + 0.5) / steps * len(samples)).astype(int)
-    sorted_batches = np.array([by_length[first : first + size] for first in firsts])
-    shuffled = np.random.default_rng(0).permutation(sorted_batches.ravel()).reshape(steps, size)
+    samples = QaSamples(questions_of(200 * size), cutter, bert)
 
-    network, config, numbers = QaNetwork(bert).to(device), TrainingConfig(), count(1)
-    stepper = Stepper(network, Optimizer(network, config, Schedule(2e-5, 1, 10**6), world, dtype), world, dtype, config)
-
-    def ours():
-        for rows in shuffled:
-            stepper(next(numbers), [samples.micro_batch(rows, device)])
-
-    peer, batches = BertForQuestionAnswering(bert).to(device).train(), []
-    adamw, scaler = (
-        torch.optim.AdamW(peer.parameters(), 2e-5, fused=True),
-        torch.GradScaler(enabled=dtype == torch.float16),
-    )
-    for rows in sorted_batches:
+    def peer_batch(rows):
         starts, ends = torch.tensor([samples.targets[row] for row in rows], device=device).T
-        batches.append(
-            padded([samples.windows[row] for row in rows], device) | {"start_positions": starts, "end_positions": ends}
-        )
+        return padded([samples.windows[row] for row in rows], device) | {
+            "start_positions": starts,
+            "end_positions": ends,
+        }
 
-    def theirs():
-        for batch in batches:
-            with autocast(device, dtype):
-                loss = peer(**batch).loss
-            scaler.scale(loss).backward()
-            scaler.unscale_(adamw)
-            torch.nn.utils.clip_grad_norm_(peer.parameters(), 1.0)
-            scaler.step(adamw)
-            scaler.update()
-            adamw.zero_grad()
-
-    tokens = sum(len(samples.windows[row]) for row in shuffled.flat)
-    race(
-        f"QA: fine-tuning, {'base' if device.type == 'cuda' else 'mini'}, batch {size}",
-        tokens,
-        ours,
-        {"Transformers, sorted": theirs},
-        rounds=3,
-    )
+    network, peer, lengths = QaNetwork(bert).to(device), BertForQuestionAnswering(bert), list(map(len, samples.windows))
+    case = f"QA: fine-tuning, {'base' if device.type == 'cuda' else 'mini'}, batch {size}"
+    race(case, *contenders(network, samples, lengths, peer, peer_batch, size, steps, dtype), rounds=3)
 
 
 def test_prediction(race, bert, cutter, device, small, tmp_path):

@@ -7,6 +7,8 @@ import pytest
 
 from spanbert_fast.errors import InputError
 
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+
 
 def unavailable(reason):
     (pytest.fail if os.environ.get("SPANBERT_FAST_NO_SKIPS") else pytest.skip)(reason)

@@ -28,8 +28,8 @@ def curve(folder, keys=("mlm_loss", "sbo_loss", "grad_norm", "lr")):
     return [record[key] for record in metrics(folder) if "lr" in record for key in keys]
 
 
-def weights(folder):
-    return {name: w for file in (folder / "model").glob("*.safetensors") for name, w in load_file(file).items()}
+def weights(folder, model="model"):
+    return {name: w for file in (folder / model).glob("*.safetensors") for name, w in load_file(file).items()}
 
 
 def checkpoints(folder):

@@ -1,0 +1,53 @@
+"""A race in fine-tuning: on the same rows, which are shuffled for us, and sorted and ready for Transformers."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from benchmarks.peers import training_step
+from spanbert_fast.model.network import Network
+from spanbert_fast.tasks.task import Samples
+from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.step import Stepper
+from spanbert_fast.training.world import World
+
+
+def padded_rows(ids: Sequence[NDArray[Any]], types: Sequence[NDArray[Any]], device: torch.device) -> dict[str, Tensor]:
+    def tensor(rows: Sequence[NDArray[Any]]) -> Tensor:
+        return torch.nn.utils.rnn.pad_sequence([torch.from_numpy(row).long() for row in rows], True).to(device)
+
+    return {
+        "input_ids": tensor(ids),
+        "token_type_ids": tensor(types),
+        "attention_mask": tensor([np.ones(len(row)) for row in ids]),
+    }
+
+
+def contenders(
+    network: Network, samples: Samples, lengths: Sequence[int], peer: Any, peer_batch: Callable[[Any], dict[str, Tensor]],
+    size: int, steps: int, dtype: torch.dtype,
+) -> tuple[int, Callable[[], object], dict[str, Callable[[], object]]]:  # fmt: skip
+    """The tokens of one call, ours and the peer's. The batches are spread evenly over the sorted data."""
+    firsts = ((np.arange(steps) + 0.5) / steps * len(samples)).astype(int)
+    sorted_batches = np.array([np.argsort(lengths)[first : first + size] for first in firsts])
+    shuffled = np.random.default_rng(0).permutation(sorted_batches.ravel()).reshape(steps, size)
+    device, config, numbers = network.device, TrainingConfig(), count(1)
+    world = World(0, 1, device)
+    stepper = Stepper(network, Optimizer(network, config, Schedule(2e-5, 1, 10**6), world, dtype), world, dtype, config)
+    batches, step = [peer_batch(rows) for rows in sorted_batches], training_step(peer.to(device), device, dtype)
+
+    def ours() -> None:
+        for rows in shuffled:
+            stepper(next(numbers), [samples.micro_batch(rows, device)])
+
+    def theirs() -> None:
+        for batch in batches:
+            step(lambda: peer(**batch).loss)  # noqa: B023
+
+    return sum(lengths[row] for row in shuffled.flat), ours, {"Transformers, sorted": theirs}

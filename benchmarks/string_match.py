@@ -1,0 +1,30 @@
+"""A baseline for coreference: a model's own mentions, linked only where their words are the same.
+
+python -m benchmarks.string_match GOLD PREDICTED
+"""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import tyro
+
+from spanbert_fast.tasks.coref.document import Document
+from spanbert_fast.tasks.coref.reading import read_documents
+from spanbert_fast.tasks.coref.scoring import paired, score
+
+
+def relinked(document: Document) -> Document:
+    clusters = defaultdict(list)
+    for first, last in (mention for cluster in document.clusters or () for mention in cluster):
+        clusters[" ".join(document.words[first : last + 1]).lower()].append((first, last))
+    return replace(document, clusters=list(clusters.values()))
+
+
+def main(gold: Path, predicted: Path, /) -> None:
+    print(json.dumps(score(paired(read_documents([gold]), [relinked(own) for own in read_documents([predicted])]))))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

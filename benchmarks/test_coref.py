@@ -1,0 +1,129 @@
+"""The coreference head against its plain transcription, and the memory of training large on a long document."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import accumulate
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import corpora
+from benchmarks.ours import model_config
+from benchmarks.peak_memory import peak_gib
+from benchmarks.plain_coref import plain_head
+from benchmarks.results import Result
+from spanbert_fast.data.demo import demo_texts
+from spanbert_fast.model.encoder import initialise
+from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits
+from spanbert_fast.tasks.coref.head import CorefHead
+from spanbert_fast.tasks.coref.network import CorefNetwork
+from spanbert_fast.tasks.coref.plain_text import split_text
+from spanbert_fast.tasks.coref.segments import Segmented
+from spanbert_fast.tasks.coref.task import CorefSamples
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.passes import autocast
+from spanbert_fast.training.step import Stepper
+from spanbert_fast.training.world import World
+
+ON_GPU = torch.cuda.is_available()
+
+
+def document_of(words, seq_len):
+    """Real sentences, in which a fifth of the words have a second piece, as with BERT's vocabulary."""
+    whole = split_text(" ".join(demo_texts())[:40_000], "", "en")
+    ends = accumulate(map(len, whole.sentences))
+    sentences = [
+        own[: len(own) + words - end] for own, end in zip(whole.sentences, ends, strict=True) if end - len(own) < words
+    ]
+    document = replace(
+        whole, sentences=sentences, clusters=[[(n, n) for n in range(k, words, 400)] for k in range(0, 400, 8)]
+    )
+    random = np.random.default_rng(0)
+    pieces = [random.integers(5, len(corpora.tokenizer()), 1 + (n % 5 == 0), np.int32) for n in range(words)]
+    return Segmented(document, pieces, seq_len - 2, (2, 3))
+
+
+def both_heads(device, dtype, trains, small):
+    """Ours and the plain one, on a 2,000-word document at base's sizes."""
+    width, document = 16 if small else 768, document_of(50 if small else 2000, 384)
+    passage, limits = document.passage(0, document.count, 30), SearchLimits()
+    with device:
+        head = CorefHead(width, HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True), 0.3)
+        states = torch.randn(len(passage.words), width, dtype=dtype, requires_grad=trains)
+    initialise(head.train(trains), 0.02)
+
+    def run(loss_of):
+        with torch.set_grad_enabled(trains), autocast(device, dtype):
+            loss = loss_of(head, states, passage, limits, False)
+        if trains:
+            loss.backward()
+            head.zero_grad()
+
+    return len(states), lambda: run(CorefHead.loss), lambda: run(lambda *arguments: plain_head(*arguments).loss)
+
+
+@pytest.mark.parametrize("work", ["prediction", "training"])
+def test_speed(race, device, dtype, small, work):
+    if work == "training" and not (ON_GPU or small):
+        pytest.skip("on a CPU, the plain head takes minutes for a step")
+    pieces, ours, plain = both_heads(device, dtype, work == "training", small)
+    race(f"coref: head, {work}", pieces, ours, {"plain": plain}, rounds=7 if ON_GPU else 1, warms_up=ON_GPU)
+
+
+def random_scores_on_the_host():
+    """Fake tensors have no values for the pruner to sort."""
+    random = np.random.default_rng(0)
+    return patch.object(
+        torch._subclasses.FakeTensor, "numpy", lambda self: random.random(tuple(self.shape), np.float32)
+    )
+
+
+@pytest.mark.parametrize("work", ["prediction", "training"])
+def test_peak(benchmark, report, dtype, small, work):
+    """With the head's weights and, in training, their gradients."""
+
+    def peak(side):
+        with nullcontext() if ON_GPU else random_scores_on_the_host():
+            return peak_gib(lambda device: both_heads(device, dtype, work == "training", small)[side], not ON_GPU)
+
+    ours = benchmark.pedantic(peak, (1,))
+    report(
+        Result(
+            f"memory: coref head, {work}",
+            f"{ours:.2f} GiB",
+            {"plain": ours / peak(2)},
+            "measured" if ON_GPU else "counted",
+        )
+    )
+
+
+@pytest.mark.parametrize("segments", [3, 10])
+def test_large_on_a_long_document(benchmark, report, small, segments):
+    """A whole fp16 step on 4,000 words, which are ten segments. Counted, it has a V100's choices."""
+    bert, config = model_config("large", small), CorefConfig(train_segments=segments)
+    samples = CorefSamples([document_of(50 if small else 4000, 512)], config, bert)
+
+    def make(device):
+        shape, world = (
+            HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True),
+            World(0, 1, device),
+        )
+        with device:
+            network = CorefNetwork(bert, shape, SearchLimits(), True, 0.3)
+        network.backends = None if ON_GPU else replace(Backends(**dict.fromkeys(OPS, "triton")), attention="torch")
+        optimizer = Optimizer(network, config, Schedule(1e-5, 1, 10), world, torch.float16)
+        stepper = Stepper(network, optimizer, world, torch.float16, config)
+        return lambda: stepper(1, [samples.micro_batch([0], device)])
+
+    with nullcontext() if ON_GPU else random_scores_on_the_host():
+        peak = benchmark.pedantic(peak_gib, (make, not ON_GPU))
+    report(
+        Result(
+            f"memory: coref, large, --train-segments {segments}",
+            f"{peak:.2f} GiB",
+            note="measured" if ON_GPU else "counted",
+        )
+    )

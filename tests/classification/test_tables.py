@@ -1,0 +1,150 @@
+"""Reading GLUE's files and users' tables, writing tables, and the metrics."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from spanbert_fast import InputError
+from spanbert_fast.tasks.glue.benchmark import GLUE
+from spanbert_fast.tasks.glue.config import FileConfig, TargetColumns
+from spanbert_fast.tasks.glue.reading import Columns, Texts, columns_of, read_examples
+from spanbert_fast.tasks.glue.scoring import score
+from spanbert_fast.tasks.glue.tables import as_written, table_bytes
+from tests.support.needs import real_data
+
+ROWS = [('He said "no", twice;\nthen left', "bad"), ("Fine", "1"), ("", "good")]
+
+
+def saved(delimiter=",", header=("text", "label"), above=(), between=(), **options):
+    buffer = io.StringIO()
+    rows = [*above, header, *(own for row in ROWS for own in (row, *between))]
+    csv.writer(buffer, delimiter=delimiter, **options).writerows(rows)
+    return buffer.getvalue()
+
+
+def read(tmp_path, content, name="a.csv", is_number=False, **options):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    found = read_examples(tmp_path / name, Columns(("text",), "label", is_number), FileConfig(**options))
+    return [(*own.texts, own.label) for own in found]
+
+
+@pytest.mark.parametrize(
+    "content, name, options",
+    [
+        (saved(lineterminator="\n"), "a.csv", {}),
+        ("\ufeff" + saved(quoting=csv.QUOTE_ALL), "a.csv", {}),
+        (saved(between=[[], ["", ""], [" ", "", ""]]), "a.csv", {}),
+        (saved(above=[['Our "text" survey, label it', ""], []]), "a.csv", {}),
+        (saved(header=[" TEXT", "Label\u00a0", ""]), "a.CSV", {}),
+        ("sep=;\n" + saved(";"), "a.csv", {}),
+        (saved(";", above=[["Reviews, May"]]), "a.csv", {}),
+        (saved("\t"), "a.tsv", {}),
+        (saved("\t").encode("utf-16"), "a.txt", {"encoding": "utf-16"}),
+        (saved("^"), "a.csv", {"delimiter": "^"}),
+        (saved(between=[["text", "label"]]), "a.csv", {}),
+        ("\n".join(json.dumps({"Text": a, "label": 1 if b == "1" else b}) for a, b in ROWS), "a.jsonl", {}),
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, content, name, options):
+    assert read(tmp_path, content, name, **options) == ROWS
+
+
+@pytest.mark.parametrize(
+    "content, name, message",
+    [
+        (saved("^"), "a.csv", r"no 'text' or 'label' among 'text\^label'.*--delimiter"),
+        (saved(header=["review", "label"]), "a.csv", "no 'text' among 'review', 'label'.*--text-column"),
+        ("text,label\nfine, really,good\n", "a.csv", "line 2: it has 3 cells.*--delimiter"),
+        ('text,label\n"a\nb",good\nbare\n', "a.csv", "line 4: the column 'label' is empty"),
+        ('text,label\nok,good\n"open,bad\nnext,good\n', "a.csv", "line 3: a quotation mark opens"),
+        (
+            'text\tlabel\n"open\tbad\nclosed"\tgood\n',
+            "a.tsv",
+            "line 2: a quotation mark joins 2 whole rows.*--no-quoting",
+        ),
+        ("text,label,text\na,b,c\n", "a.csv", "line 1: 2 columns are named 'text'"),
+        ("text,label\n", "a.csv", "no rows"),
+        ("", "a.csv", "it is empty"),
+        (b"text,label\ncaf\xe9,good", "a.csv", "line 2: byte 14 .*--encoding"),
+        ("PK", "a.xlsx", "Save the table as CSV"),
+        ('{"text": "a", "label": ["b"]}', "a.jsonl", "line 1: the column 'label' is empty, or is not one value"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, name, message):
+    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+        read(tmp_path, content, name)
+
+
+def test_quotation_marks_can_be_text(tmp_path):
+    assert read(tmp_path, 'text\tlabel\n"open\tbad\nclosed"\tgood\n', "a.tsv", quoting=False) == [
+        ('"open', "bad"),
+        ('closed"', "good"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "cells, numbers",
+    [
+        ("3,5 1,250 -2", [3.5, 1.25, -2]),
+        ("1e3 .5", [1000, 0.5]),
+        ("1,250 2", None),
+        ("1,5 2.5", None),
+        ("nan 1", None),
+        ("5% 1", None),
+    ],
+)
+def test_numbers(tmp_path, cells, numbers):
+    content = "text;label\n" + "".join(f"a;{cell}\n" for cell in cells.split())
+    if numbers:
+        assert [number for _, number in read(tmp_path, content, is_number=True)] == numbers
+    else:
+        with pytest.raises(InputError, match="line 2: the column 'label' has .* not plainly a number"):
+            read(tmp_path, content, is_number=True)
+
+
+def test_text_written_to_a_table_stays_text():
+    cells = ["=1+1", "+1", "-x", "@a", " =1", "\tx", "'=1", "-1", "'tis", "a;=1", -0.5]
+    [written] = csv.reader(io.StringIO(table_bytes([cells], ",").decode("utf-8-sig")))
+    assert written == ["'=1+1", "'+1", "'-x", "'@a", "' =1", "'\tx", "''=1", "-1", "'tis", "a;=1", "-0.5"]
+    assert list(map(as_written, written)) == list(map(str, cells))
+
+
+@pytest.mark.parametrize(
+    "task, train, dev",
+    [("cola", 8551, 1043), ("sst-2", 12000, 872), ("mrpc", 50, 50), ("sts-b", 5749, 1500), ("qqp", 9, 9), ("mnli", 6, 5),
+     ("qnli", 5, 500), ("rte", 2490, 277), ("wnli", 635, 71)],
+)  # fmt: skip
+def test_no_row_of_an_official_file_is_lost(task, train, dev):
+    folder, columns = real_data(f"glue/{GLUE[task].name}"), columns_of(TargetColumns(task=task))
+    files = [folder / "train.tsv", next(folder.glob("dev*.tsv"))]
+    assert [len(read_examples(file, columns, FileConfig())) for file in files] == [train, dev]
+
+
+def test_official_fields_are_unquoted_and_a_broken_line_is_joined(tmp_path):
+    (tmp_path / "dev.tsv").write_text('id\tquestion1\tquestion2\tis_duplicate\n8\t"Why\nnot?\t\t0\n9\ta"\tb\t1\n')
+    found = read_examples(tmp_path / "dev.tsv", columns_of(TargetColumns(task="qqp")), FileConfig())
+    assert found == [Texts("8", ('"Why not?', ""), "0"), Texts("9", ('a"', "b"), "1")]
+
+
+@pytest.mark.parametrize(
+    "name, values, theirs",
+    [
+        ("accuracy", list("abc"), metrics.accuracy_score),
+        ("f1", list("01"), lambda *sides: metrics.f1_score(*sides, pos_label="1")),
+        ("macro_f1", list("abc"), lambda *sides: metrics.f1_score(*sides, average="macro")),
+        ("matthews", list("01"), metrics.matthews_corrcoef),
+        ("pearson", [0, 0.4, 2, 5], lambda *sides: stats.pearsonr(*sides)[0]),
+        ("spearman", [0, 0.4, 2, 5], lambda *sides: stats.spearmanr(*sides)[0]),
+    ],
+)
+def test_the_metrics_are_scikit_learn_s_and_scipy_s(name, values, theirs):
+    gold, predicted = np.random.default_rng(0).choice(values, (2, 99)).tolist()
+    examples = [Texts("", (), label) for label in gold]
+    assert score(examples, predicted, [name])[name] == pytest.approx(100 * theirs(gold, predicted))
+    if name in ("matthews", "pearson", "spearman"):
+        assert score(examples, [values[1]] * 99, [name])[name] == 0

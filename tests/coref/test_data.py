@@ -1,0 +1,203 @@
+"""Reading, writing, cutting and scoring documents."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanbert_fast import InputError
+from spanbert_fast.tasks.coref.conll import conll_text
+from spanbert_fast.tasks.coref.document import Document
+from spanbert_fast.tasks.coref.plain_text import mentions_of, split_text
+from spanbert_fast.tasks.coref.predictions import marked
+from spanbert_fast.tasks.coref.reading import PlainText, read_documents
+from spanbert_fast.tasks.coref.scoring import score
+from spanbert_fast.tasks.coref.segments import Segmenter
+from tests.support.needs import real_data
+from tests.support.text import CLS, SEP, UNK
+
+ONTONOTES = """#begin document (tc/ch/00/ch_0001); part 002
+tc/ch/00/ch_0001   2    0      Her   PRP$   (TOP(S(NP*    -    -   -   Speaker#1   *   (ARG0*   (7|(3)
+tc/ch/00/ch_0001   2    1     mill     NN           *)    -    -   -   Speaker#1   *       *)       7)
+tc/ch/00/ch_0001   2    2       /.      .          *))    -    -   -   Speaker#1   *        *        -
+
+tc/ch/00/ch_0001   2    0       It    PRP   (TOP(NP*))    -    -   -   Speaker#2   *    (7)
+
+#end document
+"""
+LITBANK = "#begin document (mill); part 0\n" + "".join(
+    "mill\t0\t0\t" + word + "\t_" * 8 + f"\t{tag}\n" if word else "\n"
+    for word, tag in [("Her", "(7|(3)"), ("mill", "7)"), ("/.", ""), ("", ""), ("It", "(7)")]
+) + "#end document"  # fmt: skip
+ONTOGUM = "# begin document \n0\tHer\t(7(3)\n1\tmill\t7)\n2\t/.\t_\n3\tIt\t(7)\n# end document\n"
+RECORD = {"doc_key": "mill", "sentences": [["Her", "mill", "/."], ["It"]], "clusters": [[[0, 0]], [[0, 1], [3, 3]]]}
+
+
+def read(tmp_path, content, name="mill.conll", **options):
+    (tmp_path / name).write_bytes(content.encode())
+    return read_documents([tmp_path / name], **options)
+
+
+def as_sets(document):
+    return sorted(map(sorted, document.clusters))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [str, lambda s: "\ufeff" + s.replace("\n", "\r\n"), lambda s: re.sub("\t\n", "\n", s), lambda s: f"\n{s}\n\n"],
+)
+@pytest.mark.parametrize(
+    "content, name, key, sentences",
+    [(ONTONOTES, "a.v4_gold_conll", "tc/ch/00/ch_0001_2", 2), (LITBANK, "a.conll", "mill_0", 2),
+     (ONTOGUM, "mill.conll", "mill", 1), (json.dumps(RECORD), "a.jsonlines", "mill", 2)],
+    ids=["OntoNotes", "LitBank", "OntoGUM", "JSON"],
+)  # fmt: skip
+def test_each_corpus_s_way_of_writing(tmp_path, saved, content, name, key, sentences):
+    [document] = read(tmp_path, saved(content), name)
+    assert (document.key, len(document.sentences), document.words) == (key, sentences, ["Her", "mill", "/.", "It"])
+    assert document.clusters == [[(0, 0)], [(0, 1), (3, 3)]]
+    traits = (["Speaker#1"] * 3 + ["Speaker#2"], "tc") if content is ONTONOTES else (None, None)
+    assert (document.speakers, document.genre) == traits
+
+
+@pytest.mark.parametrize(
+    "content, name, message",
+    [
+        (ONTOGUM.replace("7)\n2", "_\n2"), "a.conll", r"a.conll: line 2: the bracket \(7 is never closed"),
+        (ONTOGUM.replace("(7(3)", "(3)"), "a.conll", r"a.conll: line 3: 7\) closes no \(7"),
+        (ONTOGUM.replace("\t_", "\t(x)"), "a.conll", r"line 4: its last column is '\(x\)'"),
+        (ONTOGUM.replace("# end document", ""), "a.conll", "line 1: .* no `#end document`"),
+        (ONTOGUM.replace("# end document", ONTOGUM), "a.conll", "line 1: .* no `#end document`"),
+        (ONTONOTES * 2, "a.conll", "line 9: the name .* is also that of .*line 1"),
+        ("Her mill.", "a.txt", "line 1: this is outside any document"),
+        ("", "a.conll", "holds no document"),
+        (json.dumps(RECORD | {"clusters": [[[3, 4]]]}), "a.jsonl", r"line 1: .* mention \[3, 4\], in a document of 4"),
+        (json.dumps(RECORD | {"sentences": ["Her mill"]}), "a.jsonl", "line 1: the field 'sentences'"),
+        (json.dumps(RECORD | {"clusters": None}), "a.jsonl", "line 1: the field 'clusters' is missing"),
+        (json.dumps(RECORD | {"speakers": [["a"]]}), "a.jsonl", "line 1: the field 'speakers'"),
+        (json.dumps(RECORD | {"subtoken_map": [0]}), "a.jsonl", "in word pieces"),
+    ],
+)
+def test_faults_are_given_their_place(tmp_path, content, name, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content, name)
+
+
+def test_a_folder_gives_its_annotated_files_or_else_its_texts(tmp_path):
+    (tmp_path / "LICENSE.txt").write_text("Free. Take it.")
+    plain = PlainText("utf-8", "en")
+    assert read_documents([tmp_path], plain)[0].sentences == [["Free", "."], ["Take", "it", "."]]
+    for folder in ("a", "b"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "mill.conll").write_text(ONTOGUM)
+    assert [len(document.words) for document in read_documents([tmp_path], plain)] == [4, 4]
+
+
+@pytest.mark.parametrize(
+    "folder, documents, words, mentions", [("litbank", 100, 210_532, 29_103), ("ontogum", 30, 27_802, 3_451)]
+)
+def test_real_corpora_are_read_whole_and_written_back(tmp_path, folder, documents, words, mentions):
+    found = read_documents([real_data(f"coref/{folder}")])
+    assert (len(found), sum(len(own.words) for own in found)) == (documents, words)
+    assert sum(len(cluster) for own in found for cluster in own.clusters) == mentions
+    again = read(tmp_path, conll_text(found))
+    for ours, original in zip(again, found, strict=True):  # One word of OntoGUM is only a space.
+        assert (ours.key, ours.words, as_sets(ours)) == (
+            original.key,
+            [word or "_" for word in original.words],
+            as_sets(original),
+        )
+
+
+def test_written_conll_has_the_input_s_header_and_keeps_its_columns_apart(tmp_path):
+    assert conll_text(read(tmp_path, LITBANK)).splitlines()[:2] == [
+        "#begin document (mill); part 0",
+        "mill\t0\t0\tHer\t(1|(0)",
+    ]
+    assert conll_text(read(tmp_path, ONTOGUM)).startswith("#begin document \n")
+    odd = Document(key="#a b\nc_1", sentences=[["x\ty", "", "#end document"]], clusters=[[(0, 2), (0, 1), (1, 1)]])
+    [again] = read(tmp_path, conll_text([odd]))
+    assert (again.key, again.words, as_sets(again)) == ("#a b c_1", ["x_y", "_", "#end_document"], as_sets(odd))
+
+
+def test_all_of_the_reference_scorer_s_cases(run):
+    folder = real_data("coref/scorer_cases")
+    cases = json.loads((folder / "expected.json").read_text())["cases"]
+    assert len(cases) == 36
+    for case in cases:
+        ours = json.loads(run("score", "coref", "--gold", folder / case["key"], "--pred", folder / case["response"])[1])
+        names = {"muc": "muc", "b_cubed": "bcub", "ceaf_e": "ceafe"}
+        for name, theirs in names.items():
+            assert ours[name] == pytest.approx({key: 100 * case[theirs][key] for key in ours[name]}), case["id"]
+        assert ours["conll_f1"] == pytest.approx(100 * np.mean([case[name]["f1"] for name in names.values()]))
+
+
+def test_the_worked_example_of_pradhan_et_al_and_singletons():
+    a, b, c, d, e, f, g, h, i = ((n, n) for n in range(9))
+    figures = score([([[a, b, c], [d, e, f, g]], [[a, b], [c, d], [f, g, h, i]])])
+    found = [figures[name][kind] for name in ("muc", "b_cubed", "ceaf_e") for kind in ("recall", "precision")]
+    assert found == pytest.approx([40, 40, 100 * 35 / 84, 50, 65, 100 * 1.3 / 3])
+    lonely = [([[a, b], [c]], [[a, b], [d]])]
+    assert score(lonely)["ceaf_e"]["f1"] == 50 and score(lonely, singletons=False)["conll_f1"] == 100
+
+
+def test_score_matches_documents_by_name_across_formats(run, tmp_path):
+    (tmp_path / "gold.conll").write_text(ONTONOTES + LITBANK)
+
+    def scored(**changes):
+        (tmp_path / "pred.jsonl").write_text(json.dumps(RECORD | changes))
+        return run("score", "coref", "--gold", "gold.conll", "--pred", "pred.jsonl")
+
+    _, out, err = scored(doc_key="mill_0")
+    assert json.loads(out)["muc"] == pytest.approx({"precision": 100, "recall": 50, "f1": 200 / 3})
+    assert "no prediction for 1 gold document" in err
+    assert json.loads(scored(doc_key="mill_0", predicted_clusters=[])[1])["conll_f1"] == 0
+    assert "no document here has the name of a gold one" in scored()[2]
+    assert "it has 5 words" in scored(doc_key="mill_0", sentences=[list("abcde")])[2]
+
+
+def test_plain_text_is_cut_as_treebanks_cut_it():
+    document = split_text("Mr. Gray didn’t see Zoë's\r\ndrawing-room--3.5 m wide. He left!\r\n\r\n他来了。", "", "en")
+    assert document.sentences == [
+        ["Mr", ".", "Gray", "did", "n’t", "see", "Zoë", "'s", "drawing-room", "--", "3.5", "m", "wide", "."],
+        ["He", "left", "!"],
+        ["他", "来", "了", "。"],
+    ]
+
+
+@given(st.text(st.sampled_from("aZ9 .?\"'\n\r-_é\u0301😀他\u200b\ud800\x1b")))
+def test_no_visible_character_is_lost(text):
+    document = split_text(text, "", "en")
+    assert [text[start:end] for start, end in document.offsets] == document.words
+    assert re.findall("[aZ9.?\"'_é😀他-]", "".join(document.words)) == re.findall("[aZ9.?\"'_é😀他-]", text)
+
+
+def test_mentions_are_slices_and_are_shown_nested_and_harmless():
+    document = replace(split_text("Her\n old [red]mill\x1b[2J. It", "", "en"), clusters=[[(0, 0)], [(0, 1), (9, 9)]])
+    assert [(own.text, own.start, own.end) for own in mentions_of(document)[1]] == [("Her\n old", 0, 8), ("It", 24, 26)]
+    shown = marked([document])
+    assert shown.plain == "[[Her]\n old]1 [red]mill [2J. [It]1\n"
+    assert {span.style for span in shown.spans if shown.plain[span.start : span.end] in ("It", "\n old")} == {
+        "bold red"
+    }
+
+
+def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):
+    sentences = [["the", "millers"], ["a"] * 5, ["turning", "\u200b"] * 200, ["stone" + "s" * 40], ["old"]]
+    document = Document(key="", sentences=sentences, clusters=[[(1, 1), (408, 408)], [(1, 2)]])
+    segmented = Segmenter(tokenizer, 10)(document)
+    passage = segmented.passage(0, segmented.count, 4)
+    assert [len(row) - 2 for row in passage.rows[:3]] == [4, 5, 8] and passage.rows[2][3] == UNK
+    assert all(row[0] == CLS and row[-1] == SEP and len(row) <= 10 for row in passage.rows)
+    assert np.unique(passage.words).tolist() == list(range(409))
+    assert all(passage.words[cut - 1] != passage.words[cut] for cut in segmented.cuts[1:-1])
+    # Only whole words of one sentence are candidates, and so gold.
+    assert np.argwhere(passage.candidates[:4]).tolist() == [[0, 0], [0, 3], [1, 2]]
+    assert np.argwhere(passage.gold).tolist() == [[1, 2], [len(passage.words) - 1, 0]]
+    windows = list(segmented.windows(50, 4))
+    assert np.array_equal(np.concatenate([own.words for own in windows]), passage.words)
+    assert max(len(own.words) for own in windows) <= 50

@@ -1,0 +1,197 @@
+"""Fine-tuning, prediction and their commands."""
+
+import json
+import shutil
+import signal
+import sys
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModel
+
+from spanbert_fast import CoreferenceResolver, InputError
+from spanbert_fast.cli.main import main
+from spanbert_fast.tasks.coref.config import CorefConfig
+from spanbert_fast.tasks.coref.head import CorefHead
+from tests.support.needs import TINY_BERT, from_hub, real_data
+from tests.support.runs import before_step, curve, flags, weights
+
+THINGS = [["Paris", "Hotel"], ["the", "millers"], ["river"]]
+
+
+def write_documents(path, count, seed=0, singletons=True, **fields):
+    """Like words corefer, except that each "stone" is a singleton."""
+    random, lines = np.random.default_rng(seed), []
+    for number in range(count):
+        sentences, clusters, words = [], [[], [], []], 0
+        for kind in random.permutation([0, 0, 1, 1, 2, 2, 2, 3, 3]):
+            before, thing = (
+                random.choice(["and", "slow", "old", "turn"], random.integers(1, 4)).tolist(),
+                [*THINGS, ["stone"]][kind],
+            )
+            mention = [words + len(before), words + len(before) + len(thing) - 1]
+            clusters += [[mention]] * int(kind == 3 and singletons)
+            clusters[kind % 3] += [mention] * int(kind < 3)
+            sentences.append([*before, *thing, "."])
+            words += len(sentences[-1])
+        speakers = {"speakers": [[f"s{n % 2}"] * len(own) for n, own in enumerate(sentences)]} if fields else {}
+        lines.append(
+            json.dumps({"doc_key": f"d{number}", "sentences": sentences, "clusters": clusters} | speakers | fields)
+        )
+    path.write_text("\n".join(lines))
+    return path
+
+
+@pytest.fixture
+def settings(small_model, tmp_path):
+    return {"model": small_model, "train": write_documents(tmp_path / "train.jsonl", 7), "seq_len": 16, "max_span": 4,
+            "head_width": 16, "epochs": 2, "log_every": 1, "precision": "fp32", "out": "run"}  # fmt: skip
+
+
+@pytest.fixture
+def finetune(run, settings):
+    def finetune(*switches, **changes):
+        status, out, finetune.said = run("finetune", "coref", *flags(settings | changes), *switches)
+        assert status == 0, finetune.said
+        return json.loads(out or "null")
+
+    return finetune
+
+
+@pytest.fixture(scope="module")
+def trained(small_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("coref")
+    settings = {"model": small_model, "train": write_documents(folder / "train.jsonl", 40), "seq_len": 16, "max_span": 4,
+                "dev": write_documents(folder / "dev.jsonl", 5, 1), "epochs": 10, "lr": 2e-3, "head_lr": 3e-3,
+                "head_width": 32, "head_dropout": 0, "dropout": 0, "train_segments": 9, "val_every": 200}  # fmt: skip
+    main(["finetune", "coref", *flags(settings), "--out", str(folder / "run")])
+    shutil.move(folder / "run/model", folder)
+    shutil.rmtree(folder / "run")
+    (folder / "train.jsonl").unlink()
+    return folder
+
+
+def test_predictions_in_either_format_score_as_on_dev(trained, run):
+    best = json.loads((trained / "model/dev-scores.json").read_text())
+    assert best["conll_f1"] > 95
+    for out in ("a.jsonl", "a.conll", "a.CONLL.gz"):
+        assert (
+            run("predict", "coref", "--model", trained / "model", "--input", trained / "dev.jsonl", "--out", out)[0]
+            == 0
+        )
+        assert json.loads(run("score", "coref", "--gold", trained / "dev.jsonl", "--pred", out)[1])[
+            "conll_f1"
+        ] == pytest.approx(best["conll_f1"])
+    assert not AutoModel.from_pretrained(trained / "model", add_pooling_layer=False, output_loading_info=True)[1][
+        "missing_keys"
+    ]
+
+
+def test_two_plain_sentences_give_slices_with_word_and_character_offsets(trained):
+    resolver = CoreferenceResolver.from_pretrained(trained / "model")
+    text = "  old the\nmillers . slow stone . and  the millers ."
+    clusters = [[(own.text, own.start, own.end, own.first_word, own.last_word) for own in c] for c in resolver(text)]
+    assert clusters == [[("the\nmillers", 6, 17, 1, 2), ("the millers", 38, 49, 8, 9)], [("stone", 25, 30, 5, 5)]]
+    assert resolver([text, "", " \n"]) == [resolver(text), [], []] and resolver([]) == []
+    assert len(CoreferenceResolver.from_pretrained(trained / "model", singletons=False)(text)) == 1
+    with pytest.raises(InputError, match="of type bytes"):
+        resolver(b"old")
+
+
+def test_a_long_text_is_held_a_window_at_a_time_and_loses_no_mention(trained, monkeypatch):
+    resolver, held, select = CoreferenceResolver.from_pretrained(trained / "model", window=64), [], CorefHead.select
+    monkeypatch.setattr(
+        CorefHead, "select", lambda self, states, *rest: (held.append(len(states)), select(self, states, *rest))[1]
+    )
+    sentences = ["and old river .\n\n", "slow Paris Hotel .\n\n"] * 180
+    [rivers, hotels] = resolver("".join(sentences[:180]) + "and old slow river , " * 120 + "".join(sentences[180:]))
+    assert (len(rivers), len(hotels)) == (300, 180) and max(held) <= 64
+
+
+def test_the_command_shows_colour_in_a_terminal_and_json_elsewhere(trained, run, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("old river . and slow river .")
+    command = ("predict", "coref", "--model", trained / "model", "--input", "a.txt")
+    record = json.loads(run(*command)[1])
+    assert record["clusters"] == [[[1, 1], [5, 5]]] and record["mentions"][0][1]["start"] == 21
+    assert run(*command, "--format", "text")[1] == "old [river]1 . and slow [river]1 .\n"
+    assert "this is the input" in run(*command, "--out", "a.txt")[2]
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda _: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[1;31mriver" in run(*command)[1]
+
+
+def test_features_and_singletons_follow_the_data_and_a_head_of_another_shape_is_replaced(finetune, tmp_path):
+    spoken = write_documents(tmp_path / "spoken.jsonl", 4, singletons=False, genre="tc")
+    finetune(train=spoken)
+    assert "no singletons, with speakers, with genres" in finetune.said
+    assert {"coref.features.speaker.weight", "coref.features.genre.weight"} < set(weights(tmp_path / "run"))
+    assert all(
+        len(cluster) > 1 for cluster in CoreferenceResolver.from_pretrained("run/model", genre="tc")("old stone .")
+    )
+    finetune(train=spoken, model="run/model", out="same")
+    assert "untrained" not in finetune.said
+    finetune("--no-speakers", model="run/model", out="other")
+    assert (
+        "with singletons, no speakers, no genres" in finetune.said and "for other labels or settings" in finetune.said
+    )
+
+
+def test_each_rate_moves_only_its_own_part(finetune, small_model, tmp_path):
+    finetune(lr=0, head_lr=0, out="neither")
+    for name, changes in {"coref.": {"lr": 0}, "bert.": {"head_lr": 0}}.items():
+        finetune(**changes, out=name)
+        before, after = weights(tmp_path / "neither"), weights(tmp_path / name)
+        assert {key.partition(".")[0] + "." for key in before if not torch.equal(before[key], after[key])} == {name}
+
+
+def test_the_defaults_are_the_paper_s_for_base_and_large():
+    found = [CorefConfig().for_encoder(width, 512) for width in (1024, 768, 128)]
+    assert [(own.seq_len, own.lr, own.head_lr, own.head_width) for own in found[:2]] == [
+        (512, 1e-5, 3e-4, 3000),
+        (384, 2e-5, 1e-4, 3000),
+    ]
+    assert found[2].head_width == 500
+
+
+def test_resuming_draws_the_same_segments(finetune, monkeypatch, tmp_path, device):
+    finetune(out="whole")
+    before_step(monkeypatch, lambda step: step == 4 and signal.raise_signal(signal.SIGTERM))
+    assert finetune() is None and finetune()
+    assert curve(tmp_path / "run", ["loss"]) == pytest.approx(
+        curve(tmp_path / "whole", ["loss"]), rel=0 if device.type == "cpu" else 1e-3
+    )
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_16_bits_follow_fp32(finetune, tmp_path, precision):
+    for name in ("fp32", precision):
+        finetune(precision=name, out=name, lr=0, head_lr=0, dropout=0, head_dropout=0, epochs=1, spans_per_piece=9)
+    assert curve(tmp_path / precision, ["loss"]) == pytest.approx(curve(tmp_path / "fp32", ["loss"]), rel=0.1)
+
+
+def test_refusals(run, settings, small_model, trained):
+    for arguments, message in [
+        (["finetune", "coref", *flags(settings), "--cuda-graphs"], "prunes spans on the host"),
+        (["predict", "coref", "--model", small_model, "--input", settings["train"]], "no coreference head"),
+        (
+            ["predict", "coref", "--model", trained / "model", "--input", settings["train"], "--window", 0],
+            "--window is 0",
+        ),
+        (
+            ["predict", "qa", "--model", trained / "model", "--input", settings["train"], "--question", "a"],
+            "`predict coref`",
+        ),
+    ]:
+        status, _, err = run(*arguments)
+        assert status == 2 and message in err
+
+
+def test_two_real_documents_can_be_learned_by_heart(run, tmp_path):
+    from_hub(AutoModel.from_pretrained, TINY_BERT)
+    for file in sorted(real_data("coref/litbank/train").iterdir())[:2]:  # Their first 12 sentences.
+        (tmp_path / file.name).write_text("\n\n".join([*file.read_text().split("\n\n")[:12], "#end document"]))
+    settings = {"model": TINY_BERT, "train": "*.conll", "dev": "*.conll", "epochs": 50, "val_every": 50, "head_width": 100,
+                "antecedents": 20, "spans_per_piece": 0.25, "head_dropout": 0, "dropout": 0, "refinements": 0}  # fmt: skip
+    assert json.loads(run("finetune", "coref", *flags(settings))[1])["conll_f1"] > 95
