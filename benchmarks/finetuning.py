@@ -30,8 +30,8 @@ def padded_rows(ids: Sequence[NDArray[Any]], types: Sequence[NDArray[Any]], devi
 
 
 def contenders(
-    network: Network, samples: Samples, lengths: Sequence[int], peer: Any, peer_batch: Callable[[Any], dict[str, Tensor]],
-    size: int, steps: int, dtype: torch.dtype,
+    network: Network, samples: Samples, lengths: Sequence[int], peer: Any,
+    peer_batch: Callable[[Any], dict[str, Tensor]], size: int, steps: int, dtype: torch.dtype,
 ) -> tuple[int, Callable[[], object], dict[str, Callable[[], object]]]:  # fmt: skip
     """The tokens of one call, ours and the peer's. The batches are spread evenly over the sorted data."""
     firsts = ((np.arange(steps) + 0.5) / steps * len(samples)).astype(int)

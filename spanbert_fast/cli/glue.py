@@ -33,8 +33,8 @@ class _PredictFiles:
     """A table with the columns that the model was trained on, unless flags name others. A GLUE folder means its test
     sets."""
     out: str | None = None
-    """JSON Lines with probabilities, or a .csv or .tsv table; for a GLUE task, .tsv is the submission format. For a GLUE
-    folder, the folder to write submission files to. Left out: standard output."""
+    """JSON Lines with probabilities, or a .csv or .tsv table; for a GLUE task, .tsv is the submission format. For a
+    GLUE folder, the folder to write submission files to. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the model's own."""
     device: str | None = None
@@ -74,13 +74,14 @@ def predict(arguments: Sequence[str]) -> None:
     classifier = TextClassifier.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
     settings, is_number = classifier._settings, classifier._coder.labels is None
     task = None if names_columns(flags) else GLUE.get(settings.get("task") or "")
-    first, second, *_ = *settings.get("columns", ["text"]), None, None
+    first, second = [*settings.get("columns", ["text"]), None][:2]
     texts = tuple(filter(None, [flags.text_column or first, flags.pair_column or second]))
     columns, jobs = Columns(texts, None, is_number, task), {source: out}
     if source.is_dir():
         if not task or not flags.out or Path(flags.out).suffix in (".jsonl", ".tsv", ".csv"):
             raise InputError(
-                f"{source}: this is a folder. Name a file in it; or, for a GLUE model's submission files, a folder as --out."
+                f"{source}: this is a folder. Name a file in it; or, for a GLUE model's submission files, a folder as "
+                "--out."
             )
         outs = [check_output(str(Path(flags.out, f"{task.name}{end}.tsv"))) for _, end in task.parts]
         jobs = dict(zip(files_of(source, task, "test"), outs, strict=True))

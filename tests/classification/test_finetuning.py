@@ -37,8 +37,15 @@ def write_table(path, count, seed=0):
 
 @pytest.fixture
 def settings(small_model, tmp_path):
-    return {"model": small_model, "train": write_table(tmp_path / "train.csv", 192), "dev": write_table(tmp_path / "dev.csv", 30, 1),
-            "epochs": 1, "val_every": 999, "precision": "fp32", "out": "run"}  # fmt: skip
+    return {
+        "model": small_model,
+        "train": write_table(tmp_path / "train.csv", 192),
+        "dev": write_table(tmp_path / "dev.csv", 30, 1),
+        "epochs": 1,
+        "val_every": 999,
+        "precision": "fp32",
+        "out": "run",
+    }
 
 
 @pytest.fixture
@@ -74,9 +81,12 @@ def test_rows_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, 
     torch.testing.assert_close(loss, their_loss := theirs(**inputs, labels=torch.tensor(targets)).loss)
     torch.testing.assert_close(
         torch.autograd.grad(loss, [ours.encoder.embeddings.types.weight, ours.pooler.weight]),
-        torch.autograd.grad(their_loss, [theirs.bert.embeddings.token_type_embeddings.weight, theirs.bert.pooler.dense.weight]),
-        rtol=1e-3, atol=1e-5,
-    )  # fmt: skip
+        torch.autograd.grad(
+            their_loss, [theirs.bert.embeddings.token_type_embeddings.weight, theirs.bert.pooler.dense.weight]
+        ),
+        rtol=1e-3,
+        atol=1e-5,
+    )
 
 
 def test_a_table_of_labels_from_end_to_end(finetune, run, tmp_path):

@@ -117,8 +117,9 @@ def test_both_encodings(tokenizer):
     record = {"text": "the old millers turn a stone", "subject": "stone", "object": "old millers"}
     assert pieces_of(tokenizer, "masks", 32, **record) == ("[CLS] the object:Y turn a subject:X [SEP]", ["[CLS]"])
     assert pieces_of(tokenizer, "markers", 32, **record) == (
-        "[CLS] the <object> old mill ##er ##s </object> turn a <subject> stone </subject> [SEP]", ["<subject>", "<object>"],
-    )  # fmt: skip
+        "[CLS] the <object> old mill ##er ##s </object> turn a <subject> stone </subject> [SEP]",
+        ["<subject>", "<object>"],
+    )
     nested = {"text": "Paris Hotel", "subject": "Paris", "object": "Paris Hotel"}
     assert (
         pieces_of(tokenizer, "markers", 32, **nested)[0]
@@ -177,9 +178,13 @@ def test_tacred_s_micro_f1_is_scikit_learn_s():
 
 @pytest.mark.parametrize(
     "gold, predicted, message",
-    [("1\tA", "1\tA(e1,e2)", "gold.txt: its labels have no direction"), ("1\tA", "2\tA", "pred.txt: line 1: the id '2' is not in"),
-     ("1\tA", "1\tA\n1\tB", "line 2: the id '1' is also that of"), ("1\tA", "A", "pred.txt: line 1: the field 'relation'")],
-)  # fmt: skip
+    [
+        ("1\tA", "1\tA(e1,e2)", "gold.txt: its labels have no direction"),
+        ("1\tA", "2\tA", "pred.txt: line 1: the id '2' is not in"),
+        ("1\tA", "1\tA\n1\tB", "line 2: the id '1' is also that of"),
+        ("1\tA", "A", "pred.txt: line 1: the field 'relation'"),
+    ],
+)
 def test_score_refuses_what_cannot_be_compared(run, tmp_path, gold, predicted, message):
     (tmp_path / "gold.txt").write_text(gold)
     (tmp_path / "pred.txt").write_text(predicted)

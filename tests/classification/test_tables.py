@@ -116,9 +116,18 @@ def test_text_written_to_a_table_stays_text():
 
 @pytest.mark.parametrize(
     "task, train, dev",
-    [("cola", 8551, 1043), ("sst-2", 12000, 872), ("mrpc", 50, 50), ("sts-b", 5749, 1500), ("qqp", 9, 9), ("mnli", 6, 5),
-     ("qnli", 5, 500), ("rte", 2490, 277), ("wnli", 635, 71)],
-)  # fmt: skip
+    [
+        ("cola", 8551, 1043),
+        ("sst-2", 12000, 872),
+        ("mrpc", 50, 50),
+        ("sts-b", 5749, 1500),
+        ("qqp", 9, 9),
+        ("mnli", 6, 5),
+        ("qnli", 5, 500),
+        ("rte", 2490, 277),
+        ("wnli", 635, 71),
+    ],
+)
 def test_no_row_of_an_official_file_is_lost(task, train, dev):
     folder, columns = real_data(f"glue/{GLUE[task].name}"), columns_of(TargetColumns(task=task))
     files = [folder / "train.tsv", next(folder.glob("dev*.tsv"))]

@@ -62,9 +62,21 @@ def finetune(run, settings):
 @pytest.fixture(scope="module")
 def trained(small_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("coref")
-    settings = {"model": small_model, "train": write_documents(folder / "train.jsonl", 40), "seq_len": 16, "max_span": 4,
-                "dev": write_documents(folder / "dev.jsonl", 5, 1), "epochs": 10, "lr": 2e-3, "head_lr": 3e-3,
-                "head_width": 32, "head_dropout": 0, "dropout": 0, "train_segments": 9, "val_every": 200}  # fmt: skip
+    settings = {
+        "model": small_model,
+        "train": write_documents(folder / "train.jsonl", 40),
+        "seq_len": 16,
+        "max_span": 4,
+        "dev": write_documents(folder / "dev.jsonl", 5, 1),
+        "epochs": 10,
+        "lr": 2e-3,
+        "head_lr": 3e-3,
+        "head_width": 32,
+        "head_dropout": 0,
+        "dropout": 0,
+        "train_segments": 9,
+        "val_every": 200,
+    }
     main(["finetune", "coref", *flags(settings), "--out", str(folder / "run")])
     shutil.move(folder / "run/model", folder)
     shutil.rmtree(folder / "run")
@@ -192,6 +204,17 @@ def test_two_real_documents_can_be_learned_by_heart(run, tmp_path):
     from_hub(AutoModel.from_pretrained, TINY_BERT)
     for file in sorted(real_data("coref/litbank/train").iterdir())[:2]:  # Their first 12 sentences.
         (tmp_path / file.name).write_text("\n\n".join([*file.read_text().split("\n\n")[:12], "#end document"]))
-    settings = {"model": TINY_BERT, "train": "*.conll", "dev": "*.conll", "epochs": 50, "val_every": 50, "head_width": 100,
-                "antecedents": 20, "spans_per_piece": 0.25, "head_dropout": 0, "dropout": 0, "refinements": 0}  # fmt: skip
+    settings = {
+        "model": TINY_BERT,
+        "train": "*.conll",
+        "dev": "*.conll",
+        "epochs": 50,
+        "val_every": 50,
+        "head_width": 100,
+        "antecedents": 20,
+        "spans_per_piece": 0.25,
+        "head_dropout": 0,
+        "dropout": 0,
+        "refinements": 0,
+    }
     assert json.loads(run("finetune", "coref", *flags(settings))[1])["conll_f1"] > 95

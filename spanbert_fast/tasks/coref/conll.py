@@ -97,7 +97,8 @@ def _clusters(tags: list[tuple[int, str]], path: Path) -> Clusters:
     if unclosed := [(words[0], name) for name, words in opened.items() if words]:
         word, name = min(unclosed)
         raise InputError(
-            f"{path}: line {tags[word][0]}: the bracket ({name} is never closed. Put {name}) at its mention's last word."
+            f"{path}: line {tags[word][0]}: the bracket ({name} is never closed. Put {name}) at its mention's last "
+            "word."
         )
     return list(clusters.values())
 

@@ -45,7 +45,7 @@ class _PairScores(torch.autograd.Function):
         for chunk in _chunks(len(pairs_N2), weight_HG):
             one, other = (spans_JG.index_select(0, side) for side in pairs_N2[chunk].T)
             hidden = F.embedding_bag(terms_N3[chunk], table_RH, mode="sum").addmm_(one.mul_(other), weight_HG.T).relu_()
-            if dropout.row_salts is not None:
+            if dropout.row_salts is not None and dropout.column_salts is not None:
                 hidden *= dropout.row_salts[chunk, None] * dropout.column_salts >= dropout.threshold
             scores_N[chunk] = hidden @ out_H.to(hidden.dtype)
             if any(ctx.needs_input_grad):

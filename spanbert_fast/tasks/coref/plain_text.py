@@ -9,7 +9,7 @@ import sentencex
 from spanbert_fast.tasks.coref.document import Document
 from spanbert_fast.text_files import without_surrogates
 
-# As treebanks cut words: `do n't`, `Ann 's`, `drawing-room`, `3.5`. Where a script has no spaces, each character is one.
+# As treebanks cut words: `do n't`, `Ann 's`, `drawing-room`, `3.5`. In a script with no spaces, each character is one.
 _LETTERS = r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 _WORD = regex.compile(
     rf"(?:n['\u2019]t|['\u2019](?:s|d|m|ll|re|ve))(?!{_LETTERS})|--+|\.\.+"

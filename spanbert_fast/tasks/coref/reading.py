@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from spanbert_fast.data.paths import files_under
 from spanbert_fast.errors import InputError
@@ -57,7 +57,7 @@ def _files(path: Path, plain: PlainText | None) -> list[Path]:
         chosen = [file for file in files if content_suffix(file) in (".txt", ".text", ".md")]
     if not chosen:
         raise InputError(
-            f"{path}: no file in this folder ends in conll, .jsonl{', .jsonlines or .txt' if plain else ' or .jsonlines'}. "
+            f"{path}: no file in this folder ends in {'.txt, ' * bool(plain)}conll, .jsonl or .jsonlines. "
             "Name other files outright, or with a pattern."
         )
     return chosen
@@ -115,7 +115,7 @@ def _clusters(clusters: Any, words: int, subject: str) -> Clusters:
     return [[(first, last) for first, last in cluster] for cluster in clusters if cluster]
 
 
-def _is_nested(value: Any, kind: type) -> bool:
+def _is_nested(value: Any, kind: type) -> TypeGuard[list[list[Any]]]:
     return isinstance(value, list) and all(
         isinstance(inner, list) and all(isinstance(item, kind) for item in inner) for inner in value
     )

@@ -90,7 +90,8 @@ def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tupl
         if response and len(response.words) != len(document.words):
             raise InputError(
                 f"{response.place}: it has {len(response.words):,} words, and {document.place} has "
-                f"{len(document.words):,}, so their mentions cannot be compared. Give `predict` the gold file as --input."
+                f"{len(document.words):,}, so their mentions cannot be compared. Give `predict` the gold file as "
+                "--input."
             )
         pairs.append((document.clusters or [], (response and response.clusters) or []))
     return pairs

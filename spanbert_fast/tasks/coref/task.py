@@ -55,8 +55,8 @@ class CorefSamples:
 class CorefTask(Task[Document, Clusters]):
     NAME, BEST_BY, EXAMPLE = "coref", "conll_f1", "document"
     CARD = (
-        "Fine-tuned with spanbert-fast to resolve coreference. `spanbert_fast.CoreferenceResolver` opens all of it, and "
-        "Transformers its encoder. The scores are on the dev data that chose it, in percent.",
+        "Fine-tuned with spanbert-fast to resolve coreference. `spanbert_fast.CoreferenceResolver` opens all of it, "
+        "and Transformers its encoder. The scores are on the dev data that chose it, in percent.",
         "feature-extraction",
         "AutoModel",
     )
@@ -97,8 +97,8 @@ class CorefTask(Task[Document, Clusters]):
         )
         uses = {"singletons": self._singletons, "speakers": self._shape.speakers, "genres": self._shape.genres}
         say(
-            f"Mentions   {sum(sizes):,} in {counted(len(sizes), 'cluster')}; {sum(sizes) - reachable:,} cannot be learned, "
-            "being wider than --max-span, across sentences or marked twice\n"
+            f"Mentions   {sum(sizes):,} in {counted(len(sizes), 'cluster')}; {sum(sizes) - reachable:,} cannot be "
+            "learned, being wider than --max-span, across sentences or marked twice\n"
             f"Head       {config.head_width} wide, from lr {config.head_lr:g}, "
             + ", ".join(f"{'with' if is_used else 'no'} {name}" for name, is_used in uses.items())
         )

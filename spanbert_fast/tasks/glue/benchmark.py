@@ -30,7 +30,8 @@ _PAIR, _BINARY, _ENTAILS = ("sentence1", "sentence2"), ("0", "1"), ("entailment"
 GLUE = {
     task.name.lower(): task
     for task in (
-        GlueTask("CoLA", ("sentence",), "label", _BINARY, ("matthews",), 4, header=("source", "label", "mark", "sentence")),
+        GlueTask("CoLA", ("sentence",), "label", _BINARY, ("matthews",), epochs=4,
+                 header=("source", "label", "mark", "sentence")),
         GlueTask("SST-2", ("sentence",), "label", _BINARY),
         GlueTask("MRPC", ("#1 String", "#2 String"), "Quality", _BINARY, ("f1", "accuracy")),
         GlueTask("STS-B", _PAIR, "score", None, ("pearson", "spearman"), bounds=(0, 5)),

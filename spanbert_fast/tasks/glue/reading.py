@@ -97,8 +97,8 @@ def _official_rows(path: Path, task: GlueTask, names: list[str], encoding: str) 
             )
         )
     places = [header.index(name) for name in names]
-    pending, count = iter(lines), 0
-    for number, line in pending:
+    pending = iter(lines)
+    for count, (number, line) in enumerate(pending):
         # QQP has a few texts with a line break in them.
         while line.count("\t") < len(header) - 1 and (following := next(pending, None)):
             line += f" {following[1]}"
@@ -109,7 +109,6 @@ def _official_rows(path: Path, task: GlueTask, names: list[str], encoding: str) 
             )
         name = cells[header.index(task.id)] if task.id in header else str(count)
         yield f"{path}: line {number}", [*(cells[place] for place in places), name]
-        count += 1
 
 
 def _name(cell: Any, column: str, place: str) -> str:

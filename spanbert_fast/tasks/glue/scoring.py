@@ -76,10 +76,11 @@ def score_files(gold_path: Path, predicted_path: Path, columns: Columns, config:
             f"{missing[0].place}. Give `predict` the whole gold file."
         )
     labels = (columns.task and columns.task.labels) or {example.label for example in gold}
-    if not columns.is_number and (strays := [own for own in predicted if own.label not in labels]):
-        if columns.task or (len(strays) == len(predicted) > 1 and len({own.label for own in strays}) > 1):
-            raise InputError(
-                f"{strays[0].place}: the prediction {strays[0].label!r} is not a label of {gold_path}, such as "
-                f"{gold[0].label!r}. Give --pred the predictions for this --gold; for numbers, use --number-column."
-            )
+    strays = [] if columns.is_number else [own for own in predicted if own.label not in labels]
+    # A model of a user's own may know labels that a small gold file lacks.
+    if strays and (columns.task or (len(strays) == len(predicted) and len({own.label for own in strays}) > 1)):
+        raise InputError(
+            f"{strays[0].place}: the prediction {strays[0].label!r} is not a label of {gold_path}, such as "
+            f"{gold[0].label!r}. Give --pred the predictions for this --gold; for numbers, use --number-column."
+        )
     return score(gold, [answers[example.id].label for example in gold], columns.metrics)

@@ -122,7 +122,8 @@ def _find(names: Sequence[str], header: Sequence[str], place: str) -> list[int] 
 
 def _lacking(names: Sequence[str], header: Sequence[str]) -> str:
     missing = [name for name in names if _folded(name) not in map(_folded, header)]
-    return f"there is no {' or '.join(map(repr, missing))} among {', '.join(repr(name[:40]) for name in header[:12]) or 'its fields'}"
+    found = ", ".join(repr(name[:40]) for name in header[:12]) or "its fields"
+    return f"there is no {' or '.join(map(repr, missing))} among {found}"
 
 
 def numbers_in(cells: Sequence[tuple[str, Any]], name: str) -> list[float]:

@@ -67,7 +67,8 @@ class TableTask(ClassificationTask[Texts]):
         numbers: list[Any] = [example.label for example in examples]
         if not (spread := pstdev(numbers)):
             raise InputError(
-                f"{examples[0].place}: this and every other training row has the number {numbers[0]:g}. Give others too."
+                f"{examples[0].place}: this and every other training row has the number {numbers[0]:g}. Give others "
+                "too."
             )
         return TextCoder(self.tokenizer, length, None, (fmean(numbers), spread))
 

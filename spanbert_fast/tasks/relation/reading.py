@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from spanbert_fast.errors import InputError
 from spanbert_fast.json_files import JSON_SUFFIXES, json_records
@@ -100,8 +100,8 @@ def _from_characters(record: Mapping[str, Any], place: str) -> tuple[str, list[t
                 found = [match.span() for match in re.finditer(rf"(?<!\w){re.escape(words)}(?!\w)", text)]
                 if len(found := found or [match.span() for match in re.finditer(re.escape(words), text)]) != 1:
                     raise InputError(
-                        f"{place}: the field {name!r} is {_shown(record, name)}, which the text has {len(found)} times. "
-                        "Give its characters, as [start, end]."
+                        f"{place}: the field {name!r} is {_shown(record, name)}, which the text has {len(found)} "
+                        "times. Give its characters, as [start, end]."
                     )
                 spans += found
             case _:
@@ -147,7 +147,8 @@ def _tagged(line: str, place: str) -> Relation:
             raise InputError(
                 f"{place}: sentence {parts[1]} needs one {opening} and then one {closing}. {_SEMEVAL_SHAPE}"
             )
-        entities.append(Entity(*(len(_TAG.sub("", sentence.partition(tag)[0])) for tag in (opening, closing)), None))  # type: ignore[call-arg]
+        start, end = (len(_TAG.sub("", sentence.partition(tag)[0])) for tag in (opening, closing))
+        entities.append(Entity(start, end))
     return _checked(Relation(parts[1], _TAG.sub("", sentence), entities[0], entities[1], None, place, ("e1", "e2")))
 
 
@@ -162,7 +163,7 @@ def _checked(relation: Relation) -> Relation:
     return relation
 
 
-def _is_whole(value: Any) -> Any:
+def _is_whole(value: Any) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 

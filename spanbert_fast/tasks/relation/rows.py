@@ -63,7 +63,8 @@ class RelationCoder(Coder[Relation]):
         elif new := [(own, name) for own in relations for name in _masks_of(own) if name not in self.markers]:
             say(
                 f"warning: {counted(len(new), 'entity mask')} of a type never seen in training, which tells the model "
-                f"nothing: {', '.join(sorted({repr(name) for _, name in new})[:20])}. The first is at {new[0][0].place}."
+                f"nothing: {', '.join(sorted({repr(name) for _, name in new})[:20])}. The first is at "
+                f"{new[0][0].place}."
             )
 
     def rows(self, examples: Sequence[Relation]) -> list[Row]:
