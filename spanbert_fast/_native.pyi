@@ -48,11 +48,17 @@ class BatchBuilder:
     def __init__(
         self,
         masker: Masker,
-        stores: Sequence[tuple[NDArray[np.unsignedinteger], NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]],
+        stores: Sequence[
+            tuple[
+                NDArray[np.unsignedinteger], NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]
+            ]
+        ],
         sources: Sequence[tuple[NDArray[np.int64], float]],
         cls_id: int,
         sep_id: int,
         row_length: int,
+        has_pair: bool = False,
+        reads_boundaries: bool = True,
     ) -> None: ...
     def build(self, first_sample: int, rows: int, multiples: Sequence[int]) -> dict[str, NDArray[np.int32]]: ...
 

@@ -128,9 +128,14 @@ def remove_folder(path: Path) -> None:
 def remove_leftovers(folder: Path) -> None:
     """Remove what killed writers left in a folder. The caller must be its only writer."""
     for path in list(folder.glob(f"{TEMPORARY_PREFIX}*")):
-        if not (own := path.with_name(path.name.removeprefix(_REPLACED_PREFIX))).exists():
-            path.rename(own)  # It had stepped aside, and its successor never came.
+        restore_if_set_aside(path.with_name(path.name.removeprefix(_REPLACED_PREFIX)))
         _remove(path)
+
+
+def restore_if_set_aside(path: Path) -> None:
+    """A writer may have been killed after the old folder stepped aside, and before its successor came."""
+    if not path.exists() and (old := path.with_name(_REPLACED_PREFIX + path.name)).exists():
+        old.rename(path)
 
 
 def _temporary_beside(path: Path) -> Path:

@@ -36,12 +36,23 @@ _PRETRAINING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
     "Validation accuracy": [
         ("val_mlm_accuracy", _LINE | {"marker": "o", "markersize": 3}, "MLM"),
         ("val_sbo_accuracy", _DASHES | {"marker": "s", "markersize": 3}, "SBO"),
+        ("val_nsp_accuracy", _DASHES | {"linestyle": ":", "marker": "^", "markersize": 3}, "NSP"),
     ],
 }
 _FINETUNING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
-    "Training loss (nats)": [("loss", _LINE, "")],
-    "F1 on dev": [("val_f1", _LINE | {"marker": "o"}, "")],
-    "Exact match on dev": [("val_exact_match", _LINE | {"marker": "o"}, "")],
+    "Training loss": [("loss", _LINE, "")],
+    "The score on dev that chooses the model": [
+        (f"val_{key}", _LINE | {"marker": marker}, name)
+        for key, marker, name in [("f1", "o", "F1"), ("conll_f1", "s", "CoNLL F1"), ("score", "^", "mean of metrics")]
+    ],
+    "Other scores on dev": [
+        (f"val_{key}", _LINE | {"marker": marker}, key.replace("_", " ").replace("f1", "F1"))
+        for key, marker in zip(
+            ["exact_match", "mention_f1", "precision", "recall", "accuracy", "matthews", "pearson", "spearman"],
+            "osv^DPX*",
+            strict=True,
+        )
+    ],
 }
 _SHARED_PANELS = {
     "Learning rate": [("lr", _LINE, "")],
@@ -91,7 +102,7 @@ def draw(runs: Sequence[tuple[str, Curves]]) -> Any:
         legend = {}
         for key, style, label in entries:
             for number, (_, curves) in enumerate(runs):
-                if key in curves:
+                if key in curves and (key != "sbo_loss" or curves[key][1].any()):  # A run without SBO logs 0.
                     axes.plot(*(curves[key] if key == "loss_scale" else _thinned(curves[key])), f"C{number}", **style)
                     legend[label] = lines.Line2D([], [], color="0.3", **style)
         _finish(axes, title, legend)
@@ -114,7 +125,7 @@ def _finish(axes: Any, title: str, legend: dict[str, Any]) -> None:
     if title == "Loss scale" and legend:
         axes.set_yscale("log", base=2)
     elif "loss" not in title:
-        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+        axes.set_ylim(min(0, axes.dataLim.ymin) if legend else 0, 1.05 * axes.get_ylim()[1])
     for line in axes.lines:
         if len(line.get_xdata()) == 1:  # One point draws no line.
             line.set_marker("o")

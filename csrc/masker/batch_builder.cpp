@@ -7,9 +7,14 @@
 #include <utility>
 
 #include "bits.h"
+#include "hash.h"
+#include "segment_pairs.h"
 
 namespace spanbert {
 namespace {
+
+// No epoch has a number near these.
+constexpr uint64_t kPairLabel = UINT64_MAX, kSecondSegment = 1ull << 62;
 
 int32_t size_of(const std::vector<int32_t>& values) { return static_cast<int32_t>(values.size()); }
 
@@ -19,13 +24,16 @@ void pad(std::vector<int32_t>& values, int multiple, int32_t filler = 0) {
 
 // `source` is the row's text before masking, and `base` the packed position of its first piece.
 template <typename Id>
-void append_targets(const Row& row, const Id* source, int32_t base, PackedBatch& batch) {
+void append_targets(const Row& row, const Id* source, int32_t base, bool reads_boundaries,
+                    PackedBatch& batch) {
   for (int unit = 0; unit < row.unit_count; ++unit) {
     const Span span = row.units[unit];
     const int32_t left = base + span.first - 1;
     // One token can be the right boundary of a span and the left boundary of the next.
-    if (batch.reads.empty() || batch.reads.back() != left) batch.reads.push_back(left);
-    batch.left_reads.push_back(size_of(batch.reads) - 1);
+    if (reads_boundaries && (batch.reads.empty() || batch.reads.back() != left)) {
+      batch.reads.push_back(left);
+    }
+    batch.left_reads.push_back(reads_boundaries ? size_of(batch.reads) - 1 : 0);
     for (int32_t i = span.first; i < span.end; ++i) {
       batch.labels.push_back(static_cast<int32_t>(source[i]));
       batch.target_reads.push_back(size_of(batch.reads));
@@ -33,8 +41,8 @@ void append_targets(const Row& row, const Id* source, int32_t base, PackedBatch&
       batch.target_positions.push_back(i - span.first);
       batch.reads.push_back(base + i);
     }
-    batch.right_reads.push_back(size_of(batch.reads));
-    batch.reads.push_back(base + span.end);
+    batch.right_reads.push_back(reads_boundaries ? size_of(batch.reads) : 0);
+    if (reads_boundaries) batch.reads.push_back(base + span.end);
     batch.span_offsets.push_back(size_of(batch.labels));
   }
 }
@@ -69,55 +77,67 @@ std::vector<Source> checked(std::vector<Source> sources, const std::vector<Store
 }  // namespace
 
 BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores,
-                           std::vector<Source> sources, int32_t cls_id, int32_t sep_id,
-                           int row_length)
+                           std::vector<Source> sources, RowLayout layout)
     : masker_(std::move(masker)),
       stores_(std::move(stores)),
       order_(checked(std::move(sources), stores_), masker_.seed()),
-      cls_id_(cls_id),
-      sep_id_(sep_id),
-      capacity_(std::max(row_length, 0) - 2) {
-  if (row_length < 3 || row_length > kLongestRow) {
+      layout_(layout),
+      capacity_(std::max(layout.length, 0) - 2 - layout.has_pair) {
+  if (capacity_ < 1 || layout.length > kLongestRow) {
     throw std::invalid_argument("the row length is out of range");
+  }
+}
+
+// Masks the text, and appends it with a [SEP].
+void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample, Row& row,
+                                  PackedBatch& batch) const {
+  const StoreView& store = stores_[text.store];
+  const int32_t base = size_of(batch.token_ids);
+  batch.token_ids.resize(base + text.length() + 1);
+  batch.token_ids.back() = layout_.sep_id;
+  if (text.length() == 0) return;
+
+  const auto mask = [&](const auto* source) {
+    int32_t* ids = batch.token_ids.data() + base;
+    masker_.pieces().read(source, text.length(), ids, row);
+    // The store, not the vocabulary, says where words start: its bits may come from a segmenter.
+    copy_bits(store.word_starts, text.first, text.length(), row.starts.data());
+    if (masker_.scheme().uses_phrases()) take_phrases(store, text.first, text.end, row);
+    masker_.mask(epoch, sample, row, ids);
+    append_targets(row, source, base, layout_.reads_boundaries, batch);
+  };
+  if (store.narrow_tokens) {
+    mask(store.narrow_tokens + text.first);
+  } else {
+    mask(store.wide_tokens + text.first);
   }
 }
 
 void BatchBuilder::append_row(uint64_t sample, Row& row, PackedBatch& batch) const {
   const Sample place = order_.locate(sample);
-  const StoreView* store = &stores_[place.store];
-  const int64_t first = store->block_offsets[place.block],
-                end = store->block_offsets[place.block + 1];
-  if (first < 0 || end <= first || end > store->tokens || end - first > capacity_) {
-    throw std::invalid_argument("the block index does not fit the store");
-  }
-  const auto length = static_cast<int>(end - first);
+  const Stretch block = stores_[place.store].block(place.store, place.block, capacity_);
   const int32_t row_start = size_of(batch.token_ids);
-  batch.token_ids.resize(row_start + length + 2);
+  batch.token_ids.push_back(layout_.cls_id);
+  if (layout_.has_pair) {
+    const uint64_t key = derive_key(derive_key(masker_.seed(), kPairLabel), sample);
+    const SegmentPair pair = draw_pair(stores_, order_, block, capacity_, key);
+    batch.next_labels.push_back(pair.is_random);
+    batch.reads.push_back(row_start);
+    append_segment(pair.first, place.epoch, sample, row, batch);
+    batch.token_types.resize(batch.token_ids.size(), 0);
+    append_segment(pair.second, place.epoch + kSecondSegment, sample, row, batch);
+    batch.token_types.resize(batch.token_ids.size(), 1);
+  } else {
+    append_segment(block, place.epoch, sample, row, batch);
+  }
   batch.positions.resize(batch.token_ids.size());
   std::iota(batch.positions.begin() + row_start, batch.positions.end(), 0);
-  batch.token_ids[row_start] = cls_id_;
-  batch.token_ids.back() = sep_id_;
-
-  const auto mask_block = [&](const auto* source) {
-    int32_t* ids = batch.token_ids.data() + row_start + 1;
-    masker_.pieces().read(source, length, ids, row);
-    // The store, not the vocabulary, says where words start: its bits may come from a segmenter.
-    copy_bits(store->word_starts, first, length, row.starts.data());
-    if (masker_.scheme().uses_phrases()) take_phrases(*store, first, end, row);
-    masker_.mask(place.epoch, sample, row, ids);
-    append_targets(row, source, row_start + 1, batch);
-  };
-  if (store->narrow_tokens) {
-    mask_block(store->narrow_tokens + first);
-  } else {
-    mask_block(store->wide_tokens + first);
-  }
   batch.row_offsets.push_back(size_of(batch.token_ids));
   batch.read_offsets.push_back(size_of(batch.reads));
 }
 
 PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multiples) const {
-  const int64_t most_tokens = int64_t{rows} * (capacity_ + 2);
+  const int64_t most_tokens = int64_t{rows} * layout_.length;
   if (rows < 0 || most_tokens > INT32_MAX / 2) {
     throw std::invalid_argument("the number of rows is out of range");
   }
@@ -137,7 +157,8 @@ PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multi
   Row row(capacity_);
   for (int i = 0; i < rows; ++i) append_row(first_sample + i, row, batch);
 
-  pad(batch.token_ids, multiples.tokens, sep_id_);
+  pad(batch.token_ids, multiples.tokens, layout_.sep_id);
+  pad(batch.token_types, multiples.tokens);
   pad(batch.positions, multiples.tokens);
   pad(batch.reads, multiples.reads);
   pad(batch.labels, multiples.targets, kNoLabel);

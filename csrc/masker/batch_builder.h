@@ -6,22 +6,18 @@
 
 #include "masker.h"
 #include "sample_order.h"
+#include "store_view.h"
 
 namespace spanbert {
 
 // The label of a filler target.
 constexpr int32_t kNoLabel = -1;
 
-// A view of one token store and its block index. Exactly one of the two token pointers is set.
-struct StoreView {
-  const uint16_t* narrow_tokens;
-  const uint32_t* wide_tokens;
-  int64_t tokens;
-  const uint8_t* word_starts;
-  const int64_t* block_offsets;
-  int64_t blocks;
-  const int64_t* phrase_offsets;  // [phrases, 2]: first token and end, in order of the first.
-  int64_t phrases;
+struct RowLayout {
+  int32_t cls_id, sep_id;
+  int length;
+  bool has_pair;          // Two segments; [CLS] is then each row's first read.
+  bool reads_boundaries;  // Without SBO, nothing needs their states.
 };
 
 // Filler brings each count up to a multiple of these. Filler belongs to no row and has no label.
@@ -36,23 +32,26 @@ struct PackedBatch {
   std::vector<int32_t> reads, read_offsets;
   std::vector<int32_t> labels, target_reads, target_spans, target_positions;
   std::vector<int32_t> left_reads, right_reads, span_offsets;
+  std::vector<int32_t> token_types, next_labels;  // Of pairs only.
 };
 
 class BatchBuilder {
  public:
   BatchBuilder(Masker masker, std::vector<StoreView> stores, std::vector<Source> sources,
-               int32_t cls_id, int32_t sep_id, int row_length);
+               RowLayout layout);
 
   // Builds samples [first_sample, first_sample + rows) of the endless sequence of epochs.
   PackedBatch build(uint64_t first_sample, int rows, Multiples multiples) const;
 
  private:
   void append_row(uint64_t sample, Row& row, PackedBatch& batch) const;
+  void append_segment(Stretch text, uint64_t epoch, uint64_t sample, Row& row,
+                      PackedBatch& batch) const;
 
   Masker masker_;
   std::vector<StoreView> stores_;
   SampleOrder order_;
-  int32_t cls_id_, sep_id_;
+  RowLayout layout_;
   int capacity_;
 };
 

@@ -117,17 +117,19 @@ py::array_t<int64_t> prune(const Array<int64_t>& starts, const Array<int64_t>& e
   return to_numpy<int64_t>(std::move(kept));
 }
 
-// Tokens, word-start bits, block offsets and phrases.
-using StoreArrays = std::tuple<py::array, Array<uint8_t>, Array<int64_t>, Array<int64_t>>;
+// Tokens, word-start bits, block offsets, phrases and document offsets.
+using StoreArrays =
+    std::tuple<py::array, Array<uint8_t>, Array<int64_t>, Array<int64_t>, Array<int64_t>>;
 
 StoreView view_of(const StoreArrays& arrays) {
-  const auto& [tokens, word_starts, offsets, phrases] = arrays;
+  const auto& [tokens, word_starts, offsets, phrases, documents] = arrays;
   check_word_starts(word_starts, tokens.size());
   if (offsets.size() < 1) throw std::invalid_argument("the block index is empty");
-  StoreView view{nullptr,        nullptr,
-                 tokens.size(),  word_starts.data(),
-                 offsets.data(), offsets.size() - 1,
-                 phrases.data(), phrases.size() / 2};
+  StoreView view{nullptr,          nullptr,
+                 tokens.size(),    word_starts.data(),
+                 offsets.data(),   offsets.size() - 1,
+                 phrases.data(),   phrases.size() / 2,
+                 documents.data(), documents.size()};
   if (reinterpret_cast<uintptr_t>(tokens.data()) % std::max<py::ssize_t>(1, tokens.itemsize()) !=
       0) {
     throw std::invalid_argument("a store's tokens must be aligned");
@@ -151,7 +153,8 @@ struct OwningBuilder {
 // Each source is its runs of blocks (store, first block, end) and its weight.
 OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores,
                            const std::vector<std::pair<Array<int64_t>, double>>& source_arrays,
-                           int32_t cls_id, int32_t sep_id, int row_length) {
+                           int32_t cls_id, int32_t sep_id, int row_length, bool has_pair,
+                           bool reads_boundaries) {
   std::vector<StoreView> views;
   for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
   std::vector<Source> sources;
@@ -162,7 +165,8 @@ OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores
       sources.back().runs.push_back({runs[i], runs[i + 1], runs[i + 2]});
   }
   return {std::move(stores),
-          BatchBuilder(masker, std::move(views), std::move(sources), cls_id, sep_id, row_length)};
+          BatchBuilder(masker, std::move(views), std::move(sources),
+                       {cls_id, sep_id, row_length, has_pair, reads_boundaries})};
 }
 
 py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
@@ -189,6 +193,10 @@ py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
   give("left_reads", batch.left_reads);
   give("right_reads", batch.right_reads);
   give("span_offsets", batch.span_offsets);
+  if (!batch.next_labels.empty()) {
+    give("token_types", batch.token_types);
+    give("next_labels", batch.next_labels);
+  }
   return arrays;
 }
 
@@ -261,7 +269,7 @@ PYBIND11_MODULE(_native, module) {
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,
-           "row_length"_a)
+           "row_length"_a, "has_pair"_a = false, "reads_boundaries"_a = true)
       .def("build", &build, "first_sample"_a, "rows"_a, "multiples"_a);
 }
 

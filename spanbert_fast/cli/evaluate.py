@@ -27,6 +27,8 @@ class Flags(TextConfig, MaskingConfig):
     """The most rows to score; they are a fixed, even sample."""
     seq_len: int | None = None
     """Tokens in a row; by default 512. Give the run's own to get the run's figures."""
+    nsp: bool = False
+    """Score rows of two segments, and next-sentence prediction too, as a run with --nsp does."""
     tokenizer: str | None = None
     """For a model that comes without one."""
     precision: Precision = "auto"

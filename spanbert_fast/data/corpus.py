@@ -38,11 +38,14 @@ class Corpus:
         weights: Sequence[float] | None = None,
         held_share: float | None = None,
         part: Part = "training",
+        has_pairs: bool = False,
+        reads_boundaries: bool = True,
     ) -> None:
         """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together."""
         _check_stores(stores, tokenizer, masking)
         self.stores, self.row_length, self._masking = stores, row_length, masking
-        offsets = [store.block_offsets(row_length - 2) for store in stores]
+        self.has_pairs, self.reads_boundaries, self._specials = has_pairs, reads_boundaries, 2 + has_pairs
+        offsets = [store.block_offsets(row_length - self._specials) for store in stores]
         held = held_out_documents(stores, held_share)
         runs = [
             np.insert(block_runs(store, offsets[number], held[number], part), 0, number, axis=1)
@@ -50,6 +53,11 @@ class Corpus:
         ]
         everything, left_out = sum(store.manifest.documents for store in stores), sum(map(len, held))
         self.documents = left_out if part == "held-out" else everything - left_out
+        if has_pairs and self.documents < 2:
+            raise InputError(
+                f"{stores[0].folder}: --nsp draws segments from other documents, and the {part} text is one document. "
+                "Give more, split it with --documents, or raise --val-share."
+            )
         self.store_blocks = np.array([(store_runs[:, 2] - store_runs[:, 1]).sum() for store_runs in runs])
         self.blocks = int(self.store_blocks.sum())
         sizes = self.store_blocks if weights is None else np.array(weights)
@@ -65,11 +73,16 @@ class Corpus:
         self._masker = native.Masker(**masker_arguments(tokenizer, seed, self._counts, vector_path, masking))
         self._builder = native.BatchBuilder(
             self._masker,
-            [(s.tokens, s.word_starts, blocks, s.phrases) for s, blocks in zip(stores, offsets, strict=True)],
+            [
+                (s.tokens, s.word_starts, blocks, s.phrases, s.document_offsets)
+                for s, blocks in zip(stores, offsets, strict=True)
+            ],
             list(zip(runs, weights, strict=True)) if weights else [(np.concatenate(runs), 1.0)],
             tokenizer.cls_token_id,
             tokenizer.sep_token_id,
             row_length,
+            has_pairs,
+            reads_boundaries,
         )
 
     def unigram_entropy(self) -> float:
@@ -80,8 +93,9 @@ class Corpus:
     def doubts(self) -> str | None:
         """Why much less is masked than was asked for, if the first rows show that."""
         batch = self.batch(0, 256)
-        idle, rate = (np.diff(batch["read_offsets"]) == 0).mean(), self._masking.mask_rate
-        masked = len(batch["labels"]) / (len(batch["token_ids"]) - 2 * 256)
+        targets = np.diff(np.searchsorted(batch["target_reads"], batch["read_offsets"]))
+        idle, rate = (targets == 0).mean(), self._masking.mask_rate
+        masked = len(batch["labels"]) / (len(batch["token_ids"]) - self._specials * 256)
         if idle > 0.2:
             return (
                 f"{idle:.0%} of rows have no word short enough to mask within {rate:.0%} of the row, and teach "

@@ -18,7 +18,15 @@ from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.store import Chunk, Manifest, TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint, vocabulary_size
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import STORE_MANIFEST, TEMPORARY_PREFIX, atomic, remove_folder, write_json, writing
+from spanbert_fast.files import (
+    STORE_MANIFEST,
+    TEMPORARY_PREFIX,
+    atomic,
+    remove_folder,
+    restore_if_set_aside,
+    write_json,
+    writing,
+)
 
 _COLUMNS = (store.TOKENS, store.WORD_STARTS, store.DOCUMENTS, store.PHRASES)
 _LOCK = ".writing"
@@ -28,8 +36,8 @@ def write_store(
     folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, source: str, words: str = "tokenizer"
 ) -> TokenStore:
     """Write a store, replacing an earlier one only when the new one is whole. `source` is for messages."""
-    _check_replaceable(folder)
     _remove_abandoned(folder.resolve())
+    _check_replaceable(folder)
     remedy = "Make room, at two to four bytes for each token. An earlier store there is intact."
     with writing(folder, remedy), atomic(folder) as temporary:
         temporary.mkdir()
@@ -97,6 +105,7 @@ def _check_replaceable(folder: Path) -> None:
 
 def _remove_abandoned(folder: Path) -> None:
     """A killed writer of this store may have left gigabytes. A live one holds its lock."""
+    restore_if_set_aside(folder)
     for path in folder.parent.glob(f"{TEMPORARY_PREFIX}????????-{glob.escape(folder.name)}"):
         if (path / store.TOKENS).exists() and not is_store(path):
             with suppress(Timeout, OSError):

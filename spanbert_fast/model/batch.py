@@ -42,6 +42,8 @@ class MaskedTokens:
     target_reads: Tensor
     """[targets]: each target's place among the reads."""
     spans: Spans
+    next_labels: Tensor | None = None
+    """[rows], for pairs: 1 if the second segment is from another document. [CLS] is then each row's first read."""
 
 
 def from_arrays(
@@ -61,12 +63,16 @@ def from_arrays(
         return Rows(moved(offsets_name), longest + -longest % 64 if filler else longest, tokens, filler)
 
     token_filler, read_filler = most_filler or (0, 0)
+    types, next_labels = (moved(name) if name in arrays else None for name in ("token_types", "next_labels"))
     return MaskedTokens(
-        Tokens(moved("token_ids"), moved("positions"), rows("row_offsets", len(arrays["token_ids"]), token_filler)),
+        Tokens(
+            moved("token_ids"), moved("positions"), rows("row_offsets", len(arrays["token_ids"]), token_filler), types
+        ),
         Reads(moved("reads"), rows("read_offsets", len(arrays["reads"]), read_filler)),
         moved("labels"),
         moved("target_reads"),
         Spans(*map(moved, ["left_reads", "right_reads", "span_offsets", "target_spans", "target_positions"])),
+        next_labels,
     )
 
 

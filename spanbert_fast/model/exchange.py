@@ -30,6 +30,7 @@ _MODULES = {
     "encoder.embeddings.types": "embeddings.token_type_embeddings",
     "encoder.embeddings.norm": "embeddings.LayerNorm",
     "pooler": "pooler.dense",
+    "nsp_head": "cls.seq_relationship",
     "mlm_head": "cls.predictions",
     "mlm_head.dense": "cls.predictions.transform.dense",
     "mlm_head.norm": "cls.predictions.transform.LayerNorm",

@@ -9,14 +9,16 @@ from transformers import BertConfig
 from spanbert_fast.model.heads import SPAN_POSITION_WIDTH, SPAN_POSITIONS
 
 
-def training_flops(config: BertConfig, arrays: Mapping[str, NDArray[np.int32]]) -> int:
+def training_flops(config: BertConfig, arrays: Mapping[str, NDArray[np.int32]], sbo: bool = True) -> int:
     """Forward and backward, for the batch builder's arrays."""
     lengths, reads = (np.diff(arrays[name]).astype(np.int64) for name in ("row_offsets", "read_offsets"))
     targets, spans = int(arrays["span_offsets"][-1]), np.count_nonzero(np.diff(arrays["span_offsets"]))
     width = config.hidden_size
 
-    heads = 2 * width * (targets * (width + config.vocab_size) + int(spans) * width)
-    return encoder_flops(config, lengths, reads) + 6 * (heads + SPAN_POSITIONS * SPAN_POSITION_WIDTH * width)
+    mlm = targets * (width + config.vocab_size)
+    boundaries = mlm + 2 * int(spans) * width + SPAN_POSITIONS * SPAN_POSITION_WIDTH
+    nsp = len(arrays.get("next_labels", ())) * (width + 2)
+    return encoder_flops(config, lengths, reads) + 6 * width * (mlm + sbo * boundaries + nsp)
 
 
 def encoder_flops(config: BertConfig, lengths: NDArray[np.int64], reads: NDArray[np.int64]) -> int:

@@ -33,7 +33,7 @@ def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) ->
 class Network(nn.Module):
     """`forward` maps a packed batch to one summed loss for each of the TERMS."""
 
-    TERMS: ClassVar[tuple[str, ...]]
+    TERMS: tuple[str, ...]
     HEADS: ClassVar[dict[str, str]]
     """The modules beside the encoder, with their names in messages."""
     OPS: ClassVar[tuple[str, ...]] = ENCODER_OPS

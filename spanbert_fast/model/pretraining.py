@@ -1,4 +1,4 @@
-"""The encoder with both pre-training heads."""
+"""The encoder with its pre-training heads."""
 
 import os
 from dataclasses import dataclass
@@ -22,21 +22,38 @@ from spanbert_fast.ops.cross_entropy import linear_cross_entropy
 
 
 class PreTrainingNetwork(Network):
-    TERMS = ("mlm", "sbo")
-    HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO"}
+    """K counts the heads that predict pieces: MLM, and SBO if there is one."""
+
+    HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO", "pooler": "pooling", "nsp_head": "NSP"}
     OPS = OPS
 
-    def __init__(self, config: BertConfig) -> None:
+    def __init__(self, config: BertConfig, sbo: bool = True, nsp: bool = False) -> None:
         super().__init__(config)
+        self.piece_terms = ("mlm", "sbo")[: 1 + sbo]
+        self.TERMS = self.piece_terms + ("nsp",) * nsp
         self.mlm_head = MlmHead(config)
-        self.sbo_head = SboHead(config)
+        self.sbo_head = SboHead(config) if sbo else None
+        self.pooler = nn.Linear(config.hidden_size, config.hidden_size) if nsp else None
+        self.nsp_head = nn.Linear(config.hidden_size, 2) if nsp else None
         initialise(self, config.initializer_range)
 
+    @property
+    def architecture(self) -> str:
+        return "BertForPreTraining" if self.nsp_head else "BertForMaskedLM"
+
     def forward(self, batch: MaskedTokens) -> Tensor:
-        """The MLM loss and the SBO loss, each summed over the targets."""
+        """The MLM and SBO losses, each summed over the targets, and the NSP loss, summed over the rows."""
         backends = self.chosen_backends()
         states_RD = self.encoder(batch.tokens, batch.reads, backends)
-        return self.head_losses(states_RD, batch, backends)
+        losses = self.head_losses(states_RD, batch, backends)
+        if batch.next_labels is None:
+            return losses
+        nsp = nn.functional.cross_entropy(self.next_logits(states_RD, batch), batch.next_labels.long(), reduction="sum")
+        return torch.cat([losses, nsp[None]])
+
+    def next_logits(self, states_RD: Tensor, batch: MaskedTokens) -> Tensor:
+        assert self.pooler and self.nsp_head
+        return self.nsp_head(self.pooler(states_RD.index_select(0, batch.reads.rows.offsets[:-1])).tanh())
 
     def head_losses(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
         hidden_KMD = self.head_states(states_RD, batch, backends)
@@ -44,6 +61,8 @@ class PreTrainingNetwork(Network):
 
     def head_states(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
         mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads), backends.sbo_head)
+        if self.sbo_head is None:
+            return mlm_MD[None]
         return torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends.sbo_head)])
 
     def logits(self, hidden_KMD: Tensor) -> Tensor:
@@ -52,7 +71,8 @@ class PreTrainingNetwork(Network):
         return nn.functional.linear(hidden_KMD, weight_VD) + bias_KV[:, None]
 
     def _decoder(self) -> tuple[Tensor, Tensor]:
-        return self.encoder.embeddings.pieces.weight, torch.stack([self.mlm_head.bias, self.sbo_head.bias])
+        biases = [head.bias for head in (self.mlm_head, self.sbo_head) if head]
+        return self.encoder.embeddings.pieces.weight, torch.stack(biases)
 
 
 @dataclass

@@ -6,7 +6,6 @@ from transformers import BertConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
-from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.training.step import MicroBatch
 
 
@@ -17,4 +16,5 @@ def load_micro_batch(
     arrays = corpus.batch(first_sample, rows, multiples)
     inputs = from_arrays(arrays, device, multiples and (multiples.tokens, multiples.reads))
     targets, tokens = int(arrays["span_offsets"][-1]), int(arrays["row_offsets"][-1])
-    return MicroBatch(inputs, (targets,) * len(PreTrainingNetwork.TERMS), tokens, training_flops(bert, arrays))
+    counts = (targets,) * (1 + corpus.reads_boundaries) + (rows,) * corpus.has_pairs
+    return MicroBatch(inputs, counts, tokens, training_flops(bert, arrays, corpus.reads_boundaries))

@@ -25,6 +25,10 @@ class _Subject:
     """How many batches to train on."""
     seq_len: int | None = None
     """Tokens in a row, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
+    sbo: bool = True
+    """Train the span boundary objective beside the masked language model."""
+    nsp: bool = False
+    """Make each row two segments, and train next-sentence prediction, as BERT does."""
     val_data: Sequence[str | Path] | None = None
     """Text to validate on, named as in --data."""
     val_share: float | None = None
@@ -52,7 +56,7 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
         require(self, "val_share", 1e-9, 1)
         if self.val_data and self.val_share:
             raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
-        require(self, "seq_len", 3)
+        require(self, "seq_len", 3 + 2 * self.nsp)
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):
             raise InputError(

@@ -10,7 +10,7 @@ from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.pretraining import defaults
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model
+from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_model, open_validation
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.training.connection import connected
 from spanbert_fast.training.passes import autocast
@@ -26,14 +26,16 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
     world.use_device()
     dtype = DTYPES[choose_precision(config.precision, world.device)]
     bert, tokenizer = open_model(config)
-    network = PreTrainingNetwork(bert).eval()
+    network = PreTrainingNetwork(bert, nsp=config.nsp).eval()
     absent = network.load_trained(str(config.model))
-    if len(absent) == 2:
+    if {"MLM", "SBO"} <= set(absent):
         raise InputError(f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score.")
+    if {"NSP", "pooling"} & set(absent):
+        raise InputError(f"{config.model}: it has no trained head for next-sentence prediction. Leave --nsp out.")
     for head in absent:
         say(f"{config.model} has no trained {head} head, so it is not scored.")
     network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
-    _, corpus = open_corpora(config, tokenizer, defaults.seq_len(config, bert))
+    corpus = open_validation(config, tokenizer, defaults.seq_len(config, bert))
     assert corpus
     rows = min(config.val_rows, corpus.blocks)
     say(f"Scoring {rows:,} of {counted(corpus.blocks, 'row')}")

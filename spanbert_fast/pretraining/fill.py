@@ -44,7 +44,7 @@ def fill(text: str, model: str, tokenizer_name: str | None, top: int) -> dict[st
         )
     network = PreTrainingNetwork(bert).eval()
     untrained = network.load_trained(model)
-    if len(untrained) == len(network.HEADS):
+    if len(untrained) == len(network.TERMS):
         raise InputError(
             f"{model}: it has no trained MLM or SBO head, so its guesses would be noise. Give --model a pre-trained "
             "model that has its heads, or train them with `pretrain --model`."
@@ -61,6 +61,6 @@ def fill(text: str, model: str, tokenizer_name: str | None, top: int) -> dict[st
         head: [
             list(map(Guess, tokenizer.convert_ids_to_tokens(own), chances)) for own, chances in zip(*pair, strict=True)
         ]
-        for head, *pair in zip(network.HEADS.values(), best.indices.tolist(), best.values.tolist(), strict=True)
+        for head, *pair in zip(map(str.upper, network.TERMS), best.indices.tolist(), best.values.tolist(), strict=True)
         if head not in untrained
     }

@@ -19,7 +19,7 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.model.sizes import SIZES, size_settings
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.text_files import STANDARD_INPUT
-from spanbert_fast.training.starting_model import open_trained
+from spanbert_fast.training.starting_model import open_trained, set_dropout
 
 VALIDATION_SEED = 0  # Not the run's, so that any two runs are scored on the same masks.
 
@@ -37,7 +37,9 @@ def open_model(config: PretrainConfig, resumed: Path | None = None) -> tuple[Ber
         size = size_settings(str(config.model))
         bert = BertConfig(vocab_size=vocabulary_size(tokenizer), pad_token_id=tokenizer.pad_token_id, **size)
         tokenizer.model_max_length = bert.max_position_embeddings
-    bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(config.dropout)
+    if config.nsp and bert.type_vocab_size < 2:
+        raise InputError(f"--nsp needs two token types, and the model {config.model} has one. Use another model.")
+    set_dropout(bert, config.dropout)
     return bert, tokenizer
 
 
@@ -83,11 +85,24 @@ def open_stores(names: Sequence[str | Path], tokenizer: HfTokenizer, config: Tex
 def open_corpora(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> tuple[Corpus, Corpus | None]:
     """The one to train on, and the one to validate on."""
     stores, weights = _training_stores(config, tokenizer)
-    corpus = partial(Corpus, tokenizer=tokenizer, row_length=row_length, masking=config, held_share=config.val_share)
-    training = corpus(stores, seed=config.seed, weights=weights)
+    training = _corpus(config, tokenizer, row_length)(stores, seed=config.seed, weights=weights)
+    return training, open_validation(config, tokenizer, row_length, stores)
+
+
+def open_validation(
+    config: PretrainConfig, tokenizer: HfTokenizer, row_length: int, training: Sequence[TokenStore] = ()
+) -> Corpus | None:
+    corpus = partial(_corpus(config, tokenizer, row_length), seed=VALIDATION_SEED)
     if config.val_data:
-        return training, corpus(open_stores(config.val_data, tokenizer, config), seed=VALIDATION_SEED)
-    return training, corpus(stores, seed=VALIDATION_SEED, part="held-out") if config.val_share else None
+        return corpus(open_stores(config.val_data, tokenizer, config))
+    return corpus(training or _training_stores(config, tokenizer)[0], part="held-out") if config.val_share else None
+
+
+def _corpus(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> partial[Corpus]:
+    return partial(
+        Corpus, tokenizer=tokenizer, row_length=row_length, masking=config, held_share=config.val_share,
+        has_pairs=config.nsp, reads_boundaries=config.sbo,
+    )  # fmt: skip
 
 
 def _training_stores(config: PretrainConfig, tokenizer: HfTokenizer) -> tuple[list[TokenStore], list[float] | None]:

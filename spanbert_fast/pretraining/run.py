@@ -15,7 +15,6 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.summary import say_what_is_in
 from spanbert_fast.data.tokenizer import describe, identify
-from spanbert_fast.errors import InputError
 from spanbert_fast.model.exchange import save_weights
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.pretraining import defaults
@@ -27,17 +26,9 @@ from spanbert_fast.settings import flag
 from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.job import Job
 from spanbert_fast.training.memory import rows_that_fit
-from spanbert_fast.training.optimizer import Schedule
 from spanbert_fast.training.run import Run, started
 
-_FIXED = ("seq_len", "val_share", *(field.name for field in fields(MaskingConfig)))
-_CARD = (
-    "Pre-trained with spanbert-fast, on masked spans and the span boundary objective (SBO). Transformers opens the "
-    "encoder and the MLM head; the SBO head is in `span_boundary.safetensors`. Losses are in nats, and are those of "
-    "the last batch unless their names start with `val_`.",
-    "fill-mask",
-    "AutoModelForMaskedLM",
-)
+_FIXED = ("seq_len", "val_share", "sbo", "nsp", *(field.name for field in fields(MaskingConfig)))
 
 
 def pretrain(config: PretrainConfig) -> Path:
@@ -51,18 +42,16 @@ def pretrain(config: PretrainConfig) -> Path:
 
 def _job(config: PretrainConfig, run: Run) -> Job:
     world, resumed = run.world, run.checkpoint.folder if run.checkpoint else None
-    if run.done > config.steps:
-        raise InputError(
-            f"{run.folder.path} is at step {run.done}, past --steps {config.steps}. Give --out a new folder."
-        )
+    if run.checkpoint:  # One from before these were settings does not record them.
+        run.checkpoint.settings.update({"--sbo": True, "--nsp": False} | run.checkpoint.settings)
     bert, tokenizer = open_model(config, resumed)
     length = defaults.seq_len(config, bert)
     fitting = rows_that_fit(config, bert, length, world.device, run.dtype, 2 * config.mask_rate * bert.vocab_size)
     micro = micro_batch_size(config, world.size, fitting)
-    schedule = Schedule(defaults.learning_rate(config, bert), run.warmup_steps(config, config.steps), config.steps)
+    schedule = run.schedule(config, defaults.learning_rate(config, bert), config.steps)
     config = replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps)
     torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
-    network = PreTrainingNetwork(bert)
+    network = PreTrainingNetwork(bert, config.sbo, config.nsp)
     choices = network.choose_kernels(config.kernels, world.device, run.dtype)
     network.encoder.recomputes = config.checkpoint_activations
     if resumed or not is_from_scratch(config):
@@ -72,7 +61,7 @@ def _job(config: PretrainConfig, run: Run) -> Job:
     _introduce(config, corpus, held_out, tokenizer, network)
 
     def save_model(weights: Mapping[str, Tensor], destination: Path, _: dict[str, Any]) -> None:
-        save_weights(weights, bert, destination)
+        save_weights(weights, bert, destination, network.architecture)
         tokenizer.save_pretrained(destination)
 
     return Job(
@@ -85,10 +74,20 @@ def _job(config: PretrainConfig, run: Run) -> Job:
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
         save_model=save_model,
-        card=_CARD,
+        card=_card(config),
         settings={"--model": run.model_identity(config.model)} | _fixed_settings(config, corpus, tokenizer),
-        constants={"unigram_entropy": round(corpus.unigram_entropy(), 4)},
+        constants={"unigram_entropy": round(corpus.unigram_entropy(), 4)} | ({} if config.sbo else {"sbo_loss": 0.0}),
     )
+
+
+def _card(config: PretrainConfig) -> tuple[str, str, str]:
+    objectives = [f"masked {config.masking}", *["next-sentence prediction"] * config.nsp]
+    objectives += ["the span boundary objective (SBO), whose head is in `span_boundary.safetensors`"] * config.sbo
+    summary = (
+        f"Pre-trained with spanbert-fast, on {' and '.join(objectives)}. Transformers opens the encoder and the MLM "
+        "head. Losses are in nats, and are those of the last batch unless their names start with `val_`."
+    )
+    return summary, "fill-mask", "AutoModelForMaskedLM"
 
 
 def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer) -> dict[str, Any]:
@@ -114,7 +113,7 @@ def _introduce(
             say(f"           {share:.1%} of the rows: {share * rows / blocks:,.1f} epochs")
     say(
         f"Corpus     {counted(corpus.blocks, 'row')} of up to {config.seq_len}, with {config.mask_rate:.0%} masked as "
-        f"{config.masking}\n"
+        f"{config.masking}, for {' + '.join(network.TERMS).upper()}\n"
         f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give"
     )
     if doubts := corpus.doubts():

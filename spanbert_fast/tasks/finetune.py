@@ -27,10 +27,9 @@ from spanbert_fast.tasks.task import Task
 from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.job import Job
 from spanbert_fast.training.memory import rows_that_fit
-from spanbert_fast.training.optimizer import Schedule
 from spanbert_fast.training.run import Run, started
 from spanbert_fast.training.run_folder import default_folder
-from spanbert_fast.training.starting_model import open_trained
+from spanbert_fast.training.starting_model import open_trained, set_dropout
 from spanbert_fast.training.world import World
 
 
@@ -61,7 +60,7 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
     assert config.model
     world, start = run.world, run.checkpoint.folder.absolute() if run.checkpoint else config.model
     bert, tokenizer = open_trained(start, config.tokenizer)
-    bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(config.dropout)
+    set_dropout(bert, config.dropout)
     task = kind(config, bert, tokenizer)
     config, length = task.config, task.config.seq_len
     assert config.model and config.epochs and config.lr is not None
@@ -70,11 +69,7 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
     samples = task.encode(train)
     task.check_dev(dev)
     steps = math.ceil(config.epochs * len(samples) / config.batch_size)
-    if run.done > steps:
-        raise InputError(
-            f"{run.folder.path} is at step {run.done:,}, past the {steps:,} of these settings. Give --out a new folder."
-        )
-    schedule = Schedule(config.lr, run.warmup_steps(config, steps), steps)
+    schedule = run.schedule(config, config.lr, steps)
     torch.manual_seed(config.seed)
     network = task.network(str(start))
     network.encoder.recomputes = config.checkpoint_activations

@@ -15,7 +15,7 @@ from spanbert_fast.model.network import Network
 from spanbert_fast.model.pretrained import TASK_KEY
 from spanbert_fast.ops.backend import launching_on
 from spanbert_fast.training.passes import autocast
-from spanbert_fast.training.starting_model import open_trained, row_length
+from spanbert_fast.training.starting_model import open_trained, row_length, set_dropout
 from spanbert_fast.training.world import DTYPES, choose_device, choose_precision
 
 _Network = TypeVar("_Network", bound=Network)
@@ -29,7 +29,7 @@ class TrainedModel:
     ) -> None:
         self.name = os.fspath(model)
         self.bert, self.tokenizer = open_trained(self.name, None if tokenizer is None else os.fspath(tokenizer))
-        self.bert.hidden_dropout_prob = self.bert.attention_probs_dropout_prob = 0.0
+        set_dropout(self.bert, 0)
         self.settings: dict[str, Any] = getattr(self.bert, TASK_KEY, {})
         self._headless = InputError(
             f"{self.name}: it has no {head} head, so its answers would be noise. Train one with "

@@ -67,11 +67,15 @@ class Run:
         self.done = self.checkpoint.step if self.checkpoint else 0
         self.patient_group: Any = None
 
-    def warmup_steps(self, config: TrainingConfig, steps: int) -> int:
-        if config.warmup_steps is not None:
-            return config.warmup_steps
+    def schedule(self, config: TrainingConfig, peak: float, steps: int) -> Schedule:
+        if self.done > steps:
+            raise InputError(
+                f"{self.folder.path} is at step {self.done:,}, past the {steps:,} of these settings. Give --out a new "
+                "folder."
+            )
         # A run that is given more steps keeps the warm-up that it had.
-        return self.checkpoint.settings[flag("warmup_steps")] if self.checkpoint else steps // 10
+        usual = self.checkpoint.settings[flag("warmup_steps")] if self.checkpoint else steps // 10
+        return Schedule(peak, usual if config.warmup_steps is None else config.warmup_steps, steps)
 
     def model_identity(self, name: str | Path) -> str:
         """The same however a folder's path is spelled, and after the folder has gone."""

@@ -43,6 +43,10 @@ def open_trained(model: str | Path, tokenizer_name: str | Path | None) -> tuple[
     return bert, tokenizer
 
 
+def set_dropout(bert: BertConfig, dropout: float) -> None:
+    bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = float(dropout)
+
+
 def row_length(seq_len: int | None, default: int, bert: BertConfig, model: str | Path) -> int:
     positions = bert.max_position_embeddings
     if seq_len is not None and seq_len > positions:

@@ -19,7 +19,7 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.native import native
 from tests.support import text
-from tests.support.stores import documents_of, store_of
+from tests.support.stores import documents_of, original_rows, store_of
 from tests.support.text import CLS, ENDING_IDS, SEP
 
 
@@ -33,13 +33,6 @@ def tokenizer(request):
 @pytest.fixture(scope="module")
 def store(tokenizer, tmp_path_factory):
     return store_of(text.documents(40), tokenizer, tmp_path_factory.mktemp("store"))
-
-
-def original_rows(batch):
-    ids = batch["token_ids"].copy()
-    real = batch["labels"] >= 0
-    ids[batch["reads"][batch["target_reads"][real]]] = batch["labels"][real]
-    return [tuple(ids[first:end].tolist()) for first, end in pairwise(batch["row_offsets"])]
 
 
 def test_blocks_are_full_stay_in_their_document_and_cut_only_overlong_words(tmp_path):

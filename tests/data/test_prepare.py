@@ -15,7 +15,7 @@ from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.tokenizer import load_tokenizer
 from tests.support import text
 from tests.support.needs import from_hub, real_data
-from tests.support.stores import documents_of
+from tests.support.stores import documents_of, store_of
 
 PARAGRAPHS = "the old mill\nturns slowly .\n \n\nParis Hotel\n"
 ROWS = '{"text": "the mills"}\n\n{"text": ""}\n{"text": null}\n{"id": 1, "text": "a\\nriver"}\n'
@@ -186,3 +186,11 @@ def test_lines_with_no_space_are_not_searched_again_and_again(monkeypatch):
     monkeypatch.setattr(passages, "_cut", lambda text: searched.append(len(text)) or cut(text))
     texts = [text for batch in passages.batches_of(["\nmill"] * 40_000 + [None]) for text in batch.texts]
     assert "".join(texts) == "\nmill" * 40_000 and sum(searched) < 10 * 200_000
+
+
+def test_a_store_that_a_killed_writer_set_aside_outlives_a_failed_successor(tokenizer, tmp_path):
+    store_of(["the old mill"], tokenizer, tmp_path / "store")
+    (tmp_path / "store").rename(tmp_path / ".partial-old-store")
+    with pytest.raises(InputError, match="empty"):
+        store_of([" "], tokenizer, tmp_path / "store")
+    assert TokenStore(tmp_path / "store").manifest.tokens == 3

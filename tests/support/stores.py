@@ -9,3 +9,10 @@ def store_of(texts, tokenizer, folder):
 
 def documents_of(store):
     return [store.tokens[first:end].tolist() for first, end in pairwise(store.document_offsets)]
+
+
+def original_rows(batch):
+    ids = batch["token_ids"].copy()
+    real = batch["labels"] >= 0
+    ids[batch["reads"][batch["target_reads"][real]]] = batch["labels"][real]
+    return [tuple(ids[first:end].tolist()) for first, end in pairwise(batch["row_offsets"])]

@@ -77,7 +77,7 @@ def test_changed_settings_or_data_are_refused_by_name(train, tmp_path):
         train(lr=0.5, seed=1)
     with pytest.raises(InputError, match="--data was"):
         train(data=text.write_json_lines(tmp_path / "other.jsonl", ["the mill"]))
-    with pytest.raises(InputError, match="past --steps 3"):
+    with pytest.raises(InputError, match="past the 3 of these settings"):
         train(steps=3)
     shutil.rmtree(folder / "checkpoints")
     with pytest.raises(InputError, match="a new run would replace it"):

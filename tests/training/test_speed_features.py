@@ -59,7 +59,7 @@ def test_a_step_never_reads_a_value_from_the_device(corpus, triton, backends):
 
     with shapes_only():
         stepper, feed = start(corpus, CPU, torch.float16, backends)
-        meter, step_batches = metrics.Meter(PreTrainingNetwork.TERMS, feed.world, torch.float16), feed.step_batches(1)
+        meter, step_batches = metrics.Meter(("mlm", "sbo"), feed.world, torch.float16), feed.step_batches(1)
         with RefusesHostReads():
             meter.add(result := stepper(1, step_batches), 0.0)
             with pytest.raises(AssertionError, match="_local_scalar_dense"):
@@ -138,7 +138,7 @@ def test_known_cards_have_a_peak(monkeypatch, name, tflops):
 
 def test_the_log_shows_flops_utilisation_on_a_known_card(train, monkeypatch, capsys):
     monkeypatch.setattr(metrics, "peak_flops", lambda *_: 1e9)
-    monkeypatch.setattr(batches, "training_flops", lambda _, arrays: 1000 * int(arrays["row_offsets"][-1]))
+    monkeypatch.setattr(batches, "training_flops", lambda _, arrays, sbo: 1000 * int(arrays["row_offsets"][-1]))
     for record in runs.metrics(train()):
         assert record["mfu"] == pytest.approx(record["tokens_per_s"] * 1000 / 1e9)
     assert "MFU" in capsys.readouterr().err

@@ -1,0 +1,23 @@
+// BERT's two segments, for next-sentence prediction.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sample_order.h"
+#include "store_view.h"
+
+namespace spanbert {
+
+struct SegmentPair {
+  Stretch first, second;
+  bool is_random;
+};
+
+// Splits a block at a random word start. Half the time, the second part gives way to the end of a
+// block of another document, of the same length to within a word, so that no length tells the
+// label. A block of one word has no rest, and always gets a random one. All follows from `key`.
+SegmentPair draw_pair(const std::vector<StoreView>& stores, const SampleOrder& order, Stretch block,
+                      int capacity, uint64_t key);
+
+}  // namespace spanbert
