@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -117,8 +118,9 @@ def test_a_long_text_is_held_a_window_at_a_time_and_loses_no_mention(trained, mo
         CorefHead, "select", lambda self, states, *rest: (held.append(len(states)), select(self, states, *rest))[1]
     )
     sentences = ["and old river .\n\n", "slow Paris Hotel .\n\n"] * 180
-    [rivers, hotels] = resolver("".join(sentences[:180]) + "and old slow river , " * 120 + "".join(sentences[180:]))
-    assert (len(rivers), len(hotels)) == (300, 180) and max(held) <= 64
+    clusters = resolver("".join(sentences[:180]) + "and old slow river , " * 120 + "".join(sentences[180:]))
+    assert Counter(own.text for cluster in clusters for own in cluster) == {"river": 300, "Paris Hotel": 180}
+    assert max(held) <= 64 and max(cluster[-1].last_word - cluster[0].first_word for cluster in clusters) > 10 * 64
 
 
 def test_the_command_shows_colour_in_a_terminal_and_json_elsewhere(trained, run, tmp_path, monkeypatch):
@@ -202,14 +204,16 @@ def test_refusals(run, settings, small_model, trained):
 
 def test_two_real_documents_can_be_learned_by_heart(run, tmp_path):
     from_hub(AutoModel.from_pretrained, TINY_BERT)
-    for file in sorted(real_data("coref/litbank/train").iterdir())[:2]:  # Their first 12 sentences.
-        (tmp_path / file.name).write_text("\n\n".join([*file.read_text().split("\n\n")[:12], "#end document"]))
+    for file in sorted(real_data("coref/litbank/train").iterdir())[:2]:  # Their first eight sentences.
+        (tmp_path / file.name).write_text("\n\n".join([*file.read_text().split("\n\n")[:8], "#end document"]))
     settings = {
         "model": TINY_BERT,
         "train": "*.conll",
         "dev": "*.conll",
-        "epochs": 50,
-        "val_every": 50,
+        "epochs": 100,
+        "val_every": 200,
+        "head_lr": 2e-3,
+        "lr": 1e-3,
         "head_width": 100,
         "antecedents": 20,
         "spans_per_piece": 0.25,

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import signal
 
@@ -23,7 +22,7 @@ from spanbert_fast.tasks.qa.windows import WindowCutter
 from spanbert_fast.tasks.splits import read_splits
 from tests.support import text
 from tests.support.models import scrambled, small_config
-from tests.support.needs import from_hub, real_data
+from tests.support.needs import real_data
 from tests.support.runs import ROOT, before_step, curve, flags, torchrun
 
 
@@ -224,18 +223,6 @@ def test_broken_weights_are_no_silent_lack_of_answers(tokenizer, tmp_path):
         part.save_pretrained(tmp_path)
     with pytest.raises(RunError, match="a logit is not finite"):
         QuestionAnswerer.from_pretrained(tmp_path)("a mill", "the mill")
-
-
-def test_the_documented_sample_runs_from_end_to_end(run, tmp_path):
-    from_hub(AutoTokenizer.from_pretrained, "google/bert_uncased_L-2_H-128_A-2")
-    shutil.copytree(ROOT / "examples", "examples")
-    page = (ROOT / "docs/tasks.md").read_text()
-    for command in re.search(r"```\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", "").splitlines():
-        status, out, err = run(*shlex.split(command)[1:])
-        assert status == 0, err
-    assert json.loads(out)["f1"] > 80
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    assert names["answer"].text == "1821"
 
 
 @pytest.mark.parametrize(

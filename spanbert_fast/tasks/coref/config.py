@@ -10,7 +10,7 @@ from spanbert_fast.tasks.config import FinetuneConfig
 GENRES = ("bc", "bn", "mz", "nw", "pt", "tc", "wb")  # OntoNotes's.
 PLAIN_GENRE = "nw"
 # From an encoder's width up: the segment's length, the encoder's rate and the head's. The first two are the paper's.
-_BY_WIDTH = {1024: (512, 1e-5, 3e-4), 768: (384, 2e-5, 1e-4), 384: (384, 5e-5, 3e-4), 0: (256, 3e-4, 1e-3)}
+_BY_WIDTH = {1024: (512, 1e-5, 3e-4), 768: (384, 2e-5, 1e-4), 384: (384, 5e-5, 3e-4), 0: (256, 3e-4, 6e-4)}
 
 
 @dataclass(kw_only=True, frozen=True)
