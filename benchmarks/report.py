@@ -62,6 +62,11 @@ def parts(results: Path, small: bool) -> list[Part]:
         Part("large step", 70, benchmarks("test_step.py", "full_rows and not base")),
         Part("graphs and uneven rows", 60, benchmarks("test_step.py", "cuda_graphs or uneven")),
         Part("QA and checkpoints", 90, [*benchmarks("test_qa.py", "test"), "benchmarks/test_checkpoint.py"]),
+        Part(
+            "coreference and classification",
+            60,
+            [*benchmarks("test_coref.py", "test"), "benchmarks/test_classification.py"],
+        ),
     ]
 
 

@@ -12,7 +12,7 @@ from spanbert_fast.cli import doctor, evaluate, fill, mask, prepare, pretrain, r
 from spanbert_fast.console import say
 from spanbert_fast.errors import InputError, RunError, RunStopped
 
-_COMMANDS: dict[str, Any] = {
+COMMANDS: dict[str, Any] = {
     "vocab": vocab,
     "prepare": prepare,
     "pretrain": pretrain,
@@ -38,8 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(_usage())
         elif command == "--version":
             print(version("spanbert-fast"))
-        elif command in _COMMANDS:
-            _COMMANDS[command].main(rest)
+        elif command in COMMANDS:
+            COMMANDS[command].main(rest)
         else:
             raise InputError(f"{command!r} is not a command.\n\n{_usage()}")
     except RunStopped as stop:
@@ -56,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _usage() -> str:
-    lines = [f"  {name:<10}{module.__doc__}" for name, module in _COMMANDS.items()]
+    lines = [f"  {name:<10}{module.__doc__}" for name, module in COMMANDS.items()]
     return "\n".join(["usage: spanbert-fast COMMAND [FLAGS]", "", *lines, "", "Each command has its own --help."])
 
 

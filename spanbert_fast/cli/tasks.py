@@ -21,17 +21,17 @@ class TaskCommand:
     def __init__(
         self, name: str, summary: str, run: Callable[[str, Sequence[str]], None], tasks: Sequence[str] = tuple(TASKS)
     ) -> None:
-        self._name, self.__doc__, self._run, self._tasks = name, summary, run, tasks
+        self._name, self.__doc__, self._run, self.tasks = name, summary, run, tasks
 
     def main(self, arguments: Sequence[str]) -> None:
         task, *rest = arguments or ["--help"]
-        lines = [f"  {name:<10}{TASKS[name].__doc__}" for name in self._tasks]
+        lines = [f"  {name:<10}{TASKS[name].__doc__}" for name in self.tasks]
         usage = "\n".join(
             [f"usage: spanbert-fast {self._name} TASK [FLAGS]", "", *lines, "", "Each has its own --help."]
         )
         if task in ("-h", "--help"):
             print(usage)
-        elif task in self._tasks:
+        elif task in self.tasks:
             self._run(task, rest)
         else:
             raise InputError(f"{task!r} is not a task of `{self._name}`.\n\n{usage}")

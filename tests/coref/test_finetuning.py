@@ -118,7 +118,7 @@ def test_a_long_text_is_held_a_window_at_a_time_and_loses_no_mention(trained, mo
         CorefHead, "select", lambda self, states, *rest: (held.append(len(states)), select(self, states, *rest))[1]
     )
     sentences = ["and old river .\n\n", "slow Paris Hotel .\n\n"] * 180
-    clusters = resolver("".join(sentences[:180]) + "and old slow river , " * 120 + "".join(sentences[180:]))
+    clusters = resolver("".join(sentences[:180]) + "and old slow river . " * 120 + "".join(sentences[180:]))
     assert Counter(own.text for cluster in clusters for own in cluster) == {"river": 300, "Paris Hotel": 180}
     assert max(held) <= 64 and max(cluster[-1].last_word - cluster[0].first_word for cluster in clusters) > 10 * 64
 

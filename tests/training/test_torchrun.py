@@ -40,9 +40,19 @@ def test_the_demo_needs_no_data_and_no_network(tmp_path):
     assert metrics(tmp_path / "runs/demo-tiny")[-1]["mlm_loss"] < 8.1
 
 
-def test_help_does_not_import_torch():
-    result = python("-X", "importtime", "-m", "spanbert_fast", "pretrain", "--help")
-    assert "--batch-size" in result.stdout and "tyro" in result.stderr
+@pytest.mark.parametrize(
+    "command, shown",
+    [
+        ("pretrain --help", "--batch-size"),
+        ("search glue --help", "--lrs"),
+        ("score coref --gold examples/coref.jsonl --pred examples/coref.jsonl", '"conll_f1": 100'),
+        ("score relation --gold examples/relations.jsonl --pred examples/relations.jsonl", '"f1": 100'),
+        ("score glue --gold examples/reviews.csv --label-column verdict --pred examples/reviews.csv", ""),
+    ],
+)
+def test_help_and_score_do_not_import_torch(command, shown):
+    result = python("-X", "importtime", "-m", "spanbert_fast", *command.split())
+    assert shown in result.stdout and "tyro" in result.stderr
     assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
 
 

@@ -1,0 +1,64 @@
+"""Programs written against a release keep working. public_interface.txt may gain names, and never loses one."""
+
+import dataclasses
+import inspect
+import re
+
+import spanbert_fast
+from spanbert_fast.cli.main import COMMANDS
+from spanbert_fast.cli.tasks import TaskCommand
+from spanbert_fast.data.masker import MaskedBatch
+from spanbert_fast.model.pretraining import PreTrainingOutput
+from spanbert_fast.tasks.classification.labels import Classification
+from spanbert_fast.tasks.coref.plain_text import Mention
+from spanbert_fast.tasks.qa.decoding import Answer
+from tests.support.runs import ROOT
+
+
+def arguments(function):
+    """Their order, which are keywords only, and which may be left out."""
+    for own in inspect.signature(function).parameters.values():
+        if own.name not in ("self", "cls") and not own.name.startswith("_"):
+            yield (
+                {own.KEYWORD_ONLY: "*", own.VAR_KEYWORD: "**"}.get(own.kind, "")
+                + own.name
+                + "=" * (own.default is not own.empty)
+            )
+
+
+def python_interface():
+    for name in spanbert_fast.__all__:
+        public = getattr(spanbert_fast, name)
+        if inspect.isfunction(public):
+            yield f"{name}({', '.join(arguments(public))})"
+            continue
+        yield name
+        if dataclasses.is_dataclass(public):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(public))
+        ours = [own for own in public.__mro__ if own.__module__.startswith("spanbert_fast")]
+        for method in sorted(
+            {method for own in ours for method in vars(own) if re.fullmatch("[a-z].*|__call__|__init__", method)}
+        ):
+            if inspect.isroutine(found := getattr(public, method, None)) and not (
+                method == "__init__" and dataclasses.is_dataclass(public)
+            ):
+                yield f"{name}.{method}({', '.join(arguments(found))})"
+    for result in (MaskedBatch, PreTrainingOutput, Answer, Mention, Classification):
+        yield f"result {result.__name__}: {', '.join(result.__annotations__)}"
+
+
+def command_line(run):
+    for name, command in COMMANDS.items():
+        for words in [[name, task] for task in command.tasks] if isinstance(command, TaskCommand) else [[name]]:
+            status, out, _ = run(*words, "--help")
+            assert status == 0
+            starts = re.findall(r"^[│|] (--.*?)(?:  | [│|])", re.sub("\x1b.*?m", "", out), re.MULTILINE)
+            yield " ".join(
+                [*words, *sorted({flag for start in starts for flag in re.findall(r"(?:^|, )(--[\w-]+)", start)})]
+            )
+    yield "recipes " + " ".join(sorted(path.stem for path in (ROOT / "spanbert_fast/pretraining/recipes").iterdir()))
+
+
+def test_the_public_names_arguments_and_flags_are_pinned(run):
+    found = [*python_interface(), *command_line(run)]
+    assert found == (ROOT / "tests/public_interface.txt").read_text().splitlines()
