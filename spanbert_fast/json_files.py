@@ -1,14 +1,21 @@
 """Users' JSON and JSON Lines: reading them with faults given their place, and writing them."""
 
+import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.text_files import open_text
+from spanbert_fast.text_files import content_suffix, open_text
 
-JSON_SUFFIXES = (".jsonl", ".jsonlines", ".ndjson", ".json")
+_SUFFIXES = (".jsonl", ".jsonlines", ".ndjson", ".json")
+
+
+def is_json(path: Path, content: str = "") -> bool:
+    """By the file's extension or, since a pipe has none, by how it begins."""
+    return content_suffix(path) in _SUFFIXES or bool(re.match(r'\s*\[?\s*\{\s*"[^"\n]+"\s*:', content))
 
 
 def parse_json(text: str, path: Path, line: int, shape: str) -> Any:
@@ -24,9 +31,12 @@ def parse_json(text: str, path: Path, line: int, shape: str) -> Any:
         ) from None
 
 
-def json_values(path: Path, shape: str) -> Iterator[tuple[str, Any]]:
-    """The one value of a JSON file or each of JSON Lines, with its place, whatever the file's name."""
-    with open_text(path) as file:
+def json_values(path: Path, shape: str, content: str | None = None) -> Iterator[tuple[str, Any]]:
+    """The one value of a JSON file or each of JSON Lines, with its place, whatever the file's name.
+
+    `content` is the file's, if that has been read already.
+    """
+    with open_text(path) if content is None else io.StringIO(content) as file:
         is_first = True
         for number, line in enumerate(iter(file.readline, ""), start=1):
             if not (text := line.removeprefix("\ufeff")).strip():
@@ -41,9 +51,9 @@ def json_values(path: Path, shape: str) -> Iterator[tuple[str, Any]]:
             yield place, value
 
 
-def json_records(path: Path, shape: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def json_records(path: Path, shape: str, content: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
     """The objects of JSON Lines, or of one JSON list."""
-    for place, value in json_values(path, shape):
+    for place, value in json_values(path, shape, content):
         for number, record in enumerate(value if isinstance(value, list) else [value], start=1):
             where = f"{path}: record {number}" if isinstance(value, list) else place
             if not isinstance(record, dict):

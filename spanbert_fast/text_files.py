@@ -63,6 +63,11 @@ def open_text(
             raise InputError(f"{path}: {counted.describe(error, encoding)}. {remedy}") from None
 
 
+def read_text(path: Path, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:
+    with open_text(path, encoding, remedy=remedy) as file:
+        return file.read()
+
+
 class _Counted(io.BufferedIOBase):
     """Counts bytes and lines as they pass, since a pipe or an archive cannot be read again to find a fault's place."""
 

@@ -52,10 +52,8 @@ def command_line(run):
         for words in [[name, task] for task in command.tasks] if isinstance(command, TaskCommand) else [[name]]:
             status, out, _ = run(*words, "--help")
             assert status == 0
-            starts = re.findall(r"^[│|] (--.*?)(?:  | [│|])", re.sub("\x1b.*?m", "", out), re.MULTILINE)
-            yield " ".join(
-                [*words, *sorted({flag for start in starts for flag in re.findall(r"(?:^|, )(--[\w-]+)", start)})]
-            )
+            entries = re.findall(r"^[│ ] (--[\w-]+)(?:, (--[\w-]+))?", re.sub("\x1b.*?m", "", out), re.MULTILINE)
+            yield " ".join([*words, *sorted(flag for entry in entries for flag in entry if flag)])
     yield "recipes " + " ".join(sorted(path.stem for path in (ROOT / "spanbert_fast/pretraining/recipes").iterdir()))
 
 

@@ -21,6 +21,8 @@ from spanbert_fast.tasks.glue.config import (
     check_columns,
     names_columns,
 )
+from spanbert_fast.tasks.glue.tables import OTHER_TABLES
+from spanbert_fast.text_files import content_suffix
 
 CONFIG, TASK_CLASS, EXAMPLE_INPUT = GlueConfig, "spanbert_fast.tasks.glue.task:TableTask", "--input FILE"
 
@@ -66,6 +68,8 @@ def predict(arguments: Sequence[str]) -> None:
         Path(flags.input) if expand(flags.input)[0].is_dir() and Path(flags.input).is_dir() else one_file(flags.input)
     )
     out = None if source.is_dir() else check_output(flags.out, source)
+    if out and content_suffix(out) in OTHER_TABLES:
+        raise InputError(f"--out {out}: {content_suffix(out)} files are not written. Name a .csv, .tsv or .jsonl file.")
 
     from spanbert_fast.tasks.glue.predictions import formatted
     from spanbert_fast.tasks.glue.predictor import TextClassifier
@@ -73,7 +77,7 @@ def predict(arguments: Sequence[str]) -> None:
 
     classifier = TextClassifier.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
     settings, is_number = classifier._settings, classifier._coder.labels is None
-    task = None if names_columns(flags) else GLUE.get(settings.get("task") or "")
+    task = None if names_columns(flags) or flags.id_column or flags.delimiter else GLUE.get(settings.get("task") or "")
     first, second = [*settings.get("columns", ["text"]), None][:2]
     texts = tuple(filter(None, [flags.text_column or first, flags.pair_column or second]))
     columns, jobs = Columns(texts, None, is_number, task), {source: out}
@@ -83,6 +87,8 @@ def predict(arguments: Sequence[str]) -> None:
                 f"{source}: this is a folder. Name a file in it; or, for a GLUE model's submission files, a folder as "
                 "--out."
             )
+        if (found := task_at(source)) and GLUE[found] is not task:
+            raise InputError(f"{source}: this is {GLUE[found].name}'s folder, and the model is for {task.name}.")
         outs = [check_output(str(Path(flags.out, f"{task.name}{end}.tsv"))) for _, end in task.parts]
         jobs = dict(zip(files_of(source, task, "test"), outs, strict=True))
     for examples, out in [(read_examples(path, columns, flags), out) for path, out in jobs.items()]:

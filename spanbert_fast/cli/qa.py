@@ -12,7 +12,7 @@ from spanbert_fast.files import check_output, write_output
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.qa.config import F1Unit, QaConfig
 from spanbert_fast.tasks.qa.reading import Question, read_questions, require_distinct_ids
-from spanbert_fast.text_files import open_text
+from spanbert_fast.text_files import read_text
 
 CONFIG, TASK_CLASS, EXAMPLE_INPUT = QaConfig, "spanbert_fast.tasks.qa.task:QaTask", '--input FILE --question "..."'
 
@@ -66,8 +66,9 @@ def predict(arguments: Sequence[str]) -> None:
         questions = read_questions(source)
     else:
         encoding = ReadingConfig(encoding=flags.encoding).encoding
-        with open_text(source, encoding, remedy="Name the file's encoding with --encoding.") as file:
-            questions = [Question("1", flags.question, file.read())]
+        questions = [
+            Question("1", flags.question, read_text(source, encoding, "Name the file's encoding with --encoding."))
+        ]
 
     from spanbert_fast.tasks.qa.predictions import formatted, is_official
     from spanbert_fast.tasks.qa.predictor import QuestionAnswerer

@@ -51,11 +51,13 @@ def predict(arguments: Sequence[str]) -> None:
     flags = parse(PredictFlags, "predict relation", arguments)
     check_types(flags)
 
+    from spanbert_fast.tasks.classification.labels import by_id
     from spanbert_fast.tasks.relation.reading import read_relations
 
     source = one_file(flags.input)
     out, relations = check_output(flags.out, source), read_relations(source, needs_labels=False)
-    if out and content_suffix(out) in (".csv", ".tsv"):
+    by_id(relations)
+    if out and content_suffix(out) in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"--out {out}: relations are written as .jsonl, or as SemEval's .txt. Name one of those.")
 
     from spanbert_fast.tasks.relation.predictor import RelationExtractor

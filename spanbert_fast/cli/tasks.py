@@ -1,17 +1,19 @@
 """The commands that name a task, such as `finetune qa`."""
 
 import json
+import math
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
+from tyro.conf import Suppress
+
 from spanbert_fast.cli import coref, glue, qa, relation
 from spanbert_fast.cli.flags import WithRecipe, parse_with_recipe
 from spanbert_fast.console import aligned, is_main_process, say
 from spanbert_fast.errors import InputError
-from spanbert_fast.settings import check_types
 
 # Each module has `predict` and `score`, and names its config and its task. The task's class needs PyTorch.
 TASKS: dict[str, Any] = {"qa": qa, "coref": coref, "relation": relation, "glue": glue}
@@ -56,13 +58,19 @@ class Grid(WithRecipe):
     """The rates to try, in place of --lr. These are the paper's; small models want higher ones."""
     batch_sizes: tuple[int, ...] = (16, 32)
     """The batch sizes to try, in place of --batch-size."""
+    # The search sets these itself.
+    lr: Suppress[float | None] = None
+    batch_size: Suppress[int] = 1
+    keep_checkpoints: Suppress[int] = 1
+
+    def __post_init__(self) -> None:
+        for name, values in (("--lrs", self.lrs), ("--batch-sizes", self.batch_sizes)):
+            if not values or not all(0 < value < math.inf for value in values):
+                raise InputError(f"{name} is {list(values)}, but it must be one or more numbers above 0.")
 
 
 def _search(task: str, arguments: Sequence[str]) -> None:
     config, grid = parse_with_recipe(TASKS[task].CONFIG, Grid, f"search {task}", arguments)
-    check_types(grid)
-    for name in {"--lr", "--batch-size"} & {argument.partition("=")[0].replace("_", "-") for argument in arguments}:
-        raise InputError(f"a search sets {name} itself. Give the values to try to {name}s.")
 
     from spanbert_fast.tasks.search import search
 

@@ -64,7 +64,7 @@ def _their_names(name: str) -> list[str]:
 
 @torch.no_grad()
 def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) -> dict[str, bool]:
-    """Fill the model from a hub name or folder. Return the heads left out, and whether each was there whole."""
+    """Fill the model from a hub name or folder. Return the heads left as they were, and which of them it had."""
     wanted = model.state_dict()
     found = _with_heads_as_ours(read_tensors(name), wanted)
     missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
@@ -74,7 +74,8 @@ def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) ->
         )
     if f"encoder.layer.{len(model.get_submodule('encoder.layers'))}.output.dense.weight" in found:  # type: ignore[arg-type]
         raise InputError(f"{name}: its weights have more layers than its config says. Restore its own config.json.")
-    left = dict.fromkeys(replaced, True) | {ours.partition(".")[0]: False for ours in missing}
+    left = {ours.partition(".")[0]: False for ours in missing}
+    left |= {head: any(key.startswith(f"{head}.") for key in found) for head in replaced}
     for ours, tensor in wanted.items():
         if ours.partition(".")[0] not in left:
             for key, part in zip(keys := _their_names(ours), tensor.chunk(len(keys)), strict=True):

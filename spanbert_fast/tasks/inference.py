@@ -1,7 +1,7 @@
 """What the predictors share: opening a fine-tuned model, and running it on batches of a good size."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from spanbert_fast.errors import InputError, RunError
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.pretrained import TASK_KEY
 from spanbert_fast.ops.backend import launching_on
+from spanbert_fast.training.memory import advice_on_memory
 from spanbert_fast.training.passes import autocast
 from spanbert_fast.training.starting_model import open_trained, row_length, set_dropout
 from spanbert_fast.training.world import DTYPES, choose_device, choose_precision
@@ -61,9 +62,9 @@ class TrainedModel:
 
 
 @contextmanager
-def predicting(network: Network) -> Iterator[None]:
+def predicting(network: Network, leaner: str = "lower --seq-len") -> Iterator[None]:
     device = network.device
-    with launching_on(device), autocast(device, DTYPES[choose_precision("auto", device)]):
+    with advice_on_memory(leaner), launching_on(device), autocast(device, DTYPES[choose_precision("auto", device)]):
         yield
 
 
@@ -101,7 +102,9 @@ def parts(sizes: Sequence[int], most: int) -> Iterator[slice]:
 
 def texts_of(value: object) -> list[str]:
     """One text or many, as a list."""
-    texts: list[Any] = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+    texts: list[Any] = (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
+    )
     if wrong := [type(text).__name__ for text in texts if not isinstance(text, str)]:
         raise InputError(f"a text is of type {wrong[0]}. Give each as a string.")
     return texts

@@ -1,5 +1,6 @@
 """The paper's search over rates and batch sizes: one fine-tuning run for each pair, and the best on dev."""
 
+import re
 import shutil
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from spanbert_fast.files import RUN_RECIPE, atomic, writing
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.finetune import dev_scores, finetune, run_folder
 from spanbert_fast.tasks.task import Task
+from spanbert_fast.training.run_folder import FINISHED
 
 _MARK = ".search"
 
@@ -33,10 +35,14 @@ def search(
     folder, started, trials = run_folder(kind, config, "search"), time.monotonic(), []
     if (folder / RUN_RECIPE).exists() or ((folder / "model").exists() and not (folder / _MARK).exists()):
         raise InputError(f"{folder} holds a run or a model that a search would replace. Give --out a new folder.")
+    # Finished trials of earlier searches come first: they refuse other data or settings, and stay in the running.
+    earlier = (
+        re.fullmatch(r"lr-([\d.e+-]+)-batch-(\d+)", path.parent.name) for path in sorted(folder.glob(f"*/{FINISHED}"))
+    )
+    pairs = [(float(name[1]), int(name[2])) for name in earlier if name] + [(lr, n) for n in batch_sizes for lr in lrs]
     grid = {
         (lr, size): replace(config, lr=lr, batch_size=size, out=folder / f"lr-{lr!r}-batch-{size}", keep_checkpoints=1)
-        for size in batch_sizes
-        for lr in lrs
+        for lr, size in pairs
     }
     for number, ((lr, size), own) in enumerate(grid.items(), start=1):
         say(f"\nTrial {number} of {len(grid)}: lr {lr:g}, batch {size}")
@@ -52,6 +58,7 @@ def search(
         except RunStopped as stop:
             raise RunStopped(f"Trial {number} of {len(grid)}: {stop}") from None
         trials.append(Trial(lr, size, Path(str(own.out)), scores))
+    trials.sort(key=lambda trial: (trial.batch_size, trial.lr))
     if not (scored := [(trial.scores[kind.BEST_BY], trial) for trial in trials if trial.scores]):
         raise RunError("every trial diverged. Give lower --lrs.")
     best = max(scored, key=lambda pair: pair[0])[1]

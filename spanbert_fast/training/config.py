@@ -14,6 +14,7 @@ Precision = Literal["auto", "fp32", "fp16", "bf16"]
 @dataclass(kw_only=True, frozen=True)
 class TrainingConfig:
     _RECIPES: ClassVar[Path | None] = None
+    _LEANER: ClassVar[str] = "a shorter --seq-len or a smaller --model"
 
     out: str | Path | None = None
     """The run's folder; by default, one under runs/. A run that is already there is resumed."""

@@ -39,18 +39,21 @@ def keep_freed_memory(device: torch.device) -> None:
             _cpu_ops.keep_freed_memory()
 
 
+def remedies(config: TrainingConfig, micro_batch_size: int, ranks: int) -> list[str]:
+    every = {
+        f"lower --micro-batch-size from {micro_batch_size}, which leaves the batch as it is": micro_batch_size > 1,
+        "add --checkpoint-activations": not config.checkpoint_activations,
+        "add --shard-optimizer": ranks > 1 and not config.shard_optimizer,
+        f"start a run with {config._LEANER}": True,
+    }
+    return [remedy for remedy, applies in every.items() if applies]
+
+
 @contextmanager
-def advice_on_memory(config: TrainingConfig, micro_batch_size: int, ranks: int) -> Iterator[None]:
+def advice_on_memory(*remedies: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
             raise
-        remedies = {
-            f"lower --micro-batch-size from {micro_batch_size}, which leaves the batch as it is": micro_batch_size > 1,
-            "add --checkpoint-activations": not config.checkpoint_activations,
-            "add --shard-optimizer": ranks > 1 and not config.shard_optimizer,
-            "start a run with a shorter --seq-len or a smaller --model": True,
-        }
-        advice = "; or ".join(remedy for remedy, applies in remedies.items() if applies)
-        raise RunError(f"out of memory. To need less, {advice}.") from None
+        raise RunError(f"out of memory. To need less, {'; or '.join(remedies)}.") from None

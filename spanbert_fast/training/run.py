@@ -24,7 +24,7 @@ from spanbert_fast.training.job import Job, keep_if_best, publish
 from spanbert_fast.training.journal import Journal, tensorboard_writer
 from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Loop
-from spanbert_fast.training.memory import advice_on_memory, keep_freed_memory
+from spanbert_fast.training.memory import advice_on_memory, keep_freed_memory, remedies
 from spanbert_fast.training.metrics import Meter
 from spanbert_fast.training.optimizer import Optimizer, Schedule, check_available
 from spanbert_fast.training.run_folder import RunFolder
@@ -68,11 +68,6 @@ class Run:
         self.patient_group: Any = None
 
     def schedule(self, config: TrainingConfig, peak: float, steps: int) -> Schedule:
-        if self.done > steps:
-            raise InputError(
-                f"{self.folder.path} is at step {self.done:,}, past the {steps:,} of these settings. Give --out a new "
-                "folder."
-            )
         # A run that is given more steps keeps the warm-up that it had.
         usual = self.checkpoint.settings[flag("warmup_steps")] if self.checkpoint else steps // 10
         return Schedule(peak, usual if config.warmup_steps is None else config.warmup_steps, steps)
@@ -90,6 +85,11 @@ class Run:
         self._check_that_ranks_agree(settings | {"the last step": steps, "the newest checkpoint in --out": self.done})
         if self.checkpoint:
             self.checkpoint.check_settings(settings)
+        if self.done > steps:
+            raise InputError(
+                f"{folder.path} is at step {self.done:,}, past the {steps:,} of these settings. Give --out a new "
+                "folder."
+            )
         if world.gather(folder.is_finished(steps))[0]:
             say(f"The run in {folder.path} has already finished at step {steps:,}, and is left as it is.")
             return folder.model
@@ -97,7 +97,7 @@ class Run:
         with ExitStack() as stack:
             if world.is_main:
                 stack.enter_context(folder.claimed(self.done))
-            stack.enter_context(advice_on_memory(config, job.micro_batch_size, world.size))
+            stack.enter_context(advice_on_memory(*remedies(config, job.micro_batch_size, world.size)))
             loop = self._loop(job, settings, stack)
             stop_reason = loop.run()
             if stop_reason is None and loop.journal:

@@ -14,7 +14,7 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, atomic, remove_folder, remove_leftovers, writing
 from spanbert_fast.training.checkpoint import Checkpoint, DamagedCheckpoint
 
-_MILESTONE, _FINISHED = "milestone", ".finished"
+_MILESTONE, FINISHED = "milestone", ".finished"
 _LOCK_WAIT_S = 3  # The workers of a killed run may take a moment to go.
 _AFTER_FAILURE = "Earlier checkpoints are intact: make room, then run the same command to resume."
 
@@ -95,13 +95,13 @@ class RunFolder:
             write(temporary)
 
     def is_finished(self, steps: int) -> bool:
-        mark = self.path / _FINISHED
+        mark = self.path / FINISHED
         return self.model.exists() and mark.exists() and mark.read_bytes() == b"%d" % steps
 
     def mark_finished(self, steps: int) -> None:
-        with self.reporting_failure(self.path / _FINISHED):
+        with self.reporting_failure(self.path / FINISHED):
             (self._checkpoints / f"step-{steps:08d}" / _MILESTONE).touch()  # In case the run is given more steps.
-            (self.path / _FINISHED).write_bytes(b"%d" % steps)
+            (self.path / FINISHED).write_bytes(b"%d" % steps)
 
     def reporting_failure(self, path: Path) -> AbstractContextManager[None]:
         return writing(path, _AFTER_FAILURE)

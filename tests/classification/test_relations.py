@@ -61,14 +61,14 @@ def test_the_three_formats_agree(tmp_path, saved, name, content):
 @pytest.mark.parametrize(
     "record, message",
     [
-        (TACRED | {"subj_end": 8}, "'subj_end' is 8, but it must be from 1 to 7"),
+        (TACRED | {"subj_end": 8}, "'subj_end' is 8, but it must be a whole number from 1 to 7"),
         (TACRED | {"obj_start": "7"}, "'obj_start' is '7'"),
         (TACRED | {"subj_start": -1}, "'subj_start' is -1"),
         (TACRED | {"token": "The mill"}, "'token' is missing, or is not a list"),
         (SPANS | {"object": [23, 29]}, r"'object' is \[23, 29\]"),
         (SPANS | {"subject": [True, 8]}, r"'subject' is \[True, 8\]"),
         (SPANS | {"subject": [3, 4]}, "'subject' is blank"),
-        (SPANS | {"subject": "h"}, "'subject' is 'h', which the text has 3 times"),
+        (SPANS | {"subject": "ill"}, "'subject' is 'ill', which the text has 0 times"),
         (SPANS | {"object": [4, 8]}, "'subject' and 'object' are one span"),
         (SPANS | {"text": None}, "'text' is missing"),
     ],
@@ -85,6 +85,7 @@ def test_a_bad_record_is_refused_in_training_and_in_prediction(run, small_model,
     [
         (SEMEVAL + SEMEVAL.replace("</e2>", ""), "line 5: sentence 7 needs one <e2>"),
         (SEMEVAL.replace("has\n", ""), "line 1: the field 'relation'"),
+        (SEMEVAL.replace('</e2>"', '</e2>\nand more"'), "line 1: this is not an id and a whole sentence"),
     ],
 )
 def test_bad_semeval_text_is_refused(tmp_path, content, message):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -157,3 +158,37 @@ def test_the_metrics_are_scikit_learn_s_and_scipy_s(name, values, theirs):
     assert score(examples, predicted, [name])[name] == pytest.approx(100 * theirs(gold, predicted))
     if name in ("matthews", "pearson", "spearman"):
         assert score(examples, [values[1]] * 99, [name])[name] == 0
+
+
+def test_a_point_between_thousands_is_refused_with_semicolons(tmp_path):
+    with pytest.raises(InputError, match="line 2: .*'1.250', which is not plainly a number"):
+        read(tmp_path, "text;label\na;1.250\nb;980\n", is_number=True)
+    assert read(tmp_path, "text;label\na;1.250\nb;0.5\n", is_number=True) == [("a", 1.25), ("b", 0.5)]
+
+
+def test_rows_that_a_quotation_mark_may_have_joined_and_empty_texts_are_named(tmp_path, capsys):
+    read(tmp_path, 'text,label\n"Best,good\nawful,bad\nsize 5",bad\n,good\n')
+    said = capsys.readouterr().err
+    assert "line 2: a quotation mark joins 3" in said and "'text' is empty in 1 row, first at" in said
+
+
+def test_a_title_that_is_the_column_s_name(tmp_path):
+    (tmp_path / "a.csv").write_text("Review,\n\nreview,verdict\nfine,good\n")
+    assert read_examples(tmp_path / "a.csv", Columns(("review",), None, False), FileConfig()) == [Texts("0", ("fine",))]
+
+
+def test_only_qqp_s_lines_are_joined(tmp_path):
+    (tmp_path / "a.tsv").write_text("sentence\tlabel\nawful\nlovely\t1\n")
+    with pytest.raises(InputError, match="line 2: this row does not have the 2 cells"):
+        read_examples(tmp_path / "a.tsv", columns_of(TargetColumns(task="sst-2")), FileConfig())
+    (tmp_path / "a.tsv").write_text("id\tquestion1\tquestion2\n0\ta\tb\nc\n1\td\te\n")
+    found = read_examples(tmp_path / "a.tsv", replace(columns_of(TargetColumns(task="qqp")), target=None), FileConfig())
+    assert found == [Texts("0", ("a", "b c")), Texts("1", ("d", "e"))]
+
+
+def test_score_notices_ids_and_labels_that_mean_something_else(run, tmp_path):
+    (tmp_path / "gold.csv").write_text("n,label\n1,Good\n0,bad\n")
+    (tmp_path / "pred").write_text('{"id": "1", "prediction": "good"}\n{"id": "0", "prediction": "bad"}\n')
+    assert "the same --id-column" in run("score", "glue", "--gold", "gold.csv", "--pred", "pred")[2]
+    _, out, err = run("score", "glue", "--gold", "gold.csv", "--pred", "pred", "--id-column", "n")
+    assert json.loads(out)["accuracy"] == 50 and "lacks: 'good'" in err

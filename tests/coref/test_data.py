@@ -13,7 +13,7 @@ from spanbert_fast import InputError
 from spanbert_fast.tasks.coref.conll import conll_text
 from spanbert_fast.tasks.coref.document import Document
 from spanbert_fast.tasks.coref.plain_text import mentions_of, split_text
-from spanbert_fast.tasks.coref.predictions import marked
+from spanbert_fast.tasks.coref.predictions import marked, record_of
 from spanbert_fast.tasks.coref.reading import PlainText, read_documents
 from spanbert_fast.tasks.coref.scoring import score
 from spanbert_fast.tasks.coref.segments import Segmenter
@@ -201,3 +201,52 @@ def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):
     windows = list(segmented.windows(50, 4))
     assert np.array_equal(np.concatenate([own.words for own in windows]), passage.words)
     assert max(len(own.words) for own in windows) <= 50
+
+
+@pytest.mark.parametrize("content", [json.dumps(RECORD), "# Made in May.\n" + ONTOGUM])
+def test_annotated_input_under_any_name_is_not_taken_for_prose(tmp_path, content):
+    [document] = read(tmp_path, content, "stdin", plain=PlainText("utf-8", "en"))
+    assert document.words == ["Her", "mill", "/.", "It"]
+
+
+@pytest.mark.parametrize(
+    "content, name, language, message",
+    [
+        ("A\0n\0", "a.txt", "en", "NUL.*--encoding"),
+        ("1\tAnn", "a.conllu", "en", "CoNLL-U"),
+        ("Ann", "a.txt", "german", "must be a code"),
+    ],
+)
+def test_what_is_not_plain_text_is_refused(tmp_path, content, name, language, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content, name, plain=PlainText("utf-8", language))
+
+
+def test_nameless_documents_keep_their_names_however_their_folder_is_spelled(run, tmp_path):
+    for name in ("a/x.v1.conll", "a/x.v2.conll", "b/x.v1.conll"):
+        (tmp_path / "gold" / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / "gold" / name).write_text(ONTOGUM)
+    documents = read_documents([tmp_path / "gold"])
+    assert [own.key for own in documents] == ["a/x.v1", "a/x.v2", "b/x.v1"]
+    for count, recall in [(3, 100), (1, 100 / 3)]:
+        (tmp_path / "out.conll").write_text(conll_text(documents[:count]))
+        assert json.loads(run("score", "coref", "--gold", "gold", "--pred", "out.conll")[1])["muc"][
+            "recall"
+        ] == pytest.approx(recall)
+
+
+def test_a_speech_is_split_into_its_sentences():
+    document = split_text("She rose. “I came early. Nobody was in. Why?” Then she left.", "", "EN")
+    assert list(map(" ".join, document.sentences)) == [
+        "She rose .",
+        "“ I came early .",
+        "Nobody was in .",
+        "Why ? ”",
+        "Then she left .",
+    ]
+
+
+def test_json_output_keeps_speakers_and_genre(tmp_path):
+    [document] = read(tmp_path, ONTONOTES)
+    [again] = read(tmp_path, json.dumps(record_of(document)), "a.jsonl")
+    assert repr(again) == repr(document)

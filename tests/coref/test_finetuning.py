@@ -148,7 +148,8 @@ def test_features_and_singletons_follow_the_data_and_a_head_of_another_shape_is_
     assert "untrained" not in finetune.said
     finetune("--no-speakers", model="run/model", out="other")
     assert (
-        "with singletons, no speakers, no genres" in finetune.said and "for other labels or settings" in finetune.said
+        "with singletons, no speakers, no genres" in finetune.said
+        and "speakers was True and is now False" in finetune.said
     )
 
 
@@ -185,8 +186,10 @@ def test_16_bits_follow_fp32(finetune, tmp_path, precision):
     assert curve(tmp_path / precision, ["loss"]) == pytest.approx(curve(tmp_path / "fp32", ["loss"]), rel=0.1)
 
 
-def test_refusals(run, settings, small_model, trained):
+def test_refusals(run, settings, small_model, trained, tmp_path):
+    (tmp_path / "bare.jsonl").write_text('{"sentences": [["old"]], "clusters": []}')
     for arguments, message in [
+        (["finetune", "coref", *flags(settings), "--dev", "bare.jsonl"], "nor any other dev document has a mention"),
         (["finetune", "coref", *flags(settings), "--cuda-graphs"], "prunes spans on the host"),
         (["predict", "coref", "--model", small_model, "--input", settings["train"]], "no coreference head"),
         (

@@ -5,15 +5,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.errors import InputError
-
-_Value = TypeVar("_Value")
 
 
 class Labelled(Protocol):
@@ -65,12 +63,20 @@ def labels_of(examples: Sequence[Labelled]) -> list[str]:
 
 
 def warn_of_unseen(dev: Sequence[Labelled], labels: Sequence[str]) -> None:
+    _warn_of_others(dev, labels, "dev example", "never seen in training")
+
+
+def warn_of_strays(predicted: Sequence[Labelled], labels: Sequence[str]) -> None:
+    _warn_of_others(predicted, labels, "prediction", f"that the gold data, with such as {labels[0]!r}, lacks")
+
+
+def _warn_of_others(examples: Sequence[Labelled], labels: Sequence[str], noun: str, fault: str) -> None:
     known = set(labels)
-    if unseen := [example for example in dev if example.label not in known]:
-        names = list(dict.fromkeys(repr(example.label) for example in unseen))
+    if others := [example for example in examples if example.label not in known]:
+        names = list(dict.fromkeys(repr(example.label) for example in others))
         say(
-            f"warning: {counted(len(unseen), 'dev example')} cannot be got right, having a label never seen in "
-            f"training: {', '.join(names[:20])}{', ...' * (len(names) > 20)}. The first is at {unseen[0].place}."
+            f"warning: {counted(len(others), noun)} must count as wrong, having a label {fault}: "
+            f"{', '.join(names[:20])}{', ...' * (len(names) > 20)}. The first is at {others[0].place}."
         )
 
 
@@ -82,7 +88,7 @@ def by_id(examples: Sequence[Labelled]) -> dict[str, Labelled]:
     return found
 
 
-def require_known_ids(predicted: Sequence[Labelled], gold: Mapping[str, _Value]) -> None:
+def require_known_ids(predicted: Sequence[Labelled], gold: Mapping[str, Labelled]) -> None:
     if stray := next((example for example in predicted if example.id not in gold), None):
         raise InputError(
             f"{stray.place}: the id {stray.id!r} is not in the gold data, whose first is {next(iter(gold))!r}. Give "

@@ -1,7 +1,7 @@
 """The settings of coreference."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 from spanbert_fast.errors import InputError
 from spanbert_fast.settings import require
@@ -44,6 +44,8 @@ class HeadShape:
 @dataclass(kw_only=True, frozen=True)
 class CorefConfig(SearchLimits, FinetuneConfig):
     """Fine-tune for coreference. The same command again resumes the run."""
+
+    _LEANER: ClassVar[str] = "fewer --train-segments, a smaller --window, or a smaller --model"
 
     epochs: float | None = 20.0
     """Passes over the training data."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.coref.document import Clusters, Document, genre_of
 
-BEGIN = re.compile(r"#\s*begin document\b ?(.*)")
+BEGIN = re.compile(r"^[ \t]*#[ \t]*begin document\b ?(.*)", re.MULTILINE)
 _END = re.compile(r"#\s*end document\b")
 _NAME = re.compile(r"\((.*)\);?\s*(?:part (\d{1,9}))?")
 _BRACKET = re.compile(r"\((\d+)\)|\((\d+)|(\d+)\)")
@@ -17,26 +17,25 @@ _TAG = re.compile(r"[-_*]?|(?:(?>\(\d+\)|\(\d+|\d+\))\|?)+")
 _SHAPE = "In CoNLL-2012, a word's line ends in - or in its brackets, such as (3 or 3) or (3)|(4."
 
 
-def read_conll(lines: Iterable[str], path: Path) -> Iterator[Document]:
+def read_conll(lines: Iterable[str], path: Path, unnamed: str) -> Iterator[Document]:
     begun: tuple[int, str] | None = None
     rows: list[tuple[int, str]] = []
     count = 0
     for number, line in enumerate(lines, start=1):
         line = line.removeprefix("\ufeff").rstrip("\n")
-        if header := BEGIN.match(line.lstrip()):
+        if header := BEGIN.match(line):
             if begun:
                 break
             begun, rows, count = (number, header[1]), [], count + 1
         elif begun and _END.match(line.lstrip()):
-            unnamed = path.name.partition(".")[0] + f"-{count}" * (count > 1)
-            yield _document(begun[1], unnamed, rows, path, begun[0])
+            yield _document(begun[1], unnamed + f"-{count}" * (count > 1), rows, path, begun[0])
             begun = None
-        elif begun and not line.startswith("#"):
+        elif begun and (not line.startswith("#") or re.fullmatch(r"\S+\t[-_()|\d]+", line)):  # A word, or a comment?
             rows.append((number, line))
         elif line.strip() and not line.startswith("#"):
             raise InputError(
                 f"{path}: line {number}: this is outside any document. In CoNLL-2012, each stands between "
-                "`#begin document (name); part 000` and `#end document`. JSON Lines needs the extension .jsonl."
+                "`#begin document (name); part 000` and `#end document`."
             )
     if begun:
         raise InputError(
@@ -46,10 +45,10 @@ def read_conll(lines: Iterable[str], path: Path) -> Iterator[Document]:
 
 
 def _document(header: str, unnamed: str, rows: list[tuple[int, str]], path: Path, first_line: int) -> Document:
-    key = header.strip() or unnamed
+    table = [(number, _columns(line), "\t" in line) for number, line in rows]
+    key = header.strip() or next((columns[0] for _, columns, _ in table if len(columns) >= 5), unnamed)
     if name := _NAME.fullmatch(key):  # As the field's JSON Lines name it.
         key = name[1] + (f"_{int(name[2])}" if name[2] else "")
-    table = [(number, _columns(line), "\t" in line) for number, line in rows]
     # OntoNotes and LitBank have the word in the fourth column. In a narrower file it is the last but one.
     word_column = min(3, max([2, *(len(columns) for _, columns, _ in table)]) - 2)
     sentences, speakers, tags = [], [], []
@@ -69,6 +68,7 @@ def _document(header: str, unnamed: str, rows: list[tuple[int, str]], path: Path
         speakers=speakers if any(speakers) else None,
         genre=genre_of(key),
         header=header,
+        is_named=bool(header.strip()),
         place=f"{path}: line {first_line}",
     )
 

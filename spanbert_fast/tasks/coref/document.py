@@ -22,6 +22,8 @@ class Document:
     genre: str | None = None
     header: str | None = field(default=None, repr=False)
     """What follows `#begin document`. The reference scorer matches documents by it."""
+    is_named: bool = field(default=True, repr=False)
+    """Whether its key is the data's own, and not made of its file's name."""
     text: str | None = field(default=None, repr=False)
     offsets: Sequence[tuple[int, int]] = field(default=(), repr=False)
     """If it was plain text: that, and each word's characters in it."""

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 import regex
 import sentencex
 
+from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.coref.document import Document
 from spanbert_fast.text_files import without_surrogates
 
@@ -16,6 +17,8 @@ _WORD = regex.compile(
     rf"|(?:(?!n['\u2019]t\b){_LETTERS}|(?<={_LETTERS})-(?={_LETTERS})|(?<=\d)[.,:](?=\d))+|(?![\s\p{{C}}])\X",
     regex.IGNORECASE | regex.VERSION1,
 )
+_QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb'
+_OPENED = regex.compile(rf"(?<=\s[{_QUOTES}])")
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,19 @@ class Mention:
 
 
 def split_text(text: str, key: str, language: str, place: str = "") -> Document:
-    found = sentencex.get_sentence_boundaries(language, without_surrogates(text))
-    cuts = sorted({0, *(sentence["start_index"] for sentence in found), len(text)})
+    if not regex.fullmatch(r"[a-z]{2,3}(-[a-z-]+)?", language := language.lower().replace("_", "-")):
+        raise InputError(f"--language is {language!r}, but it must be a code, such as en, de or zh.")
+    # The splitter would keep a whole speech together, so it sees no quotation mark. An opening one joins what follows.
+    found = sentencex.get_sentence_boundaries(
+        language.partition("-")[0], regex.sub(f"[{_QUOTES}]", " ", without_surrogates(text))
+    )
+    starts = (sentence["start_index"] for sentence in found)
+    cuts = sorted({0, *(at - bool(_OPENED.match(text, at)) for at in starts), len(text)})
     spans = [own for cut in pairwise(cuts) if (own := [word.span() for word in _WORD.finditer(text, *cut)])]
     sentences = [[text[start:end] for start, end in own] for own in spans]
-    return Document(key=key, sentences=sentences, text=text, offsets=[s for own in spans for s in own], place=place)
+    return Document(
+        key=key, is_named=False, sentences=sentences, text=text, offsets=[s for own in spans for s in own], place=place
+    )
 
 
 def text_of(document: Document) -> tuple[str, list[tuple[int, int]]]:

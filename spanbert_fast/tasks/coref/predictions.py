@@ -16,7 +16,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would obey 
 
 
 def record_of(document: Document) -> dict[str, Any]:
-    record = {"doc_key": document.key, "sentences": document.sentences, "clusters": document.clusters}
+    record: dict[str, Any] = {"doc_key": document.key, "sentences": document.sentences, "clusters": document.clusters}
+    record |= {"genre": document.genre} if document.genre else {}
+    if document.speakers:
+        speakers = iter(document.speakers)
+        record["speakers"] = [[next(speakers) or "-" for _ in sentence] for sentence in document.sentences]
     if document.text is None:
         return record
     return record | {"mentions": [[asdict(mention) for mention in cluster] for cluster in mentions_of(document)]}

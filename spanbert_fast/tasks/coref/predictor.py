@@ -59,7 +59,10 @@ class CoreferenceResolver:
 
     def _resolve(self, documents: Sequence[Document]) -> list[Document]:
         total, done, resolved = sum(len(document.words) for document in documents), 0, []
-        with predicting(self._network), Progress(total, is_shown=total > self._network.limits.window) as progress:
+        with (
+            predicting(self._network, "lower --window"),
+            Progress(total, is_shown=total > self._network.limits.window) as progress,
+        ):
 
             def show(words: int) -> None:
                 progress.update(done + words, f"{done + words:,} of {total:,} words")

@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from spanbert_fast.console import counted, say
 from spanbert_fast.data.paths import files_under
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import JSON_SUFFIXES, json_records
-from spanbert_fast.tasks.coref.config import GENRES
+from spanbert_fast.json_files import is_json, json_records
 from spanbert_fast.tasks.coref.conll import BEGIN, read_conll
 from spanbert_fast.tasks.coref.document import Clusters, Document, genre_of
 from spanbert_fast.tasks.coref.plain_text import split_text
-from spanbert_fast.text_files import content_suffix, open_text
+from spanbert_fast.text_files import content_suffix, is_compressed, read_text
 
 _SHAPE = (
     'A document looks like {"doc_key": "a", "sentences": [["Ann", "ran", "."], ["She", "won", "."]], "clusters": '
     "[[[0, 0], [3, 3]]]}: a mention is its first and last word, counted from 0 through the whole document."
 )
+_ENCODING_REMEDY = "Name the file's encoding with --encoding."
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,30 @@ class PlainText:
 def read_documents(paths: Sequence[Path], plain: PlainText | None = None, is_response: bool = False) -> list[Document]:
     """With `plain`, the documents are to be predicted on: they may be plain text, and need no clusters."""
     documents: dict[str, Document] = {}
-    for file in document_files(paths, plain):
-        if not (own := list(_read(file, plain, is_response))):
+    files = document_files(paths, plain)
+    for file, name in zip(files, _names(files), strict=True):
+        if not (own := list(_read(file, name, plain, is_response))):
             raise InputError(f"{file}: it holds no document. Give CoNLL-2012 or JSON Lines.")
         for document in own:
-            if not document.header and document.key in documents and file.stem == document.key:
-                document = replace(document, key=str(file))  # Files of one name in different folders.
             if (first := documents.setdefault(document.key, document)) is not document:
+                pattern = ", or name fewer files with a pattern such as 'train/**/*gold_conll'" * (first not in own)
                 raise InputError(
-                    f"{document.place}: the name {document.key!r} is also that of {first.place}. Rename one, or "
-                    "name fewer files with a pattern such as 'train/**/*gold_conll'."
+                    f"{document.place}: the name {document.key!r} is also that of {first.place}. Rename one{pattern}."
                 )
     return list(documents.values())
 
 
+def _names(files: Sequence[Path]) -> list[str]:
+    """For nameless documents: each file's name, with as many of its folders as tell it from the others."""
+    paths = [file.absolute().with_suffix("") if is_compressed(file) else file.absolute() for file in files]
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        if len(set(names := ["/".join(path.with_suffix("").parts[-depth:]) for path in paths])) == len(paths):
+            break
+    return names
+
+
 def document_files(paths: Sequence[Path], plain: PlainText | None) -> list[Path]:
-    return [file for path in paths for file in _files(path, plain)]
+    return list(dict.fromkeys(file for path in paths for file in _files(path, plain)))
 
 
 def _files(path: Path, plain: PlainText | None) -> list[Path]:
@@ -53,8 +62,13 @@ def _files(path: Path, plain: PlainText | None) -> list[Path]:
         return [path]
     files = list(files_under(path))
     chosen = [file for file in files if content_suffix(file).endswith(("conll", ".jsonl", ".jsonlines", ".ndjson"))]
-    if plain and not chosen:  # Beside annotated files, a .txt is their licence.
-        chosen = [file for file in files if content_suffix(file) in (".txt", ".text", ".md")]
+    texts = [file for file in files if plain and content_suffix(file) in (".txt", ".text", ".md")]
+    if chosen and texts:  # Beside annotated files, a .txt is usually their licence.
+        say(
+            f"Passed over {counted(len(texts), 'text file')}, such as {texts[0]}. A pattern such as '*.txt' reads "
+            "those."
+        )
+    chosen = chosen or texts
     if not chosen:
         raise InputError(
             f"{path}: no file in this folder ends in {'.txt, ' * bool(plain)}conll, .jsonl or .jsonlines. "
@@ -63,25 +77,29 @@ def _files(path: Path, plain: PlainText | None) -> list[Path]:
     return chosen
 
 
-def _read(path: Path, plain: PlainText | None, is_response: bool) -> Iterator[Document]:
-    if content_suffix(path) in JSON_SUFFIXES:
-        for number, (place, record) in enumerate(json_records(path, _SHAPE), start=1):
-            yield _from_json(record, f"{path.name.partition('.')[0]}-{number}", place, plain, is_response)
-        return
-    remedy = "Name the file's encoding with --encoding." if plain else "Save it as UTF-8."
-    with open_text(path, plain.encoding if plain else "utf-8-sig", remedy=remedy) as file:
-        text = file.read()
-    if plain and not content_suffix(path).endswith("conll") and not BEGIN.match(text.lstrip()):
-        yield split_text(text, path.stem, plain.language, str(path))
+def _read(path: Path, name: str, plain: PlainText | None, is_response: bool) -> Iterator[Document]:
+    if content_suffix(path) == ".conllu":
+        raise InputError(f"{path}: CoNLL-U is not read. Convert it to CoNLL-2012 or JSON Lines. {_SHAPE}")
+    text = read_text(path, plain.encoding, _ENCODING_REMEDY) if plain else read_text(path)
+    if "\0" in text:
+        raise InputError(
+            f"{path}: it holds NUL characters, so it is UTF-16 or is not text. "
+            f"{_ENCODING_REMEDY if plain else 'Save it as UTF-8.'}"
+        )
+    if is_json(path, text):
+        for number, (place, record) in enumerate(json_records(path, _SHAPE, text), start=1):
+            yield _from_json(record, f"{name}-{number}", place, plain, is_response)
+    elif plain and not content_suffix(path).endswith("conll") and not BEGIN.search(text, endpos=10_000):
+        yield split_text(text, name, plain.language, str(path))
     else:
-        yield from read_conll(io.StringIO(text), path)
+        yield from read_conll(io.StringIO(text), path, name)
 
 
 def _from_json(
     record: dict[str, Any], unnamed: str, place: str, plain: PlainText | None, is_response: bool
 ) -> Document:
     key = str(next((record[name] for name in ("doc_key", "id") if record.get(name) not in (None, "")), unnamed))
-    genre = record["genre"] if record.get("genre") in GENRES else genre_of(key)
+    genre = genre_of(str(record.get("genre")).lower()) or genre_of(key)
     if plain and "sentences" not in record and isinstance(record.get("text"), str):
         return replace(split_text(record["text"], key, plain.language, place), genre=genre)
     if "subtoken_map" in record:
@@ -98,6 +116,7 @@ def _from_json(
     field = "predicted_clusters" if is_response and "predicted_clusters" in record else "clusters"
     return Document(
         key=key,
+        is_named=key != unnamed,
         sentences=[sentence for sentence in sentences if sentence],
         clusters=None if plain else _clusters(record.get(field), words, f"{place}: the field {field!r}"),
         speakers=names if any(names) else None,

@@ -57,7 +57,7 @@ def _counts(key: Clusters, response: Clusters) -> list[tuple[float, float, float
         (links, predicted - len(response), links, gold - len(key)),
         (precise, predicted, recalled, gold),
         (aligned, len(response), aligned, len(key)),
-        (found.total(), predicted, found.total(), gold),
+        (found.total(), len({mention for cluster in response for mention in cluster}), found.total(), len(owners)),
     ]
 
 
@@ -73,7 +73,7 @@ def _best_alignment(similarities: dict[tuple[int, int], float]) -> float:
 def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tuple[Clusters, Clusters]]:
     """Documents are matched by name. One with no prediction has its mentions counted as missed."""
     responses = {document.key: document for document in predicted}
-    if len(gold) == len(predicted) == 1 and not (gold[0].header and predicted[0].header):
+    if len(gold) == len(predicted) == 1 and not (gold[0].is_named and predicted[0].is_named):
         responses = {gold[0].key: predicted[0]}
     if len(missing := [document for document in gold if document.key not in responses]) == len(gold):
         raise InputError(
@@ -93,5 +93,7 @@ def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tupl
                 f"{len(document.words):,}, so their mentions cannot be compared. Give `predict` the gold file as "
                 "--input."
             )
+        if response and 2 * sum(map(str.__ne__, response.words, document.words)) > len(document.words):
+            say(f"warning: {response.place}: most of its words differ from those of {document.place}.")
         pairs.append((document.clusters or [], (response and response.clusters) or []))
     return pairs

@@ -21,6 +21,7 @@ from spanbert_fast.tasks.coref.network import CorefNetwork, batch_of
 from spanbert_fast.tasks.coref.reading import read_documents
 from spanbert_fast.tasks.coref.segments import Segmented, Segmenter
 from spanbert_fast.tasks.task import Task
+from spanbert_fast.training.checkpoint import differences
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
 
@@ -104,10 +105,19 @@ class CorefTask(Task[Document, Clusters]):
         )
         return CorefSamples(documents, config, self.bert)
 
+    def check_dev(self, examples: Sequence[Document]) -> None:
+        if not any(document.clusters for document in examples):
+            raise InputError(
+                f"{examples[0].place}: neither this nor any other dev document has a mention, so no model could be "
+                "chosen. Give --dev labelled files."
+            )
+
     def network(self, start: str) -> CorefNetwork:
         network = CorefNetwork(self.bert, self._shape, self._limits, self._singletons, self.config.head_dropout)
-        is_other = self.earlier_settings.get("head") != asdict(self._shape)
-        return network.load(start, replaced=["coref"] * is_other)
+        earlier = self.earlier_settings.get("head", {})
+        if changes := differences(earlier, asdict(self._shape)):
+            say(f"warning: {start} has a head of another shape, which is dropped: {'; '.join(changes.values())}.")
+        return network.load(start, replaced=["coref"] if changes else [])
 
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         return [Group("coref.", Schedule(self.config.head_lr, 0, schedule.steps), self.config.clip_norm, 0.0)]

@@ -24,6 +24,8 @@ class GlueTask:
     """For each dev and test set, how its file's name ends, and how its submission file's does."""
     bounds: tuple[float, float] | None = None
     """Of a submitted number."""
+    breaks_lines: bool = False
+    """Whether a few of its texts have a line break in them."""
 
 
 _PAIR, _BINARY, _ENTAILS = ("sentence1", "sentence2"), ("0", "1"), ("entailment", "not_entailment")
@@ -35,7 +37,8 @@ GLUE = {
         GlueTask("SST-2", ("sentence",), "label", _BINARY),
         GlueTask("MRPC", ("#1 String", "#2 String"), "Quality", _BINARY, ("f1", "accuracy")),
         GlueTask("STS-B", _PAIR, "score", None, ("pearson", "spearman"), bounds=(0, 5)),
-        GlueTask("QQP", ("question1", "question2"), "is_duplicate", _BINARY, ("f1", "accuracy"), id="id"),
+        GlueTask("QQP", ("question1", "question2"), "is_duplicate", _BINARY, ("f1", "accuracy"), id="id",
+                 breaks_lines=True),
         GlueTask("MNLI", _PAIR, "gold_label", ("entailment", "neutral", "contradiction"),
                  parts=(("_matched", "-m"), ("_mismatched", "-mm"))),
         GlueTask("QNLI", ("question", "sentence"), "label", _ENTAILS),

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import JSON_SUFFIXES
-from spanbert_fast.tasks.classification.labels import by_id, require_known_ids
+from spanbert_fast.tasks.classification.labels import by_id, require_known_ids, warn_of_strays
 from spanbert_fast.tasks.glue.config import FileConfig
 from spanbert_fast.tasks.glue.reading import Columns, Texts, read_examples
 from spanbert_fast.tasks.glue.tables import as_written
-from spanbert_fast.text_files import content_suffix
+from spanbert_fast.text_files import content_suffix, read_text
 
 
 def _accuracy(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
@@ -63,24 +62,28 @@ def score(examples: Sequence[Texts], predicted: Sequence[Any], metrics: Sequence
 
 def score_files(gold_path: Path, predicted_path: Path, columns: Columns, config: FileConfig) -> dict[str, float]:
     gold = read_examples(gold_path, replace(columns, texts=()), config)
-    own_columns = Columns((), "prediction", columns.is_number)
-    is_submission = columns.task and content_suffix(predicted_path) == ".tsv"
-    predicted = read_examples(predicted_path, own_columns, FileConfig(id_column="index" if is_submission else "id"))
-    if content_suffix(predicted_path) not in JSON_SUFFIXES:
-        predicted = [replace(own, id=as_written(own.id), label=as_written(own.label)) for own in predicted]
+    predicted = _read_predictions(predicted_path, columns)
     require_known_ids(predicted, by_id(gold))
+    orders, numbered = [[own.id for own in side] for side in (gold, predicted)], list(map(str, range(len(gold))))
+    if not columns.task and len(predicted) == len(gold) and orders[0] != orders[1] and numbered in orders:
+        raise InputError(
+            f"{predicted_path}: its ids are in another order than those of {gold_path}, and one side's are only the "
+            "rows' numbers. Give `predict` and `score` the same --id-column."
+        )
     answers = by_id(predicted)
     if missing := [example for example in gold if example.id not in answers]:
         raise InputError(
             f"{predicted_path}: it has no prediction for {len(missing):,} of the {len(gold):,} rows, such as "
             f"{missing[0].place}. Give `predict` the whole gold file."
         )
-    labels = (columns.task and columns.task.labels) or {example.label for example in gold}
-    strays = [] if columns.is_number else [own for own in predicted if own.label not in labels]
-    # A model of a user's own may know labels that a small gold file lacks.
-    if strays and (columns.task or (len(strays) == len(predicted) and len({own.label for own in strays}) > 1)):
-        raise InputError(
-            f"{strays[0].place}: the prediction {strays[0].label!r} is not a label of {gold_path}, such as "
-            f"{gold[0].label!r}. Give --pred the predictions for this --gold; for numbers, use --number-column."
-        )
+    if not columns.is_number:
+        warn_of_strays(predicted, (columns.task and columns.task.labels) or [str(own.label) for own in gold])
     return score(gold, [answers[example.id].label for example in gold], columns.metrics)
+
+
+def _read_predictions(path: Path, columns: Columns) -> list[Texts]:
+    own, is_table = Columns((), "prediction", columns.is_number), content_suffix(path) in (".csv", ".tsv")
+    is_submission = is_table and read_text(path).startswith("index\t")
+    remedy = "Give --pred what `predict glue` wrote"
+    found = read_examples(path, own, FileConfig(id_column="index" if is_submission else "id"), remedy)
+    return [replace(row, id=as_written(row.id), label=as_written(row.label)) for row in found] if is_table else found

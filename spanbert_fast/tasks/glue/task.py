@@ -73,7 +73,8 @@ class TableTask(ClassificationTask[Texts]):
         return TextCoder(self.tokenizer, length, None, (fmean(numbers), spread))
 
     def network(self, start: str) -> ClassifierNetwork:
-        return self.loaded(ClassifierNetwork(self.bert, self.coder.labels), start, "task")
+        # GLUE's tasks mean different things by 0 and 1, but what a head knows of one scale is of use on another.
+        return self.loaded(ClassifierNetwork(self.bert, self.coder.labels), start, *["task"] * bool(self.coder.labels))
 
     def score(self, examples: Sequence[Texts], predictions: Sequence[Classification]) -> dict[str, Any]:
         return scoring.score(examples, [own.label for own in predictions], columns_of(self.config).metrics)

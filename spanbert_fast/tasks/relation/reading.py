@@ -8,19 +8,19 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard
 
+from spanbert_fast.data.pieces import UNSPACED
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import JSON_SUFFIXES, json_records
+from spanbert_fast.json_files import is_json, json_records
 from spanbert_fast.tasks.classification.labels import as_name
 from spanbert_fast.tasks.treebank import unescaped
-from spanbert_fast.text_files import content_suffix, open_text
+from spanbert_fast.text_files import read_text
 
 SHAPE = (
     'Use TACRED\'s JSON, or JSON Lines such as {"text": "Ann founded Acme.", "subject": [0, 3], "object": [12, 16], '
     '"relation": "founder_of"}.'
 )
 _SEMEVAL_SHAPE = (
-    'SemEval\'s format has a line such as 1<tab>"<e1>Ann</e1> founded <e2>Acme</e2>.", and its label on the next. '
-    "JSON needs the extension .json or .jsonl."
+    'SemEval\'s format has a line such as 1<tab>"<e1>Ann</e1> founded <e2>Acme</e2>.", and its label on the next.'
 )
 _TAG = re.compile("</?e[12]>")
 
@@ -46,11 +46,15 @@ class Relation:
 def read_relations(path: Path, needs_labels: bool) -> list[Relation]:
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Name the file of relations in it.")
-    if content_suffix(path) in JSON_SUFFIXES:
-        records = enumerate(json_records(path, SHAPE), start=1)
+    return relations_in(read_text(path), path, needs_labels)
+
+
+def relations_in(text: str, path: Path, needs_labels: bool) -> list[Relation]:
+    if is_json(path, text):
+        records = enumerate(json_records(path, SHAPE, text), start=1)
         relations = [relation_of(record, place, number) for number, (place, record) in records]
     else:
-        relations = _read_semeval(path)
+        relations = _read_semeval(text, path)
     if not relations:
         raise InputError(f"{path}: it holds no sentence. {SHAPE}")
     if needs_labels and (bare := next((relation for relation in relations if relation.label is None), None)):
@@ -80,8 +84,8 @@ def _from_tokens(record: Mapping[str, Any], place: str) -> tuple[str, list[tuple
         for name in (f"{role}_start", f"{role}_end"):
             if not _is_whole(value := record.get(name)) or not lowest <= value < len(words):
                 raise InputError(
-                    f"{place}: the field {name!r} is {_shown(record, name)}, but it must be from {lowest} to "
-                    f"{len(words) - 1}. Positions count tokens from 0, and the end is inclusive."
+                    f"{place}: the field {name!r} is {_shown(record, name)}, but it must be a whole number from "
+                    f"{lowest} to {len(words) - 1}. Positions count tokens from 0, and the end is inclusive."
                 )
             lowest = value
         spans.append((starts[record[f"{role}_start"]], starts[lowest + 1] - 1))
@@ -97,8 +101,8 @@ def _from_characters(record: Mapping[str, Any], place: str) -> tuple[str, list[t
             case [start, end] if _is_whole(start) and _is_whole(end) and 0 <= start < end <= len(text):
                 spans.append((int(start), int(end)))
             case str(words) if words.strip():
-                found = [match.span() for match in re.finditer(rf"(?<!\w){re.escape(words)}(?!\w)", text)]
-                if len(found := found or [match.span() for match in re.finditer(re.escape(words), text)]) != 1:
+                pattern = re.escape(words) if UNSPACED.search(text) else rf"(?<!\w){re.escape(words)}(?!\w)"
+                if len(found := [match.span() for match in re.finditer(pattern, text)]) != 1:
                     raise InputError(
                         f"{place}: the field {name!r} is {_shown(record, name)}, which the text has {len(found)} "
                         "times. Give its characters, as [start, end]."
@@ -112,10 +116,10 @@ def _from_characters(record: Mapping[str, Any], place: str) -> tuple[str, list[t
     return text, spans
 
 
-def _read_semeval(path: Path) -> list[Relation]:
+def _read_semeval(text: str, path: Path) -> list[Relation]:
     relations: list[Relation] = []
-    for place, line in numbered_lines(path):
-        if line.startswith("Comment") and relations:
+    for place, line in numbered_lines(text, path):
+        if line.startswith("Comment:") and relations:
             continue
         if "\t" in line or _TAG.search(line) or not relations or relations[-1].label:
             relations.append(_tagged(line, place))
@@ -124,17 +128,16 @@ def _read_semeval(path: Path) -> list[Relation]:
     return relations
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
+def numbered_lines(text: str, path: Path) -> Iterator[tuple[str, str]]:
     """Those that are not blank, stripped, with their places."""
-    with open_text(path) as file:
-        for number, line in enumerate(file, start=1):
-            if line := line.removeprefix("\ufeff").strip():
-                yield f"{path}: line {number}", line
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line := line.removeprefix("\ufeff").strip():
+            yield f"{path}: line {number}", line
 
 
 def _tagged(line: str, place: str) -> Relation:
-    if not (parts := re.fullmatch(r'([^\s"<]+)\s+(?:"(.*)"|(.*))', line)):
-        raise InputError(f"{place}: this is not an id and a sentence. {_SEMEVAL_SHAPE}")
+    if not (parts := re.fullmatch(r'([^\s"<]+)\s+(?:"(.*)"|([^"].*))', line)):
+        raise InputError(f"{place}: this is not an id and a whole sentence. {_SEMEVAL_SHAPE}")
     sentence = parts[2] or parts[3] or ""
     entities = []
     for name in ("e1", "e2"):

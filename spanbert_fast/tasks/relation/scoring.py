@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import JSON_SUFFIXES, json_records
-from spanbert_fast.tasks.classification.labels import as_name, by_id, require_known_ids
+from spanbert_fast.json_files import is_json, json_records
+from spanbert_fast.tasks.classification.labels import as_name, by_id, require_known_ids, warn_of_strays
 from spanbert_fast.tasks.figures import precision_recall_f1
 from spanbert_fast.tasks.relation.config import MetricConfig
-from spanbert_fast.tasks.relation.reading import numbered_lines, read_relations
-from spanbert_fast.text_files import content_suffix
+from spanbert_fast.tasks.relation.reading import numbered_lines, relations_in
+from spanbert_fast.text_files import read_text
 
 _DIRECTION = re.compile(r"\((e1,e2|e2,e1)\)$")
 _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1", "relation": "founder_of"}.'
@@ -68,6 +68,7 @@ def score_files(gold_path: Path, predicted_path: Path, config: MetricConfig) -> 
             f"{predicted_path if directed[0] else gold_path}: its labels have no direction, such as (e1,e2), and the "
             "other file's have, so none could match. For SemEval's test set, give --gold TEST_FILE_FULL.TXT."
         )
+    warn_of_strays(predicted, labels)
     if skipped := len(gold) - len(answers):
         say(f"warning: no prediction for {counted(skipped, 'example')} of {len(gold):,}, which lowers the recall.")
     return score(labels, [answers.get(answer.id) for answer in gold], resolved(config, labels))
@@ -75,11 +76,13 @@ def score_files(gold_path: Path, predicted_path: Path, config: MetricConfig) -> 
 
 def _read_answers(path: Path) -> list[Answer]:
     """A key or predictions, or any labelled data."""
-    if content_suffix(path) in JSON_SUFFIXES:
-        records = enumerate(json_records(path, _SHAPE), start=1)
+    if is_json(path, text := read_text(path)):
+        records = enumerate(json_records(path, _SHAPE, text), start=1)
         rows = [(as_name(own.get("id")) or str(number), own.get("relation"), place) for number, (place, own) in records]
-    elif (lines := list(numbered_lines(path))) and "<e1>" in lines[0][1]:
-        rows = [(relation.id, relation.label, relation.place) for relation in read_relations(path, needs_labels=True)]
+    elif (lines := list(numbered_lines(text, path))) and "<e1>" in lines[0][1]:
+        rows = [
+            (relation.id, relation.label, relation.place) for relation in relations_in(text, path, needs_labels=True)
+        ]
     else:
         cells = [(place, *line.split("\t" if "\t" in line else None, 1), None) for place, line in lines]
         rows = [(str(name).strip(), label, place) for place, name, label, *_ in cells]  # type: ignore[misc]
