@@ -7,7 +7,15 @@ import pytest
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from spanbert_fast import PretrainConfig, SpanBertForPreTraining, pretrain
+from spanbert_fast import (
+    CoreferenceResolver,
+    PretrainConfig,
+    QuestionAnswerer,
+    RelationExtractor,
+    SpanBertForPreTraining,
+    TextClassifier,
+    pretrain,
+)
 from spanbert_fast.data.store import TokenStore
 from tests.support.runs import curve
 from tests.support.stores import documents_of
@@ -39,3 +47,16 @@ def test_a_recipe_resumes_a_checkpoint_with_the_same_samples_masks_and_moments(v
     assert curve(Path("run"), ["loss"]) == pytest.approx(
         [6.507046222686768, 6.77956748008728, 6.824526309967041, 6.3739013671875], rel=1e-4
     )
+
+
+def test_fine_tuned_models_answer_as_they_did(version_1):
+    def opened(kind, task, **options):
+        return kind.from_pretrained(f"finetuned/{task}", device="cpu", **options)
+
+    answer = opened(QuestionAnswerer, "qa", null_threshold=1e9)("a mill", "the old Paris Hotel")
+    assert (answer.text, answer.score) == ("Paris", pytest.approx(0.0439325, rel=1e-4))
+    clusters = opened(CoreferenceResolver, "coref")("old river . and stone . slow river .")
+    assert [[mention.start for mention in cluster] for cluster in clusters] == [[4, 29], [16]]
+    relation = opened(RelationExtractor, "relation")("the old mill", "old", "mill")
+    assert relation.probabilities["before"] == pytest.approx(0.533272, rel=1e-4)
+    assert opened(TextClassifier, "glue")("the old mill").label == pytest.approx(300_216.2, rel=1e-5)

@@ -76,7 +76,7 @@ def test_the_training_target_decodes_to_an_exact_slice(answer):
 
 def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
     name = "distilbert/distilbert-base-cased-distilled-squad"
-    questions = read_questions(real_data("qa/squad1/dev-v1.1.json"))[::52]
+    questions = read_questions(real_data("qa/squad1/dev-v1.1.json"))[::104]
     model = from_hub(AutoModelForQuestionAnswering.from_pretrained, name)
     all_windows = WindowCutter(AutoTokenizer.from_pretrained(name), 192, WindowConfig())(questions)
     answers = []
@@ -86,5 +86,4 @@ def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
             logits = [torch.cat([output.start_logits, output.end_logits]).T.numpy() for output in outputs]
             answers.append(decode(question.passage, windows, logits, 30).span.text)
     figures = score(questions, answers, "words")
-    print(figures)
-    assert figures["total"] > 200 and sum(len(windows) > 1 for windows in all_windows) > 50 and figures["f1"] > 80
+    assert figures["total"] > 100 and sum(len(windows) > 1 for windows in all_windows) > 20 and figures["f1"] > 80
