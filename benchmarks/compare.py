@@ -36,10 +36,13 @@ class Comparison:
     seeds: tuple[int, ...] = (0, 1)
     """Of fine-tuning."""
     batch_size: int = 32
+    """Of pre-training."""
     seq_len: int = 512
+    """Likewise."""
     jobs: int = 1
     """Commands to run side by side, which share the cores."""
     out: Path = Path("runs/comparison")
+    """Each run gets a folder in it."""
 
 
 def main(comparison: Comparison) -> None:

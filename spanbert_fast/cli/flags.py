@@ -1,9 +1,9 @@
 """Flags from a dataclass."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, make_dataclass
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, make_dataclass
+from typing import Annotated, Any, TypeVar
 
 import tyro
 
@@ -14,10 +14,23 @@ _Config = TypeVar("_Config", bound=TrainingConfig)
 _Extra = TypeVar("_Extra", bound="WithRecipe")
 
 
-def parse(flags: type[_T], command: str, arguments: Sequence[str], default: Any = tyro.MISSING_NONPROP) -> _T:
-    return tyro.cli(
-        flags, prog=f"spanbert-fast {command}", args=arguments, default=default, config=(tyro.conf.DisallowNone,)
+def parse(flags: type[_T], command: str, arguments: Sequence[str], defaults: Mapping[str, Any] | None = None) -> _T:
+    shown = make_dataclass(
+        "Flags", list(_tidied(flags)), bases=(flags,), namespace={"__doc__": flags.__doc__}, kw_only=True, frozen=True
     )
+    default = tyro.MISSING_NONPROP if defaults is None else shown(**defaults)
+    return tyro.cli(
+        shown, prog=f"spanbert-fast {command}", args=arguments, default=default, config=(tyro.conf.DisallowNone,)
+    )
+
+
+def _tidied(flags: Any) -> Iterator[tuple[str, Any, None]]:
+    """A flag whose default is None says itself what happens without it, and a path is shown as one."""
+    for field in fields(flags):
+        if field.default is None:
+            metavar = ("PATH..." if "Sequence" in kind else "PATH") if "Path" in (kind := str(field.type)) else None
+            hint = tyro.conf.arg(metavar=metavar, help_behavior_hint=lambda own: f"(default: {own})" * (own != "None"))
+            yield field.name, Annotated[field.type, hint], None
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -36,6 +49,6 @@ def parse_with_recipe(
     defaults = config() if recipe is None else config.from_recipe(recipe)
     summary = {"__doc__": (config if extra is WithRecipe else extra).__doc__}
     flags = make_dataclass("Flags", [], bases=(extra, config), namespace=summary, kw_only=True, frozen=True)
-    settings = asdict(parse(flags, command, arguments, flags(**asdict(defaults))))
+    settings = asdict(parse(flags, command, arguments, asdict(defaults)))
     own = extra(**{name: settings.pop(name) for name in asdict(extra())})
     return config(**settings), own

@@ -32,11 +32,9 @@ class _PredictFiles:
     model: str
     """A fine-tuned model's folder, or the hub name of a BertForSequenceClassification."""
     input: str
-    """A table with the columns that the model was trained on, unless flags name others. A GLUE folder means its test
-    sets."""
+    """A table, with the columns of training unless flags name others; or a GLUE folder, for its test sets."""
     out: str | None = None
-    """JSON Lines with probabilities, or a .csv or .tsv table; for a GLUE task, .tsv is the submission format. For a
-    GLUE folder, the folder to write submission files to. Left out: standard output."""
+    """.jsonl, .csv or .tsv (for GLUE, a submission); a folder for a GLUE folder. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the model's own."""
     device: str | None = None

@@ -46,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         say(str(stop))
     except InputError as error:
         _fail(str(error), 2)
+    except BrokenPipeError:  # Its reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except _BAD_PATHS as error:
         _fail(f"{error.filename}: {error.strerror}. Check the path and its permissions.", 2)
     except (RunError, OSError) as error:

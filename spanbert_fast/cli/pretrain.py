@@ -14,8 +14,7 @@ class Flags(WithRecipe):
     __doc__ = PretrainConfig.__doc__
 
     recipe: str | None = None
-    """A TOML file of settings; the paper's spanbert-base or spanbert-large; or an objective: spanbert, spans-1seq,
-    bert, bert-1seq, bert-words, bert-entities, bert-noun-phrases or bert-spans. Flags override it."""
+    """A TOML file, or a name: spanbert-base, spanbert-large, or a baseline such as bert. Flags override it."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -26,8 +26,7 @@ class PredictFlags:
     input: str
     """TACRED's JSON, SemEval's text, or JSON Lines with a text and two spans."""
     out: str | None = None
-    """JSON Lines with probabilities, or for a .txt file the lines that SemEval's scorer takes. Left out: standard
-    output."""
+    """JSON Lines with probabilities, or as .txt what SemEval's scorer takes. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the model's own."""
     device: str | None = None

@@ -21,5 +21,4 @@ class RelationConfig(MetricConfig, FinetuneConfig):
     epochs: float | None = 10.0
     """Passes over the training data."""
     entities: Literal["auto", "masks", "markers"] = "auto"
-    """masks puts one token for each entity's role and type in its place, as the paper does; markers keeps its words
-    between two tokens. auto is masks if every entity has a type and they are not all alike."""
+    """masks puts each entity's role and type in its place; markers keeps its words. auto: masks if types differ."""
