@@ -71,7 +71,7 @@ class PreTrainingNetwork(Network):
         return nn.functional.linear(hidden_KMD, weight_VD) + bias_KV[:, None]
 
     def _decoder(self) -> tuple[Tensor, Tensor]:
-        biases = [head.bias for head in (self.mlm_head, self.sbo_head) if head]
+        biases: list[Tensor] = [head.bias for head in (self.mlm_head, self.sbo_head) if head]
         return self.encoder.embeddings.pieces.weight, torch.stack(biases)
 
 
