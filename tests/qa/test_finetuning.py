@@ -189,7 +189,7 @@ def test_faulty_answers_are_counted(run, settings, tmp_path):
     (tmp_path / "faulty.jsonl").write_text("".join(rows))
     status, _, err = run("finetune", "qa", *flags(settings | {"train": "faulty.jsonl", "dev": settings["train"]}))
     assert status == 0 and re.search("2 training questions: the answer's text differs.* at faulty.jsonl: line 1", err)
-    assert err.count("1 training question: left out") == 3 and "5 examples in 2 rows" in err
+    assert err.count("1 training question: left out") == 3 and "5 questions, as 2 samples" in err
 
 
 @pytest.mark.parametrize(
