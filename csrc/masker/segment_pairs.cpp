@@ -1,7 +1,7 @@
 #include "segment_pairs.h"
 
 #include <algorithm>
-#include <utility>
+#include <stdexcept>
 
 #include "hash.h"
 
@@ -12,9 +12,13 @@ namespace {
 constexpr uint64_t kTries = 64;
 enum Label : uint64_t { kCut = kTries, kCoin };
 
-int64_t document_of(const StoreView& store, int64_t token) {
+Stretch document_around(const StoreView& store, Stretch block) {
   const int64_t* offsets = store.document_offsets;
-  return std::upper_bound(offsets, offsets + store.documents, token) - offsets;
+  const int64_t* end = std::upper_bound(offsets + 1, offsets + store.documents, block.first);
+  if (end[-1] < 0 || end[-1] > block.first || *end < block.end || *end > store.tokens) {
+    throw std::invalid_argument("the document offsets do not fit the blocks");
+  }
+  return {block.store, end[-1], *end};
 }
 
 // A word start inside the block, or its end if there is none.
@@ -38,15 +42,22 @@ SegmentPair draw_pair(const std::vector<StoreView>& stores, const SampleOrder& o
   if (rest.length() > 0 && derive_key(key, kCoin) % 2 == 0) return {first, rest, false};
 
   const int wanted = rest.length() > 0 ? rest.length() : std::min(8, capacity - first.length());
-  const int64_t document = document_of(own, block.first);
+  const Stretch home = document_around(own, block);
   Stretch best{block.store, cut, cut};
   for (uint64_t attempt = 0; attempt < kTries; ++attempt) {
     // Through the order, so that it keeps to the weights, and out of the held-out documents.
-    const Sample place = order.locate(derive_key(key, attempt) >> 16);
+    const uint64_t draw = derive_key(key, attempt);
+    const Sample place = order.locate(draw >> 16);
     const StoreView& store = stores[place.store];
-    Stretch other = store.block(place.store, place.block, capacity);
-    if (place.store == block.store && document_of(store, other.first) == document) continue;
-    const bool is_long_enough = other.length() >= wanted;
+    Stretch other = document_around(store, store.block(place.store, place.block, capacity));
+    if (other.store == home.store && other.first == home.first) continue;
+    const int64_t spare = other.end - other.first - wanted;
+    const bool stops_short = block.end < home.end, is_long_enough = spare >= stops_short;
+    if (stops_short && is_long_enough) {
+      other.end -= 1 + static_cast<int64_t>(derive_key(draw, kCut) % static_cast<uint64_t>(spare));
+      const int64_t earliest = other.end - wanted;
+      while (other.end > earliest && !store.starts_word(other.end)) --other.end;
+    }
     other.first = std::max(other.first, other.end - wanted);
     while (other.first < other.end && !store.starts_word(other.first)) ++other.first;
     if (other.length() > best.length()) best = other;

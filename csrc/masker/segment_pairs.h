@@ -14,9 +14,10 @@ struct SegmentPair {
   bool is_random;
 };
 
-// Splits a block at a random word start. Half the time, the second part gives way to the end of a
-// block of another document, of the same length to within a word, so that no length tells the
-// label. A block of one word has no rest, and always gets a random one. All follows from `key`.
+// Splits a block at a random word start. Half the time, the second part gives way to text of
+// another document. That is as long, to within a word, and ends its document just when the block
+// does, so that neither tells the label. A block of one word has no rest, and always gets a random
+// one. All follows from `key`.
 SegmentPair draw_pair(const std::vector<StoreView>& stores, const SampleOrder& order, Stretch block,
                       int capacity, uint64_t key);
 
