@@ -11,10 +11,19 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import product, starmap
 from pathlib import Path
 
 import tyro
+
+from spanbert_fast.cli.flags import WithRecipe, parse_with_recipe
+from spanbert_fast.cli.tasks import TASKS
+from spanbert_fast.data.paths import expand
+from spanbert_fast.errors import InputError
+from spanbert_fast.pretraining.config import PretrainConfig
+
+_SET_HERE = {"pretrain": "recipe model data out batch-size seq-len steps", "finetune": "model seed out"}
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -26,7 +35,7 @@ class Comparison:
     model: str
     """A size, or a model to continue from."""
     tokens: float
-    """Each recipe's budget, counted in full rows."""
+    """Each recipe's budget, such as 16e6. Every row counts as full."""
     finetune: str
     """The task and flags of `finetune`, in quotes, such as 'qa --train train.json --dev dev.json'."""
     pretrain: str = ""
@@ -34,7 +43,7 @@ class Comparison:
     recipes: tuple[str, ...] = ("bert", "bert-1seq", "spans-1seq", "spanbert")
     """Names or files. The name none is --model as it is."""
     seeds: tuple[int, ...] = (0, 1)
-    """Of fine-tuning."""
+    """Of fine-tuning. Each recipe is pre-trained once, so the spreads leave that seed's effect out."""
     batch_size: int = 32
     """Of pre-training."""
     seq_len: int = 512
@@ -44,50 +53,63 @@ class Comparison:
     out: Path = Path("runs/comparison")
     """Each run gets a folder in it."""
 
+    def pretraining(self, recipe: str) -> list[str]:
+        steps = max(1, round(self.tokens / self.batch_size / self.seq_len))
+        subject = ["--recipe", recipe, "--model", self.model, "--data", *self.data, "--out", self._folder(recipe)]
+        budget = ["--batch-size", self.batch_size, "--seq-len", self.seq_len, "--steps", steps]
+        return [*shlex.split(self.pretrain), *map(str, subject + budget)]
+
+    def finetuning(self, recipe: str, seed: int) -> list[str]:
+        model = self.model if recipe == "none" else self._folder(recipe) / "model"
+        subject = ["--model", model, "--seed", seed, "--out", f"{self._folder(recipe)}-seed-{seed}"]
+        return [*shlex.split(self.finetune), *map(str, subject)]
+
+    def check(self) -> None:
+        """A mistake should show now, and not after hours of pre-training."""
+        if min(self.tokens, self.batch_size, self.seq_len, self.jobs, len(self.seeds), len(self.recipes)) < 1:
+            raise InputError("--tokens, --batch-size, --seq-len, --jobs, --seeds and --recipes each need at least one.")
+        if len(set(map(self._folder, self.recipes))) < len(self.recipes) or len(set(self.seeds)) < len(self.seeds):
+            raise InputError("two of --recipes or of --seeds have one name, and so one folder. Change one.")
+        for command, names in _SET_HERE.items():
+            given = {word.partition("=")[0].replace("_", "-") for word in shlex.split(getattr(self, command))}
+            if clash := given & {f"--{name}" for name in names.split()}:
+                raise InputError(f"--{command} holds {min(clash)}, which the comparison sets itself. Leave it out.")
+        for recipe in set(self.recipes) - {"none"}:
+            parse_with_recipe(PretrainConfig, WithRecipe, "pretrain", self.pretraining(recipe))
+        task, *flags = self.finetuning("none", 0)
+        if task not in TASKS:
+            raise InputError(f"--finetune must start with its task: one of {', '.join(TASKS)}.")
+        config, _ = parse_with_recipe(TASKS[task].CONFIG, WithRecipe, f"finetune {task}", flags)
+        if not config.train:
+            raise InputError("--finetune names no training data. Add --train to it.")
+        for name in (*config.train, *(config.dev or ())):
+            expand(name)
+
+    def _folder(self, recipe: str) -> Path:
+        return self.out / Path(recipe).stem
+
 
 def main(comparison: Comparison) -> None:
-    if len({Path(recipe).stem for recipe in comparison.recipes}) < len(comparison.recipes):
-        sys.exit("error: two of --recipes have one name, and so one folder. Rename one.")
+    try:
+        comparison.check()
+    except (InputError, ValueError) as error:
+        sys.exit(f"error: {error}")
     threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // comparison.jobs))}
 
-    def call(*arguments: object) -> str:
-        command = [sys.executable, "-m", "spanbert_fast", *map(str, arguments)]
+    def call(name: str, arguments: list[str]) -> str:
+        command = [sys.executable, "-m", "spanbert_fast", name, *arguments]
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=threads | os.environ)
         if done.returncode or not done.stdout:  # A run that was stopped prints no result.
-            sys.exit(f"Did not finish: {shlex.join(command[3:])}\nThe same comparison again goes on from there.")
+            mend = "Mend what it names; then the" if done.returncode else "The"
+            sys.exit(f"Did not finish: {shlex.join(command[3:])}\n{mend} same comparison goes on from there.")
         return done.stdout
 
-    def pretrain(recipe: str) -> str | Path:
-        if recipe == "none":
-            return comparison.model
-        size, length, folder = comparison.batch_size, comparison.seq_len, comparison.out / Path(recipe).stem
-        budget = [
-            "--batch-size",
-            size,
-            "--seq-len",
-            length,
-            "--steps",
-            max(1, round(comparison.tokens / size / length)),
-        ]
-        subject = ["--recipe", recipe, "--model", comparison.model, "--data", *comparison.data, "--out", folder]
-        call("pretrain", *shlex.split(comparison.pretrain), *subject, *budget)
-        return folder / "model"
-
-    def finetune(recipe: str, seed: int) -> dict[str, object]:
-        subject = [
-            "--model",
-            models[recipe],
-            "--seed",
-            seed,
-            "--out",
-            comparison.out / f"{Path(recipe).stem}-seed-{seed}",
-        ]
-        return json.loads(call("finetune", *shlex.split(comparison.finetune), *subject))
-
+    trained = [comparison.pretraining(recipe) for recipe in comparison.recipes if recipe != "none"]
+    runs = list(product(comparison.recipes, comparison.seeds))
     with ThreadPoolExecutor(comparison.jobs) as pool:
-        models = dict(zip(comparison.recipes, pool.map(pretrain, comparison.recipes), strict=True))
-        runs = list(product(comparison.recipes, comparison.seeds))
-        scores = dict(zip(runs, pool.map(lambda run: finetune(*run), runs), strict=True))
+        list(pool.map(partial(call, "pretrain"), trained))
+        printed = pool.map(partial(call, "finetune"), starmap(comparison.finetuning, runs))
+        scores = dict(zip(runs, map(json.loads, printed), strict=True))
     print(table({recipe: [scores[recipe, seed] for seed in comparison.seeds] for recipe in comparison.recipes}))
 
 

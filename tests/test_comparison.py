@@ -39,3 +39,23 @@ def test_recipes_get_one_budget_and_the_table_is_of_their_runs(corpus_file, smal
         )
     last = [runs.metrics(tmp_path / name)[-1] for name in ("bert", "spanbert")]
     assert [(own["step"], "nsp_loss" in own) for own in last] == [(4, True), (4, False)]
+    with pytest.raises(SystemExit) as stop:  # More pre-training must not be shown with the old scores.
+        compare.main(compare.Comparison(**settings | {"tokens": 5 * 8 * 24}))
+    assert stop.value.code == 2 and "the checksum of --model's weights was" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"recipes": ("spanbert", "typo")}, "typo"),
+        ({"finetune": "qa --train absent.json"}, "absent.json"),
+        ({"finetune": "--train a.json"}, "must start with its task"),
+        ({"pretrain": "--steps=5"}, "--pretrain holds --steps"),
+        ({"jobs": 0}, "at least one"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_runs(corpus_file, tmp_path, changes, message):
+    settings = {"data": (corpus_file,), "model": "tiny", "tokens": 100, "finetune": f"qa --train {corpus_file}"}
+    with pytest.raises(SystemExit, match=message):
+        compare.main(compare.Comparison(**settings | changes, out=tmp_path / "out"))
+    assert not (tmp_path / "out").exists()

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.console import counted, say
-from spanbert_fast.data.config import ReadingConfig
+from spanbert_fast.data.config import check_encoding
 from spanbert_fast.data.paths import expand
 from spanbert_fast.files import check_output, write_output
 from spanbert_fast.json_files import json_lines
@@ -67,7 +67,7 @@ def predict(arguments: Sequence[str]) -> None:
     from spanbert_fast.tasks.coref.predictions import marked, record_of
     from spanbert_fast.tasks.coref.reading import PlainText, document_files, read_documents
 
-    plain = PlainText(ReadingConfig(encoding=flags.encoding).encoding, flags.language)
+    plain = PlainText(check_encoding(flags.encoding), flags.language)
     files = document_files(expand(flags.input), plain)
     out, documents = check_output(flags.out, *files), read_documents(files, plain)
 

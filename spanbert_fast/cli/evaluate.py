@@ -3,14 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
 
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.console import is_main_process
 from spanbert_fast.data.config import MaskingConfig, TextConfig
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.settings import check_types
-from spanbert_fast.training.config import Precision
+from spanbert_fast.training.config import Kernels, Precision
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -33,7 +32,7 @@ class Flags(TextConfig, MaskingConfig):
     """For a model that comes without one."""
     precision: Precision = "auto"
     """As in pre-training."""
-    kernels: Literal["auto", "triton", "torch"] = "auto"
+    kernels: Kernels = "auto"
     """As in pre-training."""
 
 

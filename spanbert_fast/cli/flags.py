@@ -12,6 +12,8 @@ from spanbert_fast.training.config import TrainingConfig
 _T = TypeVar("_T")
 _Config = TypeVar("_Config", bound=TrainingConfig)
 _Extra = TypeVar("_Extra", bound="WithRecipe")
+_POSITIONAL = ("paths", "runs")
+_PATHS = (*_POSITIONAL, "model", "tokenizer", "data", "input", "out", "gold", "pred")
 
 
 def parse(flags: type[_T], command: str, arguments: Sequence[str], defaults: Mapping[str, Any] | None = None) -> _T:
@@ -24,13 +26,20 @@ def parse(flags: type[_T], command: str, arguments: Sequence[str], defaults: Map
     )
 
 
-def _tidied(flags: Any) -> Iterator[tuple[str, Any, None]]:
+def _tidied(flags: Any) -> Iterator[tuple[str, Any, Any]]:
     """A flag whose default is None says itself what happens without it, and a path is shown as one."""
     for field in fields(flags):
-        if field.default is None:
-            metavar = ("PATH..." if "Sequence" in kind else "PATH") if "Path" in (kind := str(field.type)) else None
-            hint = tyro.conf.arg(metavar=metavar, help_behavior_hint=lambda own: f"(default: {own})" * (own != "None"))
-            yield field.name, Annotated[field.type, hint], None
+        kind = str(field.type)
+        is_path, is_list = field.name in _PATHS or "Path" in kind, "Sequence" in kind or "tuple" in kind
+        if field.default is None or is_path:
+            metavar = ("PATH" if is_path else "NUMBER") + "..." * is_list if is_path or is_list else None
+            is_open = field.default is None or field.name in _POSITIONAL
+            hint = tyro.conf.arg(metavar=metavar, help_behavior_hint=_default if is_open else None)
+            yield field.name, Annotated[field.type, hint], field.default
+
+
+def _default(value: str) -> str:
+    return "" if value in ("None", "") else f"(default: {value})"
 
 
 @dataclass(kw_only=True, frozen=True)

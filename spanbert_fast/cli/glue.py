@@ -12,7 +12,7 @@ from spanbert_fast.data.paths import expand, one_file
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import check_output, write_output
 from spanbert_fast.settings import check_types
-from spanbert_fast.tasks.glue.benchmark import GLUE, files_of, task_at
+from spanbert_fast.tasks.glue.benchmark import task_at
 from spanbert_fast.tasks.glue.config import (
     FileConfig,
     GlueConfig,
@@ -69,26 +69,13 @@ def predict(arguments: Sequence[str]) -> None:
     if out and content_suffix(out) in OTHER_TABLES:
         raise InputError(f"--out {out}: {content_suffix(out)} files are not written. Name a .csv, .tsv or .jsonl file.")
 
-    from spanbert_fast.tasks.glue.predictions import formatted
+    from spanbert_fast.tasks.glue.predictions import formatted, submission_files
     from spanbert_fast.tasks.glue.predictor import TextClassifier
-    from spanbert_fast.tasks.glue.reading import Columns, read_examples
+    from spanbert_fast.tasks.glue.reading import read_examples
 
     classifier = TextClassifier.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
-    settings, is_number = classifier._settings, classifier._coder.labels is None
-    task = None if names_columns(flags) or flags.id_column or flags.delimiter else GLUE.get(settings.get("task") or "")
-    first, second = [*settings.get("columns", ["text"]), None][:2]
-    texts = tuple(filter(None, [flags.text_column or first, flags.pair_column or second]))
-    columns, jobs = Columns(texts, None, is_number, task), {source: out}
-    if source.is_dir():
-        if not task or not flags.out or Path(flags.out).suffix in (".jsonl", ".tsv", ".csv"):
-            raise InputError(
-                f"{source}: this is a folder. Name a file in it; or, for a GLUE model's submission files, a folder as "
-                "--out."
-            )
-        if (found := task_at(source)) and GLUE[found] is not task:
-            raise InputError(f"{source}: this is {GLUE[found].name}'s folder, and the model is for {task.name}.")
-        outs = [check_output(str(Path(flags.out, f"{task.name}{end}.tsv"))) for _, end in task.parts]
-        jobs = dict(zip(files_of(source, task, "test"), outs, strict=True))
+    columns = classifier._columns(flags, is_own_table=bool(names_columns(flags) or flags.id_column or flags.delimiter))
+    jobs = submission_files(source, columns.task, flags.out) if source.is_dir() else {source: out}
     for examples, out in [(read_examples(path, columns, flags), out) for path, out in jobs.items()]:
         write_output(out, formatted(examples, classifier._classify(examples), columns, out))
         if out:

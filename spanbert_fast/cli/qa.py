@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.console import counted, say
-from spanbert_fast.data.config import ReadingConfig
+from spanbert_fast.data.config import check_encoding
 from spanbert_fast.data.paths import one_file
 from spanbert_fast.files import check_output, write_output
 from spanbert_fast.settings import check_types
@@ -65,7 +65,7 @@ def predict(arguments: Sequence[str]) -> None:
     if flags.question is None:
         questions = read_questions(source)
     else:
-        encoding = ReadingConfig(encoding=flags.encoding).encoding
+        encoding = check_encoding(flags.encoding)
         questions = [
             Question("1", flags.question, read_text(source, encoding, "Name the file's encoding with --encoding."))
         ]

@@ -9,7 +9,6 @@ from spanbert_fast.console import aligned, counted, say
 from spanbert_fast.data.paths import one_file
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import check_output, write_output
-from spanbert_fast.json_files import json_lines
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.relation.config import MetricConfig, RelationConfig
 from spanbert_fast.text_files import content_suffix
@@ -59,23 +58,13 @@ def predict(arguments: Sequence[str]) -> None:
     if out and content_suffix(out) in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"--out {out}: relations are written as .jsonl, or as SemEval's .txt. Name one of those.")
 
+    from spanbert_fast.tasks.relation.predictions import formatted
     from spanbert_fast.tasks.relation.predictor import RelationExtractor
 
-    results = RelationExtractor.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)._classify(
-        relations
-    )
-    pairs = zip(relations, results, strict=True)
-    if out and content_suffix(out) == ".txt":
-        lines = (
-            "\t".join(" ".join(str(cell).split()) for cell in (own.id, result.label)) + "\n" for own, result in pairs
-        )
-        write_output(out, "".join(lines).encode(errors="replace"))
-    else:
-        write_output(
-            out, json_lines({"id": a.id, "relation": b.label, "probabilities": b.probabilities} for a, b in pairs)
-        )
+    extractor = RelationExtractor.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
+    write_output(out, formatted(relations, extractor._classify(relations), out))
     if out:
-        say(f"Wrote {counted(len(results), 'relation')} to {out}")
+        say(f"Wrote {counted(len(relations), 'relation')} to {out}")
 
 
 def score(arguments: Sequence[str]) -> None:

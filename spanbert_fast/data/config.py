@@ -12,6 +12,16 @@ Words = Literal["tokenizer", "spaces", "jieba"]
 Masking = Literal["spans", "subwords", "words", "phrases"]
 
 
+def check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding {name}: Python knows no such text encoding. Try utf-8, utf-16 or cp1252."
+        ) from None
+    return name
+
+
 @dataclass(kw_only=True, frozen=True)
 class ReadingConfig:
     documents: Literal["file", "blank-line", "line"] = "file"
@@ -26,12 +36,7 @@ class ReadingConfig:
     """What to do with bytes that the encoding cannot read; strict refuses them."""
 
     def __post_init__(self) -> None:
-        try:
-            "a".encode(self.encoding)
-        except (LookupError, ValueError):
-            raise InputError(
-                f"--encoding {self.encoding}: Python knows no such text encoding. Try utf-8, utf-16 or cp1252."
-            ) from None
+        check_encoding(self.encoding)
 
 
 @dataclass(kw_only=True, frozen=True)

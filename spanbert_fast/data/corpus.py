@@ -40,9 +40,13 @@ class Corpus:
         part: Part = "training",
         has_pairs: bool = False,
         reads_boundaries: bool = True,
+        name: str = "the corpus",
     ) -> None:
-        """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together."""
-        _check_stores(stores, tokenizer, masking)
+        """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together.
+
+        `name` is for messages.
+        """
+        _check_stores(stores, tokenizer)
         self.stores, self.row_length, self._masking = stores, row_length, masking
         self.has_pairs, self.reads_boundaries, self._specials = has_pairs, reads_boundaries, 2 + has_pairs
         offsets = [store.block_offsets(row_length - self._specials) for store in stores]
@@ -54,10 +58,8 @@ class Corpus:
         everything, left_out = sum(store.manifest.documents for store in stores), sum(map(len, held))
         self.documents = left_out if part == "held-out" else everything - left_out
         if has_pairs and self.documents < 2:
-            raise InputError(
-                f"{stores[0].folder}: --nsp draws segments from other documents, and the {part} text is one document. "
-                "Give more, split it with --documents, or raise --val-share."
-            )
+            remedy = "Raise --val-share" if part == "held-out" else "Give more, or split it with --documents"
+            raise InputError(f"--nsp draws segments from other documents, and {name} is one document. {remedy}.")
         self.store_blocks = np.array([(store_runs[:, 2] - store_runs[:, 1]).sum() for store_runs in runs])
         self.blocks = int(self.store_blocks.sum())
         sizes = self.store_blocks if weights is None else np.array(weights)
@@ -91,7 +93,7 @@ class Corpus:
         return float((shares * np.log(1 / shares)).sum())
 
     def doubts(self) -> str | None:
-        """Why much less is masked than was asked for, if the first rows show that."""
+        """Why an objective will teach much less than it should, if the first rows show that."""
         batch = self.batch(0, 256)
         targets = np.diff(np.searchsorted(batch["target_reads"], batch["read_offsets"]))
         idle, rate = (targets == 0).mean(), self._masking.mask_rate
@@ -106,6 +108,11 @@ class Corpus:
             return (
                 f"only {masked:.0%} of pieces are masked, where --mask-rate is {rate}. Spans are whole words, leave "
                 "unknown pieces out and never touch; --masking words or subwords can reach a higher rate."
+            )
+        if self.has_pairs and abs((share := batch["next_labels"].mean()) - 0.5) > 0.12:
+            return (
+                f"{share:.0%} of the pairs have a random second segment, where --nsp needs half: one document is "
+                "nearly all of the corpus, or many are a single word. Split the text otherwise with --documents."
             )
         return None
 
@@ -123,7 +130,7 @@ class Corpus:
             raise InputError(f"{folders}: damaged ({error}). Delete the store and prepare it again.") from None
 
 
-def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer, masking: MaskingConfig) -> None:
+def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer) -> None:
     expected = fingerprint(tokenizer)
     for store in stores:
         if store.manifest.tokenizer_fingerprint != expected:
@@ -131,8 +138,3 @@ def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer, masking:
                 f"{store.folder}: it was prepared with the tokenizer {store.manifest.tokenizer}, which "
                 f"differs from this run's, {tokenizer.name_or_path}. Prepare it again with this run's."
             )
-    if masking.masking == "phrases" and not any(store.manifest.phrases for store in stores):
-        raise InputError(
-            '--masking phrases: the corpus has none. Give its JSON Lines or Parquet rows a field such as "phrases": '
-            "[[0, 13]] with character spans, or name that field with --phrase-field when it is prepared."
-        )

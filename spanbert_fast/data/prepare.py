@@ -19,6 +19,8 @@ from spanbert_fast.data.tokenizer import load_tokenizer
 from spanbert_fast.errors import InputError
 from spanbert_fast.settings import check_types
 
+_USUAL = TextConfig()
+
 
 def prepare(
     documents: Iterable[str | Mapping[str, Any]],
@@ -43,7 +45,7 @@ def prepare(
     config = TextConfig(text_field=text_field, phrase_field=phrase_field, words=words)
     check_types(config)
     loaded = load_tokenizer(os.fspath(tokenizer)) if isinstance(tokenizer, str | os.PathLike) else tokenizer
-    store = prepare_fragments(read_objects(documents, config), loaded, Path(out), "the documents", words)
+    store = prepare_fragments(read_objects(documents, config), loaded, Path(out), "the documents", config)
     say_what_is_in(store, loaded)
     return store.folder
 
@@ -51,10 +53,11 @@ def prepare(
 def prepare_files(files: Sequence[Path], tokenizer: HfTokenizer, folder: Path, config: TextConfig) -> TokenStore:
     say(f"Tokenising {counted(len(files), 'file')} into {folder}", on_any_rank=True)
     source = f"{files[0]}{f' and {len(files) - 1:,} more' if len(files) > 1 else ''}"
-    return prepare_fragments(read_files(files, config), tokenizer, folder, source, config.words)
+    return prepare_fragments(read_files(files, config), tokenizer, folder, source, config)
 
 
 def prepare_fragments(
-    fragments: Iterable[Fragment], tokenizer: HfTokenizer, folder: Path, source: str, words: Words = "tokenizer"
+    fragments: Iterable[Fragment], tokenizer: HfTokenizer, folder: Path, source: str, config: TextConfig = _USUAL
 ) -> TokenStore:
-    return write_store(folder, Encoder(tokenizer, words).encode_all(batches_of(fragments)), tokenizer, source, words)
+    chunks = Encoder(tokenizer, config.words).encode_all(batches_of(fragments))
+    return write_store(folder, chunks, tokenizer, source, words=config.words, phrase_field=config.phrase_field)

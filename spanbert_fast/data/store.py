@@ -44,6 +44,8 @@ class Manifest:
     """Identifies the content, so that a resumed run can tell that it is the same."""
     words: str = "tokenizer"
     phrases: int = 0
+    phrase_field: str = ""
+    """Empty if it is not known."""
 
 
 def is_store(path: Path) -> bool:

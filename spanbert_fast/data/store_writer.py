@@ -33,9 +33,12 @@ _LOCK = ".writing"
 
 
 def write_store(
-    folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, source: str, words: str = "tokenizer"
+    folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, source: str, **settings: str
 ) -> TokenStore:
-    """Write a store, replacing an earlier one only when the new one is whole. `source` is for messages."""
+    """Write a store, replacing an earlier one only when the new one is whole. `source` is for messages.
+
+    The `settings` that it was read with go into the manifest.
+    """
     _remove_abandoned(folder.resolve())
     _check_replaceable(folder)
     remedy = "Make room, at two to four bytes for each token. An earlier store there is intact."
@@ -47,7 +50,7 @@ def write_store(
                 raise InputError(f"{source}: the corpus is empty: it holds no words. Name files that have text.")
             tokenizer.save_pretrained(temporary / store.TOKENIZER)
             manifest = Manifest(
-                tokenizer=tokenizer.name_or_path, tokenizer_fingerprint=fingerprint(tokenizer), words=words, **counted
+                tokenizer=tokenizer.name_or_path, tokenizer_fingerprint=fingerprint(tokenizer), **settings | counted
             )
             write_json(temporary / STORE_MANIFEST, asdict(manifest))
         (temporary / _LOCK).unlink(missing_ok=True)

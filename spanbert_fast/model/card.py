@@ -21,7 +21,7 @@ def write_card(folder: Path, summary: str, pipeline: str, auto_class: str, recip
     ]
     lines = [
         *["---", "library_name: transformers", f"pipeline_tag: {pipeline}", "tags: [bert, spanbert-fast]", "---", ""],
-        *["# A SpanBERT model", "", summary, ""],
+        *["# A model made with spanbert-fast", "", summary, ""],
         *["```python", f"from transformers import {auto_class}", "", f"model = {auto_class}.from_pretrained(folder)"],
         *["```", "", "## Scores", "", "| Figure | Value |", "|---|---|", *rows, ""],
         *["## Recipe", "", f"{fence}toml", recipe.rstrip(), fence, ""],

@@ -12,7 +12,7 @@ from transformers import BertConfig
 from transformers.utils import cached_file
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_version, read_json
+from spanbert_fast.files import RUN_RECIPE, check_version, checksum, read_json
 from spanbert_fast.hub import loading
 
 FORMAT_VERSION = 1
@@ -39,7 +39,16 @@ def folder_of(name: str) -> str:
         raise InputError(
             f"{name}: this file holds no weights that can be read. If it is an archive, unpack it. {REMEDY}"
         )
+    if (path / RUN_RECIPE).is_file() and not (path / "config.json").exists():
+        inner = path / "model" if (path / "model").exists() else f"a folder in {path / 'checkpoints'}"
+        raise InputError(f"{name}: this is a run's folder. Give --model {inner}.")
     return str(path.absolute().parent) if path.is_file() else name
+
+
+def weights_checksum(name: str) -> str | None:
+    """None unless they are on disk under this name."""
+    files = filter(Path.is_file, [Path(name), *(Path(name, file) for file in _WEIGHT_FILES)])
+    return next((f"{checksum(path):08x}" for path in files), None)
 
 
 def check_config(config: BertConfig, name: str) -> None:

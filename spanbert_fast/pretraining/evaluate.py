@@ -48,6 +48,7 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
         figures = validate(network.to(world.device), corpus, config.val_rows, world, lambda: False, progress)
     assert figures
     for part in (figures, *figures["by_span_length"].values()):
-        for head in absent:
-            part.update(dict.fromkeys(["loss", f"{head.lower()}_loss", f"{head.lower()}_accuracy"]))
+        part |= {f"{head.lower()}_{kind}": None for head in absent for kind in ("loss", "accuracy")}
+        if part["loss"] is not None:
+            part["loss"] = sum(part.get(f"{term}_loss") or 0.0 for term in network.TERMS)
     return figures

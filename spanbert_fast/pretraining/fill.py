@@ -11,7 +11,7 @@ from spanbert_fast.data.pieces import special_ids
 from spanbert_fast.data.tokenizer import vocabulary_size
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.batch import IGNORED_LABEL, pack_targets, pack_tokens
-from spanbert_fast.model.pretrained import SBO_FILE
+from spanbert_fast.model.pretrained import TASK_KEY
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.training.starting_model import open_trained
@@ -25,7 +25,8 @@ class Guess:
 
 def default_model() -> str:
     """The newest that was pre-trained under runs/, or else plain BERT."""
-    files = sorted(Path("runs").glob(f"*/model/{SBO_FILE}"), key=lambda path: path.stat().st_mtime)
+    configs = sorted(Path("runs").glob("*/model/config.json"), key=lambda path: path.stat().st_mtime)
+    files = [path for path in configs if TASK_KEY.encode() not in path.read_bytes()]
     return str(files[-1].parent) if files else DEFAULT_TOKENIZER
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from transformers import BertConfig
 
@@ -18,6 +20,7 @@ from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.sizes import SIZES, size_settings
 from spanbert_fast.pretraining.config import PretrainConfig
+from spanbert_fast.settings import flag
 from spanbert_fast.text_files import STANDARD_INPUT
 from spanbert_fast.training.starting_model import open_trained, set_dropout
 
@@ -75,8 +78,10 @@ def open_stores(names: Sequence[str | Path], tokenizer: HfTokenizer, config: Tex
     """The prepared stores among the names, each once, and then one store of all the raw files."""
     paths = corpus_paths(names)
     stores = [TokenStore(path) for path in {path.resolve(): path for path in paths if looks_like_store(path)}.values()]
-    if config.words != "tokenizer" and (other := next((s for s in stores if s.manifest.words != config.words), None)):
-        say(f"warning: {other.folder} was prepared with --words {other.manifest.words}, and keeps those words.")
+    for store, (field, kept) in product(stores, {"words": "words", "phrase_field": "phrases"}.items()):
+        asked, prepared = getattr(config, field), getattr(store.manifest, field)
+        if prepared and asked not in (prepared, getattr(TextConfig, field)):
+            say(f"warning: {store.folder} was prepared with {flag(field)} {prepared}, and keeps those {kept}.")
     if raw := [path for path in paths if not looks_like_store(path)]:
         stores.append(store_of_files(raw, tokenizer, config))
     return stores
@@ -85,23 +90,38 @@ def open_stores(names: Sequence[str | Path], tokenizer: HfTokenizer, config: Tex
 def open_corpora(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> tuple[Corpus, Corpus | None]:
     """The one to train on, and the one to validate on."""
     stores, weights = _training_stores(config, tokenizer)
-    training = _corpus(config, tokenizer, row_length)(stores, seed=config.seed, weights=weights)
+    training = _corpus(config, tokenizer, row_length, stores, _shown(config.data), seed=config.seed, weights=weights)
     return training, open_validation(config, tokenizer, row_length, stores)
 
 
 def open_validation(
     config: PretrainConfig, tokenizer: HfTokenizer, row_length: int, training: Sequence[TokenStore] = ()
 ) -> Corpus | None:
-    corpus = partial(_corpus(config, tokenizer, row_length), seed=VALIDATION_SEED)
+    corpus = partial(_corpus, config, tokenizer, row_length, seed=VALIDATION_SEED)
     if config.val_data:
-        return corpus(open_stores(config.val_data, tokenizer, config))
-    return corpus(training or _training_stores(config, tokenizer)[0], part="held-out") if config.val_share else None
+        return corpus(open_stores(config.val_data, tokenizer, config), _shown(config.val_data))
+    if not config.val_share:
+        return None
+    stores = training or _training_stores(config, tokenizer)[0]
+    return corpus(stores, f"the held-out part of {_shown(config.data)}", part="held-out")
 
 
-def _corpus(config: PretrainConfig, tokenizer: HfTokenizer, row_length: int) -> partial[Corpus]:
-    return partial(
-        Corpus, tokenizer=tokenizer, row_length=row_length, masking=config, held_share=config.val_share,
-        has_pairs=config.nsp, reads_boundaries=config.sbo,
+def _shown(names: Sequence[str | Path] | None) -> str:
+    return " ".join(map(str, names or [demo.NAME]))
+
+
+def _corpus(
+    config: PretrainConfig, tokenizer: HfTokenizer, row_length: int, stores: Sequence[TokenStore], name: str,
+    **options: Any,
+) -> Corpus:  # fmt: skip
+    if config.masking == "phrases" and not any(store.manifest.phrases for store in stores):
+        raise InputError(
+            f"--masking phrases: {name} has none. Give its JSON Lines or Parquet rows a field such as "
+            f'"{config.phrase_field}": [[0, 13]] with character spans, or name another with --phrase-field.'
+        )
+    return Corpus(
+        stores, tokenizer, row_length, masking=config, held_share=config.val_share, has_pairs=config.nsp,
+        reads_boundaries=config.sbo, name=name, **options,
     )  # fmt: skip
 
 

@@ -18,7 +18,7 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.files import DEV_SCORES, read_json
 from spanbert_fast.model.exchange import save_weights
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.pretrained import TASK_KEY
+from spanbert_fast.model.pretrained import TASK_KEY, weights_checksum
 from spanbert_fast.model.sizes import SIZES
 from spanbert_fast.settings import flag
 from spanbert_fast.tasks.config import FinetuneConfig
@@ -31,6 +31,8 @@ from spanbert_fast.training.run import Run, started
 from spanbert_fast.training.run_folder import default_folder
 from spanbert_fast.training.starting_model import open_trained, set_dropout
 from spanbert_fast.training.world import World
+
+_WEIGHTS = "the checksum of --model's weights"
 
 
 def finetune(kind: type[Task[Any, Any]], config: FinetuneConfig) -> Path:
@@ -103,6 +105,8 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
         settings={
             "the task": kind.NAME,
             "--model": run.model_identity(config.model),
+            # A pre-training run that is given more steps replaces its model under the same name.
+            _WEIGHTS: weights_checksum(str(config.model)) or (run.checkpoint and run.checkpoint.settings.get(_WEIGHTS)),
             "--train": digest(train),
             "--dev": digest(dev),
             "--tokenizer": identify(tokenizer),

@@ -1,6 +1,5 @@
 """One checkpoint on disk: a model folder, the optimiser's state, and a manifest with checksums."""
 
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_version, read_json, write_json
+from spanbert_fast.files import check_version, checksum, read_json, write_json
 from spanbert_fast.model.exchange import save_tensors
 
 FORMAT_VERSION = 1
@@ -44,8 +43,8 @@ class Checkpoint:
             case {"format_version": int(version)} if version != FORMAT_VERSION:
                 check_version(folder / _STATE_FILE, version, FORMAT_VERSION)
             case {"step": int(step), "settings": dict(settings)} if step == int(folder.name.partition("-")[2]):
-                for name, checksum in state.get("crc32", {}).items():
-                    _check(folder / name, checksum)
+                for name, expected in state.get("crc32", {}).items():
+                    _check(folder / name, expected)
                 return cls(folder, step, settings, state.get("free_settings", {}))
         raise DamagedCheckpoint(f"{_STATE_FILE} does not describe it")
 
@@ -82,23 +81,15 @@ def write_checkpoint(
 ) -> None:
     save_model(weights, folder)
     save_tensors(optimizer_state, folder / _OPTIMIZER_FILE)
-    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.is_file()}
+    checksums = {path.name: checksum(path) for path in sorted(folder.iterdir()) if path.is_file()}
     write_json(folder / _STATE_FILE, {"format_version": FORMAT_VERSION, **state, "crc32": checksums})
 
 
-def _check(path: Path, checksum: int) -> None:
+def _check(path: Path, expected: int) -> None:
     try:
-        if _checksum(path) != checksum:
+        if checksum(path) != expected:
             raise DamagedCheckpoint(f"{path.name} has changed since it was written")
     except PermissionError:
         raise
     except OSError as error:
         raise DamagedCheckpoint(f"{path.name} cannot be read ({error.strerror})") from None
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 24):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

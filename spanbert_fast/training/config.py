@@ -8,6 +8,7 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.recipe import read_recipe
 from spanbert_fast.settings import require
 
+Kernels = Literal["auto", "triton", "torch"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 
 
@@ -36,7 +37,7 @@ class TrainingConfig:
     """Decides the first weights, the order of samples, the masks and dropout."""
     precision: Precision = "auto"
     """auto is bf16 on GPUs that have it, fp16 on older ones, and fp32 on the CPU."""
-    kernels: Literal["auto", "triton", "torch"] = "auto"
+    kernels: Kernels = "auto"
     """auto takes the fastest right path for each op; triton insists on the Triton kernels."""
     optimizer: Literal["torch", "apex"] = "torch"
     """Whose fused AdamW to use. NVIDIA's apex has to be built from source."""

@@ -68,7 +68,7 @@ def test_the_time_left_shows_before_the_first_logged_step(train, monkeypatch, ca
         ({"data": "*.nothing"}, "no file or folder matches this pattern"),
         ({"data": "-"}, "a pipe can be read only once.*prepare - --out"),
         ({"data_weights": 0}, "--data-weights is 0.0, but it must be one number above 0 for each"),
-        ({"masking": "phrases"}, "--masking phrases: the corpus has none.*--phrase-field"),
+        ({"masking": "phrases"}, "--masking phrases: .*corpus.jsonl has none.*--phrase-field"),
         ({"mask_rate": 15}, "--mask-rate is 15.0"),
         ({"mask_share": 1}, "--mask-share 1.0 and --random-share 0.1 add up to more than 1"),
         ({"encoding": "klingon"}, "--encoding klingon"),

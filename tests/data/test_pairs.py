@@ -53,6 +53,19 @@ def test_half_the_second_segments_follow_and_half_are_of_another_document(store)
     assert lengths.max() == 32 and abs(lengths[labels == 0].mean() - lengths[labels == 1].mean()) < 0.6
 
 
+def test_where_a_second_segment_ends_does_not_tell_its_label(store):
+    """A document is one full row and a short one. The short one's true second segment always ends the document."""
+    batch = corpus_of(store, 128).batch(0, 400)
+    for (one, other), length in zip(pairs_of(batch), np.diff(batch["row_offsets"]), strict=True):
+        assert (other[-1] % WORDS == WORDS - 1) == (one[0] % WORDS > 0) == (length < 100)
+
+
+def test_a_corpus_that_is_nearly_one_document_is_warned_of(store, tmp_path):
+    lopsided = store_of([" ".join(["the old mill"] * 9000), "the mill"], TOKENIZER, tmp_path)
+    assert "of the pairs have a random second segment" in corpus_of(lopsided, 128).doubts()
+    assert corpus_of(store, 128).doubts() is None
+
+
 @pytest.mark.parametrize("reads_boundaries", [False, True])
 def test_types_reads_and_each_segment_s_own_budget(store, reads_boundaries):
     corpus = corpus_of(store, masking=MaskingConfig(masking="subwords"), reads_boundaries=reads_boundaries)
@@ -93,5 +106,5 @@ def test_documents_of_one_word_and_words_longer_than_a_row(tmp_path):
     store = store_of(["mill", "old", "mill" + "s" * 20, "the old"], TOKENIZER, tmp_path / "short")
     batch = corpus_of(store, 6).batch(0, 200)
     assert all(4 <= len(row) <= 6 and row.count(SEP) == 2 for row in original_rows(batch))
-    with pytest.raises(InputError, match="--nsp .* the training text is one document"):
+    with pytest.raises(InputError, match="--nsp .* one document"):
         corpus_of(store_of(["the old mill"], TOKENIZER, tmp_path / "one"))

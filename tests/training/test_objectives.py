@@ -1,6 +1,7 @@
 """The paper's baselines: masking, NSP and SBO as independent settings."""
 
 import json
+import shutil
 import signal
 from itertools import pairwise
 
@@ -108,8 +109,12 @@ def test_each_objective_trains_validates_and_resumes(train, run, corpus_file, mo
         "fp32",
     ]
     figures = json.loads(run("evaluate", *arguments, *["--nsp"] * nsp)[1])
-    for name in ["mlm_loss", *["nsp_loss"] * nsp]:
+    for name in ["loss", "mlm_loss", *["nsp_loss"] * nsp]:
         assert figures[name] == pytest.approx(validation[f"val_{name}"], rel=1e-5)
+
+    shutil.copytree(whole, "runs/whole")
+    assert "Using runs/whole/model" in run("fill", "the [MASK] mill")[2]
+    assert "runs/whole/model." in run("fill", "the [MASK] mill", "--model", "runs/whole")[2]
 
     runs.before_step(monkeypatch, lambda step: step == 3 and signal.raise_signal(signal.SIGTERM))
     with pytest.raises(RunStopped):
@@ -127,3 +132,12 @@ def test_nsp_s_gradient_is_the_same_for_any_split_and_any_kernels(train, triton)
     )
     keys = ["mlm_loss", "nsp_loss", "grad_norm"]
     assert runs.curve(split, keys) == pytest.approx(runs.curve(whole, keys), rel=1e-4)
+
+
+def test_a_store_of_other_phrases_than_the_recipe_s_is_named(run, run_settings, small_model, tmp_path):
+    (tmp_path / "a.jsonl").write_text(2 * (json.dumps({"text": "the old mill", "entities": [[4, 12]]}) + "\n"))
+    assert run("prepare", "a.jsonl", "--phrase-field", "entities", "--tokenizer", small_model, "--out", "store")[0] == 0
+    for recipe in ("bert-entities", "bert-noun-phrases"):
+        settings = run_settings | {"data": "store", "steps": 1, "recipe": recipe, "out": recipe}
+        status, _, err = run("pretrain", *runs.flags(settings))
+        assert status == 0 and ("prepared with --phrase-field entities" in err) == (recipe != "bert-entities")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from spanbert_fast.data.config import ReadingConfig
+from spanbert_fast.data.config import check_encoding
 from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.glue.benchmark import TaskName
@@ -23,7 +23,7 @@ class FileConfig:
     """Of a CSV or TSV file."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "encoding", ReadingConfig(encoding=self.encoding).encoding)
+        check_encoding(self.encoding)
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

@@ -3,12 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import check_output
 from spanbert_fast.json_files import json_lines
 from spanbert_fast.tasks.classification.labels import Classification
-from spanbert_fast.tasks.glue.benchmark import GlueTask
+from spanbert_fast.tasks.glue.benchmark import GLUE, GlueTask, files_of, task_at
 from spanbert_fast.tasks.glue.reading import Columns, Texts
 from spanbert_fast.tasks.glue.tables import table_bytes
 from spanbert_fast.text_files import content_suffix
+
+
+def submission_files(folder: Path, task: GlueTask | None, out: str | None) -> dict[Path, Path | None]:
+    """The test files of an official folder, each with the file that its predictions go to."""
+    if not task or not out or Path(out).suffix in (".jsonl", ".tsv", ".csv"):
+        raise InputError(
+            f"{folder}: this is a folder. Name a file in it; or, for a GLUE model's submission files, a folder as "
+            "--out."
+        )
+    if (found := task_at(folder)) and GLUE[found] is not task:
+        raise InputError(f"{folder}: this is {GLUE[found].name}'s folder, and the model is for {task.name}.")
+    outs = [check_output(str(Path(out, f"{task.name}{end}.tsv"))) for _, end in task.parts]
+    return dict(zip(files_of(folder, task, "test"), outs, strict=True))
 
 
 def formatted(

@@ -9,7 +9,9 @@ import torch
 from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.classification.labels import Classification
 from spanbert_fast.tasks.classification.network import ClassifierNetwork
-from spanbert_fast.tasks.glue.reading import Texts
+from spanbert_fast.tasks.glue.benchmark import GLUE
+from spanbert_fast.tasks.glue.config import TextColumns
+from spanbert_fast.tasks.glue.reading import Columns, Texts
 from spanbert_fast.tasks.glue.rows import TextCoder
 from spanbert_fast.tasks.inference import TrainedModel, paired_texts, texts_of
 
@@ -45,6 +47,13 @@ class TextClassifier:
         texts = [(own,) for own in texts_of(text)] if pair is None else paired_texts(text, pair, ("texts", "pairs"))
         results = self._classify([Texts("", tuple(own.strip() for own in both)) for both in texts])
         return results[0] if isinstance(text, str) and isinstance(pair, str | None) else results
+
+    def _columns(self, named: TextColumns, is_own_table: bool) -> Columns:
+        """What to read from a file: as in training, but for the columns that are named."""
+        first, second = [*self._settings.get("columns", ["text"]), None][:2]
+        texts = tuple(filter(None, [named.text_column or first, named.pair_column or second]))
+        task = None if is_own_table else GLUE.get(self._settings.get("task") or "")
+        return Columns(texts, None, self._coder.labels is None, task)
 
     def _classify(self, examples: Sequence[Texts]) -> list[Classification]:
         if examples and (columns := self._settings.get("columns")) and len(columns) != len(examples[0].texts):

@@ -14,7 +14,7 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.classification.labels import by_id, require_known_ids, warn_of_strays
 from spanbert_fast.tasks.glue.config import FileConfig
 from spanbert_fast.tasks.glue.reading import Columns, Texts, read_examples
-from spanbert_fast.tasks.glue.tables import as_written
+from spanbert_fast.tasks.glue.tables import NAME_GOLD, as_written
 from spanbert_fast.text_files import content_suffix, read_text
 
 
@@ -61,7 +61,7 @@ def score(examples: Sequence[Texts], predicted: Sequence[Any], metrics: Sequence
 
 
 def score_files(gold_path: Path, predicted_path: Path, columns: Columns, config: FileConfig) -> dict[str, float]:
-    gold = read_examples(gold_path, replace(columns, texts=()), config)
+    gold = read_examples(gold_path, replace(columns, texts=()), config, NAME_GOLD)
     predicted = _read_predictions(predicted_path, columns)
     require_known_ids(predicted, by_id(gold))
     orders, numbered = [[own.id for own in side] for side in (gold, predicted)], list(map(str, range(len(gold))))

@@ -22,6 +22,7 @@ OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip")
 _DELIMITERS = (",", "\t", ";", "|")
 _LINES_ABOVE_A_HEADER = 50
 NAME_THEM = "Name the columns with --text-column and --label-column, or a GLUE task with --task"
+NAME_GOLD = "Name the column with --label-column or --number-column, or a GLUE task with --task"
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
@@ -90,7 +91,7 @@ def _header(path: Path, lines: list[str], names: Sequence[str], config: FileConf
         raise InputError(f"{path}: it is empty. Give a table with a header and rows.")
     wanted = set(map(_folded, names))
     likeliest = max(tried, key=lambda header: (len(wanted & set(map(_folded, header))), len(header) > 1))
-    split = " If the cells are split wrongly, name the --delimiter." * (remedy == NAME_THEM)
+    split = " If the cells are split wrongly, name the --delimiter." * (remedy in (NAME_THEM, NAME_GOLD))
     raise InputError(f"{path}: no line is a header with the columns: {_lacking(names, likeliest)}. {remedy}.{split}")
 
 

@@ -11,7 +11,7 @@ from spanbert_fast.json_files import json_values
 
 _SHAPE = (
     'Use SQuAD\'s or MRQA\'s format, or JSON Lines such as {"id": "1", "question": "Who?", "context": "Ann did.", '
-    '"answers": {"text": ["Ann"], "answer_start": [0]}}.'
+    '"answers": {"text": ["Ann"], "answer_start": [0]}}. To ask about a text file, give `predict` a --question.'
 )
 
 
