@@ -33,7 +33,7 @@ _LOCK = ".writing"
 
 
 def write_store(
-    folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, source: str, **settings: str
+    folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, source: str, **settings: Any
 ) -> TokenStore:
     """Write a store, replacing an earlier one only when the new one is whole. `source` is for messages.
 
