@@ -10,6 +10,7 @@ from importlib import metadata
 
 import torch
 
+from spanbert_fast.console import counted
 from spanbert_fast.errors import InputError
 from spanbert_fast.ops.backend import OPS, Backend
 from spanbert_fast.ops.cases import Case, Cases, Workload, both_passes
@@ -84,7 +85,8 @@ def _device(device: torch.device) -> Finding:
             f"GiB; supported by this PyTorch build (CUDA {torch.version.cuda})",
         )
     remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"
-    return Finding("device", f"the CPU, {torch.get_num_threads()} threads. If you expected a GPU, {remedy}.")
+    threads = counted(torch.get_num_threads(), "thread")
+    return Finding("device", f"the CPU, {threads}. If you expected a GPU, {remedy}.")
 
 
 def _seconds(case: Case, backend: Backend, workload: Workload) -> float:

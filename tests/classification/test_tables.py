@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn import metrics
 
 from spanbert_fast import InputError
+from spanbert_fast.tasks.classification.labels import labels_of
 from spanbert_fast.tasks.glue.benchmark import GLUE
 from spanbert_fast.tasks.glue.config import FileConfig, TargetColumns
 from spanbert_fast.tasks.glue.reading import Columns, Texts, columns_of, read_examples
@@ -106,6 +107,21 @@ def test_numbers(tmp_path, cells, numbers):
     else:
         with pytest.raises(InputError, match="line 2: the column 'label' has .* not plainly a number"):
             read(tmp_path, content, is_number=True)
+
+
+@pytest.mark.parametrize("last, is_named", [("9.5", True), ("9", False)])
+def test_a_row_of_totals_is_named(tmp_path, capsys, last, is_named):
+    read(tmp_path, f"text,label\na,2\nb,3.5\nc,4\nTotal,{last}\n", is_number=True)
+    assert ("line 5: its 'label' is the sum of the rows above" in capsys.readouterr().err) == is_named
+
+
+@pytest.mark.parametrize("usual, stray", [("bad", "Bad"), ("bad", "bad."), ("1", "1.0")])
+def test_a_label_in_another_spelling_is_named(capsys, usual, stray):
+    labels_of([Texts("", (), label, place=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])])
+    assert (
+        capsys.readouterr().err
+        == f"warning: line 1: the label {stray!r} looks like {usual!r}, but is learned as another.\n"
+    )
 
 
 def test_text_written_to_a_table_stays_text():

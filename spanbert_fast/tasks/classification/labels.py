@@ -56,7 +56,7 @@ def labels_of(examples: Sequence[Labelled]) -> list[str]:
         )
     spellings: dict[str, str] = {}
     for label, _ in counts.most_common():
-        if (usual := spellings.setdefault(label.casefold().removesuffix(".0"), label)) != label:
+        if (usual := spellings.setdefault(label.casefold().removesuffix(".0").rstrip("."), label)) != label:
             first = next(example for example in examples if example.label == label)
             say(f"warning: {first.place}: the label {label!r} looks like {usual!r}, but is learned as another.")
     return sorted(counts)

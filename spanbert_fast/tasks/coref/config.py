@@ -75,6 +75,8 @@ class CorefConfig(SearchLimits, FinetuneConfig):
     """Use OntoNotes's genres, if the training data has any."""
     singletons: bool = True
     """Predict mentions that corefer with no other, if the training data has them."""
+    cuda_graphs: bool = False
+    """Not for coreference, which prunes spans on the host."""
 
     def __post_init__(self) -> None:
         FinetuneConfig.__post_init__(self)

@@ -1,5 +1,6 @@
 """Reading examples from GLUE's official files, or from a user's own table."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -166,4 +167,7 @@ def _numbers(cells: Sequence[tuple[str, Any]], name: str, delimiter: str | None)
                 f"{place}: the column {name!r} has {str(cell)[:40]!r}, which is not plainly a number. Write it as "
                 "1234.5, with no unit and no mark between thousands."
             )
-    return [float(text) for text in texts]
+    *others, last = numbers = [float(text) for text in texts]
+    if len(others) > 2 and abs(last) > max(map(abs, others)) and math.isclose(last, sum(others), rel_tol=1e-3):
+        say(f"warning: {cells[-1][0]}: its {name!r} is the sum of the rows above. If it is a total, remove the row.")
+    return numbers
