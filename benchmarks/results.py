@@ -27,7 +27,7 @@ def machine() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     cpu = name[1] if name else platform.machine()
-    return f"{cpu}, {os.cpu_count()} cores, {torch.get_num_threads()} threads, no GPU; {versions()}"
+    return f"{cpu}, {os.cpu_count()} cores, PyTorch on {torch.get_num_threads()}, no GPU; {versions()}"
 
 
 def table(results: Iterable[Result]) -> str:

@@ -46,7 +46,7 @@ def against_peers(race, our_step, device, dtype, small, compiled):
         def note(seconds):
             notes = [
                 f"{1e3 * seconds['ours']:,.0f} ms",
-                f"data wait {statistics.mean(ours.waits_s[1:]) / seconds['ours']:.2%}",
+                f"data wait {statistics.mean(ours.waits_s[1:] or ours.waits_s) / seconds['ours']:.2%}",
             ]
             if peak := peak_flops(device, dtype):
                 notes.append(f"MFU {built.flops / seconds['ours'] / peak:.0%}")
