@@ -25,8 +25,8 @@ def say(message: str, *, on_any_rank: bool = False) -> None:
         _console.print(message, soft_wrap=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:

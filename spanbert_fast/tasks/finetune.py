@@ -78,8 +78,8 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
     say(
         f"Data       {counted(len(train), kind.EXAMPLE)}, as {counted(len(samples), 'sample')} in rows of up to "
         f"{length}; {len(dev):,} for dev{'' if config.dev else ', held out of --train'}\n"
-        f"Schedule   {counted(steps, 'step')} of {counted(config.batch_size, 'sample')} ({config.epochs:g} epochs), "
-        f"rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
+        f"Schedule   {counted(steps, 'step')} of {counted(config.batch_size, 'sample')} "
+        f"({counted(config.epochs, 'epoch')}), rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
     )
 
     def save_model(weights: Mapping[str, Tensor], folder: Path, dev_figures: dict[str, Any]) -> None:

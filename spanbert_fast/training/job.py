@@ -42,7 +42,7 @@ class Job:
     settings: dict[str, Any]
     """What cannot change on resuming, besides the optimiser's settings, by flag."""
     constants: dict[str, Any] = field(default_factory=dict)
-    """Added to each training line of metrics.jsonl."""
+    """Added to each training line of metrics.jsonl. They are not scores, so the card leaves them out."""
 
     def save_unscored(self, weights: Mapping[str, Tensor], folder: Path) -> None:
         self.save_model(weights, folder, {})
@@ -51,7 +51,8 @@ class Job:
 def publish(job: Job, run_folder: RunFolder, scores: dict[str, Any]) -> None:
     def write(folder: Path) -> None:
         job.save_model(job.network.state_dict(), folder, scores)
-        write_card(folder, *job.card, recipe_text(job.config), scores)
+        measured = {name: value for name, value in scores.items() if name not in job.constants}
+        write_card(folder, *job.card, recipe_text(job.config), measured)
         if job.best_by:
             write_json(folder / DEV_SCORES, scores)
 

@@ -204,6 +204,11 @@ def test_the_card_has_the_recipe_and_the_scores_and_follows_a_continued_run(trai
         assert f"| `val_sbo_loss` | {metrics(folder)[-1]['val_sbo_loss']:.4g} |" in card
 
 
+def test_the_card_gives_no_loss_for_a_head_that_was_not_trained(train):
+    card = (train(steps=1, sbo=False) / "model/README.md").read_text()
+    assert "| `mlm_loss` |" in card and "sbo_loss" not in card
+
+
 def test_a_recipe_stays_inside_its_code_block(tmp_path):
     write_card(tmp_path, "", "", "", 'data = "```\n<b>"', {})
     assert '````toml\ndata = "```\n<b>"\n````' in (tmp_path / "README.md").read_text()
