@@ -1,6 +1,8 @@
 """A race in fine-tuning: on the same rows, which are shuffled for us, and sorted and ready for Transformers."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -9,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchmarks.peers import training_step
+from benchmarks.peers import PeerTrainer, compile_layers
 from spanbert_fast.model.network import Network
 from spanbert_fast.tasks.task import Samples
 from spanbert_fast.training.config import TrainingConfig
@@ -32,22 +34,26 @@ def padded_rows(ids: Sequence[NDArray[Any]], types: Sequence[NDArray[Any]], devi
 def contenders(
     network: Network, samples: Samples, lengths: Sequence[int], peer: Any,
     peer_batch: Callable[[Any], dict[str, Tensor]], size: int, steps: int, dtype: torch.dtype,
-) -> tuple[int, Callable[[], object], dict[str, Callable[[], object]]]:  # fmt: skip
-    """The tokens of one call, ours and the peer's. The batches are spread evenly over the sorted data."""
+    compiled: Callable[[Any], Any],
+) -> tuple[int, Callable[[], object], dict[str, Callable[[torch.dtype], object]]]:  # fmt: skip
+    """The tokens of one call, ours and the peers'. The batches are spread evenly over the sorted data."""
     firsts = ((np.arange(steps) + 0.5) / steps * len(samples)).astype(int)
     sorted_batches = np.array([np.argsort(lengths)[first : first + size] for first in firsts])
     shuffled = np.random.default_rng(0).permutation(sorted_batches.ravel()).reshape(steps, size)
     device, config, numbers = network.device, TrainingConfig(), count(1)
     world = World(0, 1, device)
     stepper = Stepper(network, Optimizer(network, config, Schedule(2e-5, 1, 10**6), world, dtype), world, dtype, config)
-    batches, step = [peer_batch(rows) for rows in sorted_batches], training_step(peer.to(device), device, dtype)
+    batches, compiled_peer = [peer_batch(rows) for rows in sorted_batches], deepcopy(peer.to(device))
+    compile_layers(compiled_peer.bert, compiled)
 
     def ours() -> None:
         for rows in shuffled:
             stepper(next(numbers), [samples.micro_batch(rows, device)])
 
-    def theirs() -> None:
+    def theirs(model: Any, trainer: PeerTrainer, peer_dtype: torch.dtype) -> None:
         for batch in batches:
-            step(lambda: peer(**batch).loss)  # noqa: B023
+            trainer.step(lambda: model(**batch).loss, peer_dtype)  # noqa: B023
 
-    return sum(lengths[row] for row in shuffled.flat), ours, {"Transformers, sorted": theirs}
+    models = {"eager": peer, "compiled": compiled_peer}
+    peers: dict[str, Any] = {name: partial(theirs, model, PeerTrainer(model, device)) for name, model in models.items()}
+    return sum(lengths[row] for row in shuffled.flat), ours, peers

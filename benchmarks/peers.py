@@ -1,6 +1,7 @@
 """What a user would write today: Transformers' BERT with SDPA, a plain SBO head and fused AdamW."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,12 @@ def _plain_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) ->
     return F.cross_entropy(F.linear(hidden, weight, bias), labels)
 
 
+def compile_layers(bert: Any, compiled: Callable[[Any], Any]) -> None:
+    """Layer by layer, which fuses the same work and compiles once for all layers."""
+    for module in [bert.embeddings, *bert.encoder.layer]:
+        module.forward = compiled(module.forward)
+
+
 class Peer(nn.Module):
     """The stock peer decodes every position, and the tuned one only the targets."""
 
@@ -55,9 +62,8 @@ class Peer(nn.Module):
         self.sbo_bias = nn.Parameter(torch.zeros(config.vocab_size))
         self.linear_loss: Callable[..., Tensor] = _plain_loss
         self.heads = compiled(self._heads) if compiled else self._heads
-        # Layer by layer, which fuses the same work and compiles once for all layers.
-        for module in [self.bert.bert.embeddings, *self.bert.bert.encoder.layer] if compiled else []:
-            module.forward = compiled and compiled(module.forward)
+        if compiled:
+            compile_layers(self.bert.bert, compiled)
 
     def forward(self, batch: PaddedBatch) -> Tensor:
         return self.heads(self.bert.bert(batch.input_ids, batch.attention_mask).last_hidden_state.flatten(0, 1), batch)
@@ -73,26 +79,33 @@ class Peer(nn.Module):
         return mlm_loss + self.linear_loss(self.sbo(joined), embedding, self.sbo_bias, batch.labels)
 
 
-def training_step(
-    model: nn.Module, device: torch.device, dtype: torch.dtype, scales_loss: bool = True
-) -> Callable[[Callable[[], Tensor]], None]:
-    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-4, weight_decay=0.01, fused=True)
-    scaler = torch.amp.GradScaler(device.type, enabled=scales_loss and dtype == torch.float16)
+class PeerTrainer:
+    """One optimiser for the model's steps in any precision."""
 
-    def step(forward: Callable[[], Tensor]) -> None:
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+    def __init__(self, model: nn.Module, device: torch.device, scales_loss: bool = True) -> None:
+        self._model, self._device = model.train(), device
+        self._optimizer = torch.optim.AdamW(model.parameters(), 1e-4, weight_decay=0.01, fused=True)
+        self._scalers = {on: torch.amp.GradScaler(device.type, enabled=on and scales_loss) for on in (False, True)}
+
+    def step(self, forward: Callable[[], Tensor], dtype: torch.dtype) -> None:
+        scaler = self._scalers[dtype == torch.float16]
+        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
             loss = forward()
         scaler.scale(loss).backward()
-        scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        scaler.step(optimizer)
+        scaler.unscale_(self._optimizer)
+        nn.utils.clip_grad_norm_(self._model.parameters(), 1.0)
+        scaler.step(self._optimizer)
         scaler.update()
-        optimizer.zero_grad()
-
-    return step
+        self._optimizer.zero_grad()
 
 
-def peer_step(peer: Peer, batch: PaddedBatch, dtype: torch.dtype, scales_loss: bool = True) -> Callable[[], None]:
+def peer_step(peer: Peer, batch: PaddedBatch, scales_loss: bool = True) -> Callable[[torch.dtype], None]:
     """The batch is already masked and on the device: the peer's data costs it nothing."""
-    step = training_step(peer, batch.input_ids.device, dtype, scales_loss)
-    return lambda: step(lambda: peer(batch))
+    return partial(PeerTrainer(peer, batch.input_ids.device, scales_loss).step, lambda: peer(batch))
+
+
+def in_each(
+    dtypes: Mapping[str, torch.dtype], peers: Mapping[str, Callable[[torch.dtype], object]]
+) -> dict[str, Callable[[], object]]:
+    """Every peer in every precision."""
+    return {f"{name} {kind}": partial(peer, dtype) for name, peer in peers.items() for kind, dtype in dtypes.items()}

@@ -1,14 +1,13 @@
-"""Prove and time everything on this machine's GPU, offline, in at most eight minutes.
+"""Prove and time everything on this machine's GPU, offline, in calls of at most eight minutes.
 
-    python -m benchmarks.report [--out DIR]
+    python -m benchmarks.report [--out DIR] [--parts NAME...]
 
 Each part is a process of its own, so that a crash or a hang costs only that part. The most valuable come
 first, and report.md is rewritten after each. Without a GPU the same parts run on the CPU.
 """
 
-import json
 import os
-import signal
+import shlex
 import subprocess
 import sys
 import time
@@ -16,12 +15,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import torch
 import tyro
 
-from benchmarks.results import Result, table
+from benchmarks.results import Result, append_result, read_results, table
 
 _ROOT = Path(__file__).parents[1]
+MINUTES = 8.0
 
 
 @dataclass(frozen=True)
@@ -32,85 +33,121 @@ class Part:
     """For Python."""
 
 
-def parts(results: Path, small: bool) -> list[Part]:
+def every_part(out: Path, small: bool) -> list[Part]:
+    """In order of value. The limits of those up to "base" fit in one call together."""
     on_gpu = torch.cuda.is_available()
+    lacks_bf16 = on_gpu and torch.cuda.get_device_capability() < (8, 0)
 
-    def benchmarks(file: str, chosen: str) -> list[str]:
-        options = ["--benchmark-only", f"--results={results}", *(["--small"] if small else [])]
-        return ["-m", "pytest", "-q", f"benchmarks/{file}", "-k", chosen, *options]
+    def options(name: str) -> list[str]:
+        return [f"--results={out / name}.jsonl", *(["--small"] if small else [])]
 
-    def tests(chosen: str, *paths: str) -> list[str]:
-        # Most of their time goes into compiling, which more processes share.
-        workers = min(8, (os.cpu_count() or 1) // 2) if on_gpu else 0
-        return ["-m", "pytest", "-q", *paths, "-k", chosen, f"--numprocesses={workers}"]
+    def real_run(precision: str, seconds: int) -> Part:
+        name = f"pretrain-{precision}"
+        return Part(name, seconds, ["-m", "benchmarks.real_run", f"--precision={precision}", *options(name)])
 
-    test_paths = ["tests/ops", "tests/training/test_speed_features.py"]
+    def benchmarks(name: str, seconds: int, files: str, chosen: str = "test") -> Part:
+        paths = [f"benchmarks/test_{file}.py" for file in files.split()]
+        return Part(name, seconds, ["-m", "pytest", "-q", *paths, "-k", chosen, "--benchmark-only", *options(name)])
+
+    # Most of the tests' time goes into compiling, which more processes share.
+    workers = min(8, (os.cpu_count() or 1) // 2) if on_gpu else 0
     kernel_tests = "triton and not fp32" if on_gpu else "cpp and dropout" if small else "cpp"
+    tests = ["tests/ops", "tests/training/test_speed_features.py", "-k", f"({kernel_tests}) or graphs or never_waits"]
     return [
-        Part("kernel checks", 60, ["-m", "spanbert_fast", "doctor", f"--precision={'fp16' if on_gpu else 'fp32'}"]),
-        Part(
-            "base step, curve and profile",
-            130,
-            benchmarks("test_step.py", "(full_rows and base) or follows or profile"),
-        ),
-        Part(
-            "kernel, graph and host-wait tests", 100, tests(f"({kernel_tests}) or graphs or never_waits", *test_paths)
-        ),
-        Part("peak memory", 60, benchmarks("test_memory.py", "test_peak")),
-        Part("ops", 100, benchmarks("test_ops.py", "test")),
-        Part("a V100's choices", 50, benchmarks("test_step.py", "v100")),
-        Part("large step", 70, benchmarks("test_step.py", "full_rows and not base")),
-        Part("graphs and uneven rows", 60, benchmarks("test_step.py", "cuda_graphs or uneven")),
-        Part("QA and checkpoints", 90, [*benchmarks("test_qa.py", "test"), "benchmarks/test_checkpoint.py"]),
-        Part(
-            "coreference and classification",
-            60,
-            [*benchmarks("test_coref.py", "test"), "benchmarks/test_classification.py"],
-        ),
+        Part("checks", 100, ["-m", "spanbert_fast", "doctor"]),
+        *([] if lacks_bf16 else [real_run("bf16", 100)]),
+        real_run("fp16", 130),
+        benchmarks("base", 150, "step", "base and (full_rows or cuda_graphs)"),
+        Part("tests", 120, ["-m", "pytest", "-q", *tests, f"--numprocesses={workers}"]),
+        benchmarks("profile", 70, "step", "follows or profile or issued"),
+        benchmarks("tiles", 90, "attention_tiles"),
+        benchmarks("ops", 120, "ops"),
+        benchmarks("memory", 90, "memory", "test_peak"),
+        benchmarks("v100", 80, "step", "v100"),
+        benchmarks("other-sizes", 180, "step", "(full_rows or cuda_graphs) and not base"),
+        benchmarks("uneven", 80, "step", "uneven"),
+        benchmarks("qa", 240, "qa"),
+        benchmarks("other-tasks", 240, "coref classification checkpoint"),
     ]
 
 
 def run_part(part: Part, log: Path, seconds: float) -> Result:
-    if seconds < 1:
-        return Result(f"part: {part.name}", "NOT RUN", note="no time was left")
     start = time.monotonic()
     with log.open("w") as output:
-        process = subprocess.Popen(
+        process = psutil.Popen(
             [sys.executable, *part.arguments], cwd=_ROOT, env=os.environ | {"HF_HUB_OFFLINE": "1"},
-            stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, start_new_session=True,
+            stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT,
         )  # fmt: skip
         try:
             outcome = "passed" if process.wait(seconds) == 0 else "FAILED"
-        except subprocess.TimeoutExpired:
+        except psutil.TimeoutExpired:
             outcome = "TIMED OUT"
         finally:
-            with suppress(ProcessLookupError):  # Its workers too.
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _kill_with_workers(process)
     return Result(f"part: {part.name}", outcome, note=f"{time.monotonic() - start:.0f} s, see {log.name}")
 
 
-def main(out: Path = Path("runs/report"), minutes: float = 7.7, small: bool = False) -> None:
+def _kill_with_workers(process: psutil.Popen) -> None:
+    """torchrun's workers are in process groups of their own, and would keep the GPU."""
+    with suppress(psutil.NoSuchProcess):
+        for member in [*process.children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+def write_report(out: Path, every: list[Part]) -> list[Result]:
+    """From what this call and earlier ones left in `out`. Returns each part's outcome."""
+    found = {part.name: read_results(out / f"{part.name}.jsonl") for part in every}
+    figures = [result for own in found.values() for result in own if not result.case.startswith("part: ")]
+    outcomes = [
+        own[-1] if own and own[-1].case == f"part: {name}" else Result(f"part: {name}", "NOT RUN")
+        for name, own in found.items()
+    ]
+    (out / "report.md").write_text(table(figures + outcomes) + "\n")
+    return outcomes
+
+
+def main(
+    out: Path = Path("runs/report"), parts: tuple[str, ...] = (), minutes: float = MINUTES, small: bool = False
+) -> None:
     """Prove and time everything on this machine's GPU.
 
     Args:
         out: Where report.md and each part's log go.
+        parts: Run only these, and keep what --out has of the others. The report lists their names.
         minutes: The time limit. A longer one stretches each part's own limit too.
         small: Shrink every case, to see that all of this runs. The figures then mean nothing.
     """
-    deadline = time.monotonic() + 60 * minutes
+    out = out.resolve()
+    every = {part.name: part for part in every_part(out, small)}
+    if unknown := [name for name in parts if name not in every]:
+        print(f"error: --parts: there is no {unknown[0]!r}. Choose from {', '.join(every)}.", file=sys.stderr)
+        sys.exit(2)
     out.mkdir(parents=True, exist_ok=True)
-    results_file = (out / "results.jsonl").resolve()
-    results_file.write_text("")
-    outcomes: list[Result] = []
-    for number, part in enumerate(parts(results_file, small), start=1):
-        seconds = min(part.most_seconds * max(1, minutes / 8), deadline - time.monotonic())
-        outcomes.append(run_part(part, out / f"part-{number}.log", seconds))
-        print(f"{outcomes[-1].case}: {outcomes[-1].ours} ({outcomes[-1].note})", file=sys.stderr, flush=True)
-        results = [Result(**json.loads(line)) for line in results_file.read_text().splitlines()]
-        (out / "report.md").write_text(table(results + outcomes) + "\n")
+    if not parts:
+        for name in every:
+            (out / f"{name}.jsonl").unlink(missing_ok=True)
+    waiting, failed = list(dict.fromkeys(parts or every)), False
+    seconds_left, is_first = 60 * minutes, True
+    while waiting:
+        part, start = every[waiting[0]], time.monotonic()
+        limit = part.most_seconds * max(1, minutes / MINUTES)
+        if limit > seconds_left and not is_first:  # A part that is cut short wastes its minutes.
+            break
+        results = out / f"{waiting.pop(0)}.jsonl"
+        results.unlink(missing_ok=True)
+        outcome = run_part(part, out / f"{part.name}.log", min(limit, seconds_left))
+        append_result(outcome, results)
+        print(f"{outcome.case}: {outcome.ours} ({outcome.note})", file=sys.stderr, flush=True)
+        write_report(out, list(every.values()))
+        failed |= outcome.ours != "passed"
+        seconds_left, is_first = seconds_left - (time.monotonic() - start), False
     print((out / "report.md").read_text(), end="")
-    sys.exit(any(outcome.ours != "passed" for outcome in outcomes))
+    if waiting:
+        command = ["python", "-m", "benchmarks.report", "--out", str(out), *["--small"] * small, "--parts", *waiting]
+        print(f"The time is up. To go on: {shlex.join(command)}", file=sys.stderr)
+    sys.exit(failed or bool(waiting))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """Benchmark results, and their Markdown table."""
 
+import json
 import os
-import platform
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
 
 from spanbert_fast.doctor import versions
+from spanbert_fast.ops.precision import cpu_has_bf16
 
 
 @dataclass
@@ -21,12 +21,21 @@ class Result:
     note: str = ""
 
 
+def append_result(result: Result, path: str | Path | None) -> None:
+    if path:
+        with Path(path).open("a") as file:
+            file.write(json.dumps(asdict(result)) + "\n")
+
+
+def read_results(path: Path) -> list[Result]:
+    return [Result(**json.loads(line)) for line in path.read_text().splitlines()] if path.exists() else []
+
+
 def machine() -> str:
     if torch.cuda.is_available():
         return f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}; {versions()}"
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    cpu = name[1] if name else platform.machine()
+    vectors, bf16 = torch.backends.cpu.get_cpu_capability(), "bf16" if cpu_has_bf16() else "no bf16"
+    cpu = f"{torch.cpu.get_capabilities().get('cpu_name')} ({vectors}, {bf16})"
     return f"{cpu}, {os.cpu_count()} cores, PyTorch on {torch.get_num_threads()}, no GPU; {versions()}"
 
 

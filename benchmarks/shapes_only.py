@@ -11,9 +11,8 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensorMode
 from triton.runtime.jit import KernelInterface
 
-from spanbert_fast.ops import cross_entropy, sbo_head
+from spanbert_fast.ops import products
 from spanbert_fast.pretraining import batches
-from spanbert_fast.tasks.coref import pair_scores
 
 _attention = F.scaled_dot_product_attention
 
@@ -30,21 +29,16 @@ def _dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = F
     return torch.native_dropout(x, p, True)[0] if training and p else x
 
 
-def _matmul_fp32(a: Tensor, b: Tensor) -> Tensor:
-    return a.new_empty(a.shape[0], b.shape[1], dtype=torch.float32)
-
-
 @contextmanager
 def shapes_only() -> Iterator[None]:
     """Tensors are fake, so reading a value raises. The launchers allocate as ever, but launch nothing."""
     patches: list[Any] = [
         patch.object(KernelInterface, "__getitem__", lambda *_: lambda *_, **__: None),
-        patch("spanbert_fast.kernels.tiling._multiprocessors", lambda _: 132),
-        patch("spanbert_fast.kernels.attention._is_hopper", lambda _: True),
+        patch("spanbert_fast.kernels.tiling.multiprocessors", lambda _: 132),
+        patch("spanbert_fast.kernels.gelu.multiprocessors", lambda _: 132),
+        patch("spanbert_fast.kernels.attention._architecture", lambda: 90),
         patch.object(batches, "wants_few_shapes", lambda _: True),
-        patch.object(cross_entropy, "matmul_fp32", _matmul_fp32),
-        patch.object(sbo_head, "matmul_fp32", _matmul_fp32),
-        patch.object(pair_scores, "matmul_fp32", _matmul_fp32),
+        patch.object(products, "library", lambda *_: products.Library.GPU),
         patch.object(F, "scaled_dot_product_attention", _fused_attention),
         patch.object(F, "dropout", _dropout),
     ]

@@ -5,10 +5,11 @@ from transformers import BertForSequenceClassification
 
 from benchmarks.finetuning import contenders, padded_rows
 from benchmarks.ours import model_config
+from benchmarks.peers import in_each
 from spanbert_fast.tasks.classification.network import ClassifierNetwork, Row, RowSamples
 
 
-def test_finetuning(race, device, dtype, small):
+def test_finetuning(race, device, dtype, peer_dtypes, compiled, small):
     """The rows' lengths are spread as STS-B's are: about 28 pieces."""
     model, (size, steps) = "base" if device.type == "cuda" else "mini", (2, 2) if small else (32, 6)
     bert, random = model_config(model, small, attn_implementation="sdpa"), np.random.default_rng(0)
@@ -24,4 +25,5 @@ def test_finetuning(race, device, dtype, small):
 
     network, peer = ClassifierNetwork(bert, ["0", "1"]).to(device), BertForSequenceClassification(bert)
     case = f"classification: fine-tuning, {model}, batch {size}"
-    race(case, *contenders(network, samples, lengths, peer, peer_batch, size, steps, dtype), rounds=3)
+    tokens, ours, peers = contenders(network, samples, lengths, peer, peer_batch, size, steps, dtype, compiled)
+    race(case, tokens, ours, in_each(peer_dtypes, peers), rounds=5)

@@ -16,7 +16,7 @@ from benchmarks.plain_coref import plain_head
 from benchmarks.results import Result
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.model.encoder import initialise
-from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.ops.backend import fused
 from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.head import CorefHead
 from spanbert_fast.tasks.coref.network import CorefNetwork
@@ -46,8 +46,8 @@ def document_of(words, seq_len):
     return Segmented(document, pieces, seq_len - 2, (2, 3))
 
 
-def both_heads(device, dtype, trains, small):
-    """Ours and the plain one, on a 2,000-word document at base's sizes."""
+def head_run(device, dtype, trains, small, loss_of):
+    """The pieces, and a call of the head through `loss_of`, on a 2,000-word document at base's sizes."""
     width, document = 16 if small else 768, document_of(50 if small else 2000, 384)
     passage, limits = document.passage(0, document.count, 30), SearchLimits()
     with device:
@@ -55,22 +55,31 @@ def both_heads(device, dtype, trains, small):
         states = torch.randn(len(passage.words), width, dtype=dtype, requires_grad=trains)
     initialise(head.train(trains), 0.02)
 
-    def run(loss_of):
+    def run():
         with torch.set_grad_enabled(trains), autocast(device, dtype):
             loss = loss_of(head, states, passage, limits, False)
         if trains:
             loss.backward()
             head.zero_grad()
 
-    return len(states), lambda: run(CorefHead.loss), lambda: run(lambda *arguments: plain_head(*arguments).loss)
+    return len(states), run
 
 
-@pytest.mark.parametrize("work", ["prediction", "training"])
-def test_speed(race, device, dtype, small, work):
+def plain_loss(*arguments):
+    return plain_head(*arguments).loss
+
+
+@pytest.mark.parametrize("work", [pytest.param("prediction", marks=pytest.mark.predicts), "training"])
+def test_speed(race, device, dtype, peer_dtypes, compiled, small, work):
     if work == "training" and not (ON_GPU or small):
         pytest.skip("on a CPU, the plain head takes minutes for a step")
-    pieces, ours, plain = both_heads(device, dtype, work == "training", small)
-    race(f"coref: head, {work}", pieces, ours, {"plain": plain}, rounds=7 if ON_GPU else 1, warms_up=ON_GPU)
+    pieces, ours = head_run(device, dtype, work == "training", small, CorefHead.loss)
+    peers = {
+        f"{name} {kind}": head_run(device, peer_dtype, work == "training", small, loss_of)[1]
+        for name, loss_of in {"eager": plain_loss, "compiled": compiled(plain_loss)}.items()
+        for kind, peer_dtype in peer_dtypes.items()
+    }
+    race(f"coref: head, {work}", pieces, ours, peers, rounds=7 if ON_GPU else 1)
 
 
 def random_scores_on_the_host():
@@ -85,16 +94,16 @@ def random_scores_on_the_host():
 def test_peak(benchmark, report, dtype, small, work):
     """With the head's weights and, in training, their gradients."""
 
-    def peak(side):
+    def peak(loss_of):
         with nullcontext() if ON_GPU else random_scores_on_the_host():
-            return peak_gib(lambda device: both_heads(device, dtype, work == "training", small)[side], not ON_GPU)
+            return peak_gib(lambda device: head_run(device, dtype, work == "training", small, loss_of)[1], not ON_GPU)
 
-    ours = benchmark.pedantic(peak, (1,))
+    ours = benchmark.pedantic(peak, (CorefHead.loss,))
     report(
         Result(
             f"memory: coref head, {work}",
             f"{ours:.2f} GiB",
-            {"plain": ours / peak(2)},
+            {"plain": ours / peak(plain_loss)},
             "measured" if ON_GPU else "counted",
         )
     )
@@ -113,7 +122,7 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
         )
         with device:
             network = CorefNetwork(bert, shape, SearchLimits(), True, 0.3)
-        network.backends = None if ON_GPU else replace(Backends(**dict.fromkeys(OPS, "triton")), attention="torch")
+        network.backends = None if ON_GPU else replace(fused("triton"), attention="torch")
         optimizer = Optimizer(network, config, Schedule(1e-5, 1, 10), world, torch.float16)
         stepper = Stepper(network, optimizer, world, torch.float16, config)
         return lambda: stepper(1, [samples.micro_batch([0], device)])

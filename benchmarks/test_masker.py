@@ -39,10 +39,19 @@ def test_public_masker(race):
         "collator": partial(collator, list(torch.from_numpy(ids))),
         # Its best case: the rows already stacked, and the special tokens already marked.
         "collator at its best": lambda: collator.torch_mask_tokens(torch.tensor(ids), torch.from_numpy(special)),
+    }
+    variants = {
         "our portable path": partial(anew, SpanMasker(masker_arguments(tokenizer, 0, None, "portable"))),
         "a bare copy": ids.copy,
     }
-    race("masker: SpanMasker", ids.size, partial(anew, SpanMasker.from_tokenizer(tokenizer)), peers, **TIMING)
+    race(
+        "masker: SpanMasker",
+        ids.size,
+        partial(anew, SpanMasker.from_tokenizer(tokenizer)),
+        peers,
+        variants=variants,
+        **TIMING,
+    )
 
 
 def test_store_to_packed_batch(race):

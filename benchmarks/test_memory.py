@@ -1,6 +1,7 @@
 """Peak memory in fp16: measured on a GPU, and otherwise counted with fake tensors on the GPU's path."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from benchmarks.ours import OurStep, model_config
 from benchmarks.peak_memory import CPU, GIB, peak_gib
 from benchmarks.peers import Peer, padded, peer_step
 from benchmarks.results import Result
-from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.ops.backend import fused
 from spanbert_fast.training import step
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.passes import EagerPasses
@@ -21,7 +22,7 @@ from spanbert_fast.training.world import World
 pytest.importorskip("triton", reason="the count includes the Triton launchers' workspace")
 
 ON_GPU = torch.cuda.is_available()
-FUSED = Backends(**dict.fromkeys(OPS, "triton"))
+FUSED = fused("triton")
 
 
 def ours(bert, rows, backends, ranks=1, **settings):
@@ -41,7 +42,7 @@ def tuned(bert, rows, compiled=None):
     def make(device):
         with device:
             peer = Peer(bert, True, compiled)
-        return peer_step(peer, padded(arrays, device), torch.float16, scales_loss=False)
+        return partial(peer_step(peer, padded(arrays, device), scales_loss=False), torch.float16)
 
     return make
 

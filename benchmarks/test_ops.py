@@ -1,6 +1,7 @@
 """Each op, forward and backward, at base's sizes, against PyTorch eager and compiled and against SDPA."""
 
 import importlib.util
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,7 @@ from spanbert_fast.pretraining.batches import load_micro_batch
 
 ON_GPU = torch.cuda.is_available()
 ROWS = 32 if ON_GPU else 2
-TIMING = {"rounds": 7, "calls": 20} if ON_GPU else {"rounds": 5}
+TIMING = {"rounds": 7, "calls": 10 if ON_GPU else 1, "is_op": True}
 
 
 @pytest.fixture
@@ -32,6 +33,11 @@ def bert(small):
 @pytest.fixture
 def workload(bert, device, dtype):
     return workload_of(bert, device, dtype)
+
+
+@pytest.fixture
+def peer_workloads(workload, peer_dtypes):
+    return {kind: replace(workload, dtype=dtype) for kind, dtype in peer_dtypes.items()}
 
 
 @pytest.fixture(params=["triton", "cpp"])
@@ -50,26 +56,26 @@ def require(op, backend, workload):
         pytest.skip(f"{op} is left to PyTorch: {choice.reason}")
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op != "attention"])
-def test_op(race, compiled, workload, length, backend, op):
+@pytest.mark.parametrize("op", [op for op in OPS if op not in ("attention", "linear")])
+def test_op(race, compiled, workload, peer_workloads, length, backend, op):
     require(op, backend, workload)
     case = getattr(Cases(workload, [length] * ROWS), op)()
-    plain = partial(case.run, "torch")
-    peers = {
-        "eager": both_passes(workload, plain, *case.inputs),
-        "compiled": both_passes(workload, compiled(plain), *case.inputs),
-    }
+    peers = {}
+    for kind, theirs in peer_workloads.items():
+        own = getattr(Cases(theirs, [length] * ROWS), op)()
+        plain = partial(own.run, "torch")
+        peers[f"eager {kind}"] = both_passes(theirs, plain, *own.inputs)
+        peers[f"compiled {kind}"] = both_passes(theirs, compiled(plain), *own.inputs)
     ours = both_passes(workload, partial(case.run, backend), *case.inputs)
     race(f"op: {op} ({backend})", ROWS * length, ours, peers, **TIMING)
 
 
 @pytest.mark.parametrize("rows", ["full", "uneven"])
-def test_attention(race, compiled, workload, length, backend, rows):
+def test_attention(race, compiled, workload, peer_workloads, length, backend, rows):
     require("attention", backend, workload)
     lengths = [length] * ROWS if rows == "full" else np.linspace(length, length / 4, ROWS, dtype=int).tolist()
     case, device = Cases(workload, lengths).attention(), workload.device
     shape = (ROWS, length, workload.heads, workload.width // workload.heads)
-    qkv = [torch.randn(shape, device=device, dtype=workload.dtype).transpose(1, 2).requires_grad_() for _ in range(3)]
     visible = torch.arange(length, device=device) < torch.tensor(lengths, device=device).view(-1, 1, 1, 1)
     sdpa = partial(F.scaled_dot_product_attention, attn_mask=None if rows == "full" else visible, dropout_p=0.1)
 
@@ -77,19 +83,22 @@ def test_attention(race, compiled, workload, length, backend, rows):
         with sdpa_kernel(getattr(SDPBackend, kind)):
             return sdpa(*inputs)
 
-    peers = {"SDPA compiled": both_passes(workload, compiled(sdpa), *qkv)}
-    for kind in ("FLASH_ATTENTION", "CUDNN_ATTENTION", "EFFICIENT_ATTENTION", "MATH"):
-        peer = both_passes(workload, partial(through, kind), *qkv)
-        try:
-            peer()
-        except RuntimeError:  # This back end does not take this card, a mask or dropout.
-            continue
-        peers[f"SDPA {kind.partition('_')[0].lower()}"] = peer
+    peers = {}
+    for name, theirs in peer_workloads.items():
+        qkv = [torch.randn(shape, device=device, dtype=theirs.dtype).transpose(1, 2).requires_grad_() for _ in range(3)]
+        peers[f"SDPA compiled {name}"] = both_passes(theirs, compiled(sdpa), *qkv)
+        for kind in ("FLASH_ATTENTION", "CUDNN_ATTENTION", "EFFICIENT_ATTENTION", "MATH"):
+            peer = both_passes(theirs, partial(through, kind), *qkv)
+            try:
+                peer()
+            except RuntimeError:  # This back end does not take this card, a mask or dropout.
+                continue
+            peers[f"SDPA {kind.partition('_')[0].lower()} {name}"] = peer
     ours = both_passes(workload, partial(case.run, backend), *case.inputs)
     race(f"op: attention, {rows} rows ({backend})", sum(lengths), ours, peers, **TIMING)
 
 
-def test_both_heads_with_their_loss(race, compiled, bert, workload, length, backend):
+def test_both_heads_with_their_loss(race, compiled, bert, workload, peer_workloads, length, backend):
     require("cross_entropy", backend, workload)
     bert.num_hidden_layers, device, corpus = 1, workload.device, corpora.full_rows(length)
     with device:
@@ -106,7 +115,10 @@ def test_both_heads_with_their_loss(race, compiled, bert, workload, length, back
     their_batch = padded(arrays | {"reads": np.arange(len(arrays["reads"]))}, device)
     ours = both_passes(workload, lambda x, model: model.head_losses(x, batch, backends).mean(), reads, network)
     theirs = {
-        name: both_passes(workload, lambda x, model: model.heads(x, their_batch), reads, peer)
+        f"{name} {kind}": both_passes(
+            own, lambda x, model: model.heads(x, their_batch), reads.detach().to(own.dtype).requires_grad_(), peer
+        )
         for name, peer in peers.items()
+        for kind, own in peer_workloads.items()
     }
     race(f"op: both heads with their loss ({backend})", ROWS * length, ours, theirs, **TIMING)

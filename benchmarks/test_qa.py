@@ -10,6 +10,7 @@ from transformers import BertForQuestionAnswering
 from benchmarks import corpora
 from benchmarks.finetuning import contenders, padded_rows
 from benchmarks.ours import model_config
+from benchmarks.peers import in_each
 from spanbert_fast import QuestionAnswerer
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.tasks.qa.config import WindowConfig
@@ -18,7 +19,6 @@ from spanbert_fast.tasks.qa.network import QaNetwork
 from spanbert_fast.tasks.qa.reading import Mark, Question
 from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.windows import WindowCutter
-from spanbert_fast.training.world import DTYPES, choose_precision
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def padded(windows, device):
     return padded_rows([w.ids() for w in windows], [w.types() for w in windows], device)
 
 
-def test_finetuning(race, bert, cutter, device, dtype, small):
+def test_finetuning(race, bert, cutter, device, dtype, peer_dtypes, compiled, small):
     size, steps = (2, 2) if small else (32, 8) if device.type == "cuda" else (16, 3)
     samples = QaSamples(questions_of(200 * size), cutter, bert)
 
@@ -59,24 +59,26 @@ def test_finetuning(race, bert, cutter, device, dtype, small):
 
     network, peer, lengths = QaNetwork(bert).to(device), BertForQuestionAnswering(bert), list(map(len, samples.windows))
     case = f"QA: fine-tuning, {'base' if device.type == 'cuda' else 'mini'}, batch {size}"
-    race(case, *contenders(network, samples, lengths, peer, peer_batch, size, steps, dtype), rounds=3)
+    tokens, ours, peers = contenders(network, samples, lengths, peer, peer_batch, size, steps, dtype, compiled)
+    race(case, tokens, ours, in_each(peer_dtypes, peers), rounds=5)
 
 
-def test_prediction(race, bert, cutter, device, small, tmp_path):
+@pytest.mark.predicts
+def test_prediction(race, bert, cutter, device, precision, peer_dtypes, compiled, small, tmp_path):
     """From texts to answers. The peer has our windows and decoding, and the better of two batch sizes."""
     questions = questions_of(4 if small else 2048 if device.type == "cuda" else 128)
     peer = BertForQuestionAnswering(bert).to(device).eval()
     peer.save_pretrained(tmp_path)
     corpora.tokenizer().save_pretrained(tmp_path)
-    answerer = QuestionAnswerer.from_pretrained(tmp_path, seq_len=384)
+    answerer = QuestionAnswerer.from_pretrained(tmp_path, seq_len=384, precision=precision)
 
     @torch.inference_mode()
-    def theirs(size):
+    def theirs(model, size, dtype):
         windows, logits = cutter(questions), {}
         by_length = sorted((window for own in windows for window in own), key=len)
-        with torch.autocast(device.type, DTYPES[choose_precision("auto", device)], enabled=device.type == "cuda"):
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             for first in range(0, len(by_length), size):
-                output = peer(**padded(batch := by_length[first : first + size], device))
+                output = model(**padded(batch := by_length[first : first + size], device))
                 both = torch.stack([output.start_logits, output.end_logits], 2).float().cpu().numpy()
                 logits |= {id(window): own[: len(window)] for window, own in zip(batch, both, strict=True)}
         return [
@@ -84,9 +86,14 @@ def test_prediction(race, bert, cutter, device, small, tmp_path):
         ]
 
     ours = partial(answerer, [question.text for question in questions], [question.passage for question in questions])
-    peers = {
-        f"Transformers, sorted, batch {size}": partial(theirs, size)
-        for size in ((64, 256) if device.type == "cuda" else (4, 8))
-    }
+    models = {"eager": peer, "compiled": compiled(peer, dynamic=True)}
+    sizes = (64, 256) if device.type == "cuda" else (4, 8)
+    peers = {f"{name}, batch {size}": partial(theirs, model, size) for name, model in models.items() for size in sizes}
     tokens = sum(len(window) for own in cutter(questions) for window in own)
-    race(f"QA: prediction, {'base' if device.type == 'cuda' else 'mini'}", tokens, ours, peers, rounds=3)
+    race(
+        f"QA: prediction, {'base' if device.type == 'cuda' else 'mini'}",
+        tokens,
+        ours,
+        in_each(peer_dtypes, peers),
+        rounds=5,
+    )

@@ -10,22 +10,23 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks import corpora
 from benchmarks.ours import OurStep, model_config
-from benchmarks.peers import Peer, padded, peer_step
+from benchmarks.peers import Peer, in_each, padded, peer_step
 from benchmarks.results import Result
 from spanbert_fast.model.network import workload_of
-from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.hardware import DTYPES
 from spanbert_fast.training.metrics import peak_flops
 from spanbert_fast.training.world import World
 
 ON_GPU = torch.cuda.is_available()
-TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 3}
+TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 5}
 
 
 @pytest.fixture
 def our_step(device, dtype):
-    def make(bert, corpus, rows, backends=None, repeats_batch=True, **settings):
+    def make(bert, corpus, rows, backends=None, repeats_batch=True, dtype=dtype, **settings):
         config = TrainingConfig(batch_size=rows, **settings)
         return OurStep(bert, corpus, World(0, 1, device), dtype, config, backends, repeats_batch)
 
@@ -33,14 +34,14 @@ def our_step(device, dtype):
 
 
 @pytest.fixture
-def against_peers(race, our_step, device, dtype, small, compiled):
-    def run(title, size, corpus, rows, backends=None, compiles=True):
+def against_peers(race, our_step, device, precision, peer_dtypes, small, compiled):
+    def run(title, size, corpus, rows, backends=None, precision=precision):
+        dtype = DTYPES[precision]
         bert, rows = model_config(size, small), rows_that_fit(size, rows, small)
         batch = padded(corpus.batch(0, rows), device)
-        ours = our_step(bert, corpus, rows, backends)
+        ours = our_step(bert, corpus, rows, backends, dtype=dtype)
         with device:
-            peers = {"stock": Peer(bert, False), "tuned": Peer(bert, True)}
-            peers |= {"tuned+compile": Peer(bert, True, compiled)} if compiles else {}
+            peers = {"stock": Peer(bert, False), "tuned": Peer(bert, True), "tuned+compile": Peer(bert, True, compiled)}
         [built] = ours.feed.step_batches(1)
 
         def note(seconds):
@@ -54,8 +55,12 @@ def against_peers(race, our_step, device, dtype, small, compiled):
                 notes.append(f"the peers pad {1 - built.tokens / batch.input_ids.numel():.0%}")
             return ", ".join(notes)
 
-        steps = {name: peer_step(peer, batch, dtype) for name, peer in peers.items()}
-        race(f"step: {size}, batch {rows}{title}", built.tokens, ours, steps, note=note, **TIMING)
+        steps = {name: peer_step(peer, batch) for name, peer in peers.items()}
+        steps = in_each({precision: dtype} if ON_GPU else peer_dtypes, steps)
+        in_bf16_on_a_cpu = not ON_GPU and dtype == torch.bfloat16
+        variants = {"ours in fp32": our_step(bert, corpus, rows, dtype=torch.float32)} if in_bf16_on_a_cpu else {}
+        case = f"step: {size}, batch {rows}, {precision}{title}"
+        race(case, built.tokens, ours, steps, variants=variants, note=note, **TIMING)
 
     return run
 
@@ -78,35 +83,64 @@ def test_full_rows(against_peers, length, size, rows):
 
 def test_uneven_rows(against_peers, length):
     size, rows = ("base", 32) if ON_GPU else ("tiny", 8)
-    # On the CPU, compiling takes far longer than this case, and gains it nothing.
-    against_peers(", uneven rows", size, corpora.uneven_rows(length), rows, compiles=ON_GPU)
+    against_peers(", uneven rows", size, corpora.uneven_rows(length), rows)
 
 
-def test_with_a_v100_s_choices(against_peers, length, device, dtype, small):
+def test_with_a_v100_s_choices(against_peers, length, device, precision, small):
     if not ON_GPU and not small:
         pytest.skip("a V100's choices need a GPU")
-    backends = replace(automatic_backends(workload_of(model_config("base", small), device, dtype)), attention="torch")
+    precision = "fp16" if ON_GPU else precision
+    workload = workload_of(model_config("base", small), device, DTYPES[precision])
+    backends = replace(automatic_backends(workload), attention="torch")
     with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if ON_GPU else nullcontext():
-        against_peers(", all with memory-efficient attention", "base", corpora.full_rows(length), 32, backends)
+        against_peers(
+            ", all with memory-efficient attention", "base", corpora.full_rows(length), 32, backends, precision
+        )
 
 
-def test_cuda_graphs(race, our_step, length, small):
+@pytest.mark.parametrize("size, rows", [("base", 32), ("mini", 8)])
+def test_cuda_graphs(race, our_step, device, peer_dtypes, compiled, length, small, size, rows):
+    """Where launches dominate, the peer is also compiled whole into graphs of its own. For base that takes minutes."""
     if not ON_GPU:
         pytest.skip("CUDA graphs need a GPU")
-    bert, corpus = model_config("mini", small), corpora.full_rows(length)
-    graphed, eager = (our_step(bert, corpus, 8, cuda_graphs=on) for on in (True, False))
-    race("step: mini, batch 8, CUDA graphs", 8 * length, graphed, {"ours without": eager}, **TIMING)
+    bert, corpus, rows = model_config(size, small), corpora.full_rows(length), rows_that_fit(size, rows, small)
+    graphed, eager = (our_step(bert, corpus, rows, cuda_graphs=on) for on in (True, False))
+    with device:
+        peers = {"tuned+compile": Peer(bert, True, compiled)}
+        if size == "mini":
+            peers["tuned+graphs"] = torch.compile(Peer(bert, True), mode="reduce-overhead")
+    batch = padded(corpus.batch(0, rows), device)
+    steps = in_each(peer_dtypes, {name: peer_step(peer, batch) for name, peer in peers.items()})
+    case = f"step: {size}, batch {rows}, CUDA graphs"
+    race(case, rows * length, graphed, steps, variants={"ours without": eager}, **TIMING)
+
+
+@pytest.mark.parametrize("kind", ["bf16", "fp16"])
+def test_ops_issued(benchmark, report, small, kind):
+    """For a step of base on a GPU, counted on fake tensors. Each costs the host some microseconds."""
+    pytest.importorskip("triton")
+    from benchmarks.op_count import TRITON, count_ops
+    from benchmarks.shapes_only import shapes_only
+
+    bert, corpus, cpu = model_config("base", small), corpora.full_rows(512), torch.device("cpu")
+    with shapes_only():
+        ours = OurStep(bert, corpus, World(0, 1, cpu), DTYPES[kind], TrainingConfig(), fused("triton"))
+        batches = ours.feed.step_batches(1)
+        counts = benchmark.pedantic(count_ops, (lambda: ours.stepper(1, batches),))
+    products = sum(counts[name] for name in ("mm", "addmm", "addmm_"))
+    note = f"{products} products, {counts[TRITON]} Triton launches, {counts['sum']} sums, {counts['_to_copy']} casts"
+    report(Result(f"ops issued: base, {kind}", f"{counts.total()} ops", note=f"counted: {note}"))
 
 
 def test_ten_times_the_batch(race, our_step, length, small):
     size, rows = ("mini", 32) if ON_GPU else ("tiny", 4)
     bert, corpus = model_config(size, small), corpora.full_rows(length)
     large, usual = our_step(bert, corpus, 10 * rows), our_step(bert, corpus, rows)
-    peers = {f"ten steps of batch {rows}": lambda: [usual() for _ in range(10)]}
-    race(f"step: {size}, batch {10 * rows}", 10 * rows * length, large, peers, **TIMING | {"rounds": 2})
+    variants = {f"ten steps of batch {rows}": lambda: [usual() for _ in range(10)]}
+    race(f"step: {size}, batch {10 * rows}", 10 * rows * length, large, {}, variants=variants, **TIMING | {"rounds": 2})
 
 
-def test_fused_training_follows_the_plain_model(benchmark, report, our_step, small):
+def test_fused_training_follows_the_plain_model(benchmark, report, our_step, dtype, small):
     bert = model_config("mini" if ON_GPU else "tiny", small, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
     bert.vocab_size, steps = len(corpora.tokenizer()), 5 if small else 300
     fused, plain = (
@@ -124,7 +158,8 @@ def test_fused_training_follows_the_plain_model(benchmark, report, our_step, sma
             note=f"largest gap {gap:.1e} nats",
         )
     )
-    assert gap < 0.05 and fused.stepper.optimizer.applied == plain.stepper.optimizer.applied
+    assert gap < (0.1 if dtype == torch.bfloat16 else 0.05)
+    assert fused.stepper.optimizer.applied == plain.stepper.optimizer.applied
 
 
 def test_profile(benchmark, report, our_step, length, small):

@@ -23,6 +23,15 @@ class Dropout(NamedTuple):
     keep_scale: float
 
 
+class Lookup(NamedTuple):
+    """An input that is a row of one matrix plus a row of a small table. Late positions share the table's last row."""
+
+    table: Tensor
+    sources: Tensor
+    """Each target's row of the matrix."""
+    positions: Tensor
+
+
 class Normalised(NamedTuple):
     """A LayerNorm's output, and what its backward pass needs: the normalised rows and their scale factors."""
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from spanbert_fast.kernels.arguments import Dropout, Layout
 from spanbert_fast.kernels.elementwise import is_kept
+from spanbert_fast.kernels.tiling import OPTIONS
 
 _LOG2_E = 1.4426950408889634
 
@@ -48,6 +49,20 @@ def _load(
 
 
 @triton.jit
+def _zero_filler(
+    ptr: tl.tensor, stride: tl.tensor, offsets_ptr: tl.tensor, tokens: tl.tensor, HEAD_SIZE: tl.constexpr,
+    BLOCK_D: tl.constexpr,
+) -> None:  # fmt: skip
+    """The tokens after the last row belong to none. A head's programs share them, which saves a launch."""
+    start = tl.load(offsets_ptr + tl.num_programs(2))
+    program = tl.program_id(2) * tl.num_programs(0) + tl.program_id(0)
+    for first in range(program * 32, tokens - start, tl.num_programs(2) * tl.num_programs(0) * 32):
+        token = first + tl.arange(0, 32)
+        tile_ptr, inside = _tile(ptr, stride, start.to(tl.int64), token, tokens - start, HEAD_SIZE, BLOCK_D)
+        tl.store(tile_ptr, tl.zeros((32, BLOCK_D), tl.float32), inside)
+
+
+@triton.jit
 def _dot(a: tl.tensor, b: tl.tensor, accumulator: tl.tensor) -> tl.tensor:
     # fp32 inputs keep their accuracy; Triton's default would round them to 10 bits.
     if b.dtype == tl.float32:
@@ -65,6 +80,7 @@ def _forward(
     LOG2_SCALE: tl.constexpr, HEAD_SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr,
     BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
+    _zero_filler(out_ptr, OUT_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _row_bounds(q_offsets_ptr)
     k_start, k_length = _row_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_Q >= q_length:
@@ -114,6 +130,7 @@ def _backward_queries(
     BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """Also stores delta, each query's sum of weight times weight gradient, for the keys' kernel."""
+    _zero_filler(d_q_ptr, Q_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _row_bounds(q_offsets_ptr)
     k_start, k_length = _row_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_Q >= q_length:
@@ -163,6 +180,8 @@ def _backward_keys(
     BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """Works on transposed scores, so that no tile in registers has to be transposed."""
+    _zero_filler(d_k_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
+    _zero_filler(d_v_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _row_bounds(q_offsets_ptr)
     k_start, k_length = _row_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_K >= k_length:
@@ -202,8 +221,9 @@ def _backward_keys(
 
 
 @cache
-def _is_hopper(device: torch.device) -> bool:
-    return not triton.knobs.runtime.interpret and triton.runtime.driver.active.get_current_target().arch == 90
+def _architecture() -> int:
+    """90 for sm_90. The interpreter takes an A100's tiles."""
+    return 80 if triton.knobs.runtime.interpret else int(triton.runtime.driver.active.get_current_target().arch)
 
 
 def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
@@ -216,8 +236,9 @@ def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
         own, other, warps, stages = 32, 32, 8, 1
     elif q.shape[2] > 64:
         own, other, warps, stages = 64, 32, 8, 2
-    elif not _is_hopper(q.device):
-        own, other, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, 64, 8, 3)
+    elif (architecture := _architecture()) != 90:
+        other = 32 if architecture >= 120 else 64
+        own, other, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, other, 8, 3)
     elif kernel is _forward:
         own, other, warps, stages, registers = 128, 64, 8, 3, 128  # Two programs on each multiprocessor.
     else:
@@ -236,12 +257,12 @@ def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: D
     kernel[(blocks, heads, layout.key_offsets.shape[0] - 1)](
         *tensors, layout.query_offsets, layout.key_offsets, *dropout, queries, k.shape[0],
         q.stride(0), k.stride(0), heads * head_size, head_size**-0.5, head_size**-0.5 * _LOG2_E,
-        head_size, max(16, triton.next_power_of_2(head_size)), **tiles,
+        head_size, max(16, triton.next_power_of_2(head_size)), **tiles, **OPTIONS,
     )  # fmt: skip
 
 
 def attention_forward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, layout: Layout, dropout: Dropout) -> Tensor:
-    """Fill the contiguous `out`, and return the [H, Q] log2 of each softmax's denominator."""
+    """Fill the contiguous `out`, with zeros for filler, and return the [H, Q] log2 of each softmax's denominator."""
     lse = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
     _launch(_forward, (q, k, v, out, lse), layout, dropout)
     return lse

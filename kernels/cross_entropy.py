@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from spanbert_fast.kernels.tiling import OPTIONS
+
 VOCABULARY_MULTIPLE = 64  # The products around this kernel want aligned rows for the tensor cores.
 
 
@@ -62,6 +64,6 @@ def cross_entropy_in_place(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor
     warps = max(1, block * logits_KMV.element_size() // 1024)
     _cross_entropy[(targets, heads)](
         logits_KMV, bias_KV, labels_M, losses_KM, targets, gradient_factor, columns, block,
-        num_warps=warps,
+        num_warps=warps, **OPTIONS,
     )  # fmt: skip
     return losses_KM

@@ -16,8 +16,8 @@ def gelu_slope(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def is_kept(row_salt: tl.tensor, column_salt: tl.tensor, threshold: tl.tensor) -> tl.tensor:
-    """The dropout mask that spanbert_fast/ops/dropout.py defines. The product wraps round."""
-    return row_salt * column_salt >= threshold
+    """The dropout mask that spanbert_fast/ops/dropout.py defines. The product wraps round on purpose."""
+    return tl.mul(row_salt, column_salt, sanitize_overflow=False) >= threshold
 
 
 @triton.jit

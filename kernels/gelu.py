@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from spanbert_fast.kernels.elementwise import gelu, gelu_slope, load_fp32
-from spanbert_fast.kernels.tiling import summing_programs
+from spanbert_fast.kernels.tiling import OPTIONS, multiprocessors
 
 _BLOCK_ROWS, _BLOCK_WIDTH = 8, 256
 
@@ -45,16 +45,28 @@ def _gelu_backward(
 def gelu_forward(x: Tensor, bias: Tensor) -> Tensor:
     (rows, width), out = x.shape, torch.empty_like(x)
     grid = (triton.cdiv(rows, _BLOCK_ROWS), triton.cdiv(width, _BLOCK_WIDTH))
-    _gelu_forward[grid](x, bias, out, rows, width, _BLOCK_ROWS, _BLOCK_WIDTH)
+    _gelu_forward[grid](x, bias, out, rows, width, _BLOCK_ROWS, _BLOCK_WIDTH, **OPTIONS)
     return out
 
 
-def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn `gradient` from the output's into x's, in place. Return the output again, and the bias's gradient."""
+def summing_programs(width: int, device: torch.device) -> int:
+    """How many programs share each block of columns, for about twelve in all on each multiprocessor."""
+    return triton.cdiv(12 * multiprocessors(device), max(4, triton.cdiv(width, _BLOCK_WIDTH)))
+
+
+def rows_in_a_turn(width: int, device: torch.device) -> int:
+    """With more rows than this, some of those programs go round their loop again."""
+    return summing_programs(width, device) * _BLOCK_ROWS
+
+
+def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor, sums_P1F: Tensor) -> Tensor:
+    """Turn `gradient` from the output's into x's, in place, and return the output again.
+
+    Each of P programs fills its part of `sums` with its share of the bias's gradient.
+    """
     (rows, width), out = x.shape, torch.empty_like(x)
-    programs = summing_programs(triton.cdiv(rows, _BLOCK_ROWS), x.device)
-    sums = x.new_empty(programs, width, dtype=torch.float32)
-    _gelu_backward[(programs, triton.cdiv(width, _BLOCK_WIDTH))](
-        x, bias, out, gradient, sums, rows, width, _BLOCK_ROWS, _BLOCK_WIDTH
-    )
-    return out, sums.sum(0)
+    _gelu_backward[(sums_P1F.shape[0], triton.cdiv(width, _BLOCK_WIDTH))](
+        x, bias, out, gradient, sums_P1F, rows, width, _BLOCK_ROWS, _BLOCK_WIDTH, **OPTIONS,
+        maxnreg=96,  # With no stated limit, the assembler spills a little for sm_100.
+    )  # fmt: skip
+    return out

@@ -3,7 +3,6 @@
 T counts tokens, and D is the width. All tensors are contiguous. Dropout masks are regenerated, not stored.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -11,6 +10,8 @@ from torch import Tensor
 from spanbert_fast.kernels.arguments import Dropout, Normalised
 from spanbert_fast.kernels.elementwise import is_kept, load_fp32, normalise, normalise_backward, store_sums
 from spanbert_fast.kernels.tiling import row_tile, summing_programs, tile_count
+
+__all__ = ["embedding_norm_forward", "norm_backward", "residual_norm_forward", "summing_programs"]
 
 
 @triton.jit
@@ -129,13 +130,10 @@ def embedding_norm_forward(
 
 def norm_backward(
     normal_TD: Tensor, factors_T: Tensor, gain: Tensor, d_out_TD: Tensor, d_x_TD: Tensor, d_residual_TD: Tensor | None,
-    dropout: Dropout,
-) -> Tensor:  # fmt: skip
-    """Fill d_x and d_residual. Return [3, D]: d_x summed over tokens, and the gradients of the gain and the shift."""
-    (rows, width), tile = normal_TD.shape, row_tile(normal_TD.shape[1])
-    programs = summing_programs(tile_count(rows, tile), gain.device)
-    sums = gain.new_empty(programs, 3, width, dtype=torch.float32)
-    _norm_backward[(programs,)](
-        normal_TD, factors_T, gain, d_out_TD, d_x_TD, d_residual_TD, sums, rows, *dropout, **tile
+    sums_P3D: Tensor, dropout: Dropout,
+) -> None:  # fmt: skip
+    """Fill d_x, d_residual, and each of P programs' share of d_x's sum and of the gain's and the shift's gradients."""
+    rows, width = normal_TD.shape
+    _norm_backward[(sums_P3D.shape[0],)](
+        normal_TD, factors_T, gain, d_out_TD, d_x_TD, d_residual_TD, sums_P3D, rows, *dropout, **row_tile(width)
     )
-    return sums.sum(0)

@@ -8,11 +8,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from spanbert_fast.kernels.arguments import Lookup
 from spanbert_fast.kernels.elementwise import gelu, gelu_slope, load_fp32, normalise, normalise_backward, store_sums
 from spanbert_fast.kernels.tiling import row_tile, summing_programs, tile_count
-
-# The [P, D] table, then each target's row of x and its position.
-Lookup = tuple[Tensor, Tensor, Tensor]
 
 
 @triton.jit(do_not_specialize=["spans"])
@@ -144,7 +142,7 @@ def gelu_norm_forward(
     x: Tensor, lookup: Lookup | None, bias_D: Tensor, gain_D: Tensor, shift_D: Tensor, eps: float
 ) -> Tensor:
     """LayerNorm(GeLU(input + bias)). The input is `x`, or with `lookup` a row of `x` plus a row of the table."""
-    rows, table_rows = (x.shape[0], 0) if lookup is None else (lookup[1].shape[0], lookup[0].shape[0])
+    rows, table_rows = (x.shape[0], 0) if lookup is None else (lookup.sources.shape[0], lookup.table.shape[0])
     out_MD, tile = x.new_empty(rows, x.shape[1]), row_tile(x.shape[1])
     _gelu_norm_forward[(tile_count(rows, tile),)](
         x, *(lookup or [None] * 3), bias_D, gain_D, shift_D, out_MD, rows, eps, table_rows, **tile
@@ -156,9 +154,9 @@ def gelu_norm_backward(
     x: Tensor, lookup: Lookup | None, bias_D: Tensor, gain_D: Tensor, eps: float, d_out_MD: Tensor
 ) -> tuple[Tensor, ...]:
     """Return the gradients of the [M, D] input, the bias, the gain and the shift."""
-    (rows, width), table_rows = d_out_MD.shape, 0 if lookup is None else lookup[0].shape[0]
+    (rows, width), table_rows = d_out_MD.shape, 0 if lookup is None else lookup.table.shape[0]
     tile = row_tile(width)
-    programs = summing_programs(tile_count(rows, tile), x.device)
+    programs = summing_programs(width, x.device)
     d_input_MD, sums = torch.empty_like(d_out_MD), x.new_empty(programs, 3, width, dtype=torch.float32)
     _gelu_norm_backward[(programs,)](
         x, *(lookup or [None] * 3), bias_D, gain_D, d_out_MD, d_input_MD, sums, rows, eps, table_rows, **tile

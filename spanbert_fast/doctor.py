@@ -2,7 +2,6 @@
 
 import platform
 import statistics
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,8 +14,10 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.ops.backend import OPS, Backend
 from spanbert_fast.ops.cases import Case, Cases, Workload, both_passes
 from spanbert_fast.ops.choice import choose_one
+from spanbert_fast.ops.products import Library, library
+from spanbert_fast.ops.timing import device_seconds
+from spanbert_fast.training.hardware import DTYPES, choose_precision, device_name, training_device
 from spanbert_fast.training.memory import keep_freed_memory
-from spanbert_fast.training.world import DTYPES, World, choose_precision
 
 
 @dataclass(frozen=True)
@@ -40,25 +41,30 @@ def base_workload(device: torch.device, dtype: torch.dtype) -> Workload:
     return Workload(device, dtype, 768, 12, 3072, 28996, dropout=0.1, attention_dropout=0.1)
 
 
-def examine(precision_request: str) -> Iterator[Finding]:
+def examine(device_request: str, precision_request: str) -> Iterator[Finding]:
     yield Finding("versions", versions())
     yield _masker()
     try:
-        device = World.from_environment().device
+        device = training_device(device_request)
         precision = choose_precision(precision_request, device)
     except InputError as error:
         yield Finding("device", str(error), is_problem=True)
         return
     yield _device(device)
-    # Half precision on a CPU is too slow to time at full size.
-    lengths = [512] * 16 if device.type == "cuda" else [512] if precision == "fp32" else [32]
+    # On a CPU, PyTorch is too slow to time at full size in a precision that the hardware lacks.
+    is_emulated = library(device, DTYPES[precision]) is Library.EMULATED
+    lengths = [512] * 16 if device.type == "cuda" else [32] if is_emulated else [512]
     yield Finding(
         "precision", f"{precision}; ops are timed forward and backward at base's sizes, on {sum(lengths):,} tokens"
     )
     keep_freed_memory(device)
     workload = base_workload(device, DTYPES[precision])
     for op in OPS:
-        choice = choose_one(op, "auto", workload)
+        try:
+            choice = choose_one(op, "auto", workload)
+        except InputError as error:  # The GPU is lost, so no other op can be checked.
+            yield Finding(op, str(error), is_problem=True)
+            return
         case = getattr(Cases(workload, lengths), op)()
         plain = _seconds(case, "torch", workload)
         ours = plain if choice.backend == "torch" else _seconds(case, choice.backend, workload)
@@ -86,18 +92,10 @@ def _device(device: torch.device) -> Finding:
         )
     remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"
     threads = counted(torch.get_num_threads(), "thread")
-    return Finding("device", f"the CPU, {threads}. If you expected a GPU, {remedy}.")
+    return Finding("device", f"{device_name(device)}, {threads}. If you expected a GPU, {remedy}.")
 
 
 def _seconds(case: Case, backend: Backend, workload: Workload) -> float:
-    on_gpu = workload.device.type == "cuda"
     run = both_passes(workload, partial(case.run, backend), *case.inputs)
-    calls, times = 10 if on_gpu else 1, []
-    for _ in range(4):
-        start = time.perf_counter()
-        for _ in range(calls):
-            run()
-        if on_gpu:
-            torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / calls)
+    times = [device_seconds(run, 10 if workload.device.type == "cuda" else 1, workload.device) for _ in range(4)]
     return statistics.median(times[1:])  # The first round warms up.

@@ -51,7 +51,7 @@ def test_a_recipe_resumes_a_checkpoint_with_the_same_samples_masks_and_moments(v
 
 def test_fine_tuned_models_answer_as_they_did(version_1):
     def opened(kind, task, **options):
-        return kind.from_pretrained(f"finetuned/{task}", device="cpu", **options)
+        return kind.from_pretrained(f"finetuned/{task}", device="cpu", precision="fp32", **options)
 
     answer = opened(QuestionAnswerer, "qa", null_threshold=1e9)("a mill", "the old Paris Hotel")
     assert (answer.text, answer.score) == ("Paris", pytest.approx(0.0439325, rel=1e-4))

@@ -41,11 +41,11 @@ def test_each_task_s_sample_runs_from_end_to_end(run, heading, figure, result, e
 
 
 def test_the_readme_s_commands(run):
-    """Its first two lines are what CI and the demo's test run."""
+    """But for those that install. Its first two lines are what CI and the demo's test run."""
     from_hub(AutoTokenizer.from_pretrained, TINY_BERT)
     for source, folder in (("examples", "examples"), ("docs", "docs"), ("docs", "corpus")):
         shutil.copytree(ROOT / source, folder)
-    first, cluster = blocks("README.md", "")
+    _, first, cluster = blocks("README.md", "")
     table = re.findall(r"^\| `(spanbert-fast .*?)`", (ROOT / "README.md").read_text(), re.MULTILINE)
     outputs = []
     for command in [*first.splitlines(), *table, f"{cluster} --model tiny --steps 1 --batch-size 2 --seq-len 32"]:

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <tuple>
+#include <type_traits>
 
 #include "kernels.h"
 
@@ -25,18 +26,49 @@ using Array = py::array;  // Never converted: a kernel must write to the caller'
 using MaybeArray = std::optional<py::array>;
 using DropoutArguments = std::tuple<MaybeArray, MaybeArray, int32_t, float>;
 
-const Kernels* kernels = avx2_kernels() ? avx2_kernels() : &portable_kernels();
+// Those that this CPU runs, the fastest first.
+std::vector<const Kernels*> vector_paths() {
+  std::vector<const Kernels*> paths{avx512_bf16_kernels(), avx512_kernels(), avx2_kernels(),
+                                    portable_kernels()};
+  paths.erase(std::remove(paths.begin(), paths.end(), nullptr), paths.end());
+  return paths;
+}
+
+const Kernels* chosen_path = vector_paths().front();
 
 void require(bool condition) {
   if (!condition) throw std::invalid_argument("an array has the wrong type, shape or layout");
+}
+
+// NumPy has no bf16, so its bits come as uint16.
+template <typename T>
+using InNumPy = std::conditional_t<std::is_same_v<T, Bf16>, uint16_t, T>;
+
+// Calls body(kernels, T{}), where T is the type of `activations`.
+template <typename Body>
+void with_type_of(const Array& activations, Body body) {
+  if (py::isinstance<py::array_t<uint16_t>>(activations)) {
+    body(chosen_path->bf16, Bf16{});
+  } else {
+    body(chosen_path->fp32, float{});
+  }
 }
 
 // The data of a contiguous array of `size` values, or null for None.
 template <typename T = float>
 T* data(const MaybeArray& array, int64_t size) {
   if (!array) return nullptr;
-  require(py::isinstance<py::array_t<T, py::array::c_style>>(*array) && array->size() == size);
+  require(py::isinstance<py::array_t<InNumPy<T>, py::array::c_style>>(*array) &&
+          array->size() == size);
   return static_cast<T*>(const_cast<void*>(array->data()));
+}
+
+// The same for indices, each of which must be below `end`.
+const int32_t* indices(const MaybeArray& array, int64_t size, int64_t end) {
+  const int32_t* const values = data<int32_t>(array, size);
+  require(!values ||
+          std::all_of(values, values + size, [=](int32_t i) { return 0 <= i && i < end; }));
+  return values;
 }
 
 Dropout dropout_of(const DropoutArguments& arguments, int64_t rows, int64_t columns) {
@@ -44,6 +76,11 @@ Dropout dropout_of(const DropoutArguments& arguments, int64_t rows, int64_t colu
   require(row_salts.has_value() == column_salts.has_value());
   return {data<int32_t>(row_salts, rows), data<int32_t>(column_salts, columns), threshold,
           keep_scale};
+}
+
+Scratch& scratch() {
+  static thread_local Scratch own;
+  return own;
 }
 
 template <typename Body>
@@ -55,23 +92,22 @@ void in_parallel(int64_t shares, [[maybe_unused]] int threads, Body body) {
   for (int64_t share = 0; share < shares; ++share) body(share);
 }
 
-// Calls body(rows, sums) on stretches of rows, and returns the total of their `length` sums.
+// Calls body(rows, sums) on stretches of rows, and fills `totals` with the total of their sums.
 template <typename Body>
-py::array_t<float> over_rows(int64_t rows, int length, int threads, Body body) {
-  const int64_t stretch = std::max<int64_t>(32, rows / 128),
-                shares = (rows + stretch - 1) / stretch;
+void over_rows(int64_t rows, const MaybeArray& totals, int64_t length, int threads, Body body) {
+  const int64_t stretch = std::max<int64_t>(32, rows / 128);
+  const int64_t shares = (rows + stretch - 1) / stretch;
+  float* const total = data(totals, length);
+  if (!total) length = 0;
   std::vector<float> sums(shares * length);
   in_parallel(shares, threads, [&](int64_t share) {
     body(RowRange{share * stretch, std::min(rows, (share + 1) * stretch)},
          sums.data() + share * length);
   });
-  py::array_t<float> result(length);
-  float* const total = result.mutable_data();
   std::fill_n(total, length, 0.f);
   for (int64_t share = 0; share < shares; ++share) {
-    for (int i = 0; i < length; ++i) total[i] += sums[share * length + i];
+    for (int64_t i = 0; i < length; ++i) total[i] += sums[share * length + i];
   }
-  return result;
 }
 
 const int32_t* offsets_of(const Array& array, int64_t rows, int64_t tokens) {
@@ -81,105 +117,184 @@ const int32_t* offsets_of(const Array& array, int64_t rows, int64_t tokens) {
   return offsets;
 }
 
+// Which of attention's arrays have a row for each key. The others have one for each query.
+constexpr std::array<bool, 8> kOfKeys{false, true, true, false, false, false, true, true};
+
 // `arrays` are q, k, v and out, and for the backward pass also d_out, d_q, d_k and d_v.
 void attention(const std::vector<Array>& arrays, const Array& lse_array, const Array& query_offsets,
                const Array& key_offsets, const DropoutArguments& dropout_arguments, int threads) {
-  require(arrays.size() == 4 || arrays.size() == 8);
+  const size_t count = arrays.size();
+  require(count == 4 || count == 8);
   const int64_t queries = arrays[0].shape(0), keys = arrays[1].shape(0);
   const int64_t heads = arrays[0].shape(1), size = arrays[0].shape(2);
-  constexpr std::array<bool, 8> kOfKeys{false, true, true, false, false, false, true, true};
-  std::array<Strided, 8> whole{};
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    const Array& array = arrays[i];
-    require(py::isinstance<py::array_t<float>>(array) && array.ndim() == 3 &&
-            array.shape(0) == (kOfKeys[i] ? keys : queries) && array.shape(1) == heads &&
-            array.shape(2) == size);
-    require(array.size() == 0 ||
-            ((size == 1 || array.strides(2) == 4) && (heads == 1 || array.strides(1) == 4 * size)));
-    whole[i] = {static_cast<float*>(const_cast<void*>(array.data())), array.strides(0) / 4};
-  }
   const int64_t rows = key_offsets.size() - 1;
   const int32_t* const query_at = offsets_of(query_offsets, rows, queries);
   const int32_t* const key_at = offsets_of(key_offsets, rows, keys);
   float* const lse = data(lse_array, heads * queries);
   const Dropout all_dropout = dropout_of(dropout_arguments, heads * queries, heads * keys);
-  const size_t count = arrays.size();
 
-  in_parallel(rows * heads, threads, [&](int64_t share) {
-    const int64_t row = share / heads, head = share % heads;
-    std::array<Strided, 8> own{};
+  with_type_of(arrays[0], [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    constexpr int64_t kBytes = sizeof(T);
+    std::array<Strided<T>, 8> whole{};
     for (size_t i = 0; i < count; ++i) {
-      own[i] = {whole[i][kOfKeys[i] ? key_at[row] : query_at[row]] + head * size, whole[i].stride};
+      const Array& array = arrays[i];
+      require(py::isinstance<py::array_t<InNumPy<T>>>(array) && array.ndim() == 3 &&
+              array.shape(0) == (kOfKeys[i] ? keys : queries) && array.shape(1) == heads &&
+              array.shape(2) == size);
+      require(array.size() == 0 || ((size == 1 || array.strides(2) == kBytes) &&
+                                    (heads == 1 || array.strides(1) == kBytes * size)));
+      whole[i] = {static_cast<T*>(const_cast<void*>(array.data())), array.strides(0) / kBytes};
     }
-    Dropout dropout = all_dropout;
-    if (dropout.row_salts) {
-      dropout.row_salts += head * queries + query_at[row];
-      dropout.column_salts += head * keys + key_at[row];
-    }
-    const AttentionHead task{query_at[row + 1] - query_at[row],
-                             key_at[row + 1] - key_at[row],
-                             static_cast<int>(size),
-                             own[0],
-                             own[1],
-                             own[2],
-                             own[3],
-                             lse + head * queries + query_at[row],
-                             dropout,
-                             own[4],
-                             own[5],
-                             own[6],
-                             own[7]};
-    static thread_local std::vector<float> scratch;
-    (count == 4 ? kernels->attention_forward : kernels->attention_backward)(task, scratch);
+    in_parallel(rows * heads, threads, [&](int64_t share) {
+      const int64_t row = share / heads, head = share % heads;
+      AttentionHead<T> task{};
+      task.queries = query_at[row + 1] - query_at[row];
+      task.keys = key_at[row + 1] - key_at[row];
+      task.size = static_cast<int>(size);
+      task.lse = lse + head * queries + query_at[row];
+      task.dropout = all_dropout;
+      if (task.dropout.row_salts) {
+        task.dropout.row_salts += head * queries + query_at[row];
+        task.dropout.column_salts += head * keys + key_at[row];
+      }
+      const std::array parts{&task.q,     &task.k,   &task.v,   &task.out,
+                             &task.d_out, &task.d_q, &task.d_k, &task.d_v};
+      for (size_t i = 0; i < count; ++i) {
+        const int64_t first = kOfKeys[i] ? key_at[row] : query_at[row];
+        *parts[i] = {whole[i][first] + head * size, whole[i].stride};
+      }
+      (count == 4 ? kernels.attention_forward : kernels.attention_backward)(task, scratch());
+    });
   });
 }
 
-Norm norm_of(const Array& normal, const Array& factors, const Array& gain, const MaybeArray& shift,
-             const DropoutArguments& dropout) {
+template <typename T>
+Norm<T> norm_of(const Array& normal, const Array& factors, const Array& gain,
+                const MaybeArray& shift, float eps, const DropoutArguments& dropout) {
   const int64_t rows = normal.shape(0), width = normal.shape(1);
-  return {static_cast<int>(width),    data(gain, width),   data(shift, width),
-          data(normal, rows * width), data(factors, rows), dropout_of(dropout, rows, width)};
+  return {static_cast<int>(width),
+          data(gain, width),
+          data(shift, width),
+          eps,
+          data<T>(normal, rows * width),
+          data(factors, rows),
+          dropout_of(dropout, rows, width)};
 }
 
-void norm_forward(const Array& x_array, const MaybeArray& bias_array,
-                  const MaybeArray& residual_array, const Array& gain, const Array& shift,
-                  const Array& out_array, const Array& normal, const Array& factors, float eps,
-                  const DropoutArguments& dropout, int threads) {
-  require(bias_array.has_value() == residual_array.has_value());
-  const Norm norm = norm_of(normal, factors, gain, shift, dropout);
-  const float *x = data(x_array, normal.size()), *residual = data(residual_array, normal.size());
-  const float* bias = data(bias_array, norm.width);
-  float* out = data(out_array, normal.size());
-  over_rows(normal.shape(0), 0, threads, [&](RowRange rows, float*) {
-    kernels->norm_forward(norm, rows, x, bias, residual, eps, out);
+void residual_norm_forward(const Array& x_array, const Array& bias_array,
+                           const Array& residual_array, const Array& gain, const Array& shift,
+                           const Array& out_array, const Array& normal, const Array& factors,
+                           float eps, const DropoutArguments& dropout, int threads) {
+  with_type_of(normal, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Norm<T> norm = norm_of<T>(normal, factors, gain, shift, eps, dropout);
+    const T *x = data<T>(x_array, normal.size()),
+            *residual = data<T>(residual_array, normal.size());
+    const float* bias = data(bias_array, norm.width);
+    T* out = data<T>(out_array, normal.size());
+    over_rows(normal.shape(0), {}, 0, threads, [&](RowRange rows, float*) {
+      kernels.residual_norm_forward(norm, rows, x, bias, residual, out, scratch());
+    });
   });
 }
 
-py::array_t<float> norm_backward(const Array& normal, const Array& factors, const Array& gain,
-                                 const Array& d_out_array, const Array& d_x_array,
-                                 const MaybeArray& d_residual_array,
-                                 const DropoutArguments& dropout, int threads) {
-  const Norm norm = norm_of(normal, factors, gain, std::nullopt, dropout);
-  const float* d_out = data(d_out_array, normal.size());
-  float *d_x = data(d_x_array, normal.size()), *d_residual = data(d_residual_array, normal.size());
-  return over_rows(normal.shape(0), 3 * norm.width, threads, [&](RowRange rows, float* sums) {
-    kernels->norm_backward(norm, rows, d_out, d_x, d_residual, sums);
+void embedding_norm_forward(const std::vector<Array>& tables, const std::vector<MaybeArray>& ids,
+                            const Array& gain, const Array& shift, const Array& out_array,
+                            const Array& normal, const Array& factors, float eps,
+                            const DropoutArguments& dropout, int threads) {
+  std::array<Embeddings, 3> embeddings;
+  require(tables.size() == embeddings.size() && ids.size() == embeddings.size());
+  for (size_t i = 0; i < embeddings.size(); ++i) {
+    const int64_t table_rows = tables[i].shape(0);
+    require(table_rows > 0);
+    embeddings[i] = {data(tables[i], table_rows * normal.shape(1)),
+                     indices(ids[i], normal.shape(0), table_rows)};
+  }
+  with_type_of(normal, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Norm<T> norm = norm_of<T>(normal, factors, gain, shift, eps, dropout);
+    T* out = data<T>(out_array, normal.size());
+    over_rows(normal.shape(0), {}, 0, threads, [&](RowRange rows, float*) {
+      kernels.embedding_norm_forward(norm, rows, embeddings, out, scratch());
+    });
   });
 }
 
-// With a gradient, this is the backward pass, and it returns the bias's gradient.
-py::array_t<float> gelu(const Array& x_array, const Array& bias_array, const Array& out_array,
-                        const MaybeArray& gradient_array, int threads) {
+// With no residual, the norm is the embeddings', and d_x is fp32.
+void norm_backward(const Array& normal, const Array& factors, const Array& gain,
+                   const Array& d_out_array, const Array& d_x_array,
+                   const MaybeArray& d_residual_array, const Array& totals,
+                   const DropoutArguments& dropout, int threads) {
+  with_type_of(normal, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Norm<T> norm = norm_of<T>(normal, factors, gain, {}, 0, dropout);
+    const T* d_out = data<T>(d_out_array, normal.size());
+    T* d_residual = data<T>(d_residual_array, normal.size());
+    T* d_x = d_residual_array ? data<T>(d_x_array, normal.size()) : nullptr;
+    float* d_sum = d_residual_array ? nullptr : data(d_x_array, normal.size());
+    over_rows(normal.shape(0), totals, 3 * norm.width, threads, [&](RowRange rows, float* sums) {
+      if (d_residual) {
+        kernels.residual_norm_backward(norm, rows, d_out, d_x, d_residual, sums, scratch());
+      } else {
+        kernels.embedding_norm_backward(norm, rows, d_out, d_sum, sums, scratch());
+      }
+    });
+  });
+}
+
+// With `d_out` and `totals` in place of `shift`, this is the backward pass, and `result` is the
+// input's gradient.
+void gelu_norm(const Array& x, const MaybeArray& table, const MaybeArray& sources,
+               const MaybeArray& positions, const Array& bias, const Array& gain,
+               const MaybeArray& shift, float eps, const Array& result_array,
+               const MaybeArray& d_out_array, const MaybeArray& totals, int threads) {
+  const int64_t rows = result_array.shape(0), x_rows = table ? x.shape(0) : rows;
+  const auto width = static_cast<int>(result_array.shape(1));
+  const auto table_rows = static_cast<int>(table ? table->shape(0) : 0);
+  require(!table || (sources && positions && table_rows > 0));
+  require(shift ? !d_out_array : d_out_array && totals);
+  with_type_of(x, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const GeluNorm<T> norm{width,
+                           data(bias, width),
+                           data(gain, width),
+                           data(shift, width),
+                           eps,
+                           data<T>(x, x_rows * width),
+                           data<T>(table, table_rows * width),
+                           table_rows,
+                           indices(sources, rows, x_rows),
+                           indices(positions, rows, INT32_MAX)};
+    T *result = data<T>(result_array, rows * width), *d_out = data<T>(d_out_array, rows * width);
+    over_rows(rows, totals, 3 * width, threads, [&](RowRange range, float* sums) {
+      if (d_out) {
+        kernels.gelu_norm_backward(norm, range, d_out, result, sums, scratch());
+      } else {
+        kernels.gelu_norm_forward(norm, range, result, scratch());
+      }
+    });
+  });
+}
+
+// With a gradient, and `totals` for the bias's, this is the backward pass.
+void gelu(const Array& x_array, const Array& bias_array, const Array& out_array,
+          const MaybeArray& gradient_array, const MaybeArray& totals, int threads) {
+  require(gradient_array.has_value() == totals.has_value());
   const int64_t rows = x_array.shape(0);
   const auto width = static_cast<int>(x_array.shape(1));
-  const float *x = data(x_array, rows * width), *bias = data(bias_array, width);
-  float *out = data(out_array, rows * width), *gradient = data(gradient_array, rows * width);
-  return over_rows(rows, gradient_array ? width : 0, threads, [&](RowRange range, float* sums) {
-    if (gradient) {
-      kernels->gelu_backward(width, range, x, bias, out, gradient, sums);
-    } else {
-      kernels->gelu_forward(width, range, x, bias, out);
-    }
+  const float* bias = data(bias_array, width);
+  with_type_of(x_array, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const T* x = data<T>(x_array, rows * width);
+    T *out = data<T>(out_array, rows * width), *gradient = data<T>(gradient_array, rows * width);
+    over_rows(rows, totals, width, threads, [&](RowRange range, float* sums) {
+      if (gradient) {
+        kernels.gelu_backward(width, range, x, bias, out, gradient, sums);
+      } else {
+        kernels.gelu_forward(width, range, x, bias, out);
+      }
+    });
   });
 }
 
@@ -187,15 +302,17 @@ void cross_entropy(const Array& logits_array, const Array& bias_array, const Arr
                    const Array& losses_array, float factor, int threads) {
   const int64_t heads = logits_array.shape(0), targets = logits_array.shape(1);
   const auto columns = static_cast<int>(logits_array.shape(2));
-  float* logits = data(logits_array, heads * targets * columns);
   float* losses = data(losses_array, heads * targets);
   const float* bias = data(bias_array, heads * columns);
   const int32_t* labels = data<int32_t>(labels_array, targets);
   require(std::all_of(labels, labels + targets, [=](int32_t label) { return label < columns; }));
-  in_parallel(heads * targets, threads, [&](int64_t row) {
-    losses[row] =
-        kernels->cross_entropy(columns, logits + row * columns, bias + row / targets * columns,
-                               labels[row % targets], factor);
+  with_type_of(logits_array, [&](const auto& kernels, auto type) {
+    auto* logits = data<decltype(type)>(logits_array, heads * targets * columns);
+    in_parallel(heads * targets, threads, [&](int64_t row) {
+      losses[row] =
+          kernels.cross_entropy(columns, logits + row * columns, bias + row / targets * columns,
+                                labels[row % targets], factor, scratch());
+    });
   });
 }
 
@@ -211,14 +328,24 @@ void keep_freed_memory() {
 
 PYBIND11_MODULE(_cpu_ops, module) {
   module.def("attention", &attention);
-  module.def("norm_forward", &norm_forward);
+  module.def("residual_norm_forward", &residual_norm_forward);
+  module.def("embedding_norm_forward", &embedding_norm_forward);
   module.def("norm_backward", &norm_backward);
+  module.def("gelu_norm", &gelu_norm);
   module.def("gelu", &gelu);
   module.def("cross_entropy", &cross_entropy);
   module.def("keep_freed_memory", &keep_freed_memory);
-  module.def("vector_path", [] { return kernels->name; });
-  module.def("use_portable_path", [](bool portable) {
-    kernels = portable || !avx2_kernels() ? &portable_kernels() : avx2_kernels();
+  module.def("vector_path", [] { return chosen_path->name; });
+  module.def("vector_paths", [] {
+    std::vector<std::string> names;
+    for (const Kernels* path : vector_paths()) names.emplace_back(path->name);
+    return names;
+  });
+  module.def("use_vector_path", [](const std::string& name) {
+    for (const Kernels* path : vector_paths()) {
+      if (name == path->name) return void(chosen_path = path);
+    }
+    throw std::invalid_argument("this CPU has no " + name);
   });
 #if defined(_OPENMP)
   module.attr("THREADED") = true;

@@ -1,14 +1,22 @@
-// The CPU's fused fp32 kernels. Each call does one share of the work, so that the caller can
-// spread shares over threads. Shares do not depend on the thread count, and neither do results.
+// The CPU's fused kernels. They compute in fp32, on activations of a type T that is float or Bf16.
+// Each call does one share of the work, so that the caller can spread shares over threads. Shares
+// do not depend on the thread count, and neither do results.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <vector>
 
 namespace spanbert {
+
+// The upper half of a float.
+enum class Bf16 : uint16_t {};
+
+// A thread's own memory, which a kernel grows as it needs.
+using Scratch = std::vector<float>;
 
 // The mask that spanbert_fast/ops/dropout.py defines. With null salts nothing is dropped.
 struct Dropout {
@@ -18,52 +26,94 @@ struct Dropout {
   float keep_scale;
 };
 
-// One head of one row: `length` vectors, `stride` floats apart.
+// A matrix whose rows are `stride` values apart.
+template <typename T>
 struct Strided {
-  float* data;
+  T* data;
   int64_t stride;
-  float* operator[](int64_t token) const { return data + token * stride; }
+  T* operator[](int64_t row) const { return data + row * stride; }
 };
 
+// One head of one sequence.
+template <typename T>
 struct AttentionHead {
   int queries, keys, size;
-  Strided q, k, v, out;
   float* lse;  // The log of each softmax's denominator.
   Dropout dropout;
-  Strided d_out, d_q, d_k, d_v;  // For the backward pass only.
+  Strided<T> q, k, v, out;
+  Strided<T> d_out, d_q, d_k, d_v;  // For the backward pass only.
 };
 
-// out = LayerNorm(residual + dropout(x + bias)), or without a residual, dropout(LayerNorm(x)).
+template <typename T>
 struct Norm {
   int width;
   const float *gain, *shift;
-  float *normal, *factors;  // What the backward pass needs: normalised rows and their scales.
+  float eps;
+  T* normal;  // What the backward pass needs: the normalised rows and their scale factors.
+  float* factors;
   Dropout dropout;
+};
+
+// With null ids, every token takes the first embedding.
+struct Embeddings {
+  const float* table;
+  const int32_t* ids;
+};
+
+// LayerNorm(GeLU(input + bias)). The input is a row of x. With a table, it is the row of x that
+// `sources` names plus the table's row at `positions`, and late positions share the last.
+template <typename T>
+struct GeluNorm {
+  int width;
+  const float *bias, *gain, *shift;
+  float eps;
+  const T *x, *table;
+  int table_rows;
+  const int32_t *sources, *positions;
 };
 
 struct RowRange {
   int64_t first, end;
 };
 
-struct Kernels {
-  const char* name;
-  void (*attention_forward)(const AttentionHead&, std::vector<float>& scratch);
-  void (*attention_backward)(const AttentionHead&, std::vector<float>& scratch);
-  void (*norm_forward)(const Norm&, RowRange, const float* x, const float* bias,
-                       const float* residual, float eps, float* out);
-  // Adds the gradients of the bias, the gain and the shift to the three rows of `sums`.
-  void (*norm_backward)(const Norm&, RowRange, const float* d_out, float* d_x, float* d_residual,
-                        float* sums);
-  void (*gelu_forward)(int width, RowRange, const float* x, const float* bias, float* out);
+// The norms' backward passes add the gradients of the bias, the gain and the shift to the three
+// rows of `sums`.
+template <typename T>
+struct KernelsOf {
+  void (*attention_forward)(const AttentionHead<T>&, Scratch&);
+  void (*attention_backward)(const AttentionHead<T>&, Scratch&);
+  // out = LayerNorm(residual + dropout(x + bias)).
+  void (*residual_norm_forward)(const Norm<T>&, RowRange, const T* x, const float* bias,
+                                const T* residual, T* out, Scratch&);
+  void (*residual_norm_backward)(const Norm<T>&, RowRange, const T* d_out, T* d_x, T* d_residual,
+                                 float* sums, Scratch&);
+  // out = dropout(LayerNorm(the sum of three embeddings)).
+  void (*embedding_norm_forward)(const Norm<T>&, RowRange, const std::array<Embeddings, 3>&, T* out,
+                                 Scratch&);
+  void (*embedding_norm_backward)(const Norm<T>&, RowRange, const T* d_out, float* d_sum,
+                                  float* sums, Scratch&);
+  void (*gelu_norm_forward)(const GeluNorm<T>&, RowRange, T* out, Scratch&);
+  void (*gelu_norm_backward)(const GeluNorm<T>&, RowRange, const T* d_out, T* d_input, float* sums,
+                             Scratch&);
+  void (*gelu_forward)(int width, RowRange, const T* x, const float* bias, T* out);
   // Recomputes `out`, turns `gradient` from out's into x's, and adds the bias's to `sums`.
-  void (*gelu_backward)(int width, RowRange, const float* x, const float* bias, float* out,
-                        float* gradient, float* sums);
+  void (*gelu_backward)(int width, RowRange, const T* x, const float* bias, T* out, T* gradient,
+                        float* sums);
   // Returns one row's loss, and overwrites its logits with (softmax - one-hot) * factor.
-  float (*cross_entropy)(int columns, float* logits, const float* bias, int label, float factor);
+  float (*cross_entropy)(int columns, T* logits, const float* bias, int label, float factor,
+                         Scratch&);
 };
 
-const Kernels& portable_kernels();
-// Null where the build or the CPU has no AVX2 and FMA.
+struct Kernels {
+  const char* name;
+  KernelsOf<float> fp32;
+  KernelsOf<Bf16> bf16;
+};
+
+// Each is null where the build or the CPU lacks its instructions.
+const Kernels* avx512_bf16_kernels();
+const Kernels* avx512_kernels();
 const Kernels* avx2_kernels();
+const Kernels* portable_kernels();
 
 }  // namespace spanbert

@@ -14,10 +14,7 @@ namespace spanbert {
 namespace {
 
 constexpr int kLanes = 8;
-#include "lanes.h"
-// These two use lanes.h.
-#include "attention.h"
-#include "row_ops.h"
+#include "kernel_table.h"
 
 }  // namespace
 }  // namespace spanbert
@@ -29,8 +26,7 @@ constexpr int kLanes = 8;
 #endif
 
 const spanbert::Kernels* spanbert::avx2_kernels() {
-  static const Kernels kernels{"avx2",        attention_forward, attention_backward, norm_forward,
-                               norm_backward, gelu_forward,      gelu_backward,      cross_entropy};
+  static constexpr Kernels kernels{"avx2", kTable<float>, kTable<Bf16>};
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kernels : nullptr;
 }
 

@@ -5,17 +5,13 @@ namespace spanbert {
 namespace {
 
 constexpr int kLanes = 4;
-#include "lanes.h"
-// These two use lanes.h.
-#include "attention.h"
-#include "row_ops.h"
+#include "kernel_table.h"
 
 }  // namespace
 
-const Kernels& portable_kernels() {
-  static const Kernels kernels{"portable",    attention_forward, attention_backward, norm_forward,
-                               norm_backward, gelu_forward,      gelu_backward,      cross_entropy};
-  return kernels;
+const Kernels* portable_kernels() {
+  static constexpr Kernels kernels{"portable", kTable<float>, kTable<Bf16>};
+  return &kernels;
 }
 
 }  // namespace spanbert

@@ -1,23 +1,44 @@
-// Arithmetic on kLanes floats at a time. Included once for each instruction set, in a namespace of
-// its own that defines kLanes.
+// Arithmetic on kLanes floats at a time.
 
 typedef float Floats __attribute__((vector_size(4 * kLanes)));
 typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
 typedef uint32_t Unsigneds __attribute__((vector_size(4 * kLanes)));
+typedef uint16_t Halves __attribute__((vector_size(2 * kLanes)));
 
 constexpr float kMinusInfinity = -__builtin_inff();
 
 inline Floats splat(float value) { return value - Floats{}; }
 
 // Loads `count` values; the other lanes hold `filler`.
-inline Floats load(const void* source, int count = kLanes, float filler = 0) {
+inline Floats load(const float* source, int count = kLanes, float filler = 0) {
   Floats values = splat(filler);
   std::memcpy(&values, source, 4 * count);
   return values;
 }
 
+inline Floats load(const Bf16* source, int count = kLanes, float filler = 0) {
+  Halves halves = __builtin_convertvector((Unsigneds)splat(filler) >> 16, Halves);
+  std::memcpy(&halves, source, 2 * count);
+  return (Floats)(__builtin_convertvector(halves, Unsigneds) << 16);
+}
+
 inline void store(float* target, Floats values, int count = kLanes) {
   std::memcpy(target, &values, 4 * count);
+}
+
+// Rounds to the nearest, and ties to even. The carry could turn a NaN into a number.
+inline Halves rounded_to_bf16(Floats values) {
+  const auto bits = (Unsigneds)(values == values ? values : splat(__builtin_nanf("")));
+  return __builtin_convertvector((bits + 0x7fffu + (bits >> 16 & 1u)) >> 16, Halves);
+}
+
+inline void store(Bf16* target, Floats values, int count = kLanes) {
+  const Halves halves = rounded_to_bf16(values);
+  std::memcpy(target, &halves, 2 * count);
+}
+
+inline void add_to(float* sums, Floats values, int count) {
+  store(sums, load(sums, count) + values, count);
 }
 
 // Calls body(first, count) over [0, length). The count is a constant except in the last call.
@@ -28,11 +49,19 @@ inline void for_lanes(int length, Body body) {
   if (first < length) body(first, length - first);
 }
 
-inline Floats select(Ints mask, Floats yes, Floats no) {
-  return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
+template <typename From, typename To>
+inline void copy_scaled(const From* source, float scale, int length, To* target) {
+  for_lanes(length,
+            [&](int i, int count) { store(target + i, load(source + i, count) * scale, count); });
 }
 
-inline Floats larger(Floats a, Floats b) { return select(a > b, a, b); }
+// `size` floats that start on a cache line, with whatever was left in them.
+inline float* reserve(Scratch& scratch, size_t size) {
+  if (scratch.size() < size + 16) scratch.resize(size + 16);
+  return scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) % 64) / 4;
+}
+
+inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 
 inline float sum_of(Floats values) {
   float sum = 0;
@@ -56,13 +85,14 @@ inline Floats exponential(Floats x) {
   for (const float term : {1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f})
     series = series * r + term;
   const auto power = (Floats)(((Unsigneds)shifted + 127u) << 23);
-  return select(x < -60.f, Floats{}, series * power);
+  return x < -60.f ? Floats{} : series * power;
 }
 
 // Applies the dropout mask, without its scale, to `count` columns of one row.
 inline Floats keep(const Dropout& dropout, int64_t row, int column, int count, Floats values) {
   if (!dropout.row_salts) return values;
-  const auto products = (Ints)((Unsigneds)load(dropout.column_salts + column, count) *
-                               static_cast<uint32_t>(dropout.row_salts[row]));
-  return select(products >= dropout.threshold, values, Floats{});
+  Unsigneds salts{};
+  std::memcpy(&salts, dropout.column_salts + column, 4 * count);
+  const auto products = (Ints)(salts * static_cast<uint32_t>(dropout.row_salts[row]));
+  return products >= dropout.threshold ? values : Floats{};
 }

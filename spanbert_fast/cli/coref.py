@@ -8,7 +8,7 @@ from typing import Literal
 
 from rich.console import Console
 
-from spanbert_fast.cli.flags import parse
+from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import check_encoding
 from spanbert_fast.data.paths import expand
@@ -22,9 +22,7 @@ CONFIG, TASK_CLASS, EXAMPLE_INPUT = CorefConfig, "spanbert_fast.tasks.coref.task
 
 
 @dataclass(kw_only=True, frozen=True)
-class PredictFlags:
-    """Find the clusters of plain text, CoNLL-2012 or JSON Lines."""
-
+class _TaskFlags:
     model: str
     """A folder that `finetune coref` wrote."""
     input: str
@@ -43,8 +41,11 @@ class PredictFlags:
     """For a model trained on OntoNotes, where the input names none: bc, bn, mz, nw (the default), pt, tc or wb."""
     encoding: str = "utf-8-sig"
     """Of plain text and CoNLL."""
-    device: str | None = None
-    """cpu or cuda:N; by default, the first GPU if there is one."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictFlags(MachineFlags, _TaskFlags):
+    """Find the clusters of plain text, CoNLL-2012 or JSON Lines."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -73,8 +74,8 @@ def predict(arguments: Sequence[str]) -> None:
 
     from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 
-    options = {name: getattr(flags, name) for name in ("device", "window", "singletons", "genre")}
-    documents = CoreferenceResolver.from_pretrained(flags.model, **options)._resolve(documents)
+    options = {name: getattr(flags, name) for name in ("window", "singletons", "genre")}
+    documents = CoreferenceResolver.from_pretrained(flags.model, **options, **flags.machine())._resolve(documents)
     usual = (
         "conll"
         if out and content_suffix(out).endswith("conll")

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.console import counted
 from spanbert_fast.errors import RunError
-from spanbert_fast.training.config import Precision
+from spanbert_fast.training.config import Device, Precision
 
 
 @dataclass(kw_only=True, frozen=True)
 class Flags:
     __doc__ = __doc__
 
+    device: Device = "auto"
+    """auto is the GPU on a machine that has one, and otherwise the CPU."""
     precision: Precision = "auto"
     """The precision to check the kernels in."""
 
@@ -23,7 +25,7 @@ def main(arguments: Sequence[str]) -> None:
     from spanbert_fast.doctor import examine
 
     problems = 0
-    for finding in examine(flags.precision):
+    for finding in examine(flags.device, flags.precision):
         print(f"{'PROBLEM' if finding.is_problem else 'ok':<9}{finding.subject:<16}{finding.text}", flush=True)
         problems += finding.is_problem
     if problems:

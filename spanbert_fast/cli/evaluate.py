@@ -9,7 +9,7 @@ from spanbert_fast.console import is_main_process
 from spanbert_fast.data.config import MaskingConfig, TextConfig
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.settings import check_types
-from spanbert_fast.training.config import Kernels, Precision
+from spanbert_fast.training.config import Device, Kernels, Precision
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -30,6 +30,8 @@ class Flags(TextConfig, MaskingConfig):
     """Score rows of two segments, and next-sentence prediction too, as a run with --nsp does."""
     tokenizer: str | None = None
     """For a model that comes without one."""
+    device: Device = "auto"
+    """As in pre-training."""
     precision: Precision = "auto"
     """As in pre-training."""
     kernels: Kernels = "auto"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
-from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.config import Kernels, Precision, TrainingConfig
 
 _T = TypeVar("_T")
 _Config = TypeVar("_Config", bound=TrainingConfig)
@@ -40,6 +40,21 @@ def _tidied(flags: Any) -> Iterator[tuple[str, Any, Any]]:
 
 def _default(value: str) -> str:
     return "" if value in ("None", "") else f"(default: {value})"
+
+
+@dataclass(kw_only=True, frozen=True)
+class MachineFlags:
+    """What every `predict` runs on."""
+
+    device: str | None = None
+    """cpu or cuda:N; by default, the first GPU if there is one."""
+    precision: Precision = "auto"
+    """auto is bf16 on GPUs and CPUs that have it, fp16 on older GPUs, and fp32 on other CPUs."""
+    kernels: Kernels = "auto"
+    """auto takes the fastest right path for each op; torch leaves our kernels out."""
+
+    def machine(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(MachineFlags)}
 
 
 @dataclass(kw_only=True, frozen=True)

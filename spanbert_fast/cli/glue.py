@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from spanbert_fast.cli.flags import parse
+from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.paths import expand, one_file
 from spanbert_fast.errors import InputError
@@ -37,12 +37,10 @@ class _PredictFiles:
     """.jsonl, .csv or .tsv (for GLUE, a submission); a folder for a GLUE folder. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the model's own."""
-    device: str | None = None
-    """cpu or cuda:N; by default, the first GPU if there is one."""
 
 
 @dataclass(kw_only=True, frozen=True)
-class PredictFlags(FileConfig, TextColumns, _PredictFiles):
+class PredictFlags(MachineFlags, FileConfig, TextColumns, _PredictFiles):
     """Give each row of a table its label or number."""
 
 
@@ -73,7 +71,7 @@ def predict(arguments: Sequence[str]) -> None:
     from spanbert_fast.tasks.glue.predictor import TextClassifier
     from spanbert_fast.tasks.glue.reading import read_examples
 
-    classifier = TextClassifier.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
+    classifier = TextClassifier.from_pretrained(flags.model, seq_len=flags.seq_len, **flags.machine())
     columns = classifier._columns(flags, is_own_table=bool(names_columns(flags) or flags.id_column or flags.delimiter))
     jobs = submission_files(source, columns.task, flags.out) if source.is_dir() else {source: out}
     for examples, out in [(read_examples(path, columns, flags), out) for path, out in jobs.items()]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spanbert_fast.cli.flags import parse
+from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import check_encoding
 from spanbert_fast.data.paths import one_file
@@ -18,9 +18,7 @@ CONFIG, TASK_CLASS, EXAMPLE_INPUT = QaConfig, "spanbert_fast.tasks.qa.task:QaTas
 
 
 @dataclass(kw_only=True, frozen=True)
-class PredictFlags:
-    """Answer the questions of a file, or one question about a text file."""
-
+class _TaskFlags:
     model: str
     """A fine-tuned model's folder, or the hub name of a BertForQuestionAnswering."""
     input: str
@@ -41,8 +39,11 @@ class PredictFlags:
     """Of the text file that --question is about."""
     tokenizer: str | None = None
     """For a model that comes without one."""
-    device: str | None = None
-    """cpu or cuda:N; by default, the first GPU if there is one."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictFlags(MachineFlags, _TaskFlags):
+    """Answer the questions of a file, or one question about a text file."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -75,8 +76,9 @@ def predict(arguments: Sequence[str]) -> None:
 
     if is_official(out):
         require_distinct_ids(questions)
-    names = ("device", "tokenizer", "seq_len", "window_step", "max_answer", "null_threshold")
-    answerer = QuestionAnswerer.from_pretrained(flags.model, **{name: getattr(flags, name) for name in names})
+    names = ("tokenizer", "seq_len", "window_step", "max_answer", "null_threshold")
+    options = {name: getattr(flags, name) for name in names}
+    answerer = QuestionAnswerer.from_pretrained(flags.model, **options, **flags.machine())
     answers = answerer([question.text for question in questions], [question.passage for question in questions])
     write_output(out, formatted(questions, answers, is_official(out)))
     if out:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spanbert_fast.cli.flags import parse
+from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import aligned, counted, say
 from spanbert_fast.data.paths import one_file
 from spanbert_fast.errors import InputError
@@ -17,9 +17,7 @@ CONFIG, TASK_CLASS, EXAMPLE_INPUT = RelationConfig, "spanbert_fast.tasks.relatio
 
 
 @dataclass(kw_only=True, frozen=True)
-class PredictFlags:
-    """Name the relation in each sentence of a file."""
-
+class _TaskFlags:
     model: str
     """A folder that `finetune relation` wrote."""
     input: str
@@ -28,8 +26,6 @@ class PredictFlags:
     """JSON Lines with probabilities, or as .txt what SemEval's scorer takes. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the model's own."""
-    device: str | None = None
-    """cpu or cuda:N; by default, the first GPU if there is one."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -38,6 +34,11 @@ class _Files:
     """The labelled sentences, or a key with an id and a label on each line."""
     pred: str
     """What `predict relation` wrote, or lines like the key's."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictFlags(MachineFlags, _TaskFlags):
+    """Name the relation in each sentence of a file."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -61,7 +62,7 @@ def predict(arguments: Sequence[str]) -> None:
     from spanbert_fast.tasks.relation.predictions import formatted
     from spanbert_fast.tasks.relation.predictor import RelationExtractor
 
-    extractor = RelationExtractor.from_pretrained(flags.model, device=flags.device, seq_len=flags.seq_len)
+    extractor = RelationExtractor.from_pretrained(flags.model, seq_len=flags.seq_len, **flags.machine())
     write_output(out, formatted(relations, extractor._classify(relations), out))
     if out:
         say(f"Wrote {counted(len(relations), 'relation')} to {out}")

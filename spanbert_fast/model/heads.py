@@ -4,12 +4,12 @@ R counts reads, S spans and M targets; D is the width.
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import BertConfig
 
 from spanbert_fast.model.encoder import layer_norm
-from spanbert_fast.ops.backend import Backend
+from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.linear import linear
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
 
 SPAN_POSITIONS = 32
@@ -23,8 +23,9 @@ class MlmHead(nn.Module):
         self.norm = layer_norm(config)
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
 
-    def forward(self, states_MD: Tensor, backend: Backend) -> Tensor:
-        return gelu_norm(F.linear(states_MD, self.dense.weight), self.dense.bias, self.norm, backend)
+    def forward(self, states_MD: Tensor, backends: Backends) -> Tensor:
+        hidden_MD = linear(states_MD, self.dense.weight, None, backends.linear)
+        return gelu_norm(hidden_MD, self.dense.bias, self.norm, backends.sbo_head)
 
 
 class SboHead(nn.Module):
@@ -40,11 +41,12 @@ class SboHead(nn.Module):
         self.second_norm = layer_norm(config)
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
 
-    def forward(self, states_RD: Tensor, spans: Spans, backend: Backend) -> Tensor:
+    def forward(self, states_RD: Tensor, spans: Spans, backends: Backends) -> Tensor:
         # The first layer is linear in [left; right; position], so it runs once for each span and once
         # for each row of the position table, not once for each target.
         boundary_weight, position_weight = self.first.weight.split([2 * states_RD.shape[1], SPAN_POSITION_WIDTH], 1)
-        span_SD = F.linear(gather_boundaries(states_RD, spans, backend), boundary_weight)
-        table_PD = F.linear(self.positions.weight, position_weight)
-        hidden_MD = span_gelu_norm(span_SD, table_PD, spans, self.first.bias, self.first_norm, backend)
-        return gelu_norm(F.linear(hidden_MD, self.second.weight), self.second.bias, self.second_norm, backend)
+        span_SD = linear(gather_boundaries(states_RD, spans, backends.sbo_head), boundary_weight, None, backends.linear)
+        table_PD = linear(self.positions.weight.to(states_RD.dtype), position_weight, None, backends.linear)
+        hidden_MD = span_gelu_norm(span_SD, table_PD, spans, self.first.bias, self.first_norm, backends.sbo_head)
+        hidden_MD = linear(hidden_MD, self.second.weight, None, backends.linear)
+        return gelu_norm(hidden_MD, self.second.bias, self.second_norm, backends.sbo_head)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import BertConfig
 
 from spanbert_fast.console import say
@@ -14,7 +14,7 @@ from spanbert_fast.model.pretrained import check_config
 from spanbert_fast.ops.backend import ENCODER_OPS, Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.choice import Choice, automatic_backends, choose
-from spanbert_fast.ops.precision import compute_dtype
+from spanbert_fast.ops.precision import WeightCopies, compute_dtype
 
 
 def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) -> Workload:
@@ -45,6 +45,8 @@ class Network(nn.Module):
         self.encoder = Encoder(config)
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
+        self.prediction_dtype = torch.float32
+        """The precision in which a predictor runs it."""
 
     @property
     def device(self) -> torch.device:
@@ -59,11 +61,21 @@ class Network(nn.Module):
         """What Transformers needs in config.json to build the same heads."""
         return {}
 
+    def multiplied_weights(self) -> list[Tensor]:
+        """Those of which the fused ops take a 16-bit copy, if there is one."""
+        return self.encoder.multiplied_weights()
+
+    def weight_copies(self, dtype: torch.dtype) -> WeightCopies:
+        """Make them once the network is on its device. The plain path has no use for any."""
+        return WeightCopies([] if self.backends == Backends() else self.multiplied_weights(), dtype)
+
     def choose_kernels(self, request: str, device: torch.device, dtype: torch.dtype) -> dict[str, Choice]:
         return choose(request, workload_of(self.config, device, dtype), self.OPS)
 
     def chosen_backends(self) -> Backends:
         weight = self.encoder.embeddings.pieces.weight
+        if weight.is_cpu and weight.dtype != torch.float32:  # The C++ kernels read biases and gains in fp32.
+            return self.backends or Backends()
         workload = workload_of(self.config, weight.device, compute_dtype(weight))
         return self.backends or automatic_backends(workload, self.OPS)
 

@@ -19,6 +19,7 @@ from spanbert_fast.model.network import Network
 from spanbert_fast.model.pretrained import read_config
 from spanbert_fast.ops.backend import OPS, Backends, launching_on
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
+from spanbert_fast.ops.linear import linear
 
 
 class PreTrainingNetwork(Network):
@@ -41,6 +42,10 @@ class PreTrainingNetwork(Network):
     def architecture(self) -> str:
         return "BertForPreTraining" if self.nsp_head else "BertForMaskedLM"
 
+    def multiplied_weights(self) -> list[Tensor]:
+        layers = [self.mlm_head.dense, *([self.sbo_head.first, self.sbo_head.second] if self.sbo_head else [])]
+        return [*super().multiplied_weights(), self.encoder.embeddings.pieces.weight, *(own.weight for own in layers)]
+
     def forward(self, batch: MaskedTokens) -> Tensor:
         """The MLM and SBO losses, each summed over the targets, and the NSP loss, summed over the rows."""
         backends = self.chosen_backends()
@@ -60,15 +65,16 @@ class PreTrainingNetwork(Network):
         return linear_cross_entropy(hidden_KMD, *self._decoder(), batch.labels, backends.cross_entropy).sum(1)
 
     def head_states(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
-        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads), backends.sbo_head)
+        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads), backends)
         if self.sbo_head is None:
             return mlm_MD[None]
-        return torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends.sbo_head)])
+        return torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends)])
 
-    def logits(self, hidden_KMD: Tensor) -> Tensor:
+    def logits(self, hidden_KMD: Tensor, backends: Backends) -> Tensor:
         """In fp32. Training never builds these."""
         weight_VD, bias_KV = self._decoder()
-        return nn.functional.linear(hidden_KMD, weight_VD) + bias_KV[:, None]
+        logits = linear(hidden_KMD.flatten(0, 1), weight_VD, None, backends.linear)
+        return logits.unflatten(0, hidden_KMD.shape[:2]) + bias_KV[:, None]
 
     def _decoder(self) -> tuple[Tensor, Tensor]:
         biases: list[Tensor] = [head.bias for head in (self.mlm_head, self.sbo_head) if head]

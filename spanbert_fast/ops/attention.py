@@ -6,19 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spanbert_fast.kernels.arguments import Layout
+from spanbert_fast.kernels.arguments import Dropout, Layout
 from spanbert_fast.ops.backend import Backend, launchers
-from spanbert_fast.ops.dropout import draw_dropout
+from spanbert_fast.ops.dropout import draw_dropout, probability_of
 from spanbert_fast.ops.rows import Rows
 
 
 def attention(
-    projected: Tensor, rows: Rows, dropout: float, backend: Backend, queries: tuple[Tensor, Rows] | None = None
+    projected: Tensor,
+    rows: Rows,
+    dropout: float | Dropout,
+    backend: Backend,
+    queries: tuple[Tensor, Rows] | None = None,
 ) -> Tensor:
     """Return [Q, H, D]. Filler queries get zeros.
 
     `projected` is [T, 3, H, D]: queries, keys and values. Where only some tokens ask, it is
-    [T, 2, H, D], and `queries` holds their [Q, H, D] and their rows.
+    [T, 2, H, D], and `queries` holds their [Q, H, D] and their rows. Dropout's matrix is [H Q, H T].
     """
     query_QHD, query_rows = queries or (None, rows)
     if backend != "torch":
@@ -27,7 +31,7 @@ def attention(
     query = own_queries[0] if query_QHD is None else query_rows.pad(query_QHD).transpose(1, 2)
     # Padding around the call works with every back end, the V100's memory-efficient one included.
     mask = None if rows.are_full else rows.visible[:, None, None, :]
-    output = F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout)
+    output = F.scaled_dot_product_attention(query, key, value, mask, dropout_p=probability_of(dropout))
     return query_rows.unpad(output.transpose(1, 2))
 
 
@@ -45,7 +49,7 @@ class _Attention(torch.autograd.Function):
         query: Tensor | None,
         rows: Rows,
         query_rows: Rows,
-        dropout: float,
+        dropout: float | Dropout,
         backend: Backend,
     ) -> Tensor:
         ctx.kernels = launchers("attention", backend)
@@ -53,8 +57,7 @@ class _Attention(torch.autograd.Function):
         q, k, v = _split(projected, query)
         ctx.dropout = draw_dropout(dropout, q.shape[1] * q.shape[0], k.shape[1] * k.shape[0], q.device)
         ctx.layout = Layout(query_rows.offsets, rows.offsets, query_rows.longest, rows.longest)
-        ctx.rows, ctx.query_rows = rows, query_rows
-        out = query_rows.empty_like(q)
+        out = q.new_empty(q.shape)
         lse = ctx.kernels.attention_forward(q, k, v, out, ctx.layout, ctx.dropout)
         ctx.save_for_backward(projected, query, out, lse)
         return out
@@ -62,8 +65,8 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         projected, query, out, lse = ctx.saved_tensors
-        d_projected = ctx.rows.empty_like(projected)
-        d_query = None if query is None else ctx.query_rows.empty_like(query)
+        d_projected = torch.empty_like(projected)
+        d_query = None if query is None else torch.empty_like(query)
         ctx.kernels.attention_backward(
             _split(projected, query),
             _split(d_projected, d_query),

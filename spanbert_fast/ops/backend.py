@@ -1,4 +1,4 @@
-"""Which implementation each op runs: the PyTorch reference, the Triton kernels, or the C++ ones."""
+"""Which implementation each op runs: the PyTorch reference, the Triton kernels, the C++ ones, or a vendor's library."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 import torch
 
-Backend = Literal["torch", "triton", "cpp"]
+Backend = Literal["torch", "triton", "cpp", "blas"]
 
 
 @dataclass(frozen=True)
 class Backends:
+    linear: Backend = "torch"
+    """It has no kernel of ours: "blas" is the library that `products` chooses, with no casts around it."""
     embedding_norm: Backend = "torch"
     attention: Backend = "torch"
     residual_norm: Backend = "torch"
@@ -24,6 +26,11 @@ class Backends:
 
 OPS = tuple(field.name for field in fields(Backends))
 ENCODER_OPS = tuple(op for op in OPS if op not in ("sbo_head", "cross_entropy"))
+
+
+def fused(kernels: Backend) -> Backends:
+    """Every op on these kernels."""
+    return Backends(**{op: "blas" if op == "linear" else kernels for op in OPS})
 
 
 def launching_on(device: torch.device) -> AbstractContextManager[object]:

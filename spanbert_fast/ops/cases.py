@@ -13,6 +13,7 @@ from spanbert_fast.ops.backend import Backend
 from spanbert_fast.ops.cross_entropy import NO_LABEL, linear_cross_entropy
 from spanbert_fast.ops.dropout import draw_dropout, keep_factors
 from spanbert_fast.ops.gelu import gelu_linear
+from spanbert_fast.ops.linear import linear, linear_and_residual
 from spanbert_fast.ops.norm import embedding_norm, residual_norm
 from spanbert_fast.ops.rows import Rows
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
@@ -85,16 +86,28 @@ class Cases:
         factors = keep_factors(draw_dropout(probability, matrices * rows, matrices * columns, x.device), matrices)
         return x * factors.view_as(x)
 
-    def embedding_norm(self) -> Case:
+    def linear(self) -> Case:
+        """With a bias and a residual, and then with neither."""
+        width = self._workload.width
+
+        def run(backend: Backend, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+            hidden, x = linear_and_residual(x, weight, bias, backend)
+            return linear(hidden, weight, None, backend) * x
+
+        weight = self._random(width, width, size=width**-0.5)
+        return Case(run, [self._activations(self._tokens, width), weight, self._random(width)])
+
+    def embedding_norm(self, has_types: bool = False) -> Case:
         w = self._workload
         positions = self._integers([position for length in self._lengths for position in range(length)])
-        ids = (torch.randint_like(positions, w.pieces), positions, None)
+        type_ids = torch.randint_like(positions, 2 if has_types else 1)
+        ids = (torch.randint_like(positions, w.pieces), positions, type_ids if has_types else None)
 
         def run(backend: Backend, pieces: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
             return embedding_norm((pieces, positions, types), ids, norm, w.dropout, w.dtype, backend)
 
         def exact(pieces: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
-            return self._dropped(norm(pieces[ids[0]] + positions[ids[1]] + types[0]), w.dropout)
+            return self._dropped(norm(pieces[ids[0]] + positions[ids[1]] + types[type_ids]), w.dropout)
 
         tables = [self._random(rows, w.width) for rows in (w.pieces, max(self._lengths), 2)]
         return Case(run, [*tables, self._norm()], exact)
@@ -137,8 +150,8 @@ class Cases:
         inputs = [self._activations(self._tokens, inner), self._random(inner), weight]
         return Case(lambda backend, x, bias, weight: gelu_linear(x, bias, weight, backend), inputs)
 
-    def sbo_head(self) -> Case:
-        width, count = self._workload.width, self._spans
+    def sbo_head(self, spans: int | None = None) -> Case:
+        width, count = self._workload.width, spans or self._spans
         sides = range(0, 5 * count + 1, 5)  # Each span's right boundary is the next one's left.
         targets = range(4 * count)
         fields = [
@@ -148,11 +161,11 @@ class Cases:
             [i // 4 for i in targets],
             [i % 4 for i in targets],
         ]
-        spans = Spans(*map(self._integers, fields))
+        layout = Spans(*map(self._integers, fields))
 
         def run(backend: Backend, states: Tensor, table: Tensor, bias: Tensor, *norms: nn.LayerNorm) -> Tensor:
-            left, right = gather_boundaries(states, spans, backend).chunk(2, dim=1)
-            hidden = span_gelu_norm(left - right, table, spans, bias, norms[0], backend)
+            left, right = gather_boundaries(states, layout, backend).chunk(2, dim=1)
+            hidden = span_gelu_norm(left - right, table, layout, bias, norms[0], backend)
             return gelu_norm(hidden, bias, norms[1], backend)
 
         states, table = self._activations(sides[-1] + 1, width), self._activations(32, width)

@@ -1,7 +1,7 @@
-"""Running a kernel beside its float64 reference on a small input, forward and backward, on the card itself."""
+"""Running a kernel beside its float64 reference, forward and backward, on the card itself."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,31 +9,62 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spanbert_fast.errors import first_line
-from spanbert_fast.ops.backend import Backend, launching_on
+from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.ops.backend import Backend, launchers, launching_on
 from spanbert_fast.ops.cases import Case, Cases, Workload, leaves_of
 from spanbert_fast.ops.dropout import generator_of
+from spanbert_fast.ops.faults import advice_on_faults, gpu_is_lost
 
 # Relative to a result's norm: several times what rounding gives, and far below what a wrong index gives.
 _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+_DROPPING_OPS = ("embedding_norm", "attention", "residual_norm")
 
 
-def small_cases(op: str, workload: Workload) -> list[Case]:
-    """Inputs for which the same kernels are compiled as in training."""
+def check_cases(op: str, workload: Workload, is_full_size: bool) -> Iterator[Case]:
+    """Inputs for which the same kernels are compiled as in a run: with dropout, and without it as in validation.
+
+    A GPU gets them at full size, so that attention's pipeline wraps round and each backward loop turns twice.
+    """
+    for own in dict.fromkeys([workload, replace(workload, dropout=0.0, attention_dropout=0.0)]):
+        yield from _cases(op, own, is_full_size)
+        if op not in _DROPPING_OPS:
+            break
+
+
+def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
     if op == "attention":  # Whole and partial tiles of each size.
-        cases = Cases(workload, (141, 19))
-        return [cases.attention(), cases.attention(query_lengths=(30, 3))]
-    if op == "embedding_norm":  # The kernel never sees the table's length, nor cross-entropy's the width.
-        workload = replace(workload, pieces=50)
-    elif op == "cross_entropy":
-        workload = replace(workload, width=16)
-    return [getattr(Cases(workload, (13, 6)), op)()]
+        cases = Cases(workload, (512, 141, 19) if is_full_size else (141, 19))
+        return [cases.attention(), cases.attention(query_lengths=(150, 30, 3) if is_full_size else (30, 3))]
+    # No kernel sees the embeddings' count or cross-entropy's width, and the products have no loop of ours.
+    if op == "cross_entropy":
+        return [Cases(replace(workload, width=16), (13, 6)).cross_entropy()]
+    if op == "linear":
+        return [Cases(workload, (13, 6)).linear()]
+    tokens = _tokens_for_two_turns(op, workload) if is_full_size else 19
+    lengths = [512] * (tokens // 512) + [tokens % 512 + 1]
+    if op == "embedding_norm":
+        cases = Cases(replace(workload, pieces=50), lengths)
+        return [cases.embedding_norm(), cases.embedding_norm(has_types=True)]
+    if op == "bias_gelu":
+        return [Cases(replace(workload, width=64), lengths).bias_gelu()]
+    if op == "sbo_head":
+        return [Cases(workload, lengths).sbo_head(spans=tokens // 4 + 1)]
+    return [Cases(workload, lengths).residual_norm()]
+
+
+def _tokens_for_two_turns(op: str, workload: Workload) -> int:
+    """Half as many again as all of a backward kernel's programs take in one turn."""
+    kernels = launchers("gelu" if op == "bias_gelu" else "tiling", "triton")
+    return (
+        3 * kernels.rows_in_a_turn(workload.inner_width if op == "bias_gelu" else workload.width, workload.device) // 2
+    )
 
 
 def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
     """Say what is wrong with an op's kernels, if anything. The caller's random state is untouched."""
     device, errors = workload.device, []
     with (
+        advice_on_faults(device, f"the start-up check of the {op} kernel", InputError),
         launching_on(device),
         torch.random.fork_rng([device] if device.type == "cuda" else []),
         torch.inference_mode(False),
@@ -41,13 +72,15 @@ def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
         torch.autocast(device.type, enabled=False),
     ):
         generator_of(device).manual_seed(1)
-        for case in small_cases(op, workload):
+        for case in check_cases(op, workload, is_full_size=device.type == "cuda"):
             doubles = [copy.deepcopy(item).double() for item in case.inputs]
             expected = _results(case.exact or partial(case.run, "torch"), doubles, device)
             try:
                 found = _results(partial(case.run, backend), case.inputs, device)
                 errors += [((a - b).norm() / b.norm()).item() for a, b in zip(found, expected, strict=True)]
             except Exception as failure:  # Compilers and drivers raise many types.
+                if gpu_is_lost(device):
+                    raise
                 return f"failed to compile or run ({first_line(failure.__cause__ or failure)})"
     wrong = [error for error in errors if not error <= _TOLERANCES[workload.dtype]]
     return f"disagrees with PyTorch (relative error {wrong[0]:.2g})" if wrong else None

@@ -13,9 +13,14 @@ from spanbert_fast.errors import InputError, first_line
 from spanbert_fast.ops.backend import OPS, Backend, Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.checks import find_fault
+from spanbert_fast.ops.products import library
 
 _OLDEST_TRITON = (3, 6)
 _WIDEST_HEAD = 128
+# Built without OpenMP, a C++ kernel has one thread. It is the faster while PyTorch has at most this many: with dropout,
+# whose random numbers gain little from threads, and without. Any other op is left to PyTorch from two on. The limits
+# above two are extrapolated from timings on one thread and on two.
+_THREADS_MATCHED = {"embedding_norm": (8, 1), "attention": (4, 1), "residual_norm": (8, 1)}
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
     on_gpu, interpreted = workload.device.type == "cuda", os.environ.get("TRITON_INTERPRET") == "1"
     if request == "torch":
         return Choice("torch", "as asked")
+    if op == "linear" and workload.device.type in ("cpu", "cuda"):
+        return Choice("blas", library(workload.device, workload.dtype).value)
     if request == "auto" and not on_gpu:
         return _cpu_choice(op, workload)
     if obstacle := _obstacle(workload, on_gpu, interpreted):
@@ -79,15 +86,17 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
 
 
 def _cpu_choice(op: str, workload: Workload) -> Choice:
-    if workload.device.type != "cpu" or workload.dtype != torch.float32:
-        return Choice("torch", "Triton needs an NVIDIA GPU, and the C++ kernels need fp32 on the CPU")
-    if op == "sbo_head":
-        return Choice("torch", "Triton needs a GPU, and on the CPU there is little to gain")
+    if workload.device.type != "cpu" or workload.dtype not in (torch.float32, torch.bfloat16):
+        return Choice("torch", "Triton needs an NVIDIA GPU, and the C++ kernels need fp32 or bf16 on the CPU")
     try:
         from spanbert_fast import _cpu_ops
     except ImportError as error:
         reason = f"the C++ kernels cannot be loaded ({first_line(error)}); build them with `pip install -e .`"
         return Choice("torch", reason, is_fallback=True)
+    with_dropout, without = _THREADS_MATCHED.get(op, (1, 1))
+    drops = workload.attention_dropout if op == "attention" else workload.dropout
+    if not _cpu_ops.THREADED and torch.get_num_threads() > (with_dropout if drops else without):
+        return Choice("torch", f"its {torch.get_num_threads()} threads beat the C++ kernel, which this build gives one")
     threads = "" if _cpu_ops.THREADED else ", one thread"
     return Choice("cpp", f"fused for the CPU ({_cpu_ops.vector_path()}{threads}), and checked against PyTorch")
 

@@ -1,4 +1,4 @@
-"""Launchers of the C++ kernels for fp32 on the CPU. Each does what its namesake in `kernels` does."""
+"""Launchers of the C++ kernels for fp32 and bf16 on the CPU. Each does what its namesake in `kernels` does."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,24 +9,33 @@ from torch import Tensor
 
 # After torch, so that the extension finds PyTorch's OpenMP runtime already loaded.
 from spanbert_fast import _cpu_ops
-from spanbert_fast.kernels.arguments import Dropout, Layout, Normalised
+from spanbert_fast.kernels.arguments import Dropout, Layout, Lookup, Normalised
 
 VOCABULARY_MULTIPLE = 1
 
 
-def _call(kernel: Callable[..., Any], *arguments: Any) -> Any:
-    return kernel(*_as_arrays(arguments), torch.get_num_threads())
+def _call(kernel: Callable[..., None], *arguments: Any) -> None:
+    kernel(*_as_arrays(arguments), torch.get_num_threads())
 
 
 def _as_arrays(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_as_arrays, value))
-    return value.detach().numpy() if isinstance(value, Tensor) else value
+    if not isinstance(value, Tensor):
+        return value
+    tensor = value.detach()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()  # NumPy has no bf16.
+
+
+def summing_programs(width: int, device: torch.device) -> int:
+    """The extension adds up its threads' sums itself."""
+    return 1
 
 
 def attention_forward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, layout: Layout, dropout: Dropout) -> Tensor:
-    lse = q.new_empty(q.shape[1], q.shape[0])
+    lse = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
     _call(_cpu_ops.attention, (q, k, v, out), lse, layout.query_offsets, layout.key_offsets, dropout)
+    out[layout.query_offsets[-1] :] = 0
     return lse
 
 
@@ -35,43 +44,77 @@ def attention_backward(
     layout: Layout, dropout: Dropout,
 ) -> None:  # fmt: skip
     _call(_cpu_ops.attention, (*inputs, out, d_out, *gradients), lse, layout.query_offsets, layout.key_offsets, dropout)
+    for gradient, offsets in zip(
+        gradients, (layout.query_offsets, layout.key_offsets, layout.key_offsets), strict=True
+    ):
+        gradient[offsets[-1] :] = 0
 
 
 def residual_norm_forward(
     x_TD: Tensor, bias: Tensor, residual_TD: Tensor, gain: Tensor, shift: Tensor, result: Normalised, eps: float,
     dropout: Dropout,
 ) -> None:  # fmt: skip
-    _call(_cpu_ops.norm_forward, x_TD, bias, residual_TD, gain, shift, *result, eps, dropout)
+    _call(_cpu_ops.residual_norm_forward, x_TD, bias, residual_TD, gain, shift, *result, eps, dropout)
 
 
 def embedding_norm_forward(
     tables: tuple[Tensor, ...], ids: tuple[Tensor, Tensor, Tensor | None], gain: Tensor, shift: Tensor,
     result: Normalised, eps: float, dropout: Dropout,
 ) -> None:  # fmt: skip
-    x_TD = F.embedding(ids[0], tables[0]).add_(F.embedding(ids[1], tables[1]))
-    x_TD += tables[2][0] if ids[2] is None else F.embedding(ids[2], tables[2])
-    _call(_cpu_ops.norm_forward, x_TD, None, None, gain, shift, *result, eps, dropout)
+    _call(_cpu_ops.embedding_norm_forward, tables, ids, gain, shift, *result, eps, dropout)
 
 
 def norm_backward(
     normal_TD: Tensor, factors_T: Tensor, gain: Tensor, d_out_TD: Tensor, d_x_TD: Tensor, d_residual_TD: Tensor | None,
-    dropout: Dropout,
-) -> Tensor:  # fmt: skip
-    sums = _call(_cpu_ops.norm_backward, normal_TD, factors_T, gain, d_out_TD, d_x_TD, d_residual_TD, dropout)
-    return torch.from_numpy(sums).view(3, -1)
+    sums_P3D: Tensor, dropout: Dropout,
+) -> None:  # fmt: skip
+    _call(_cpu_ops.norm_backward, normal_TD, factors_T, gain, d_out_TD, d_x_TD, d_residual_TD, sums_P3D, dropout)
 
 
 def gelu_forward(x: Tensor, bias: Tensor) -> Tensor:
-    _call(_cpu_ops.gelu, x, bias, out := torch.empty_like(x), None)
+    out = torch.empty_like(x)
+    _call(_cpu_ops.gelu, x, bias, out, None, None)
     return out
 
 
-def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    d_bias = _call(_cpu_ops.gelu, x, bias, out := torch.empty_like(x), gradient)
-    return out, torch.from_numpy(d_bias)
+def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor, sums_P1F: Tensor) -> Tensor:
+    out = torch.empty_like(x)
+    _call(_cpu_ops.gelu, x, bias, out, gradient, sums_P1F)
+    return out
+
+
+def gather_boundaries(states_RD: Tensor, left_S: Tensor, right_S: Tensor) -> Tensor:
+    return F.embedding(torch.stack([left_S, right_S], 1), states_RD).flatten(1)
+
+
+def scatter_boundaries(d_pairs: Tensor, left_S: Tensor, right_S: Tensor, states: int) -> Tensor:
+    """A state gets at most two terms, so even in bf16 its sum is rounded only once."""
+    d_left, d_right = d_pairs.chunk(2, 1)
+    return d_pairs.new_zeros(states, d_left.shape[1]).index_add_(0, left_S, d_left).index_add_(0, right_S, d_right)
+
+
+def gelu_norm_forward(
+    x: Tensor, lookup: Lookup | None, bias_D: Tensor, gain_D: Tensor, shift_D: Tensor, eps: float
+) -> Tensor:
+    out_MD = x.new_empty(x.shape[0] if lookup is None else lookup.sources.shape[0], x.shape[1])
+    _call(_cpu_ops.gelu_norm, x, *(lookup or [None] * 3), bias_D, gain_D, shift_D, eps, out_MD, None, None)
+    return out_MD
+
+
+def gelu_norm_backward(
+    x: Tensor, lookup: Lookup | None, bias_D: Tensor, gain_D: Tensor, eps: float, d_out_MD: Tensor
+) -> tuple[Tensor, ...]:
+    d_input_MD, sums = torch.empty_like(d_out_MD), gain_D.new_empty(3, x.shape[1])
+    _call(_cpu_ops.gelu_norm, x, *(lookup or [None] * 3), bias_D, gain_D, None, eps, d_input_MD, d_out_MD, sums)
+    return d_input_MD, *sums
+
+
+def sum_by_span(x_MD: Tensor, offsets: Tensor) -> Tensor:
+    targets = torch.arange(int(offsets[-1]), dtype=offsets.dtype)
+    return F.embedding_bag(targets, x_MD, offsets[:-1], mode="sum")
 
 
 def cross_entropy_in_place(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor, gradient_factor: float) -> Tensor:
-    losses_KM = logits_KMV.new_empty(logits_KMV.shape[:2])
+    losses_KM = logits_KMV.new_empty(logits_KMV.shape[:2], dtype=torch.float32)
     _call(_cpu_ops.cross_entropy, logits_KMV, bias_KV, labels_M, losses_KM, gradient_factor)
     return losses_KM

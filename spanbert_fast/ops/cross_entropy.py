@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.ops.backend import Backend, launchers
-from spanbert_fast.ops.precision import matmul_fp32
+from spanbert_fast.ops.precision import padded_values_in
+from spanbert_fast.ops.products import matmul, matmul_fp32
 
 NO_LABEL = -1
 # Logit gradients lie in [-1, 1], and most are below fp16's smallest normal number. This fixed
@@ -38,30 +39,33 @@ class _LinearCrossEntropy(torch.autograd.Function):
         ctx: Any, hidden_KMD: Tensor, weight_VD: Tensor, bias_KV: Tensor, labels_M: Tensor, backend: Backend
     ) -> Tensor:
         kernels = launchers("cross_entropy", backend)
-        ctx.pieces = pieces = weight_VD.shape[0]
-        padding = -pieces % kernels.VOCABULARY_MULTIPLE
-        if padding:  # Casting and padding are one copy.
-            padded_weight = hidden_KMD.new_empty(pieces + padding, weight_VD.shape[1])
-            padded_weight[:pieces].copy_(weight_VD)
-            padded_weight[pieces:].zero_()
-        else:
-            padded_weight = weight_VD.to(hidden_KMD.dtype)
-        padded_bias = F.pad(bias_KV.float(), (0, padding), value=-torch.inf).contiguous()
+        ctx.pieces = weight_VD.shape[0]
+        padded_weight = padded_values_in(weight_VD, hidden_KMD.dtype, kernels.VOCABULARY_MULTIPLE)
+        padded_bias = F.pad(bias_KV.float(), (0, padded_weight.shape[0] - ctx.pieces), value=-torch.inf).contiguous()
         hidden_KMD = hidden_KMD.contiguous()
-        buffer = hidden_KMD @ padded_weight.T
-        losses_KM = kernels.cross_entropy_in_place(buffer, padded_bias, labels_M.contiguous(), _GRADIENT_FACTOR)
+        buffer = matmul(hidden_KMD.flatten(0, 1), padded_weight.T)
         ctx.save_for_backward(hidden_KMD, padded_weight, buffer)
-        return losses_KM
+        logits_KMV = buffer.unflatten(0, hidden_KMD.shape[:2])
+        return kernels.cross_entropy_in_place(logits_KMV, padded_bias, labels_M.contiguous(), _GRADIENT_FACTOR)
 
     @staticmethod
     def backward(ctx: Any, d_losses_KM: Tensor) -> tuple[Tensor | None, ...]:
         hidden_KMD, padded_weight, d_logits = ctx.saved_tensors
-        d_logits, dtype = d_logits.flatten(0, 1), hidden_KMD.dtype
-        weights_KM = d_losses_KM.float() / _GRADIENT_FACTOR
-        d_hidden = matmul_fp32(d_logits, padded_weight).view_as(hidden_KMD) * weights_KM[..., None]
-        # The other products sum over targets, so the weights have to go inside. Only their ratios do.
+        weights_KM, dtype = d_losses_KM.float() / _GRADIENT_FACTOR, hidden_KMD.dtype
+        d_hidden = _times(matmul_fp32(d_logits, padded_weight).view_as(hidden_KMD), weights_KM, dtype)
+        # The other products sum over targets, so the weights have to go inside. fp16 holds only their ratios.
         largest = F.pad(weights_KM.abs().flatten(), (0, 1), value=1e-30).amax()
         ratios_KM = weights_KM / largest
-        d_weight = matmul_fp32(d_logits.T, (hidden_KMD * ratios_KM[..., None]).to(dtype).flatten(0, 1))
+        if dtype == torch.float16:
+            d_weight = matmul_fp32(d_logits.T, _times(hidden_KMD, ratios_KM, dtype).flatten(0, 1)).mul_(largest)
+        else:
+            d_weight = matmul_fp32(d_logits.T, _times(hidden_KMD, weights_KM, dtype).flatten(0, 1))
         d_bias = matmul_fp32(torch.block_diag(*ratios_KM).to(dtype), d_logits)
-        return d_hidden, d_weight[: ctx.pieces].mul_(largest), d_bias[:, : ctx.pieces] * largest, None, None
+        if d_weight.shape[0] > ctx.pieces:  # Autograd adds the embedding's other gradient in place, but not to a view.
+            d_weight = d_weight[: ctx.pieces]
+        return d_hidden, d_weight, d_bias[:, : ctx.pieces] * largest, None, None
+
+
+def _times(x_KMD: Tensor, weights_KM: Tensor, dtype: torch.dtype) -> Tensor:
+    """Multiplied in fp32, and rounded as it is stored."""
+    return torch.mul(x_KMD, weights_KM[..., None], out=torch.empty_like(x_KMD, dtype=dtype))

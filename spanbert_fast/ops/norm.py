@@ -1,14 +1,16 @@
 """The encoder's LayerNorms with what is around them. T counts tokens, and D is the width."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spanbert_fast.kernels.arguments import Normalised
+from spanbert_fast.kernels.arguments import Dropout, Normalised
 from spanbert_fast.ops.backend import Backend, launchers
-from spanbert_fast.ops.dropout import draw_dropout
+from spanbert_fast.ops.dropout import draw_dropout, probability_of
+from spanbert_fast.ops.sums import gradients_of, place_for
 
 # For pieces, positions and token types. With no type ids, every token is of type 0.
 Tables = tuple[Tensor, Tensor, Tensor]
@@ -16,25 +18,29 @@ Ids = tuple[Tensor, Tensor, Tensor | None]
 
 
 def residual_norm(
-    x_TD: Tensor, bias_D: Tensor, residual_TD: Tensor, norm: nn.LayerNorm, dropout: float, backend: Backend
-) -> Tensor:
-    """LayerNorm(residual + dropout(x + bias))."""
+    x_TD: Tensor, bias_D: Tensor, residual_TD: Tensor, norm: nn.LayerNorm, dropout: float | Dropout, backend: Backend,
+    sums: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """LayerNorm(residual + dropout(x + bias)). `sums` is the bias's, gain's and shift's place from `sum_later`."""
     if backend != "torch":
-        return _ResidualNorm.apply(x_TD, bias_D, residual_TD, norm.weight, norm.bias, norm.eps, dropout, backend)
-    return norm(residual_TD + F.dropout(x_TD + bias_D, dropout)).to(x_TD.dtype)
+        return _ResidualNorm.apply(x_TD, bias_D, residual_TD, norm.weight, norm.bias, norm.eps, dropout, backend, sums)
+    return norm(residual_TD + F.dropout(x_TD + bias_D, probability_of(dropout))).to(x_TD.dtype)
 
 
 def embedding_norm(
-    tables: Tables, ids: Ids, norm: nn.LayerNorm, dropout: float, dtype: torch.dtype, backend: Backend
+    tables: Tables, ids: Ids, norm: nn.LayerNorm, dropout: float | Dropout, dtype: torch.dtype, backend: Backend
 ) -> Tensor:
     """dropout(LayerNorm(piece + position + type)), as `dtype`."""
     if backend != "torch":
         return _EmbeddingNorm.apply(*tables, norm.weight, norm.bias, ids, norm.eps, dropout, dtype, backend)
     types = tables[2][0] if ids[2] is None else F.embedding(ids[2], tables[2])
-    return F.dropout(norm(F.embedding(ids[0], tables[0]) + F.embedding(ids[1], tables[1]) + types), dropout).to(dtype)
+    x_TD = norm(F.embedding(ids[0], tables[0]) + F.embedding(ids[1], tables[1]) + types)
+    return F.dropout(x_TD, probability_of(dropout)).to(dtype)
 
 
-def _start(ctx: Any, tokens: int, gain: Tensor, dtype: torch.dtype, dropout: float, backend: Backend) -> Normalised:
+def _start(
+    ctx: Any, tokens: int, gain: Tensor, dtype: torch.dtype, dropout: float | Dropout, backend: Backend
+) -> Normalised:
     """Allocate a forward pass's results, and keep what the backward pass needs."""
     ctx.kernels, ctx.dropout = launchers("norm", backend), draw_dropout(dropout, tokens, gain.shape[0], gain.device)
     out, normal = (gain.new_empty(tokens, gain.shape[0], dtype=dtype) for _ in range(2))
@@ -43,12 +49,21 @@ def _start(ctx: Any, tokens: int, gain: Tensor, dtype: torch.dtype, dropout: flo
     return Normalised(out, normal, factors)
 
 
+def _finish(ctx: Any, d_out: Tensor, d_x: Tensor, d_residual: Tensor | None) -> Sequence[Any]:
+    """Fill d_x and d_residual. Return d_x summed over tokens, and the gradients of the gain and the shift."""
+    normal, factors, gain = ctx.saved_tensors
+    sums = place_for(ctx, 3, gain)
+    ctx.kernels.norm_backward(normal, factors, gain, d_out, d_x, d_residual, sums, ctx.dropout)
+    return gradients_of(ctx, sums)
+
+
 class _ResidualNorm(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, bias: Tensor, residual: Tensor, gain: Tensor, shift: Tensor, eps: float, dropout: float,
-        backend: Backend,
+        ctx: Any, x: Tensor, bias: Tensor, residual: Tensor, gain: Tensor, shift: Tensor, eps: float,
+        dropout: float | Dropout, backend: Backend, sums: Tensor | None,
     ) -> Tensor:  # fmt: skip
+        ctx.sums = sums
         x, bias, residual, gain, shift = (tensor.contiguous() for tensor in (x, bias, residual, gain, shift))
         result = _start(ctx, x.shape[0], gain, x.dtype, dropout, backend)
         ctx.kernels.residual_norm_forward(x, bias, residual, gain, shift, result, eps, ctx.dropout)
@@ -58,19 +73,19 @@ class _ResidualNorm(torch.autograd.Function):
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         d_out = d_out.contiguous()
         d_x, d_residual = torch.empty_like(d_out), torch.empty_like(d_out)
-        d_bias, d_gain, d_shift = ctx.kernels.norm_backward(*ctx.saved_tensors, d_out, d_x, d_residual, ctx.dropout)
-        return d_x, d_bias, d_residual, d_gain, d_shift, None, None, None
+        d_bias, d_gain, d_shift = _finish(ctx, d_out, d_x, d_residual)
+        return d_x, d_bias, d_residual, d_gain, d_shift, None, None, None, None
 
 
 class _EmbeddingNorm(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, pieces: Tensor, positions: Tensor, types: Tensor, gain: Tensor, shift: Tensor, ids: Ids, eps: float,
-        dropout: float, dtype: torch.dtype, backend: Backend,
+        dropout: float | Dropout, dtype: torch.dtype, backend: Backend,
     ) -> Tensor:  # fmt: skip
         *tables, gain, shift = (tensor.contiguous() for tensor in (pieces, positions, types, gain, shift))
-        ctx.ids = tuple(None if index is None else index.contiguous() for index in ids)
-        ctx.table_rows = [table.shape[0] for table in tables]
+        ctx.ids = tuple(None if index is None else index.int().contiguous() for index in ids)
+        ctx.table_rows, ctx.sums = [table.shape[0] for table in tables], None
         result = _start(ctx, ids[0].shape[0], gain, dtype, dropout, backend)
         ctx.kernels.embedding_norm_forward(tuple(tables), ctx.ids, gain, shift, result, eps, ctx.dropout)
         return result.out
@@ -79,9 +94,7 @@ class _EmbeddingNorm(torch.autograd.Function):
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         # In fp32: the norm multiplies the gradient of small embeddings by about 30, which fp16 may not hold.
         d_sum = d_out.new_empty(d_out.shape, dtype=torch.float32)
-        total, d_gain, d_shift = ctx.kernels.norm_backward(
-            *ctx.saved_tensors, d_out.contiguous(), d_sum, None, ctx.dropout
-        )
+        total, d_gain, d_shift = _finish(ctx, d_out.contiguous(), d_sum, None)
         # PyTorch's scatter sorts the ids, so unlike atomics it is reproducible.
         d_tables = [
             F.pad(total[None], (0, 0, 0, rows - 1))

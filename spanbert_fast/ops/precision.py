@@ -1,7 +1,13 @@
-"""The floating-point type that the ops compute in."""
+"""The floating-point type that the ops compute in, and the weights in that type."""
+
+from collections.abc import Iterable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+_COPY, _PADDED_COPY = "_spanbert_fast_copy", "_spanbert_fast_padded_copy"
+_ROW_MULTIPLE = 64
 
 
 def compute_dtype(weight: Tensor) -> torch.dtype:
@@ -10,9 +16,51 @@ def compute_dtype(weight: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
 
-def matmul_fp32(a: Tensor, b: Tensor) -> Tensor:
-    """A product whose sums are never rounded to 16 bits, where they could overflow or vanish."""
-    if a.is_cuda and a.dtype != torch.float32:
-        return torch.mm(a, b, out_dtype=torch.float32)
-    with torch.autocast(a.device.type, enabled=False):
-        return a.float() @ b.float()
+def cpu_has_bf16() -> bool:
+    """Whether oneDNN multiplies bf16 in hardware here. PyTorch's own answer also counts emulation."""
+    capabilities = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+class WeightCopies:
+    """16-bit copies of weights, which the fused ops then take in place of a cast at each use.
+
+    The copies stay with the weights, so whoever changes those must call `refresh`. Their addresses never change.
+    """
+
+    def __init__(self, weights: Iterable[Tensor], dtype: torch.dtype) -> None:
+        self._weights = [weight for weight in weights if weight.dtype != dtype]
+        self._copies = []
+        for weight in self._weights:
+            rows, *others = weight.shape
+            padded = weight.new_zeros(rows + -rows % _ROW_MULTIPLE, *others, dtype=dtype)
+            self._copies.append(padded[:rows])
+            setattr(weight, _COPY, self._copies[-1])
+            setattr(weight, _PADDED_COPY, padded)
+        self.refresh()
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        if self._weights:
+            torch._foreach_copy_(self._copies, self._weights)
+
+
+def values_in(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """A weight, or a slice of one, in `dtype`. For use inside an autograd function, since no gradient flows back."""
+    whole = weight if weight._base is None else weight._base
+    copy = getattr(whole, _COPY, None)
+    if copy is None or copy.dtype != dtype:
+        return weight.to(dtype)
+    if whole is weight:
+        return copy
+    return copy.as_strided(weight.shape, weight.stride(), weight.storage_offset() - whole.storage_offset())
+
+
+def padded_values_in(weight: Tensor, dtype: torch.dtype, multiple: int) -> Tensor:
+    """The same for a matrix, with rows of zeros up to a multiple."""
+    padding = -weight.shape[0] % multiple
+    padded = getattr(weight, _PADDED_COPY, None)
+    if padded is not None and padded.dtype == dtype and padded.shape[0] == weight.shape[0] + padding:
+        return padded
+    values = values_in(weight, dtype)
+    return F.pad(values, (0, 0, 0, padding)) if padding else values

@@ -56,10 +56,3 @@ class Rows:
         if self.filler:
             grid = torch.cat([grid, grid.new_zeros(1, *grid.shape[1:])])
         return grid if self.are_full else grid.index_select(0, self.slots)
-
-    def empty_like(self, packed: Tensor) -> Tensor:
-        """A contiguous tensor for a kernel to fill. Kernels write rows only, so the filler is zeroed here."""
-        result = packed.new_empty(packed.shape)
-        if self.filler:
-            result[-self.filler :].zero_()
-        return result

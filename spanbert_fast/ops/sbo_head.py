@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from spanbert_fast.kernels.arguments import Lookup
 from spanbert_fast.ops.backend import Backend, launchers
-from spanbert_fast.ops.precision import matmul_fp32
+from spanbert_fast.ops.products import matmul_fp32
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,14 @@ class Spans:
 def gather_boundaries(states_RD: Tensor, spans: Spans, backend: Backend) -> Tensor:
     """Return [S, 2 D]: each span's left and right boundary states, side by side."""
     if backend != "torch":
-        return _GatherBoundaries.apply(states_RD, spans)
+        return _GatherBoundaries.apply(states_RD, spans, backend)
     return torch.cat([states_RD.index_select(0, side) for side in (spans.left_reads, spans.right_reads)], dim=1)
 
 
 def gelu_norm(x_MD: Tensor, bias_D: Tensor, norm: nn.LayerNorm, backend: Backend) -> Tensor:
     """LayerNorm(GeLU(x + bias))."""
     if backend != "torch":
-        return _GeluNorm.apply(x_MD, None, bias_D, norm.weight, norm.bias, norm.eps, None)
+        return _GeluNorm.apply(x_MD, None, bias_D, norm.weight, norm.bias, norm.eps, None, backend)
     return norm(F.gelu(x_MD + bias_D)).to(x_MD.dtype)
 
 
@@ -46,7 +47,7 @@ def span_gelu_norm(
 ) -> Tensor:
     """`gelu_norm` of each target's span row plus its position's row. Late positions share the last row."""
     if backend != "torch":
-        return _GeluNorm.apply(span_SD, table_PD, bias_D, norm.weight, norm.bias, norm.eps, spans)
+        return _GeluNorm.apply(span_SD, table_PD, bias_D, norm.weight, norm.bias, norm.eps, spans, backend)
     # In the bias's type, so that the backward pass adds a row's many gradients in fp32.
     position_MD = table_PD.to(bias_D.dtype).index_select(0, _table_rows(spans, table_PD))
     x_MD = span_SD.to(bias_D.dtype).index_select(0, spans.target_spans) + position_MD
@@ -59,40 +60,42 @@ def _table_rows(spans: Spans, table_PD: Tensor) -> Tensor:
 
 class _GatherBoundaries(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, states_RD: Tensor, spans: Spans) -> Tensor:
+    def forward(ctx: Any, states_RD: Tensor, spans: Spans, backend: Backend) -> Tensor:
+        ctx.kernels = launchers("sbo_head", backend)
         ctx.sides, ctx.states = (spans.left_reads, spans.right_reads), states_RD.shape[0]
-        return launchers("sbo_head", "triton").gather_boundaries(states_RD.contiguous(), *ctx.sides)
+        return ctx.kernels.gather_boundaries(states_RD.contiguous(), *ctx.sides)
 
     @staticmethod
-    def backward(ctx: Any, d_pairs: Tensor) -> tuple[Tensor, None]:
-        return launchers("sbo_head", "triton").scatter_boundaries(d_pairs.contiguous(), *ctx.sides, ctx.states), None
+    def backward(ctx: Any, d_pairs: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.kernels.scatter_boundaries(d_pairs.contiguous(), *ctx.sides, ctx.states), None, None
 
 
 class _GeluNorm(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, table: Tensor | None, bias: Tensor, gain: Tensor, shift: Tensor, eps: float, spans: Spans
-    ) -> Tensor:
+        ctx: Any, x: Tensor, table: Tensor | None, bias: Tensor, gain: Tensor, shift: Tensor, eps: float, spans: Spans,
+        backend: Backend,
+    ) -> Tensor:  # fmt: skip
         x, bias, gain, shift = (tensor.contiguous() for tensor in (x, bias, gain, shift))
         table = None if table is None else table.contiguous()
         ctx.save_for_backward(x, table, bias, gain)
-        ctx.eps, ctx.spans = eps, spans
-        return launchers("sbo_head", "triton").gelu_norm_forward(x, _lookup(table, spans), bias, gain, shift, eps)
+        ctx.kernels, ctx.eps, ctx.spans = launchers("sbo_head", backend), eps, spans
+        return ctx.kernels.gelu_norm_forward(x, _lookup(table, spans), bias, gain, shift, eps)
 
     @staticmethod
     def backward(ctx: Any, d_out_MD: Tensor) -> tuple[Tensor | None, ...]:
         x, table, bias, gain = ctx.saved_tensors
-        kernels, spans = launchers("sbo_head", "triton"), ctx.spans
+        kernels, spans = ctx.kernels, ctx.spans
         d_input_MD, *d_parameters = kernels.gelu_norm_backward(
             x, _lookup(table, spans), bias, gain, ctx.eps, d_out_MD.contiguous()
         )
         if table is None:
-            return d_input_MD, None, *d_parameters, None, None
+            return d_input_MD, None, *d_parameters, None, None, None
         # A few table rows collect every target's gradient: a small product does that without contention.
         uses_PM = torch.arange(table.shape[0], device=table.device)[:, None] == _table_rows(spans, table)
         d_table = matmul_fp32(uses_PM.to(d_input_MD.dtype), d_input_MD)
-        return kernels.sum_by_span(d_input_MD, spans.offsets), d_table, *d_parameters, None, None
+        return kernels.sum_by_span(d_input_MD, spans.offsets), d_table, *d_parameters, None, None, None
 
 
-def _lookup(table: Tensor | None, spans: Spans) -> tuple[Tensor, Tensor, Tensor] | None:
-    return None if table is None else (table, spans.target_spans, spans.target_positions)
+def _lookup(table: Tensor | None, spans: Spans) -> Lookup | None:
+    return None if table is None else Lookup(table, spans.target_spans, spans.target_positions)

@@ -8,13 +8,15 @@ from spanbert_fast.console import Progress, counted, say
 from spanbert_fast.errors import InputError
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.choice import backends_of
+from spanbert_fast.ops.faults import advice_on_faults
 from spanbert_fast.pretraining import defaults
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_model, open_validation
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.training.connection import connected
+from spanbert_fast.training.hardware import DTYPES, choose_precision
 from spanbert_fast.training.passes import autocast
-from spanbert_fast.training.world import DTYPES, World, choose_precision
+from spanbert_fast.training.world import World
 
 
 def evaluate(config: PretrainConfig) -> dict[str, Any]:
@@ -22,7 +24,7 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
     corpus_paths(config.val_data or config.data or ())
     if is_from_scratch(config):
         raise InputError(f"--model {config.model} is a size, with no weights to score. Give a folder or a hub name.")
-    world = World.from_environment()
+    world = World.from_environment(config.device)
     world.use_device()
     dtype = DTYPES[choose_precision(config.precision, world.device)]
     bert, tokenizer = open_model(config)
@@ -39,13 +41,15 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
     assert corpus
     rows = min(config.val_rows, corpus.blocks)
     say(f"Scoring {rows:,} of {counted(corpus.blocks, 'row')}")
+    network.to(world.device).weight_copies(dtype)
     with (
         connected(world, config.rank_timeout),
+        advice_on_faults(world.device, "scoring"),
         Progress(rows) as progress,
         torch.no_grad(),
         autocast(world.device, dtype),
     ):
-        figures = validate(network.to(world.device), corpus, config.val_rows, world, lambda: False, progress)
+        figures = validate(network, corpus, config.val_rows, world, lambda: False, progress)
     assert figures
     for part in (figures, *figures["by_span_length"].values()):
         part |= {f"{head.lower()}_{kind}": None for head in absent for kind in ("loss", "accuracy")}

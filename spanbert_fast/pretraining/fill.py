@@ -54,7 +54,8 @@ def fill(text: str, model: str, tokenizer_name: str | None, top: int) -> dict[st
         say(f"{model} has no trained {head} head, so that head is not shown. `pretrain --model` would train it.")
     real, labels = torch.ones_like(ids, dtype=torch.bool), ids.where(ids == tokenizer.mask_token_id, IGNORED_LABEL)
     batch, plain = pack_targets(pack_tokens(ids, real, None), real, labels), Backends()
-    logits_KMV = network.logits(network.head_states(network.encoder(batch.tokens, batch.reads, plain), batch, plain))
+    hidden_KMD = network.head_states(network.encoder(batch.tokens, batch.reads, plain), batch, plain)
+    logits_KMV = network.logits(hidden_KMD, plain)
     chances_KMV = logits_KMV.softmax(2)[..., : vocabulary_size(tokenizer)]
     chances_KMV[..., special_ids(tokenizer)] = 0
     best = chances_KMV.topk(min(top, chances_KMV.shape[2]))

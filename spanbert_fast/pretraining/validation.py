@@ -62,9 +62,10 @@ def validate(
 
 
 def _piece_scores(network: PreTrainingNetwork, states_RD: Tensor, batch: MaskedTokens) -> Tensor:
-    hidden_KMD = network.head_states(states_RD, batch, network.chosen_backends())
+    backends = network.chosen_backends()
+    hidden_KMD = network.head_states(states_RD, batch, backends)
     parts = zip(hidden_KMD.split(_TARGETS_AT_ONCE, 1), batch.labels.split(_TARGETS_AT_ONCE), strict=True)
-    return torch.cat([_scores(network.logits(part_KMD), labels_M) for part_KMD, labels_M in parts])
+    return torch.cat([_scores(network.logits(part_KMD, backends), labels_M) for part_KMD, labels_M in parts])
 
 
 def _scores(logits_KMV: Tensor, labels_M: Tensor) -> Tensor:

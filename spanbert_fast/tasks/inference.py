@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -14,10 +14,13 @@ from spanbert_fast.errors import InputError, RunError
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.pretrained import TASK_KEY
 from spanbert_fast.ops.backend import launching_on
+from spanbert_fast.ops.choice import backends_of
+from spanbert_fast.ops.faults import advice_on_faults
+from spanbert_fast.training.config import Kernels, Precision
+from spanbert_fast.training.hardware import DTYPES, choose_precision, prediction_device
 from spanbert_fast.training.memory import advice_on_memory
 from spanbert_fast.training.passes import autocast
 from spanbert_fast.training.starting_model import open_trained, row_length, set_dropout
-from spanbert_fast.training.world import DTYPES, choose_device, choose_precision
 
 _Network = TypeVar("_Network", bound=Network)
 # On a CPU, a batch is quickest while its activations stay in the cache.
@@ -55,22 +58,38 @@ class TrainedModel:
             raise InputError(f"--seq-len is {seq_len}, but it must be at least 8.")
         return row_length(seq_len or self.settings.get("seq_len"), default, self.bert, self.name)
 
-    def fill(self, network: _Network, device: str | torch.device | None) -> _Network:
+    def fill(
+        self, network: _Network, device: str | torch.device | None, precision: Precision, kernels: Kernels
+    ) -> _Network:
+        for name, value, kind in (("--precision", precision, Precision), ("--kernels", kernels, Kernels)):
+            if value not in get_args(kind):
+                raise InputError(f"{name} is {value!r}, but it must be one of {', '.join(get_args(kind))}.")
         if network.load_trained(self.name):
             raise self._headless
-        return network.eval().requires_grad_(False).to(choose_device(device))
+        device = prediction_device(device)
+        network.eval().requires_grad_(False).to(device)
+        network.prediction_dtype = dtype = DTYPES[choose_precision(precision, device)]
+        if kernels != "auto":
+            network.backends = backends_of(network.choose_kernels(kernels, device, dtype))
+        network.weight_copies(dtype)
+        return network
 
 
 @contextmanager
 def predicting(network: Network, leaner: str = "lower --seq-len") -> Iterator[None]:
     device = network.device
-    with advice_on_memory(leaner), launching_on(device), autocast(device, DTYPES[choose_precision("auto", device)]):
+    with (
+        advice_on_memory(leaner),
+        advice_on_faults(device, "prediction"),
+        launching_on(device),
+        autocast(device, network.prediction_dtype),
+    ):
         yield
 
 
 def finite(logits: Tensor) -> NDArray[np.float32]:
     if not np.isfinite(values := logits.float().cpu().numpy()).all():
-        raise RunError("a logit is not finite: the weights are broken, or overflow fp16. Try --device cpu.")
+        raise RunError("a logit is not finite: the weights are broken, or overflow fp16. Try --precision fp32.")
     return values
 
 

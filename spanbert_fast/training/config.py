@@ -9,6 +9,7 @@ from spanbert_fast.recipe import read_recipe
 from spanbert_fast.settings import require
 
 Kernels = Literal["auto", "triton", "torch"]
+Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 
 
@@ -35,8 +36,10 @@ class TrainingConfig:
     """Dropout, in attention too."""
     seed: int = 0
     """Decides the first weights, the order of samples, the masks and dropout."""
+    device: Device = "auto"
+    """auto is the GPU on a machine that has one, and otherwise the CPU."""
     precision: Precision = "auto"
-    """auto is bf16 on GPUs that have it, fp16 on older ones, and fp32 on the CPU."""
+    """auto is bf16 on GPUs and CPUs that have it, fp16 on older GPUs, and fp32 on other CPUs."""
     kernels: Kernels = "auto"
     """auto takes the fastest right path for each op; triton insists on the Triton kernels."""
     optimizer: Literal["torch", "apex"] = "torch"

@@ -22,7 +22,7 @@ _LOST = re.compile("Connection (closed|reset)|Broken pipe|time(d )?out|remote pr
 @contextmanager
 def connected(world: World, timeout_s: float) -> Iterator[None]:
     """Inside, an operation between ranks fails after `timeout_s`, so a dead rank cannot hang the job."""
-    owns_group = world.size > 1 and not dist.is_initialized()
+    owns_group = world.is_distributed and not dist.is_initialized()
     try:
         if owns_group:
             on_gpu = world.device.type == "cuda"
@@ -36,7 +36,7 @@ def connected(world: World, timeout_s: float) -> Iterator[None]:
             )
         yield
     except RuntimeError as error:
-        if world.size == 1 or not (isinstance(error, dist.DistError) or _LOST.search(str(error))):
+        if not world.is_distributed or not (isinstance(error, dist.DistError) or _LOST.search(str(error))):
             raise
         if not _LOST.search(str(error)):
             raise RunError(f"rank {world.rank} cannot work with the other ranks: {error}") from None
@@ -53,7 +53,7 @@ def connected(world: World, timeout_s: float) -> Iterator[None]:
 
 def patient_group(world: World) -> Any:
     """One that waits long for a rank that is busy, and fails at once if a rank's process has ended."""
-    return dist.new_group(backend="gloo", timeout=_LONGEST_PREPARATION) if world.size > 1 else None
+    return dist.new_group(backend="gloo", timeout=_LONGEST_PREPARATION) if world.is_distributed else None
 
 
 def _store_of_this_attempt(world: World, timeout_s: float) -> dist.Store:

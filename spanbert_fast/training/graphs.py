@@ -62,7 +62,7 @@ class GraphedPasses:
             for parameter, part in zip(self._parameters, self._parts, strict=True):
                 parameter.grad = part[: parameter.numel()].view_as(parameter)
         losses = self._pass(inputs, weights)
-        if is_last and self._world.size > 1:
+        if is_last and self._world.is_distributed:
             shares = self._buffer.div_(self._world.size)
             self._buffer.copy_(self._world.sum(shares.half() if self._compresses else shares))
         return losses

@@ -35,7 +35,8 @@ class Interruptions:
         self._earlier_handlers: dict[signal.Signals, Any] = {}
         # Between hosts, so that no rank waits for its GPU.
         timeout = timedelta(seconds=config.rank_timeout)
-        self._hosts: Any = dist.new_group(backend="gloo", timeout=timeout) if world.size > 1 else None
+        self._hosts: Any = dist.new_group(backend="gloo", timeout=timeout) if world.is_distributed else None
+        self._vote: tuple[torch.Tensor, Any] | None = None
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -61,13 +62,31 @@ class Interruptions:
             return "the end of torchrun"
         return "--stop-after-minutes" if time.monotonic() >= self._deadline else None
 
-    def agree(self) -> Verdict:
-        """Every rank must call this, and all get the same answer."""
-        votes = [_REASONS.index(self.stop_reason()), int(time.monotonic() >= self._last_save + self._save_every_s)]
+    def start_vote(self) -> None:
+        """Send this rank's view without waiting. Every rank must call this, or none, before the next `agree`."""
         if self._hosts:
-            dist.all_reduce(tensor := torch.tensor(votes), dist.ReduceOp.MAX, self._hosts)
-            votes = tensor.tolist()
-        return Verdict(_REASONS[votes[0]], bool(votes[1]))
+            votes = torch.tensor(self._own_votes())
+            self._vote = votes, dist.all_reduce(votes, dist.ReduceOp.MAX, self._hosts, async_op=True)
+
+    def agree(self) -> Verdict:
+        """Every rank must call this, and all get the same answer.
+
+        After `start_vote` it is the answer as of then, which has travelled while the ranks worked. Without, this
+        waits for all ranks to get here.
+        """
+        if self._hosts:
+            if self._vote is None:
+                self.start_vote()
+            assert self._vote
+            (votes, travelling), self._vote = self._vote, None
+            travelling.wait()
+            reason, saves = votes.tolist()
+        else:
+            reason, saves = self._own_votes()
+        return Verdict(_REASONS[reason], bool(saves))
+
+    def _own_votes(self) -> list[int]:
+        return [_REASONS.index(self.stop_reason()), int(time.monotonic() >= self._last_save + self._save_every_s)]
 
     def note_save(self) -> None:
         self._last_save = time.monotonic()

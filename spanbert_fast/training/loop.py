@@ -44,7 +44,7 @@ class Loop:
         wants_save = False
         with Progress(self.last_step, self.step) as progress, closing(self.feed.prefetch(steps)) as feed:
             for step, batches, waited_s in feed:
-                result = self.stepper(step, batches, partial(self._show, progress, step, len(batches)))
+                result = self.stepper(step, batches, partial(self._on_micro_batch, progress, step, len(batches)))
                 self.step, is_last = step, step == self.last_step
                 self.meter.add(result, waited_s)
                 self.saver.raise_failure()
@@ -68,6 +68,12 @@ class Loop:
                     break
         self.saver.wait()
         return stop_reason
+
+    def _on_micro_batch(self, progress: Progress, step: int, parts: int, done: int) -> None:
+        if done == parts - 1:  # The vote on stopping travels during the last one, so no rank waits for it.
+            self.interruptions.start_vote()
+        if done:
+            self._show(progress, step, parts, done)
 
     def _show(self, progress: Progress, step: int, parts: int, done: int, figures: str | None = None) -> None:
         progress.update(step - 1 + done / parts, f"step {step:,}/{self.last_step:,}", figures)

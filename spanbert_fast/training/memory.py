@@ -18,7 +18,7 @@ def rows_that_fit(
     """A cautious guess, which holds on the plain PyTorch path too. `logits` counts those of an average token."""
     width, layers = bert.hidden_size, bert.num_hidden_layers
     per_layer = (16 * width + 2 * bert.intermediate_size) * dtype.itemsize
-    if device.type != "cuda" and (config.kernels == "torch" or dtype != torch.float32):
+    if device.type != "cuda" and (config.kernels == "torch" or dtype == torch.float16):
         per_layer += bert.num_attention_heads * length * 12  # PyTorch keeps the attention weights.
     kept = layers * width * dtype.itemsize + 2 * per_layer if config.checkpoint_activations else layers * per_layer
     per_token = kept + logits * 16  # With their softmax and their gradients.

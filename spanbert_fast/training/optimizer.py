@@ -28,8 +28,9 @@ class Schedule:
 
     def rate(self, applied: Tensor) -> Tensor:
         """The rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
-        rising = (applied.double() + 1) / max(1, self.warmup_steps)
-        falling = (self.steps - applied.double()) / max(1, self.steps - self.warmup_steps)
+        applied = applied.double()
+        rising = (applied + 1) / max(1, self.warmup_steps)
+        falling = (self.steps - applied) / max(1, self.steps - self.warmup_steps)
         return self.peak * torch.where(applied < self.warmup_steps, rising, falling)
 
 
@@ -103,11 +104,12 @@ class Optimizer:
         gradients = [[p.grad for p in own if p.grad is not None] for _, own, _ in self._groups]
         norms = torch.stack([nn.utils.get_total_norm(own).to(self.loss_scale) for own in gradients]) / self.loss_scale
         norm, shrinks = torch.linalg.vector_norm(norms), []
-        overflow = ~norm.isfinite()
+        is_clean = norm < torch.inf  # One launch, where `isfinite` takes four.
+        overflow = ~is_clean
         for (group, _, lr), own_norm in zip(self._groups, norms, strict=True):
             lr.copy_(rate := group.schedule.rate(self.applied))
             shrinks.append((own_norm / group.clip_norm).clamp(min=1) if group.clip_norm else torch.ones_like(norm))
-        update = Update(rate, norm, self.loss_scale.clone(), self.applied + ~overflow)
+        update = Update(rate, norm, self.loss_scale.clone(), self.applied + is_clean)
         # The fused kernel divides all by one number, so the last group is unscaled and clipped with no pass of its own.
         for own, shrink in zip(gradients[:-1], shrinks, strict=False):
             torch._foreach_mul_(own, shrinks[-1] / shrink)
@@ -118,7 +120,7 @@ class Optimizer:
         self.applied.copy_(update.applied)
         self.diverged |= overflow & (self.loss_scale <= LOWEST_LOSS_SCALE)
         if self._scales_loss:
-            self._clean_steps.add_(1).mul_(~overflow)
+            self._clean_steps.add_(1).mul_(is_clean)
             doubles = self._clean_steps == CLEAN_STEPS_TO_DOUBLE
             self._clean_steps.mul_(~doubles)
             self.loss_scale.mul_(1 + doubles - overflow / 2).clamp_(LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE)

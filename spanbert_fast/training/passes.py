@@ -21,7 +21,7 @@ class Passes(Protocol):
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    # Each weight is cast once anyway, and autocast's cache cannot be captured in a CUDA graph.
+    # The fused ops have their own copies of the weights, and autocast's cache cannot be captured in a CUDA graph.
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
 
 
@@ -34,7 +34,7 @@ def forward_backward(model: nn.Module, inputs: Any, weights: Tensor, dtype: torc
 
 class EagerPasses:
     def __init__(self, model: nn.Module, world: World, dtype: torch.dtype, compresses: bool) -> None:
-        self._ddp = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else None
+        self._ddp = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.is_distributed else None
         self._model, self._dtype = self._ddp or model, dtype
         if self._ddp:  # DDP times itself now and then, which makes the host wait. This stops that after ten steps.
             self._ddp._set_ddp_runtime_logging_sample_rate(2**31 - 1)

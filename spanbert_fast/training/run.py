@@ -13,12 +13,14 @@ import torch
 from spanbert_fast.console import counted, say
 from spanbert_fast.errors import InputError, RunStopped
 from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.ops.faults import advice_on_faults
 from spanbert_fast.recipe import write_recipe
 from spanbert_fast.settings import flag
 from spanbert_fast.training.checkpoint import differences
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.connection import connected, patient_group
 from spanbert_fast.training.feed import Feed
+from spanbert_fast.training.hardware import DTYPES, choose_precision
 from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.job import Job, keep_if_best, publish
 from spanbert_fast.training.journal import Journal, tensorboard_writer
@@ -30,7 +32,7 @@ from spanbert_fast.training.optimizer import Optimizer, Schedule, check_availabl
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.saver import Saver
 from spanbert_fast.training.step import Stepper
-from spanbert_fast.training.world import DTYPES, World, choose_precision
+from spanbert_fast.training.world import World
 
 # These decide the result, so they cannot change on resuming.
 _FIXED = ("batch_size", "lr", "warmup_steps", "weight_decay", "clip_norm", "dropout", "seed")
@@ -51,10 +53,9 @@ class Run:
 
     def __init__(self, config: TrainingConfig, path: Path) -> None:
         self._started = time.monotonic()
-        self.world = world = World.from_environment()
+        self.world = world = World.from_environment(config.device)
         world.use_device()
         self.precision = choose_precision(config.precision, world.device)
-        self.dtype = DTYPES[self.precision]
         if config.cuda_graphs and world.device.type != "cuda":
             raise InputError("--cuda-graphs needs a GPU, and there is none. Leave the flag out.")
         check_available(config.optimizer, world.device)
@@ -65,6 +66,11 @@ class Run:
             self.folder.refuse_if_in_use()
         self.checkpoint = self.folder.latest_checkpoint()
         self.done = self.checkpoint.step if self.checkpoint else 0
+        # On the CPU, a run that began in fp32 goes on in it, and so resumes exactly.
+        began_in_fp32 = self.checkpoint and self.checkpoint.free_settings.get("--precision") == "fp32"
+        if began_in_fp32 and config.precision == "auto" and world.device.type == "cpu":
+            self.precision = "fp32"
+        self.dtype = DTYPES[self.precision]
         self.patient_group: Any = None
 
     def schedule(self, config: TrainingConfig, peak: float, steps: int) -> Schedule:
@@ -98,6 +104,7 @@ class Run:
             if world.is_main:
                 stack.enter_context(folder.claimed(self.done))
             stack.enter_context(advice_on_memory(*remedies(config, job.micro_batch_size, world.size)))
+            stack.enter_context(advice_on_faults(world.device, "training"))
             loop = self._loop(job, settings, stack)
             stop_reason = loop.run()
             if stop_reason is None and loop.journal:

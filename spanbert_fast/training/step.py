@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from spanbert_fast.errors import Diverged
 from spanbert_fast.model.batch import to_device
+from spanbert_fast.model.network import Network
 from spanbert_fast.ops.dropout import generator_of
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.graphs import GraphedPasses
@@ -39,16 +40,18 @@ class StepResult(NamedTuple):
 
 class Stepper:
     def __init__(
-        self, model: nn.Module, optimizer: Optimizer, world: World, dtype: torch.dtype, config: TrainingConfig
+        self, model: Network, optimizer: Optimizer, world: World, dtype: torch.dtype, config: TrainingConfig
     ) -> None:
         self.optimizer, self.dtype, self._world, self._seed = optimizer, dtype, world, config.seed
         passes = GraphedPasses if config.cuda_graphs else EagerPasses
         self._passes: Passes = passes(model.train(), world, dtype, config.compress_gradients)
-        self._model, self._lost_loss = model, torch.zeros((), dtype=torch.int64, device=world.device)
+        self._copies = model.weight_copies(dtype)
+        self._model, self._highest_sums = model, torch.zeros((), device=world.device)
 
     def __call__(
         self, step: int, batches: Sequence[MicroBatch], on_micro_batch: Callable[[int], None] = lambda _: None
     ) -> StepResult:
+        """`on_micro_batch` is told how many are done: before the first, and after each."""
         world = self._world
         own = [sum(column) for column in zip(*((b.tokens, b.flops, *b.counts) for b in batches), strict=True)]
         totals = world.sum(to_device(torch.tensor(own), world.device))
@@ -57,16 +60,19 @@ class Stepper:
         # The passes average over ranks, where we need their sum.
         weights = shares * self.optimizer.loss_scale * world.size
         sums = torch.zeros_like(shares)
+        on_micro_batch(0)
         for number, batch in enumerate(batches, start=1):
             generator_of(world.device).manual_seed(_dropout_seed(self._seed, step, world.rank, number))
             sums += self._passes.run(batch.inputs, weights, is_last=number == len(batches))
             on_micro_batch(number)
-        self._lost_loss += ~sums.isfinite().all()
-        return StepResult(sums * shares, totals[:2], self.optimizer.step())
+        self._highest_sums = torch.maximum(self._highest_sums, sums)  # It keeps a NaN too.
+        update = self.optimizer.step()
+        self._copies.refresh()
+        return StepResult(sums * shares, totals[:2], update)
 
     def check_for_divergence(self, step: int) -> None:
         """Every rank must call this. Here the host waits for the device."""
-        if self._world.sum(self._lost_loss.clone()):
+        if self._world.sum((~self._highest_sums.isfinite()).sum()):
             cause = "the loss is not finite"
         elif self.optimizer.diverged:
             cause = "the gradient is not finite, and no lower loss scale is left to try"

@@ -104,7 +104,7 @@ def test_a_table_of_labels_from_end_to_end(finetune, run, tmp_path):
     assert "is not in the gold data" in run("score", "glue", "--gold", "dev.csv", "--pred", "a.csv")[2]
 
     classifier, texts = (
-        TextClassifier.from_pretrained("run/model", device="cpu"),
+        TextClassifier.from_pretrained("run/model", device="cpu", precision="fp32"),
         ["the old Hotel", "Paris", "a a a a MASK"],
     )
     model, loading = AutoModelForSequenceClassification.from_pretrained("run/model", output_loading_info=True)

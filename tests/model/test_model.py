@@ -1,5 +1,7 @@
 """The model against Transformers' encoder and a float64 transcription of the paper's formulas."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -10,7 +12,7 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.batch import from_arrays
 from spanbert_fast.model.heads import SboHead
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.ops.sbo_head import Spans
 from tests.support import text
 from tests.support.models import scrambled, small_config
@@ -33,10 +35,9 @@ def device(backend, device):
 
 @pytest.fixture
 def backends(backend, device):
-    chosen = dict.fromkeys(OPS, backend) | ({"sbo_head": "torch"} if backend == "cpp" else {})
-    if device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
-        chosen["attention"] = "torch"
-    return Backends(**chosen)
+    chosen = Backends() if backend == "torch" else fused(backend)
+    is_old_gpu = device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0)
+    return replace(chosen, attention="torch") if is_old_gpu else chosen
 
 
 @pytest.fixture
@@ -115,16 +116,16 @@ def test_sbo_reads_both_boundaries_and_the_offset_and_nothing_inside_the_span(ba
     states = torch.randn(9, 32, device=device)
 
     def changed_targets(tensor, row):
-        before, old = head(states, spans, backends.sbo_head), tensor[row].clone()
+        before, old = head(states, spans, backends), tensor[row].clone()
         tensor.data[row] += 1
-        after = head(states, spans, backends.sbo_head)
+        after = head(states, spans, backends)
         tensor.data[row] = old
         return (after != before).any(1).nonzero().flatten().tolist()
 
     assert [changed_targets(states, row) for row in range(9)] == [[], [], [0, 1, 2], [], [], [], [0, 1, 2], [], []]
     assert [changed_targets(head.positions.weight, row) for row in range(4)] == [[0], [1], [2], []]
     swapped = states[[0, 1, 6, 3, 4, 5, 2, 7, 8]]
-    assert not torch.allclose(head(swapped, spans, backends.sbo_head), head(states, spans, backends.sbo_head))
+    assert not torch.allclose(head(swapped, spans, backends), head(states, spans, backends))
 
 
 def test_a_short_row_gives_the_same_alone_and_beside_a_long_one(model, inputs):

@@ -11,19 +11,26 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 import triton
+from transformers import BertConfig
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
+from spanbert_fast.model.batch import from_rows, pack_targets, pack_tokens
+from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.attention import attention
-from spanbert_fast.ops.backend import OPS
+from spanbert_fast.ops.backend import OPS, fused
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.ops.checks import small_cases
+from spanbert_fast.ops.checks import check_cases
 from spanbert_fast.ops.rows import Rows
+
+EVERY_SHAPE = (70, 80, 90)  # Other cards get base, in the precision that `auto` takes there.
 
 
 def resources(kernel):
@@ -37,13 +44,14 @@ def resources(kernel):
         "registers": int(re.search(r"REG:(\d+)", usage)[1]),
         "spilled_bytes": int(re.search(r"STACK:(\d+)", usage)[1]),
         "shared_bytes": kernel.metadata.shared,
-        "instructions": [name for name in ("wgmma.mma_async", "mma.sync", "cp.async") if name in ptx],
+        "instructions": [name for name in ("tcgen05.mma", "wgmma.mma_async", "mma.sync", "cp.async") if name in ptx],
+        "fuses_multiply_adds": kernel.metadata.enable_fp_fusion,
         "wide_loads": bool(re.search(r"ld\.global\S*\.v4|cp\.async\.cg", ptx)),
     }
 
 
 def run_case(op, workload):
-    for case in small_cases(op, workload):
+    for case in check_cases(op, workload, is_full_size=False):
         case.run("triton", *case.inputs).sum().backward()
 
 
@@ -53,17 +61,37 @@ def run_last_layer_attention(size):
     attention(keys_values, rows, 0, "triton", (queries, rows)).sum().backward()
 
 
+def run_network(dtype, capability):
+    """Training and validation, with token types and without, and with the last layer whole and cut short."""
+    network = PreTrainingNetwork(BertConfig(vocab_size=28996, num_hidden_layers=2))
+    network.backends = replace(fused("triton"), attention="triton" if capability >= 80 else "torch")
+    network.weight_copies(dtype)
+    ids, real = torch.ones(2, 16, dtype=torch.int64), torch.ones(2, 16, dtype=torch.bool)
+    labels = ids.where(torch.arange(16) % 8 // 2 == 1, -100)
+    for trains, types in [(True, None), (False, None), (True, ids), (False, ids)]:
+        with torch.autocast("cpu", dtype):
+            losses = network.train(trains)(pack_targets(pack_tokens(ids, real, types), real, labels))
+            whole = network.encoder(from_rows([np.arange(16)], None, torch.device("cpu")), None, network.backends)
+        if trains:
+            (losses.sum() + whole.sum()).backward()
+
+
 def launches(capability):
     """(op, type, width, a function that launches the op's kernels)."""
-    large = (torch.bfloat16 if capability >= 80 else torch.float16, 1024, 0.1)
-    for dtype, width, dropout in [(torch.float16, 768, 0.1), large, (torch.float32, 128, 0.0)]:
+    usual = torch.bfloat16 if capability >= 80 else torch.float16
+    shapes = [(usual, 768, 0.1)]
+    if capability in EVERY_SHAPE:
+        shapes += [(torch.float16, 1024, 0.1), (torch.float32, 128, 0.0)]
+    for dtype, width, dropout in shapes:
         workload = Workload(torch.device("cpu"), dtype, width, width // 64, 4 * width, 28996, dropout, dropout)
         for op in OPS:
             if op != "attention" or capability >= 80:
                 yield op, dtype, width, partial(run_case, op, workload)
-    if capability >= 80:
+    if capability >= 80 and capability in EVERY_SHAPE:
         for size in (32, 128):
             yield "attention", torch.float16, 12 * size, partial(run_last_layer_attention, size)
+    # Last, so that all it is shown to compile is what the start-up checks missed.
+    yield "unchecked", usual, 768, partial(run_network, usual, capability)
 
 
 def main(capability):
@@ -80,9 +108,9 @@ def main(capability):
 
     JITFunction.run = compile_only
     for op, dtype, width, launch in launches(capability):
-        compiled.clear()
+        known = len(compiled)
         launch()
-        for kernel in compiled.values():
+        for kernel in list(compiled.values())[known:]:
             print(json.dumps({"op": op, "dtype": str(dtype), "width": width, **resources(kernel)}))
 
 

@@ -3,12 +3,11 @@ import torch
 
 from spanbert_fast import _cpu_ops
 
-IMPLEMENTATIONS = {
-    "triton-fp32": torch.float32,
-    "triton-fp16": torch.float16,
-    "triton-bf16": torch.bfloat16,
-    "cpp": torch.float32,
-    "portable": torch.float32,  # The C++ kernels without AVX2.
+TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+WIDEST, *NARROWER = _cpu_ops.vector_paths()
+# "cpp" is the C++ kernels on the fastest vector path that this CPU has. The other paths go by their own names.
+IMPLEMENTATIONS = {f"triton-{name}": dtype for name, dtype in TYPES.items()} | {
+    f"{path}-{name}": TYPES[name] for path in ("cpp", *NARROWER) for name in ("fp32", "bf16")
 }
 
 
@@ -32,9 +31,9 @@ def backend(implementation, request):
     name = implementation[0]
     if name == "triton":
         request.getfixturevalue("triton")
-    _cpu_ops.use_portable_path(name == "portable")
+    _cpu_ops.use_vector_path(name if name in NARROWER else WIDEST)
     yield "triton" if name == "triton" else "cpp"
-    _cpu_ops.use_portable_path(False)
+    _cpu_ops.use_vector_path(WIDEST)
 
 
 @pytest.fixture

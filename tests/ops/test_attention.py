@@ -39,9 +39,10 @@ def check_self_attention(backend, rows, projected, dropout=0.0, **options):
     )
 
 
-def test_rows_of_1_17_and_512_tokens_and_an_empty_one(backend, device, dtype):
+@pytest.mark.parametrize("dropout", [0.0, 0.1])
+def test_rows_of_1_17_and_512_tokens_and_an_empty_one(backend, device, dtype, dropout):
     rows = rows_of([1, 17, 0, 512], device)
-    check_self_attention(backend, rows, torch.randn(rows.tokens, 3, 1, 64, device=device, dtype=dtype))
+    check_self_attention(backend, rows, torch.randn(rows.tokens, 3, 1, 64, device=device, dtype=dtype), dropout)
 
 
 @pytest.mark.parametrize("heads, size", [(3, 26), (2, 8), (1, 128)])
@@ -49,6 +50,11 @@ def test_odd_heads_with_strided_inputs_and_filler(backend, device, dtype, heads,
     rows = rows_of([65, 3], device, filler=5)
     projected = torch.randn(rows.tokens, 3, heads, size, device=device, dtype=dtype)
     check_self_attention(backend, rows, projected, layout=strided)
+
+
+def test_more_filler_than_the_programs_zero_in_one_turn(backend, device, dtype):
+    rows = rows_of([3, 2], device, filler=150)
+    check_self_attention(backend, rows, torch.randn(rows.tokens, 3, 2, 16, device=device, dtype=dtype))
 
 
 def test_dropout_has_one_mask_forward_and_backward(backend, device, dtype):
@@ -68,7 +74,7 @@ def test_fewer_queries_than_keys(backend, device, dtype, query_lengths, dropout)
     )
 
 
-@pytest.mark.only("triton-fp16", "cpp")
+@pytest.mark.only("triton-fp16", "cpp-fp32")
 @pytest.mark.parametrize("sign", [1, -1])
 def test_scores_beyond_the_range_of_fp16_stay_close_to_exact(backend, device, dtype, sign):
     rows = rows_of([70], device)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from scipy import stats
 
-from spanbert_fast.ops.dropout import draw_dropout, keep_factors
+from spanbert_fast.ops.dropout import draw_dropout, draw_dropouts, keep_factors
 
 
 def dropped(probability, rows=1024, columns=1024):
@@ -30,3 +30,16 @@ def test_the_sixteen_patterns_of_a_square_have_their_independent_frequencies():
 
 def test_each_draw_gives_a_new_mask():
     assert float((dropped(0.5) == dropped(0.5)).double().mean()) == pytest.approx(0.5, abs=0.01)
+
+
+def test_masks_drawn_together_are_those_drawn_one_by_one_as_in_the_first_release():
+    matrices, device = [(0.1, 21, 7), (0.0, 4, 4), (0.5, 3, 40), (0.1, 0, 5)], torch.device("cpu")
+    torch.manual_seed(0)
+    together = draw_dropouts(matrices, device)
+    torch.manual_seed(0)
+    for (probability, rows, columns), mask in zip(matrices, together, strict=True):
+        if not probability:
+            assert mask == (None, None, 0, 1.0)
+            continue
+        salts = torch.randint(-(2**31), 2**31 - 1, (rows + -rows % 16 + columns,), dtype=torch.int32) | 1
+        assert mask.row_salts.equal(salts[:rows]) and mask.column_salts.equal(salts[-columns:])

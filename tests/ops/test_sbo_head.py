@@ -6,8 +6,6 @@ import torch
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
 from tests.support.numerics import Norm, assert_as_exact_as_pytorch, gelu, layer_norm, strided
 
-pytestmark = pytest.mark.only("triton")
-
 
 def spans_of(lengths, device):
     """Each span's right boundary is the next one's left."""

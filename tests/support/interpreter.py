@@ -1,9 +1,11 @@
-"""Makes Triton's interpreter refuse access outside a kernel's tensors, and compute bf16 as a GPU does."""
+"""Makes Triton's interpreter refuse stray accesses and integer overflow, and compute bf16 as a GPU does."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 import triton.language as tl
-from triton.runtime.interpreter import GridExecutor, InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import GridExecutor, InterpreterBuilder, TensorHandle, interpreter_builder
 
 _allowed = []  # The address ranges of the running kernel's tensors.
 
@@ -36,6 +38,8 @@ def _widened(handle):
 
 
 def make_strict():
+    interpreter_builder.options = replace(interpreter_builder.options, debug=True)  # As TRITON_DEBUG=1 does.
+
     @_wrap(GridExecutor, "__call__")
     def launch(original, self, *args, **kwargs):
         _allowed[:] = [_extent(value) for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]

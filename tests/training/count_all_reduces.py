@@ -1,20 +1,27 @@
-"""Pre-trains under torchrun, then prints the order of the passes and of the all-reduces of DDP."""
+"""Pre-trains under torchrun, then prints the order of the passes, DDP's all-reduces and the votes on stopping."""
 
 import sys
 from unittest.mock import patch
 
+import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from spanbert_fast.cli.main import main
 from spanbert_fast.console import is_main_process
 from spanbert_fast.training import passes
 
-events, forward_backward = [], passes.forward_backward
+events, forward_backward, all_reduce = [], passes.forward_backward, dist.all_reduce
 
 
 def note_all_reduce(group, bucket):
     events.append("all-reduce")
     return allreduce_hook(group, bucket)
+
+
+def note_vote(tensor, *arguments, **options):
+    if arguments[:1] == (dist.ReduceOp.MAX,):
+        events.append("vote" if options.get("async_op") else "blocking-vote")
+    return all_reduce(tensor, *arguments, **options)
 
 
 def note_pass(*arguments):
@@ -25,7 +32,10 @@ def note_pass(*arguments):
 
 
 if __name__ == "__main__":
-    with patch.multiple(passes, fp16_compress_hook=note_all_reduce, forward_backward=note_pass):
+    with (
+        patch.object(dist, "all_reduce", note_vote),
+        patch.multiple(passes, fp16_compress_hook=note_all_reduce, forward_backward=note_pass),
+    ):
         main(["pretrain", "--compress-gradients", *sys.argv[1:]])
     if is_main_process():
         print(*events)

@@ -1,15 +1,17 @@
 """What runs on which card. The cards are faked; the rule is the real one."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
 
-from spanbert_fast import InputError, PretrainConfig
+from spanbert_fast import InputError, PretrainConfig, _cpu_ops
 from spanbert_fast.ops import choice
 from spanbert_fast.ops.backend import launchers
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.training.world import DTYPES, World, choose_precision
+from spanbert_fast.training.hardware import DTYPES, choose_precision
+from spanbert_fast.training.world import World
 
 CPU = Workload(torch.device("cpu"), torch.float32, 32, 2, 48, 50, 0.1, 0.1)
 
@@ -32,7 +34,7 @@ def start(**settings):
     config, device = PretrainConfig(**settings), World.from_environment().device
     precision = choose_precision(config.precision, device)
     choices = choice.choose(config.kernels, Workload(device, DTYPES[precision], 768, 12, 3072, 28996, 0.1, 0.1))
-    return precision, {op: chosen.reason for op, chosen in choices.items() if chosen.backend != "triton"}
+    return precision, {op: chosen.reason for op, chosen in choices.items() if chosen.backend == "torch"}
 
 
 @pytest.mark.parametrize("kernels", ["auto", "triton"])
@@ -48,7 +50,7 @@ def test_a_v100_refuses_bf16_and_a_pytorch_that_was_not_built_for_it(fake_card):
     with pytest.raises(InputError, match="has no bf16"):
         start(precision="bf16")
     fake_card((7, 0), built_for=["sm_75", "sm_90", "sm_100a", "compute_120"])
-    with pytest.raises(InputError, match="no code for the card .sm_70.*cu126"):
+    with pytest.raises(InputError, match="no code for the card .sm_70.*torch==2.14.0.cu126 --index-url"):
         start()
 
 
@@ -74,7 +76,7 @@ def test_an_unusable_triton_is_a_fallback_for_auto_and_an_error_on_request(
     if fault == "absent":
         monkeypatch.setitem(sys.modules, "triton", None)
     monkeypatch.setattr(triton, "__version__", "3.1.0")
-    assert [message in reason for reason in start()[1].values()] == [True] * len(choice.OPS)
+    assert [message in reason for reason in start()[1].values()] == [True] * (len(choice.OPS) - 1)  # All but `linear`.
     with pytest.raises(InputError, match=f"--kernels triton: {message}"):
         start(kernels="triton")
 
@@ -104,6 +106,25 @@ def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
     lines = {line[11:].split()[0]: line for line in capsys.readouterr().err.splitlines() if len(line) > 11}
     assert f"torch   warning: the sbo_head kernel {message}" in lines["sbo_head"]
     assert lines["cross_entropy"].split()[1] == "triton"
+
+
+@pytest.mark.parametrize(
+    "threads, dropout, ours",
+    [
+        (1, 0.0, list(choice.OPS[1:])),
+        (2, 0.1, ["embedding_norm", "attention", "residual_norm"]),
+        (2, 0.0, []),
+        (64, 0.1, []),
+    ],
+)
+def test_a_build_with_one_thread_keeps_only_the_kernels_that_beat_pytorch_s_threads(
+    monkeypatch, threads, dropout, ours
+):
+    monkeypatch.setattr(_cpu_ops, "THREADED", False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    choices = choice.choose("auto", replace(CPU, dropout=dropout, attention_dropout=dropout))
+    assert [op for op, chosen in choices.items() if chosen.backend == "cpp"] == ours
+    assert not any(chosen.is_fallback for chosen in choices.values())
 
 
 def test_outside_a_run_a_fallback_is_a_python_warning(monkeypatch):

@@ -11,7 +11,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from spanbert_fast import PretrainConfig, RunError
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.ops.backend import OPS, Backends
+from spanbert_fast.ops import products
+from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.pretraining import batches
 from spanbert_fast.training import graphs, metrics
 from spanbert_fast.training.feed import Feed
@@ -23,7 +24,7 @@ from tests.support.models import small_config
 from tests.support.stores import store_of
 
 CPU = torch.device("cpu")
-TRITON = Backends(**dict.fromkeys(OPS, "triton"))
+TRITON = fused("triton")
 BERT = small_config(hidden_dropout_prob=0.1, attention_probs_dropout_prob=0.1)
 
 
@@ -64,6 +65,42 @@ def test_a_step_never_reads_a_value_from_the_device(corpus, triton, backends):
             meter.add(result := stepper(1, step_batches), 0.0)
             with pytest.raises(AssertionError, match="_local_scalar_dense"):
                 result.update.grad_norm.item()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_step_of_twelve_layers_issues_at_most_400_ops(corpus, triton, monkeypatch, dtype):
+    from benchmarks.op_count import count_ops
+    from benchmarks.shapes_only import shapes_only
+
+    monkeypatch.setattr(BERT, "num_hidden_layers", 12)
+    with shapes_only():
+        stepper, feed = start(corpus, CPU, dtype, TRITON)
+        batch = feed.step_batches(1)[:1]
+        counts = count_ops(lambda: stepper(1, batch))
+    assert counts["Triton"] == 120 and counts["randint"] == counts["_foreach_copy_"] == 1 and counts.total() <= 400
+
+
+def test_a_bf16_step_on_the_cpu_casts_no_activation_of_the_encoder_and_no_weight(corpus, monkeypatch):
+    """What is left is one cast for each weight's gradient, since PyTorch has no product that gives fp32 there."""
+    monkeypatch.setattr(products, "library", lambda *_: products.Library.ONEDNN_BF16)
+    stepper, feed = start(corpus, CPU, torch.bfloat16, fused("cpp"))
+    [batch, _], casts = feed.step_batches(1), []
+
+    class NotesCasts(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            if operation is torch.ops.aten._to_copy.default and args[0].ndim > 1:
+                casts.append((args[0].dtype, tuple(args[0].shape)))
+            return operation(*args, **(kwargs or {}))
+
+    with NotesCasts():
+        stepper(1, [batch])
+    assert (torch.bfloat16, (48, 32)) in casts and batch.tokens not in {shape[0] for _, shape in casts}
+    # The span positions, which are a product's input; the targets' weights; and the gradient of the positions' table.
+    assert [shape for dtype, shape in casts if dtype == torch.float32] == [
+        (32, 200),
+        (2, 2 * batch.counts[0]),
+        (32, 32),
+    ]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

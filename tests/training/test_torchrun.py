@@ -75,10 +75,11 @@ def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_
     assert "unigram entropy 6.68" in capsys.readouterr().err
 
 
-def test_the_all_reduce_starts_inside_the_last_backward_pass_only(run_settings, tmp_path):
+def test_the_all_reduce_and_the_vote_on_stopping_travel_during_the_last_pass_only(run_settings, tmp_path):
     settings = run_settings | {"steps": 2, "micro_batch_size": 2, "out": tmp_path}
     result = torchrun(2, *flags(settings), script=Path(__file__).with_name("count_all_reduces.py"))
-    assert result.stdout.splitlines()[-1].split() == ["begin", "end", "begin", "all-reduce", "end"] * 2, result.stderr
+    step = ["begin", "end", "vote", "begin", "all-reduce", "end"]
+    assert result.stdout.splitlines()[-1].split() == step * 2, result.stderr
 
 
 def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(train, run_settings, tmp_path):

@@ -64,14 +64,17 @@ def test_the_figures_are_those_of_transformers_and_of_the_training_loss(train, t
         own = targets[targets[:, 0].clip(max=10) == int(length.rstrip("+"))]
         assert [figures["mlm_loss"], figures["mlm_accuracy"]] == pytest.approx(own[:, 1:].mean(0), rel=1e-4)
 
-    status, out, _ = run("evaluate", "--model", folder / "model", "--data", held)
+    status, out, _ = run("evaluate", "--model", folder / "model", "--data", held, "--precision", "fp32")
     assert status == 0 and {"step": 30} | {f"val_{key}": value for key, value in json.loads(out).items()} == line
 
 
 def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, run, corpus_file):
     folder = train(val_share=0.2, val_rows=9)
     command = ["evaluate", "--model", folder / "model", "--data", corpus_file, "--val-share", 0.2, "--seq-len", 24]
-    assert json.loads(run(*command, "--val-rows", 9)[1])["loss"] == validations(folder)[-1]["val_loss"]
+    assert (
+        json.loads(run(*command, "--val-rows", 9, "--precision", "fp32")[1])["loss"]
+        == validations(folder)[-1]["val_loss"]
+    )
     (folder / "model/span_boundary.safetensors").unlink()
     status, out, err = run(*command)
     assert status == 0 and "no trained SBO head, so it is not scored" in err

@@ -16,6 +16,7 @@ from spanbert_fast.tasks.coref.network import CorefNetwork
 from spanbert_fast.tasks.coref.plain_text import Mention, mentions_of, split_text
 from spanbert_fast.tasks.coref.segments import Segmenter
 from spanbert_fast.tasks.inference import TrainedModel, predicting, texts_of
+from spanbert_fast.training.config import Kernels, Precision
 
 
 class CoreferenceResolver:
@@ -34,6 +35,8 @@ class CoreferenceResolver:
         singletons: bool = True,
         language: str = "en",
         genre: str | None = None,
+        precision: Precision = "auto",
+        kernels: Kernels = "auto",
     ) -> Self:
         """Open a model that `finetune coref` wrote. `language` is for splitting sentences."""
         if genre not in (None, *GENRES):
@@ -45,7 +48,8 @@ class CoreferenceResolver:
         network = CorefNetwork(
             trained.bert, HeadShape(**settings["head"]), limits, singletons and settings["singletons"]
         )
-        return cls(trained.fill(network, device), Segmenter(trained.tokenizer, settings["seq_len"]), language, genre)
+        trained.fill(network, device, precision, kernels)
+        return cls(network, Segmenter(trained.tokenizer, settings["seq_len"]), language, genre)
 
     @overload
     def __call__(self, text: str) -> list[list[Mention]]: ...  # type: ignore[overload-overlap]

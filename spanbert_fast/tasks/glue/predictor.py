@@ -14,6 +14,7 @@ from spanbert_fast.tasks.glue.config import TextColumns
 from spanbert_fast.tasks.glue.reading import Columns, Texts
 from spanbert_fast.tasks.glue.rows import TextCoder
 from spanbert_fast.tasks.inference import TrainedModel, paired_texts, texts_of
+from spanbert_fast.training.config import Kernels, Precision
 
 
 class TextClassifier:
@@ -24,7 +25,13 @@ class TextClassifier:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | os.PathLike[str], *, device: str | torch.device | None = None, seq_len: int | None = None
+        cls,
+        model: str | os.PathLike[str],
+        *,
+        device: str | torch.device | None = None,
+        seq_len: int | None = None,
+        precision: Precision = "auto",
+        kernels: Kernels = "auto",
     ) -> Self:
         """Open one of our models, or any `BertForSequenceClassification` that gives one label or one number."""
         trained = TrainedModel(model, "glue", "classification")
@@ -33,7 +40,8 @@ class TextClassifier:
             raise InputError(f"{trained.name}: its problem_type is {kind}. Use a model that gives one label or number.")
         length, scaling = trained.row_length(seq_len, 512), trained.settings.get("scaling", (0.0, 1.0))
         coder = TextCoder(trained.tokenizer, length, labels if len(labels) > 1 else None, scaling)
-        return cls(trained.fill(ClassifierNetwork(trained.bert, coder.labels), device), coder, trained.settings)
+        network = ClassifierNetwork(trained.bert, coder.labels)
+        return cls(trained.fill(network, device, precision, kernels), coder, trained.settings)
 
     @overload
     def __call__(self, text: str, pair: str | None = None) -> Classification: ...  # type: ignore[overload-overlap]

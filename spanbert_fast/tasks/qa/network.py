@@ -45,7 +45,9 @@ class QaNetwork(Network):
 
     def logits(self, tokens: Tokens) -> Tensor:
         """[T, 2]"""
-        return self.qa_outputs(self.encoder(tokens, None, self.chosen_backends())).float()
+        states_TD = self.encoder(tokens, None, self.chosen_backends())
+        with torch.autocast(states_TD.device.type, enabled=False):  # In bf16, rival answers would often tie.
+            return self.qa_outputs(states_TD.float())
 
     def forward(self, batch: QaBatch) -> Tensor:
         rows = batch.tokens.rows

@@ -17,6 +17,7 @@ from spanbert_fast.tasks.qa.network import QaNetwork, read_passages
 from spanbert_fast.tasks.qa.reading import Question
 from spanbert_fast.tasks.qa.task import QaTask
 from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.training.config import Kernels, Precision
 
 
 class QuestionAnswerer:
@@ -36,6 +37,8 @@ class QuestionAnswerer:
         window_step: int | None = None,
         max_answer: int | None = None,
         null_threshold: float | None = None,
+        precision: Precision = "auto",
+        kernels: Kernels = "auto",
     ) -> Self:
         """Open one of our models, or any `BertForQuestionAnswering`. Settings that are left out are the model's own."""
         trained = TrainedModel(model, "qa", "question-answering", tokenizer)
@@ -46,7 +49,7 @@ class QuestionAnswerer:
         windows = WindowConfig(**{f.name: settings[f.name] for f in fields(WindowConfig) if f.name in settings})
         length = trained.row_length(seq_len, QaTask.SEQ_LEN)
         network, cutter = (
-            trained.fill(QaNetwork(trained.bert), device),
+            trained.fill(QaNetwork(trained.bert), device, precision, kernels),
             WindowCutter(trained.tokenizer, length, windows),
         )
         return cls(network, cutter, windows.max_answer, settings.get("null_threshold"))

@@ -12,6 +12,7 @@ from spanbert_fast.tasks.classification.network import ClassifierNetwork
 from spanbert_fast.tasks.inference import TrainedModel
 from spanbert_fast.tasks.relation.reading import SHAPE, Relation, relation_of
 from spanbert_fast.tasks.relation.rows import RelationCoder
+from spanbert_fast.training.config import Kernels, Precision
 
 _Span = tuple[int, int] | str
 
@@ -24,14 +25,21 @@ class RelationExtractor:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | os.PathLike[str], *, device: str | torch.device | None = None, seq_len: int | None = None
+        cls,
+        model: str | os.PathLike[str],
+        *,
+        device: str | torch.device | None = None,
+        seq_len: int | None = None,
+        precision: Precision = "auto",
+        kernels: Kernels = "auto",
     ) -> Self:
         """Open a model that `finetune relation` wrote."""
         trained = TrainedModel(model, "relation", "relation")
         settings = trained.require("seq_len", "entities", "markers")
         length = trained.row_length(seq_len, settings["seq_len"])
         coder = RelationCoder(trained.tokenizer, length, settings["entities"], settings["markers"], trained.labels)
-        return cls(trained.fill(ClassifierNetwork(trained.bert, coder.labels, coder.reads), device), coder)
+        network = ClassifierNetwork(trained.bert, coder.labels, coder.reads)
+        return cls(trained.fill(network, device, precision, kernels), coder)
 
     @overload
     def __call__(

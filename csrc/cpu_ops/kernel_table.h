@@ -1,0 +1,24 @@
+// Every kernel, for vectors of kLanes floats. Included once for each instruction set, in a
+// namespace of its own that defines kLanes.
+
+#include "lanes.h"
+// These use lanes.h.
+#include "cross_entropy.h"
+#include "gelu.h"
+#include "tiles.h"
+// These use tiles.h and gelu.h.
+#include "attention.h"
+#include "norms.h"
+
+template <typename T, typename Terms = FloatTerms>
+constexpr KernelsOf<T> kTable{attention_forward<T, Terms>,
+                              attention_backward<T, Terms>,
+                              residual_norm_forward<T>,
+                              residual_norm_backward<T>,
+                              embedding_norm_forward<T>,
+                              embedding_norm_backward<T>,
+                              gelu_norm_forward<T>,
+                              gelu_norm_backward<T>,
+                              gelu_forward<T>,
+                              gelu_backward<T>,
+                              cross_entropy<T>};

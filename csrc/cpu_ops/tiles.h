@@ -1,0 +1,139 @@
+// Products of the small matrices that attention keeps in the cache.
+
+using Matrix = Strided<float>;
+
+// A tile's sums fill twelve vector registers, of the sixteen that AVX2 has.
+constexpr int kTileRows = 6, kTileColumns = 2 * kLanes;
+constexpr int kQueryBlock = 8 * kTileRows;
+
+inline int round_up(int value, int multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+// A head's rows lie too far apart for the CPU to fetch them ahead by itself. Call this at each.
+template <typename T>
+inline void fetch_ahead(Strided<T> source, int row, int rows, int columns) {
+  const T* const later = source[std::min(row + 12, rows - 1)];
+  for (int column = 0; column < columns; column += 64 / sizeof(T))
+    __builtin_prefetch(later + column);
+}
+
+// Hands out zeroed, padded fp32 matrices from a thread's scratch memory.
+class Workspace {
+ public:
+  Workspace(Scratch& scratch, int keys, int size) {
+    // No matrix is larger than this, and a pass takes at most kMatrices of them.
+    constexpr size_t kMatrices = 13;
+    const size_t side = stride_for(std::max(size, kQueryBlock));
+    next_ = reserve(scratch, kMatrices * side * std::max<size_t>(side, stride_for(keys)));
+  }
+
+  Matrix matrix(int rows, int columns) {
+    const Matrix result{next_, stride_for(columns)};
+    next_ = result[round_up(rows, kTileRows)];
+    std::fill(result.data, next_, 0.f);
+    return result;
+  }
+
+  template <typename T>
+  Matrix copy(Strided<T> source, int rows, int columns) {
+    const Matrix result = matrix(rows, columns);
+    for (int row = 0; row < rows; ++row) {
+      fetch_ahead(source, row, rows, columns);
+      copy_scaled(source[row], 1, columns, result[row]);
+    }
+    return result;
+  }
+
+  template <typename T>
+  Matrix transpose(Strided<T> source, int rows, int columns) {
+    const Matrix result = matrix(columns, rows);
+    for (int row = 0; row < rows; ++row) {
+      fetch_ahead(source, row, rows, columns);
+      for_lanes(columns, [&](int column, int count) {
+        const Floats values = load(source[row] + column, count);
+        for (int lane = 0; lane < count; ++lane) result[column + lane][row] = values[lane];
+      });
+    }
+    return result;
+  }
+
+ private:
+  // A row holds whole tiles, whether it is read along or, transposed, down. An odd number of cache
+  // lines spreads a column over all of the cache's sets.
+  static int stride_for(int columns) {
+    constexpr int kLine = 16;
+    const int padded = std::max(round_up(columns, kTileColumns), round_up(columns, kTileRows));
+    return (round_up(padded, kLine) / kLine | 1) * kLine;
+  }
+
+  float* next_;
+};
+
+// How the terms of a product are held. Here a lane has one float, so a matrix is ready as it is.
+// Another kind may pack kPerLane neighbouring rows, or columns, into one.
+struct FloatTerms {
+  static constexpr int kPerLane = 1;
+  static Matrix pack_rows(Matrix source, int, int, Matrix) { return source; }
+  static Matrix pack_columns(Matrix source, int, int, Matrix) { return source; }
+  static Floats broadcast(const float* lane) { return splat(*lane); }
+  static Floats add_product(Floats sum, Floats a, Floats b) { return sum + a * b; }
+};
+
+// Whole tiles are read and written, so every matrix must come from a Workspace.
+template <typename Terms>
+class Products {
+ public:
+  Products(Workspace& workspace, int keys, int size)
+      : packed_a_(workspace.matrix(kPackedRows, std::max(keys, size))),
+        packed_b_(workspace.matrix(kPackedRows, size)) {}
+
+  // Turns a matrix, in place, into a `b` for `multiply`.
+  static Matrix prepare(Matrix b, int rows, int columns) {
+    return Terms::pack_rows(b, rows, columns, b);
+  }
+
+  // c = a b, where a is one block of queries.
+  void multiply(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
+    by_tiles<false>(Terms::pack_columns(a, rows, depth, packed_a_), b, c, rows, depth, columns);
+  }
+
+  // c += a' b, where both are one block of queries.
+  void add_transposed(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
+    by_tiles<true>(Terms::pack_rows(a, depth, rows, packed_a_),
+                   Terms::pack_rows(b, depth, columns, packed_b_), c, rows, depth, columns);
+  }
+
+ private:
+  static constexpr int kPackedRows = Terms::kPerLane > 1 ? kQueryBlock : 0;
+
+  template <bool kTransposed>
+  static void by_tiles(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) {
+    const int64_t a_down = kTransposed ? 1 : a.stride, a_along = kTransposed ? a.stride : 1;
+    const int steps = round_up(depth, Terms::kPerLane) / Terms::kPerLane;
+    for (int column = 0; column < columns; column += kTileColumns) {
+      for (int row = 0; row < rows; row += kTileRows) {
+        Floats left[kTileRows], right[kTileRows];
+        for (int i = 0; i < kTileRows; ++i) {
+          left[i] = kTransposed ? load(c[row + i] + column) : Floats{};
+          right[i] = kTransposed ? load(c[row + i] + column + kLanes) : Floats{};
+        }
+        const float *a_now = a.data + row * a_down, *b_now = b.data + column;
+        for (int step = 0; step < steps; ++step, a_now += a_along, b_now += b.stride) {
+          const Floats b_left = load(b_now), b_right = load(b_now + kLanes);
+          for (int i = 0; i < kTileRows; ++i) {
+            const Floats value = Terms::broadcast(a_now + i * a_down);
+            left[i] = Terms::add_product(left[i], value, b_left);
+            right[i] = Terms::add_product(right[i], value, b_right);
+          }
+        }
+        for (int i = 0; i < kTileRows; ++i) {
+          store(c[row + i] + column, left[i]);
+          store(c[row + i] + column + kLanes, right[i]);
+        }
+      }
+    }
+  }
+
+  Matrix packed_a_, packed_b_;
+};

@@ -1,0 +1,90 @@
+"""Matrix products, each in the vendor's library that a fixed rule of device and type finds fastest.
+
+They are for use inside an autograd function. Both operands are matrices of one type.
+"""
+
+from enum import Enum
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from spanbert_fast.ops.precision import cpu_has_bf16
+
+# oneDNN repacks a right operand only if it is stored transposed. With AVX2, any other must fit the cache for it to win.
+_CACHED_VALUES = 2**18
+
+
+class Library(Enum):
+    """With what a run's log says of each."""
+
+    GPU = "cuBLAS"
+    DEFAULT = "PyTorch's default BLAS library"
+    ONEDNN_FP32 = "oneDNN, since MKL leaves AVX-512 unused on AMD's CPUs"
+    MIXED_FP32 = "oneDNN where it is faster than MKL on AMD's CPUs, and else MKL"
+    ONEDNN_BF16 = "oneDNN, on this CPU's bf16 instructions"
+    EMULATED = "fp32 on rounded values, since this CPU has no instructions for the precision"
+
+
+@cache
+def library(device: torch.device, dtype: torch.dtype) -> Library:
+    if device.type != "cpu":
+        return Library.GPU if device.type == "cuda" else Library.DEFAULT
+    if dtype == torch.bfloat16 and cpu_has_bf16():
+        return Library.ONEDNN_BF16  # It is PyTorch's own choice there.
+    if dtype.itemsize == 2:
+        return Library.EMULATED  # PyTorch's own emulation is up to a hundred times slower.
+    is_amd = torch.cpu.get_capabilities().get("sse4a")  # No other maker has these instructions.
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    if dtype != torch.float32 or not is_amd or not has_both:
+        return Library.DEFAULT
+    return Library.ONEDNN_FP32 if torch.cpu.get_capabilities().get("avx512_f") else Library.MIXED_FP32
+
+
+def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    chosen = library(a.device, a.dtype)
+    if chosen is Library.EMULATED:
+        return _in_fp32(a, b, bias).to(a.dtype)
+    if _suits_onednn(chosen, a, b):
+        return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
+    if chosen is Library.ONEDNN_FP32 and bias is None and a.T.is_contiguous() and min(*a.shape, *b.shape) > 1:
+        return torch.ops.aten.mkldnn_linear_backward_weights(a.T.to_mkldnn(), b.to_mkldnn(), b, False)[0]
+    return torch.mm(a, b) if bias is None else torch.addmm(bias, a, b)
+
+
+def add_matmul_(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    chosen = library(a.device, a.dtype)
+    if chosen is Library.EMULATED:
+        return total.add_(_in_fp32(a, b))
+    if _suits_onednn(chosen, a, b):
+        return total.add_(matmul(a, b))
+    return total.addmm_(a, b)
+
+
+def matmul_fp32(a: Tensor, b: Tensor) -> Tensor:
+    """A product whose sums are never rounded to fp16, where they could overflow or vanish."""
+    if a.dtype.itemsize > 2:
+        return matmul(a, b)
+    chosen = library(a.device, a.dtype)
+    if chosen is Library.GPU:
+        return torch.mm(a, b, out_dtype=torch.float32)
+    if chosen is Library.ONEDNN_BF16:  # On the CPU PyTorch has no `out_dtype`, but bf16 has fp32's range.
+        return torch.mm(a, b).float()
+    return _in_fp32(a, b)
+
+
+def column_sums(a: Tensor) -> Tensor:
+    """A GPU widens to fp32 as it sums. The CPU would make a widened copy first, and it adds in fp32 anyway."""
+    widens = a.dtype.itemsize == 2 and library(a.device, a.dtype) is Library.GPU
+    return a.sum(0, dtype=torch.float32 if widens else None)
+
+
+def _suits_onednn(chosen: Library, a: Tensor, b: Tensor) -> bool:
+    if chosen not in (Library.ONEDNN_FP32, Library.MIXED_FP32) or not a.is_contiguous() or min(*a.shape, *b.shape) < 2:
+        return False
+    return b.T.is_contiguous() or (b.is_contiguous() and (chosen is Library.ONEDNN_FP32 or b.numel() <= _CACHED_VALUES))
+
+
+def _in_fp32(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    with torch.autocast(a.device.type, enabled=False):
+        return matmul(a.float(), b.float(), None if bias is None else bias.float())

@@ -1,0 +1,78 @@
+"""The start-up check reaches what a run reaches, and stops at a fault that loses the GPU."""
+
+import pytest
+import torch
+
+from spanbert_fast import InputError
+from spanbert_fast.ops import checks, faults
+from spanbert_fast.ops.backend import OPS, launchers
+from spanbert_fast.ops.cases import Workload
+
+pytestmark = pytest.mark.only("triton-fp16")
+
+
+@pytest.fixture
+def workload(backend, device, dtype, monkeypatch):
+    """In the interpreter too, the cases are those that a GPU gets."""
+    cases = checks.check_cases
+    monkeypatch.setattr(checks, "check_cases", lambda op, workload, is_full_size: cases(op, workload, True))
+    return Workload(device, dtype, 64, 1, 256, 50, 0.1, 0.1)
+
+
+def skip_if_absent(op, device):
+    if op == "attention" and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("the attention kernel is for sm_80 and later")
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_right_kernels_pass(workload, op):
+    skip_if_absent(op, workload.device)
+    assert checks.find_fault(op, "triton", workload) is None
+
+
+def past_one_turn(module, tensor):
+    return len(tensor) > launchers(module, "triton").rows_in_a_turn(tensor.shape[1], tensor.device)
+
+
+# The op, its module and launcher, when that goes wrong, and the argument that is then left unread.
+FAULTS = {
+    "512 tokens with dropout": (
+        "attention", "attention", "attention_forward",
+        lambda *x: x[4].longest_key_row == 512 and x[5].row_salts is not None, 0,
+    ),
+    "attention without dropout": ("attention", "attention", "attention_forward", lambda *x: x[5].row_salts is None, 0),
+    "a norm without dropout": ("residual_norm", "norm", "residual_norm_forward", lambda *x: x[7].row_salts is None, 2),
+    "token types": ("embedding_norm", "norm", "embedding_norm_forward", lambda *x: x[1][2] is not None, 2),
+    "the norm's second turn": ("residual_norm", "norm", "norm_backward", lambda *x: past_one_turn("tiling", x[0]), 3),
+    "GeLU's second turn": ("bias_gelu", "gelu", "gelu_backward", lambda *x: past_one_turn("gelu", x[0]), 0),
+    "SBO's second turn": ("sbo_head", "sbo_head", "gelu_norm_backward", lambda *x: past_one_turn("tiling", x[5]), 5),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_that_only_real_sizes_or_variants_show_is_found(workload, monkeypatch, fault):
+    op, module, name, goes_wrong, place = FAULTS[fault]
+    skip_if_absent(op, workload.device)
+    right = getattr(launchers(module, "triton"), name)
+
+    def planted(*arguments):
+        if goes_wrong(*arguments):
+            arguments = list(arguments)
+            arguments[place] = arguments[place].clone()
+            arguments[place][-len(arguments[place]) // 4 :] = 0
+        return right(*arguments)
+
+    monkeypatch.setattr(launchers(module, "triton"), name, planted)
+    assert "disagrees with PyTorch" in checks.find_fault(op, "triton", workload)
+
+
+def test_a_fault_that_loses_the_gpu_stops_instead_of_falling_back(workload, monkeypatch):
+    def faulty(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered\nSearch for more")
+
+    monkeypatch.setattr(launchers("gelu", "triton"), "gelu_forward", faulty)
+    assert "failed to compile or run" in checks.find_fault("bias_gelu", "triton", workload)
+    for module in (checks, faults):
+        monkeypatch.setattr(module, "gpu_is_lost", lambda _: True)
+    with pytest.raises(InputError, match="faulted in the start-up check of the bias_gelu.*illegal.*--kernels torch"):
+        checks.find_fault("bias_gelu", "triton", workload)

@@ -1,0 +1,91 @@
+"""The real step on fake CUDA tensors: all that can be run of a GPU's path without one."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from spanbert_fast import PretrainConfig
+from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.ops.backend import Backends, fused
+from spanbert_fast.pretraining.batches import load_micro_batch
+from spanbert_fast.tasks.classification.network import ClassifierNetwork, Row, RowSamples
+from spanbert_fast.tasks.qa.config import WindowConfig
+from spanbert_fast.tasks.qa.network import QaNetwork
+from spanbert_fast.tasks.qa.reading import Mark, Question
+from spanbert_fast.tasks.qa.samples import QaSamples
+from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.training.optimizer import Optimizer, Schedule
+from spanbert_fast.training.step import Stepper
+from spanbert_fast.training.world import World
+from tests.support import text
+from tests.support.models import small_config
+from tests.support.needs import unavailable
+from tests.support.stores import store_of
+
+BERT = small_config(hidden_dropout_prob=0.1, attention_probs_dropout_prob=0.1)
+CARDS = {
+    "H100": (fused("triton"), torch.bfloat16),
+    "V100": (replace(fused("triton"), attention="torch"), torch.float16),
+    "plain": (Backends(), torch.float16),
+}
+
+
+@pytest.fixture
+def fake(triton):
+    if torch.cuda.is_available():
+        pytest.skip("here the other tests run on a real GPU")
+    if not torch.version.cuda:
+        unavailable("needs a CUDA build of PyTorch")
+    from tests.support import fake_cuda
+
+    return fake_cuda
+
+
+@pytest.fixture(params=["pre-training", "pairs", "qa", "classification"])
+def job(request, tokenizer, tmp_path):
+    """A way to make the network, and one to make a micro-batch on a device."""
+    if request.param == "qa":
+        question = Question("", "the mill", "the old mill " * 5, ("old",), (Mark("old", 4),))
+        samples = QaSamples(
+            [question] * 3, WindowCutter(tokenizer, 64, WindowConfig(window_step=8, max_question=8)), BERT
+        )
+        return partial(QaNetwork, BERT), partial(samples.micro_batch, [0, 1, 2])
+    if request.param == "classification":
+        samples = RowSamples([Row(np.arange(length, dtype=np.int32), 2) for length in (5, 9)], [0, 1], BERT)
+        return partial(ClassifierNetwork, BERT, ["a", "b"]), partial(samples.micro_batch, [0, 1])
+    nsp = request.param == "pairs"
+    corpus = Corpus([store_of(text.documents(40), tokenizer, tmp_path)], tokenizer, 24, seed=0, has_pairs=nsp)
+    return partial(PreTrainingNetwork, BERT, nsp=nsp), lambda device: load_micro_batch(corpus, BERT, device, 0, 4)
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, job, card, monkeypatch):
+    (make_network, make_batch), (backends, dtype), launched, seen = job, CARDS[card], [], {}
+    world, config, update = World(0, 1, fake.CUDA), PretrainConfig(), Optimizer.step
+
+    def note_gradients(optimizer):
+        seen.update({name: (p.grad.shape, p.grad.dtype, p.grad.device) for name, p in network.named_parameters()})
+        return update(optimizer)
+
+    monkeypatch.setattr(Optimizer, "step", note_gradients)
+    with fake.fake_cuda(launched):
+        with fake.CUDA:
+            network = make_network()
+        network.backends = backends
+        stepper = Stepper(network, Optimizer(network, config, Schedule(1e-3, 2, 9), world, dtype), world, dtype, config)
+        result = stepper(1, [make_batch(fake.CUDA), make_batch(fake.CUDA)])
+        with stepper.evaluating():
+            assert torch.get_autocast_dtype("cuda") == dtype and torch.is_autocast_enabled("cuda")
+            losses = network(make_batch(fake.CUDA).inputs)
+    assert seen == {name: (p.shape, torch.float32, fake.CUDA) for name, p in network.named_parameters()}
+    assert {value.device for value in (losses, result.losses, result.work, *result.update)} == {fake.CUDA}
+    assert ("_norm_backward" in launched, "_backward_keys" in launched) == (card != "plain", card == "H100")
+
+
+def test_a_tensor_left_on_the_cpu_is_noticed(fake):
+    with fake.fake_cuda([]), pytest.raises(RuntimeError, match="two (different )?devices"):
+        torch.ones(3, device=fake.CUDA) + torch.ones(3)
