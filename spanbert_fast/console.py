@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Self
@@ -29,6 +30,29 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
 
 
+class Tally:
+    """Counts what is wrong with examples of one kind, and at the end warns once of each fault."""
+
+    def __init__(self, noun: str, *, on_any_rank: bool = False) -> None:
+        self._noun, self._on_any_rank = noun, on_any_rank
+        self._counts: Counter[str] = Counter()
+        self._firsts: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def add(self, fault: str, place: str = "", name: str = "") -> None:
+        """`name` is the example's id, or the part of it that is at fault."""
+        self._counts[fault] += 1
+        if fault not in self._firsts:
+            self._firsts[fault] = ", ".join(filter(None, [name and repr(name[:60]), place and f"at {place}"]))
+
+    def __exit__(self, *_: object) -> None:
+        for fault, first in self._firsts.items():
+            which = f" The first is {first}." if first else ""
+            say(f"warning: {counted(self._counts[fault], self._noun)}: {fault}.{which}", on_any_rank=self._on_any_rank)
+
+
 def aligned(rows: Sequence[Sequence[object]]) -> str:
     """A plain table, with its first column on the left. A character that a terminal would obey is shown escaped."""
     cells = [[f"{cell:.2f}" if isinstance(cell, float) else repr(str(cell))[1:-1] for cell in row] for row in rows]
@@ -42,6 +66,7 @@ class Progress:
 
     FIRST_LINE_AFTER_S = 2.0
     QUIET_AT_MOST_S = 60.0
+    ESTIMATE_AFTER_S = 1.0
 
     def __init__(
         self, total: float | None, done: float = 0, *, on_any_rank: bool = False, is_shown: bool = True
@@ -49,7 +74,7 @@ class Progress:
         self._total, self._done = total, done
         self._heading = self._figures = ""
         self._shown = is_shown and (on_any_rank or is_main_process())
-        self._start = (time.monotonic(), done)
+        self._owes_estimate = False
         self._warm: tuple[float, float] | None = None
         self._next_line = time.monotonic() + self.FIRST_LINE_AFTER_S
         self._live = None
@@ -70,16 +95,20 @@ class Progress:
         now = time.monotonic()
         self._done, self._heading, self._figures = done, heading, figures or self._figures
         self._warm = self._warm or (now, done)
-        if self._shown and not self._live and (figures or now >= self._next_line):
-            self._next_line = now + self.QUIET_AT_MOST_S
-            say("  ".join(filter(None, [heading, figures, self._time_left()])), on_any_rank=True)
+        if self._shown and not self._live:
+            time_left = self._time_left()
+            if figures or now >= self._next_line or (time_left and self._owes_estimate):
+                self._next_line, self._owes_estimate = now + self.QUIET_AT_MOST_S, not (time_left or figures)
+                say("  ".join(filter(None, [heading, figures, time_left])), on_any_rank=True)
 
     def _time_left(self) -> str:
-        # The first piece of work includes compiling and warming up, so it counts only until there is more.
-        since, done_then = self._warm if self._warm and self._done > self._warm[1] else self._start
-        if self._total is None or self._done <= done_then:
+        # The wait for the first result never counts: it includes warming up, and many more results may come with it.
+        if self._total is None or not self._warm or self._done <= self._warm[1]:
             return ""
-        seconds = (time.monotonic() - since) / (self._done - done_then) * max(0, self._total - self._done)
+        elapsed, to_do = time.monotonic() - self._warm[0], max(0, self._total - self._done)
+        if elapsed < self.ESTIMATE_AFTER_S and to_do:
+            return ""
+        seconds = elapsed / (self._done - self._warm[1]) * to_do
         return f"{timedelta(seconds=round(seconds))} left"
 
     def _render(self) -> Table:

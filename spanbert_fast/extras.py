@@ -6,11 +6,12 @@ from typing import Any
 from spanbert_fast.errors import InputError, first_line
 
 
-def import_extra(module: str, extra: str, needed_by: str) -> Any:
+def import_extra(module: str, needed_by: str) -> Any:
+    """Each such package has its module's name."""
     try:
         return import_module(module)
     except ImportError as error:
+        package = module.partition(".")[0]
         raise InputError(
-            f"{needed_by} needs the package {module.partition('.')[0]} ({first_line(error)}). Install it with "
-            f'`pip install -e ".[{extra}]"` in the checkout.'
+            f"{needed_by} needs the package {package} ({first_line(error)}). Install it with `pip install {package}`."
         ) from None

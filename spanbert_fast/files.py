@@ -4,16 +4,15 @@ import errno
 import json
 import os
 import shutil
-import sys
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from spanbert_fast.errors import InputError, RunError, first_line
-from spanbert_fast.text_files import open_text, packed_for
+from spanbert_fast.text_files import open_text
 
 TEMPORARY_PREFIX = ".partial-"
 _REPLACED_PREFIX = f"{TEMPORARY_PREFIX}old-"
@@ -21,6 +20,12 @@ _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS,
 # The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
 RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
 DEV_SCORES = "dev-scores.json"  # In a fine-tuned model's folder.
+
+
+def cache_folder() -> Path:
+    if own := os.environ.get("SPANBERT_FAST_CACHE"):
+        return Path(own)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanbert-fast"
 
 
 def check_version(path: Path, found: object, supported: int) -> None:
@@ -63,32 +68,12 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
-def check_output(name: str | None, *sources: Path) -> Path | None:
-    """Refuse a result's place before the work is done."""
-    if name is None:
-        return None
-    path = Path(name)
-    if path.is_dir() or (path.exists() and any(source.exists() and path.samefile(source) for source in sources)):
-        raise InputError(f"--out {path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
-    above = next(folder for folder in path.absolute().parents if folder.exists())
-    if not path.exists() and not (above.is_dir() and os.access(above, os.W_OK)):
-        raise InputError(f"--out {path}: {above} is not a folder that you may write to. Name another place.")
-    return path
-
-
-def write_output(path: Path | None, content: bytes) -> None:
-    """With no path, to standard output."""
-    if path is None:
-        sys.stdout.buffer.write(content)
-        return
-    is_device = path.exists() and not path.is_file()
-    with writing(path, "Make room, or name another place."), nullcontext(path) if is_device else atomic(path) as target:
-        target.write_bytes(packed_for(path, content))
-
-
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder, which replaces `path` once it is safely on disk."""
+    """Yield a temporary name for a file or folder, which replaces `path` once it is safely on disk.
+
+    What is replaced hands on its mode and its owners.
+    """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = _temporary_beside(path)
@@ -96,6 +81,8 @@ def atomic(path: Path) -> Iterator[Path]:
         yield temporary
         for written in [*temporary.rglob("*"), temporary]:
             _sync(written)
+            if (earlier := path / written.relative_to(temporary)).exists() and earlier.is_dir() == written.is_dir():
+                _hand_on_permissions(earlier, written)
         # A rename cannot replace a folder, so the old one steps aside until the new one is in place.
         _remove(old := path.with_name(_REPLACED_PREFIX + path.name))
         if path.is_dir():
@@ -137,6 +124,15 @@ def restore_if_set_aside(path: Path) -> None:
     """A writer may have been killed after the old folder stepped aside, and before its successor came."""
     if not path.exists() and (old := path.with_name(_REPLACED_PREFIX + path.name)).exists():
         old.rename(path)
+
+
+def _hand_on_permissions(earlier: Path, written: Path) -> None:
+    status = earlier.stat()
+    for owners in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):  # Only root may give a file away, and some file systems have no owners or modes.
+            os.chown(written, *owners)
+    with suppress(OSError):
+        shutil.copymode(earlier, written)
 
 
 def _temporary_beside(path: Path) -> Path:

@@ -14,6 +14,6 @@ else:
         native = import_module("spanbert_fast._native")
     except ImportError as error:
         raise InputError(
-            f"the C++ extension cannot be loaded ({first_line(error)}). Build it for this Python with "
-            "`pip install -e .` in the checkout; that needs a C++17 compiler."
+            f"the C++ extension cannot be loaded ({first_line(error)}). Install spanbert-fast again with this "
+            "Python's pip, which builds it; that needs a C++17 compiler."
         ) from None

@@ -29,6 +29,8 @@ def read_recipe(recipe: str | Path, config_class: type, built_in: Path | None) -
         except tomllib.TOMLDecodeError as error:
             raise InputError(f'{path}: not valid TOML: {error}. A line looks like: model = "base"') from None
     settings = {key.replace("-", "_"): value for key, value in written.items()}
+    if twice := next((key for key in written if "-" in key and key.replace("-", "_") in written), None):
+        raise InputError(f"{path}: {twice!r} and {twice.replace('-', '_')!r} are one setting. Remove one of them.")
     check_version(path, settings.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     known = [field.name for field in fields(config_class)]
     for key in settings:

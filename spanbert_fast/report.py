@@ -1,5 +1,6 @@
 """One figure of one or several runs."""
 
+import io
 import json
 import os
 from collections import defaultdict
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbert_fast.console import say
 from spanbert_fast.errors import InputError
 from spanbert_fast.extras import import_extra
-from spanbert_fast.files import RUN_METRICS, atomic
+from spanbert_fast.files import RUN_METRICS
+from spanbert_fast.outputs import check_output, write_output
 from spanbert_fast.text_files import open_text
 
 # For each key of metrics.jsonl, its steps and its values as two rows.
@@ -39,19 +42,21 @@ _PRETRAINING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
         ("val_nsp_accuracy", _DASHES | {"linestyle": ":", "marker": "^", "markersize": 3}, "NSP"),
     ],
 }
+# A run is chosen by the first of these that it has.
+_CHOOSERS = {"val_score": "mean of metrics", "val_conll_f1": "CoNLL F1", "val_f1": "F1"}
+_OTHER_SCORES = (
+    "f1", "exact_match", "mention_f1", "precision", "recall", "accuracy", "accuracy_matched", "accuracy_mismatched",
+    "macro_f1", "matthews", "pearson", "spearman",
+)  # fmt: skip
 _FINETUNING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
     "Training loss": [("loss", _LINE, "")],
     "The score on dev that chooses the model": [
-        (f"val_{key}", _LINE | {"marker": marker}, name)
-        for key, marker, name in [("f1", "o", "F1"), ("conll_f1", "s", "CoNLL F1"), ("score", "^", "mean of metrics")]
+        (f"chooser_{key}", _LINE | {"marker": marker}, name)
+        for (key, name), marker in zip(_CHOOSERS.items(), "^so", strict=True)
     ],
     "Other scores on dev": [
         (f"val_{key}", _LINE | {"marker": marker}, key.replace("_", " ").replace("f1", "F1"))
-        for key, marker in zip(
-            ["exact_match", "mention_f1", "precision", "recall", "accuracy", "matthews", "pearson", "spearman"],
-            "osv^DPX*",
-            strict=True,
-        )
+        for key, marker in zip(_OTHER_SCORES, "hosv^D<>pPX*", strict=True)
     ],
 }
 _SHARED_PANELS = {
@@ -64,12 +69,13 @@ _SHARED_PANELS = {
 def write_report(runs: Sequence[Path], out: Path) -> None:
     if out.suffix.lower() not in _FORMATS or out.is_dir():
         raise InputError(f"--out {out}: name a file that ends in {', '.join(_FORMATS)}.")
+    check_output(str(out), runs, None)
     folders = [(run if run.is_dir() else run.parent).absolute() for run in runs]
     curves = [read_curves(run / RUN_METRICS if run.is_dir() else run) for run in runs]
     above = os.path.commonpath([folder.parent for folder in folders])
     figure = draw([(str(folder.relative_to(above)), own) for folder, own in zip(folders, curves, strict=True)])
-    with atomic(out) as temporary:
-        figure.savefig(temporary, format=out.suffix.lower()[1:], dpi=110)
+    figure.savefig(picture := io.BytesIO(), format=out.suffix.lower()[1:], dpi=110)
+    write_output(out, picture.getvalue())
 
 
 def read_curves(path: Path) -> Curves:
@@ -89,14 +95,17 @@ def read_curves(path: Path) -> Curves:
                 if isinstance(value, int | float):
                     points[key].append((step, value))
     if not points:
-        raise InputError(f"{path}: no step has been logged yet. Wait for the run, or lower its --log-every.")
+        raise InputError(f"{path}: no step has been logged yet. Wait for the run to reach its first line of figures.")
     return {key: np.array(values).T for key, values in points.items()}
 
 
 def draw(runs: Sequence[tuple[str, Curves]]) -> Any:
-    figures, lines = (import_extra(f"matplotlib.{name}", "report", "`report`") for name in ("figure", "lines"))
+    figures, lines = (import_extra(f"matplotlib.{name}", "`report`") for name in ("figure", "lines"))
     figure = figures.Figure((13, 7), layout="constrained")
     is_pretraining = any("mlm_loss" in curves for _, curves in runs)
+    if is_pretraining and (others := [name for name, curves in runs if "mlm_loss" not in curves]):
+        say(f"warning: the losses and scores of {', '.join(others)} are left out. Draw fine-tuning runs on their own.")
+    runs = [(name, _with_chooser_apart(curves)) for name, curves in runs]
     panels = (_PRETRAINING_PANELS if is_pretraining else _FINETUNING_PANELS) | _SHARED_PANELS
     for axes, (title, entries) in zip(figure.subplots(2, 3, sharex=True).flat, panels.items(), strict=True):
         legend = {}
@@ -112,6 +121,11 @@ def draw(runs: Sequence[tuple[str, Curves]]) -> Any:
     for text in names.get_texts():
         text.set_parse_math(False)
     return figure
+
+
+def _with_chooser_apart(curves: Curves) -> Curves:
+    chooser = next((key for key in _CHOOSERS if key in curves), None)
+    return {f"chooser_{key}" if key == chooser else key: curve for key, curve in curves.items()}
 
 
 def _finish(axes: Any, title: str, legend: dict[str, Any]) -> None:

@@ -20,6 +20,11 @@ else:
     from backports import zstd
 
 STANDARD_INPUT = Path("/dev/stdin")
+TABLES = (".csv", ".tsv", ".tab")
+NOT_TEXT = (
+    ".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".spacy", ".db",
+    ".sqlite", ".pdf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".ods", ".numbers", ".png", ".jpg", ".jpeg",
+)  # fmt: skip
 _UNPACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd, ".zstd": zstd}
 
 
@@ -35,6 +40,12 @@ def is_compressed(path: Path) -> bool:
 def content_suffix(path: Path) -> str:
     """The extension that says what a file holds, in lower case: ".jsonl" for A.JSONL.gz."""
     return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+
+
+def require_text(path: Path, remedy: str) -> None:
+    """`remedy` names the formats that would do."""
+    if (suffix := content_suffix(path)) in NOT_TEXT:
+        raise InputError(f"{path}: {suffix} files are not read. {remedy}")
 
 
 def packed_for(path: Path, content: bytes) -> bytes:
@@ -66,6 +77,19 @@ def open_text(
 def read_text(path: Path, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8.") -> str:
     with open_text(path, encoding, remedy=remedy) as file:
         return file.read()
+
+
+def require_prose(path: Path, text: str, remedy: str) -> None:
+    """Refuse what would be nonsense as running text. `remedy` names the formats that would do."""
+    if content_suffix(path) in TABLES:
+        raise InputError(f"{path}: this is a table, whose rows would be run together as one text. {remedy}")
+    if "\0" in text:
+        raise InputError(f"{path}: it holds NUL characters, so it is UTF-16 or is not text. Name its --encoding.")
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """As a file gives them. `StringIO` would copy the text at four bytes for each character."""
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
 class _Counted(io.BufferedIOBase):

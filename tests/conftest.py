@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from spanbert_fast import PretrainConfig, SpanBertForPreTraining, pretrain
 from spanbert_fast.cli.main import main
 from tests.support import text
+from tests.support.flags import command_of, flags_by_command, unknown_flags
 from tests.support.models import small_config
 from tests.support.needs import unavailable
 
@@ -88,15 +89,23 @@ def train(run_settings, tmp_path):
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in this process and in `tmp_path`, and returns its status, output and messages."""
+    """Runs a command in this process and in `tmp_path`, and returns its status, output and messages.
+
+    It fails if a message names a flag that the command lacks.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
-        status = 0
+        status, earlier = 0, capsys.readouterr()
         try:
             main([str(argument) for argument in arguments])
         except SystemExit as stop:
             status = stop.code
-        return status, *capsys.readouterr()
+        out, err = capsys.readouterr()
+        if command := command_of([str(argument) for argument in arguments]):
+            given = {str(argument).partition("=")[0] for argument in arguments}
+            unknown = unknown_flags(err, flags_by_command()[command] | given)
+            assert not unknown or "Unrecognized" in err, f"`{command}` has no {unknown}, yet says: {err}"
+        return status, earlier.out + out, earlier.err + err
 
     return run

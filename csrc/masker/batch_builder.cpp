@@ -96,6 +96,7 @@ void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample,
   batch.token_ids.resize(base + text.length() + 1);
   batch.token_ids.back() = layout_.sep_id;
   if (text.length() == 0) return;
+  batch.stretches.insert(batch.stretches.end(), {text.store, text.first, text.end});
 
   const auto mask = [&](const auto* source) {
     int32_t* ids = batch.token_ids.data() + base;

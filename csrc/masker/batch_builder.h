@@ -33,6 +33,7 @@ struct PackedBatch {
   std::vector<int32_t> labels, target_reads, target_spans, target_positions;
   std::vector<int32_t> left_reads, right_reads, span_offsets;
   std::vector<int32_t> token_types, next_labels;  // Of pairs only.
+  std::vector<int64_t> stretches;  // [segments, 3]: the store, first token and end of each.
 };
 
 class BatchBuilder {

@@ -193,6 +193,7 @@ py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
   give("left_reads", batch.left_reads);
   give("right_reads", batch.right_reads);
   give("span_offsets", batch.span_offsets);
+  arrays["stretches"] = to_numpy<int64_t>(std::move(batch.stretches));
   if (!batch.next_labels.empty()) {
     give("token_types", batch.token_types);
     give("next_labels", batch.next_labels);

@@ -12,8 +12,8 @@ from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import check_encoding
 from spanbert_fast.data.paths import expand
-from spanbert_fast.files import check_output, write_output
 from spanbert_fast.json_files import json_lines
+from spanbert_fast.outputs import check_output, write_output
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.coref.config import CorefConfig
 from spanbert_fast.text_files import content_suffix, without_surrogates
@@ -70,7 +70,8 @@ def predict(arguments: Sequence[str]) -> None:
 
     plain = PlainText(check_encoding(flags.encoding), flags.language)
     files = document_files(expand(flags.input), plain)
-    out, documents = check_output(flags.out, *files), read_documents(files, plain)
+    out = check_output(flags.out, files, None if flags.format else (".jsonl", ".conll"))
+    documents = read_documents(files, plain)
 
     from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 

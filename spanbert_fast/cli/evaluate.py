@@ -1,11 +1,12 @@
 """Score a saved model's MLM and SBO heads on fixed masks."""
 
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from spanbert_fast.cli.flags import parse
-from spanbert_fast.console import is_main_process
+from spanbert_fast.console import aligned, counted, is_main_process, say
 from spanbert_fast.data.config import MaskingConfig, TextConfig
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.settings import check_types
@@ -46,5 +47,13 @@ def main(arguments: Sequence[str]) -> None:
     from spanbert_fast.pretraining.evaluate import evaluate
 
     figures = evaluate(config)
-    if is_main_process():
+    heads = [head for head in ("mlm", "sbo", "nsp") if figures.get(f"{head}_loss") is not None]
+    if is_main_process() and sys.stdout.isatty():
+        rows = [
+            [head.upper(), f"{figures[f'{head}_loss']:.4f}", f"{figures[f'{head}_accuracy']:.1%}"] for head in heads
+        ]
+        print(aligned([["head", "loss", "accuracy"], *rows]))
+        say(f"On {counted(figures['targets'], 'masked piece')}. A pipe or a file gets JSON, by span length too.")
+    elif is_main_process():
+        say(f"`loss` is {' + '.join(heads).upper()}, so compare models with other heads by `mlm_loss`.")
         print(json.dumps(figures))

@@ -1,22 +1,29 @@
 """Flags from a dataclass."""
 
 import argparse
+import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, make_dataclass
+from itertools import takewhile
 from typing import Annotated, Any, TypeVar
 
 import tyro
 
+from spanbert_fast.console import say
+from spanbert_fast.settings import flag
 from spanbert_fast.training.config import Kernels, Precision, TrainingConfig
 
 _T = TypeVar("_T")
 _Config = TypeVar("_Config", bound=TrainingConfig)
 _Extra = TypeVar("_Extra", bound="WithRecipe")
 _POSITIONAL = ("paths", "runs")
+_ADD_UP = ("question",)  # Their commands take every value, from `occurrences`.
 _PATHS = (*_POSITIONAL, "model", "tokenizer", "data", "input", "out", "gold", "pred")
 
 
 def parse(flags: type[_T], command: str, arguments: Sequence[str], defaults: Mapping[str, Any] | None = None) -> _T:
+    _warn_of_repeats(flags, arguments)
     shown = make_dataclass(
         "Flags", list(_tidied(flags)), bases=(flags,), namespace={"__doc__": flags.__doc__}, kw_only=True, frozen=True
     )
@@ -24,6 +31,31 @@ def parse(flags: type[_T], command: str, arguments: Sequence[str], defaults: Map
     return tyro.cli(
         shown, prog=f"spanbert-fast {command}", args=arguments, default=default, config=(tyro.conf.DisallowNone,)
     )
+
+
+def occurrences(arguments: Sequence[str]) -> dict[str, list[list[str]]]:
+    """For each field, the words of each time that its flag is given, from the flag on."""
+    found: dict[str, list[list[str]]] = {}
+    words: list[str] = []
+    for argument in takewhile("--".__ne__, arguments):
+        if parts := re.fullmatch(r"(--(?:no[-_])?([a-z][\w-]*))(?:=(.*))?", argument, re.DOTALL):
+            words = [parts[1].replace("_", "-"), *[parts[3]] * (parts[3] is not None)]
+            found.setdefault(parts[2].replace("-", "_"), []).append(words)
+        else:
+            words.append(argument)
+    return found
+
+
+def _warn_of_repeats(flags: Any, arguments: Sequence[str]) -> None:
+    """The parser keeps the last, which scripts rely on to override a setting."""
+    given = occurrences(arguments)
+    for field in fields(flags):
+        is_list = "Sequence" in str(field.type) or "tuple" in str(field.type)
+        length = None if is_list else 1 if "bool" in str(field.type) else 2  # Any later word is positional.
+        *earlier, last = [shlex.join(words[:length]) for words in given.get(field.name, [[]])]
+        if field.name not in _ADD_UP and (dropped := " or ".join(f"`{own}`" for own in earlier if own != last)):
+            remedy = f" To use them all, give one {flag(field.name)} with all the values after it." * is_list
+            say(f"warning: only the last of a repeated flag counts, `{last}`, and not {dropped}.{remedy}")
 
 
 def _tidied(flags: Any) -> Iterator[tuple[str, Any, Any]]:

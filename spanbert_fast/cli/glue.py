@@ -9,8 +9,7 @@ from typing import Any
 from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.paths import expand, one_file
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_output, write_output
+from spanbert_fast.outputs import check_output, write_output
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.glue.benchmark import task_at
 from spanbert_fast.tasks.glue.config import (
@@ -21,8 +20,6 @@ from spanbert_fast.tasks.glue.config import (
     check_columns,
     names_columns,
 )
-from spanbert_fast.tasks.glue.tables import OTHER_TABLES
-from spanbert_fast.text_files import content_suffix
 
 CONFIG, TASK_CLASS, EXAMPLE_INPUT = GlueConfig, "spanbert_fast.tasks.glue.task:TableTask", "--input FILE"
 
@@ -32,11 +29,13 @@ class _PredictFiles:
     model: str
     """A fine-tuned model's folder, or the hub name of a BertForSequenceClassification."""
     input: str
-    """A table, with the columns of training unless flags name others; or a GLUE folder, for its test sets."""
+    """A table, with the columns of training unless flags name others; or a GLUE folder, for its test set."""
     out: str | None = None
     """.jsonl, .csv or .tsv (for GLUE, a submission); a folder for a GLUE folder. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a row; by default, the model's own."""
+    tokenizer: str | None = None
+    """For a model that comes without one."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -63,18 +62,19 @@ def predict(arguments: Sequence[str]) -> None:
     source = (
         Path(flags.input) if expand(flags.input)[0].is_dir() and Path(flags.input).is_dir() else one_file(flags.input)
     )
-    out = None if source.is_dir() else check_output(flags.out, source)
-    if out and content_suffix(out) in OTHER_TABLES:
-        raise InputError(f"--out {out}: {content_suffix(out)} files are not written. Name a .csv, .tsv or .jsonl file.")
+    out = None if source.is_dir() else check_output(flags.out, [source], (".jsonl", ".csv", ".tsv"))
 
     from spanbert_fast.tasks.glue.predictions import formatted, submission_files
     from spanbert_fast.tasks.glue.predictor import TextClassifier
     from spanbert_fast.tasks.glue.reading import read_examples
+    from spanbert_fast.tasks.glue.tables import NAME_TEXTS
 
-    classifier = TextClassifier.from_pretrained(flags.model, seq_len=flags.seq_len, **flags.machine())
+    classifier = TextClassifier.from_pretrained(
+        flags.model, seq_len=flags.seq_len, tokenizer=flags.tokenizer, **flags.machine()
+    )
     columns = classifier._columns(flags, is_own_table=bool(names_columns(flags) or flags.id_column or flags.delimiter))
     jobs = submission_files(source, columns.task, flags.out) if source.is_dir() else {source: out}
-    for examples, out in [(read_examples(path, columns, flags), out) for path, out in jobs.items()]:
+    for examples, out in [(read_examples(path, columns, flags, NAME_TEXTS), out) for path, out in jobs.items()]:
         write_output(out, formatted(examples, classifier._classify(examples), columns, out))
         if out:
             say(f"Wrote {counted(len(examples), 'prediction')} to {out}")

@@ -54,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (RunError, OSError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
-        say("Interrupted. The same command goes on from the last checkpoint, if there is one.")
+        resumes = command in ("pretrain", "finetune", "search")
+        say("Interrupted." + " The same command goes on from the last checkpoint, if there is one." * resumes)
         sys.exit(130)
 
 

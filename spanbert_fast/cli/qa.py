@@ -4,15 +4,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spanbert_fast.cli.flags import MachineFlags, parse
+from spanbert_fast.cli.flags import MachineFlags, occurrences, parse
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import check_encoding
 from spanbert_fast.data.paths import one_file
-from spanbert_fast.files import check_output, write_output
+from spanbert_fast.errors import InputError
+from spanbert_fast.outputs import check_output, write_output
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.qa.config import F1Unit, QaConfig
-from spanbert_fast.tasks.qa.reading import Question, read_questions, require_distinct_ids
-from spanbert_fast.text_files import read_text
+from spanbert_fast.tasks.qa.reading import questions_about, read_questions, require_distinct_ids
 
 CONFIG, TASK_CLASS, EXAMPLE_INPUT = QaConfig, "spanbert_fast.tasks.qa.task:QaTask", '--input FILE --question "..."'
 
@@ -22,9 +22,9 @@ class _TaskFlags:
     model: str
     """A fine-tuned model's folder, or the hub name of a BertForQuestionAnswering."""
     input: str
-    """Questions in SQuAD's or MRQA's format or as flat JSON Lines; with --question, a text file."""
+    """Questions in SQuAD's or MRQA's format or as flat rows; with --question, a text file or rows with a text."""
     question: str | None = None
-    """One question, in quotes, about the whole of --input."""
+    """A question, in quotes, about the whole of --input or about each of its rows. Repeat it to ask several."""
     out: str | None = None
     """JSON Lines with offsets and scores, or for a .json file the official {id: answer}. Left out: standard output."""
     seq_len: int | None = None
@@ -43,7 +43,7 @@ class _TaskFlags:
 
 @dataclass(kw_only=True, frozen=True)
 class PredictFlags(MachineFlags, _TaskFlags):
-    """Answer the questions of a file, or one question about a text file."""
+    """Answer the questions of a file, or your own about a text."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -62,14 +62,14 @@ def predict(arguments: Sequence[str]) -> None:
     flags = parse(PredictFlags, "predict qa", arguments)
     check_types(flags)
     source = one_file(flags.input)
-    out = check_output(flags.out, source)
+    out = check_output(flags.out, [source], (".jsonl", ".json"))
     if flags.question is None:
-        questions = read_questions(source)
+        questions, asked = read_questions(source), []
     else:
-        encoding = check_encoding(flags.encoding)
-        questions = [
-            Question("1", flags.question, read_text(source, encoding, "Name the file's encoding with --encoding."))
-        ]
+        asked = [words[1] for words in occurrences(arguments)["question"]]
+        if not all(map(str.strip, asked)):
+            raise InputError("--question is empty. Is a shell variable unset?")
+        questions = questions_about(source, asked, check_encoding(flags.encoding))
 
     from spanbert_fast.tasks.qa.predictions import formatted, is_official
     from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
@@ -79,8 +79,8 @@ def predict(arguments: Sequence[str]) -> None:
     names = ("tokenizer", "seq_len", "window_step", "max_answer", "null_threshold")
     options = {name: getattr(flags, name) for name in names}
     answerer = QuestionAnswerer.from_pretrained(flags.model, **options, **flags.machine())
-    answers = answerer([question.text for question in questions], [question.passage for question in questions])
-    write_output(out, formatted(questions, answers, is_official(out)))
+    answers = answerer._answer(questions)
+    write_output(out, formatted(questions, answers, is_official(out), shows_questions=len(asked) > 1))
     if out:
         say(f"Wrote {counted(len(answers), 'answer')} to {out}")
 

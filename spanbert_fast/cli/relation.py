@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from spanbert_fast.cli.flags import MachineFlags, parse
 from spanbert_fast.console import aligned, counted, say
 from spanbert_fast.data.paths import one_file
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_output, write_output
+from spanbert_fast.outputs import check_output, write_output
 from spanbert_fast.settings import check_types
 from spanbert_fast.tasks.relation.config import MetricConfig, RelationConfig
-from spanbert_fast.text_files import content_suffix
 
 CONFIG, TASK_CLASS, EXAMPLE_INPUT = RelationConfig, "spanbert_fast.tasks.relation.task:RelationTask", "--input FILE"
 
@@ -54,10 +52,9 @@ def predict(arguments: Sequence[str]) -> None:
     from spanbert_fast.tasks.relation.reading import read_relations
 
     source = one_file(flags.input)
-    out, relations = check_output(flags.out, source), read_relations(source, needs_labels=False)
+    out = check_output(flags.out, [source], (".jsonl", ".txt"))
+    relations = read_relations(source, needs_labels=False)
     by_id(relations)
-    if out and content_suffix(out) in (".csv", ".tsv", ".xlsx"):
-        raise InputError(f"--out {out}: relations are written as .jsonl, or as SemEval's .txt. Name one of those.")
 
     from spanbert_fast.tasks.relation.predictions import formatted
     from spanbert_fast.tasks.relation.predictor import RelationExtractor

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -15,13 +14,7 @@ from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.prepare import prepare_files, prepare_fragments
 from spanbert_fast.data.store import TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint
-from spanbert_fast.files import remove_folder, remove_leftovers
-
-
-def cache_folder() -> Path:
-    if own := os.environ.get("SPANBERT_FAST_CACHE"):
-        return Path(own)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanbert-fast"
+from spanbert_fast.files import cache_folder, remove_folder, remove_leftovers
 
 
 def store_of_files(paths: Sequence[Path], tokenizer: HfTokenizer, config: TextConfig) -> TokenStore:

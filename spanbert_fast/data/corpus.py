@@ -1,5 +1,6 @@
 """Token stores as an endless, shuffled sequence of masked and packed samples."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.held_out import Part, block_runs, held_out_documents
 from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.data.pieces import HfTokenizer, special_ids
-from spanbert_fast.data.store import TokenStore
+from spanbert_fast.data.store import COUNTS, TokenStore
 from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.errors import InputError
 from spanbert_fast.native import native
@@ -124,10 +125,16 @@ class Corpus:
     def batch(self, first_sample: int, rows: int, multiples: Multiples | None = None) -> dict[str, NDArray[np.int32]]:
         """The fields of a packed batch, with filler up to the `multiples`."""
         try:
-            return self._builder.build(first_sample, rows, multiples or (1, 1, 1, 1))
+            arrays = self._builder.build(first_sample, rows, multiples or (1, 1, 1, 1))
         except ValueError as error:
             folders = ", ".join(str(store.folder) for store in self.stores)
             raise InputError(f"{folders}: damaged ({error}). Delete the store and prepare it again.") from None
+        read = defaultdict(list)
+        for number, first, end in arrays.pop("stretches").reshape(-1, 3).tolist():
+            read[number].append((first, end))
+        for number, stretches in read.items():
+            self.stores[number].check_text(stretches, self._masking.masking == "phrases", self.has_pairs)
+        return arrays
 
 
 def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer) -> None:
@@ -138,3 +145,4 @@ def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer) -> None:
                 f"{store.folder}: it was prepared with the tokenizer {store.manifest.tokenizer}, which "
                 f"differs from this run's, {tokenizer.name_or_path}. Prepare it again with this run's."
             )
+        store.check(COUNTS)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.store import TokenStore
+from spanbert_fast.data.store import DOCUMENTS, TokenStore
 from spanbert_fast.errors import InputError
 
 Part = Literal["training", "held-out"]
@@ -28,5 +28,6 @@ def held_out_documents(stores: Sequence[TokenStore], share: float | None) -> lis
 
 def block_runs(store: TokenStore, offsets: NDArray[np.int64], held: NDArray[np.int64], part: Part) -> NDArray[np.int64]:
     """The [first, end) numbers of the blocks in one part."""
+    store.check(DOCUMENTS, ((document, document + 2) for document in held.tolist()))
     edges = np.searchsorted(offsets, store.document_offsets[np.stack([held, held + 1], axis=1).ravel()])
     return (edges if part == "held-out" else np.concatenate([[0], edges, [len(offsets) - 1]])).reshape(-1, 2)

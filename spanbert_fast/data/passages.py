@@ -74,6 +74,14 @@ def batches_of(fragments: Iterable[Fragment]) -> Iterator[Passages]:
     yield batch
 
 
+def parts_of(text: str) -> Iterator[tuple[int, int]]:
+    """The [start, end) of passages that make up one text."""
+    start = 0
+    while len(text) - start > _LONGEST_PASSAGE:
+        yield start, (start := start + _cut(text[start : start + _LONGEST_PASSAGE]))
+    yield start, len(text)
+
+
 def _cut(text: str) -> int:
     patterns = _CUTS if len(text) >= _LONGEST_PASSAGE else _CUTS[:1]
     return next((match.end() for pattern in patterns if (match := pattern.match(text))), 0)

@@ -2,20 +2,21 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, STORE_MANIFEST
-from spanbert_fast.text_files import STANDARD_INPUT, content_suffix, is_compressed
+from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, STORE_MANIFEST, TEMPORARY_PREFIX
+from spanbert_fast.text_files import STANDARD_INPUT, content_suffix, is_compressed, require_text
 
 FORMATS = {".txt": "text", ".text": "text", ".md": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
            ".parquet": "parquet", ".pq": "parquet"}  # fmt: skip
-_NOT_TEXT = (".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".arrow", ".pdf", ".docx", ".xlsx")
+# A run, a store or a tokenizer may lie inside a corpus's folder, and is no part of the corpus.
+_MARKS_OF_OUR_FOLDERS = (RUN_RECIPE, STORE_MANIFEST, "tokenizer_config.json")
 _FOLDER_RULE = (
     "In a folder, only .txt, .text, .md, .jsonl, .ndjson and .parquet files are read, compressed or not, and "
-    "compressed .json. Name any other file, or a store, outright, or with a pattern."
+    "compressed .json. Name any other file outright, or with a pattern."
 )
 
 
@@ -53,26 +54,36 @@ def find_files(names: Iterable[str | Path]) -> list[Path]:
         if path.is_dir():
             for file in files_under(path):
                 (files if _is_read_in_folders(file) else passed_over).append(file)
-        elif content_suffix(path) in _NOT_TEXT:
-            raise InputError(
-                f"{path}: {content_suffix(path)} files are not read. Unpack it, or convert it to text, JSON Lines "
-                "or Parquet."
-            )
         else:
+            require_text(path, "Unpack it, or convert it to text, JSON Lines or Parquet.")
             files.append(path)
     distinct: dict[str, Path] = {}
     for file in files:
         distinct.setdefault(os.path.realpath(file), file)
     passed_over = [file for file in dict.fromkeys(passed_over) if os.path.realpath(file) not in distinct]
-    listed = ", ".join(map(str, passed_over[:5])) + (", ..." if len(passed_over) > 5 else "")
     if not files:
-        others = f" (passed over: {listed})" if passed_over else ""
+        others = f" (passed over: {_listed(passed_over)})" if passed_over else ""
         raise InputError(f"{', '.join(map(str, names))}: the corpus is empty: no file to read{others}. {_FOLDER_RULE}")
-    if passed_over:
-        say(f"Passed over {counted(len(passed_over), 'file')}: {listed}. {_FOLDER_RULE}")
+    say_passed_over(passed_over, _FOLDER_RULE)
     if repeats := len(files) - len(distinct):
         say(f"Left out {counted(repeats, 'repeat')} of a file that was already named.")
     return list(distinct.values())
+
+
+def say_passed_over(paths: Sequence[Path], rule: str) -> None:
+    """Of what `files_under` gave. `rule` says which files are read."""
+    files, folders = ([path for path in paths if path.is_dir() == wanted] for wanted in (False, True))
+    if files:
+        say(f"Passed over {counted(len(files), 'file')}: {_listed(files)}. {rule}")
+    if folders:
+        say(
+            f"Passed over {counted(len(folders), 'folder')}: {_listed(folders)}. Hidden folders, and those of runs, "
+            "stores and tokenizers, are read only if they are named outright."
+        )
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths[:5])) + (", ..." if len(paths) > 5 else "")
 
 
 def _is_read_in_folders(path: Path) -> bool:
@@ -82,21 +93,33 @@ def _is_read_in_folders(path: Path) -> bool:
 
 
 def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """In a fixed order, without hidden files and runs."""
+    """In a fixed order, without hidden files. A folder that is not entered is given in the place of its files."""
     if (real := folder.resolve()) in above:  # A link back to a parent.
         return
     for path in sorted(folder.iterdir(), key=os.fsencode):
-        if path.name.startswith(".") or _is_of_a_run(path):
-            continue
-        # A store or a tokenizer is passed over as a whole, and named.
-        if path.is_dir() and not any((path / name).exists() for name in (STORE_MANIFEST, "tokenizer_config.json")):
+        is_hidden = path.name.startswith(".")
+        if not path.is_dir():
+            if not is_hidden and not (path.name == RUN_METRICS and path.with_name(RUN_RECIPE).exists()):
+                yield path
+        elif not is_hidden and not any((path / name).exists() for name in _MARKS_OF_OUR_FOLDERS):
             yield from files_under(path, (*above, real))
-        else:
+        elif not path.name.startswith(TEMPORARY_PREFIX):
             yield path
 
 
-def _is_of_a_run(path: Path) -> bool:
-    """A run may lie inside its corpus's folder, and is no part of it."""
-    if path.is_dir():
-        return (path / RUN_RECIPE).exists()
-    return path.name == RUN_METRICS and path.with_name(RUN_RECIPE).exists()
+def refuse_input_in(out: Path, inputs: Iterable[Path]) -> None:
+    """For a new run: `files_under` will not enter its folder any more. Stores are found without that."""
+    if not out.is_dir() or (out / RUN_RECIPE).exists():
+        return
+    real = out.resolve()
+    for path in inputs:
+        if (path / STORE_MANIFEST).exists():
+            continue
+        files = (file for file in files_under(path) if file.is_file()) if path.is_dir() else [path]
+        for file in files:
+            is_input = file == path or _is_read_in_folders(file) or content_suffix(file).endswith(("conll", ".tsv"))
+            if is_input and real in file.resolve().parents:
+                raise InputError(
+                    f"--out {out}: it holds the input {file}, which would be passed over as part of a run whenever "
+                    "a folder above it is read. Give --out a new folder."
+                )

@@ -1,12 +1,13 @@
 """One document from one row of JSON Lines, Parquet or a Python iterable."""
 
 from collections.abc import Iterator, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbert_fast.console import Tally
+from spanbert_fast.data import offsets
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.errors import InputError
 
@@ -17,12 +18,12 @@ Fragment = str | NDArray[np.int64] | None
 FRAGMENT_CHARACTERS = 1 << 13
 
 
-def fragments_of_row(row: Mapping[str, Any], place: str, config: TextConfig) -> Iterator[Fragment]:
+def fragments_of_row(row: Mapping[str, Any], place: str, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
     text = _text_of(row, place, config)
     if not text or text.isspace():
         return
     phrases = row.get(config.phrase_field)
-    if phrases is not None and len(spans := _phrases_of(phrases, len(text), place, config.phrase_field)):
+    if phrases is not None and len(spans := _phrases_of(phrases, text, place, config.phrase_field, faults)):
         yield spans
     for start in range(0, len(text), FRAGMENT_CHARACTERS):
         fragment = text[start : start + FRAGMENT_CHARACTERS]
@@ -60,7 +61,7 @@ def _without_surrogates(text: str, place: str, errors: str) -> str:
         ) from None
 
 
-def _phrases_of(phrases: Any, characters: int, place: str, field: str) -> NDArray[np.int64]:
+def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) -> NDArray[np.int64]:
     shape = (
         'Phrases are a list of [start, end] or {"start": ..., "end": ...}, which count characters from 0 and leave '
         "the end out. If the field means something else, give --phrase-field another name."
@@ -70,16 +71,32 @@ def _phrases_of(phrases: Any, characters: int, place: str, field: str) -> NDArra
     spans = []
     for number, phrase in enumerate(phrases, start=1):
         match phrase.tolist() if isinstance(phrase, np.ndarray) else phrase:
-            case [Integral() as start, Integral() as end, *_] | {
-                "start": Integral() as start,
-                "end": Integral() as end,
-            }:
-                if not 0 <= int(start) < int(end) <= characters:
-                    raise InputError(
-                        f"{place}: phrase {number} is [{start}, {end}], and the text has {characters:,} characters. "
-                        f"{shape}"
-                    )
+            case [first, last, *_] | {"start": first, "end": last} if (
+                start := offsets.whole_number(first)
+            ) is not None and (end := offsets.whole_number(last)) is not None:
                 spans.append((start, end))
             case _:
                 raise InputError(f"{place}: phrase {number} of the field {field!r} is {str(phrase)[:60]!r}. {shape}")
+    if not all(offsets.is_whole_words(text, span) for span in spans):
+        spans = _recounted(spans, text, place, faults)
+    for number, (start, end) in enumerate(spans, start=1):
+        if not 0 <= start < end <= len(text):
+            raise InputError(
+                f"{place}: phrase {number} is [{start}, {end}], and the text has {len(text):,} characters. {shape}"
+            )
     return np.array(spans, np.int64)
+
+
+def _recounted(spans: list[offsets.Span], text: str, place: str, faults: Tally) -> list[offsets.Span]:
+    """A corpus is read once, so each row decides alone."""
+    readings = offsets.readings_on_words(text, spans)
+    [(way, is_in_doubt)] = offsets.choose_ways([readings], is_proof=False)
+    if way:
+        faults.add(f"in its phrases, {offsets.recounted(way)}", place)
+        return list(readings[way])
+    if is_in_doubt:
+        faults.add(f"its phrases are left out: {offsets.IN_DOUBT}", place)
+        return []
+    if cut := next((span for span in spans if offsets.cuts_a_word(text, span)), None):
+        faults.add("a phrase begins or ends inside a word, and is widened to whole words", place, text[slice(*cut)])
+    return spans

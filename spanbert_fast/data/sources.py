@@ -1,34 +1,36 @@
 """Reading a corpus's documents in bounded memory, from files or from Python."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from spanbert_fast.console import Progress, say
+from spanbert_fast.console import Progress, Tally, say
 from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.json_stream import JsonStream, too_long
 from spanbert_fast.data.paths import FORMATS
 from spanbert_fast.data.rows import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
-from spanbert_fast.errors import InputError, first_line
-from spanbert_fast.extras import import_extra
-from spanbert_fast.json_files import parse_json
-from spanbert_fast.text_files import content_suffix, is_compressed, open_text
+from spanbert_fast.errors import InputError
+from spanbert_fast.json_files import has_records, parse_json
+from spanbert_fast.parquet_files import parquet_rows
+from spanbert_fast.text_files import TABLES, content_suffix, open_text
 
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
 LONGEST_JSON_ROW = 1 << 24
 _LARGE_DOCUMENT_CHARACTERS = 1_000_000
-_PARQUET_BATCH_BYTES, _PARQUET_BATCH_ROWS = 1 << 22, 32
+_NOT_ONE_ROW = re.compile(r"\s*(\[|\{\s*$)")  # A list, or an object laid out over lines.
 
 
 def read_objects(documents: Iterable[Any], config: TextConfig) -> Iterator[Fragment]:
     """Each item is a document: a string, or a row such as a Hugging Face dataset gives."""
-    with Progress(None, on_any_rank=True) as progress:
+    with Progress(None, on_any_rank=True) as progress, Tally("row", on_any_rank=True) as faults:
         for number, item in enumerate(documents, start=1):
             if not isinstance(item, str | Mapping | None):
                 raise InputError(f"document {number} is of type {type(item).__name__}. Give strings, or dicts.")
             row = item if isinstance(item, Mapping) else {config.text_field: item}
-            yield from fragments_of_row(row, f"document {number}", config)
+            yield from fragments_of_row(row, f"document {number}", config, faults)
             if number % 100 == 0:
                 progress.update(number, f"{number:,} documents")
 
@@ -38,7 +40,7 @@ def read_files(files: Sequence[Path], config: TextConfig) -> Iterator[Fragment]:
     total = sum(path.stat().st_size for path in files) if all(path.is_file() for path in files) else None
     earlier = done = 0
     warned: set[str] = set()
-    with Progress(total, on_any_rank=True) as progress:
+    with Progress(total, on_any_rank=True) as progress, Tally("row", on_any_rank=True) as faults:
 
         def on_read(in_file: int) -> None:
             nonlocal done
@@ -48,12 +50,12 @@ def read_files(files: Sequence[Path], config: TextConfig) -> Iterator[Fragment]:
         for path in files:
             kind = FORMATS.get(content_suffix(path), "text") if config.format == "auto" else config.format
             if kind == "parquet":
-                yield from _read_parquet(path, config, on_read)
+                yield from _read_parquet(path, config, faults, on_read)
             else:
                 remedy = "Name the file's encoding with --encoding, or pass --encoding-errors replace."
                 with open_text(path, config.encoding, config.encoding_errors, remedy, on_read) as file:
                     if kind == "jsonl":
-                        yield from _read_json_lines(file, path, config)
+                        yield from _read_json(file, path, config, faults)
                     else:
                         yield from _with_warnings(_read_text(file, config.documents), path, config, warned)
             earlier = done
@@ -89,8 +91,14 @@ def _with_warnings(
 
     characters = 0
     for number, fragment in enumerate(fragments):
-        if number == 0 and config.format == "auto" and fragment and fragment.startswith('{"'):
-            warn("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
+        if number == 0 and config.format == "auto" and fragment:
+            if has_records(path, fragment) or fragment.startswith('{"'):
+                warn("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
+            elif (suffix := content_suffix(path)) in (*TABLES, ".html", ".htm", ".xml"):
+                warn(
+                    f"a {suffix} file is read as plain text, with all its delimiters or tags. Convert it to JSON "
+                    "Lines, or pass --format text if that is what you want."
+                )
         characters = 0 if fragment is None else characters + len(fragment)
         if characters > _LARGE_DOCUMENT_CHARACTERS and config.documents != "line":
             layouts = "blank-line or --documents line" if config.documents == "file" else "line"
@@ -101,48 +109,34 @@ def _with_warnings(
         yield fragment
 
 
-def _read_json_lines(file: TextIO, path: Path, config: TextConfig) -> Iterator[Fragment]:
-    shape = f"JSON Lines has one object on each line, such as {json.dumps({config.text_field: 'A document.'})}."
+def _json_rows(file: TextIO, path: Path, shape: str) -> Iterator[tuple[str, Any]]:
+    is_first = True
     for number, line in enumerate(iter(partial(file.readline, LONGEST_JSON_ROW + 1), ""), start=1):
-        place = f"{path}: line {number}"
+        if is_first and _NOT_ONE_ROW.match(line):
+            yield from JsonStream(line, number, file, path, LONGEST_JSON_ROW, shape)
+            return
         if len(line) > LONGEST_JSON_ROW and not line.endswith("\n"):
-            raise InputError(
-                f"{place}: the row is longer than the limit of {LONGEST_JSON_ROW:,} characters. Split it into "
-                f"several rows, or save it as a text file, which has no limit. {shape}"
-            )
-        if not (line := line.removeprefix("\ufeff").rstrip()):  # Joined files have marks inside.
-            continue
-        row = parse_json(line, path, number, shape)
+            raise too_long(f"{path}: line {number}", LONGEST_JSON_ROW, shape)
+        if line := line.removeprefix("\ufeff").rstrip():  # Joined files have marks inside.
+            is_first = False
+            yield f"{path}: line {number}", parse_json(line, path, number, shape)
+
+
+def _read_json(file: TextIO, path: Path, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
+    example = json.dumps({config.text_field: "A document."})
+    shape = f"JSON Lines has one object on each line, such as {example}; a JSON list of such objects is read too."
+    for place, row in _json_rows(file, path, shape):
         if not isinstance(row, dict):
             raise InputError(f"{place}: the row is not an object. {shape}")
-        yield from fragments_of_row(row, place, config)
+        yield from fragments_of_row(row, place, config, faults)
         del row  # Or two would be in memory at once.
 
 
-def _read_parquet(path: Path, config: TextConfig, on_read: Callable[[int], None]) -> Iterator[Fragment]:
-    if is_compressed(path) or not path.is_file():
-        raise InputError(f"{path}: Parquet is not read through a pipe or an archive. Save it as a plain file first.")
-    parquet, arrow = (import_extra(name, "parquet", f"{path}: Parquet") for name in ("pyarrow.parquet", "pyarrow"))
-    number, size = 0, path.stat().st_size
-    try:
-        # With a buffer, a row group is read a page at a time.
-        with path.open("rb") as raw, parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
-            names, metadata = file.schema_arrow.names, file.metadata
-            if config.text_field not in names:
-                raise missing_field(str(path), config.text_field, names)
-            columns = [name for name in names if name in (config.text_field, config.phrase_field)]
-            for group in range(metadata.num_row_groups):
-                about = metadata.row_group(group)
-                rows = _PARQUET_BATCH_BYTES * about.num_rows // max(1, about.total_byte_size)
-                for batch in file.iter_batches(min(max(1, rows), _PARQUET_BATCH_ROWS), [group], columns, False):
-                    for row in batch.to_pylist():
-                        number += 1
-                        yield from fragments_of_row(row, f"{path}: row {number}", config)
-                    on_read(size * number // metadata.num_rows)
-    except PermissionError:
-        raise
-    except (arrow.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(
-            f"{path}: row {number + 1}: cut short, damaged or not Parquet ({first_line(error)}). Copy it again, or "
-            "say what it holds with --format."
-        ) from None
+def _read_parquet(path: Path, config: TextConfig, faults: Tally, on_read: Callable[[int], None]) -> Iterator[Fragment]:
+    def wanted(names: list[str]) -> list[str]:
+        if config.text_field not in names:
+            raise missing_field(str(path), config.text_field, names)
+        return [name for name in names if name in (config.text_field, config.phrase_field)]
+
+    for place, row in parquet_rows(path, wanted, on_read):
+        yield from fragments_of_row(row, place, config, faults)

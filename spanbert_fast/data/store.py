@@ -1,23 +1,32 @@
 """The token store on disk: its format and its memory-mapped reader. See docs/data.md."""
 
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from spanbert_fast.console import say
+from spanbert_fast.data.checksums import BLOCK_BYTES, Checksums, blocks_in, sum_blocks, whole_digest
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.tokenizer import load_tokenizer
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import STORE_MANIFEST, atomic, read_versioned_json
+from spanbert_fast.files import STORE_MANIFEST, atomic, cache_folder, read_versioned_json
 from spanbert_fast.native import native
 
 FORMAT_VERSION = 1
 TOKENS, WORD_STARTS, PHRASES = "tokens.bin", "word-starts.bin", "phrases.bin"
 DOCUMENTS, COUNTS = "document-offsets.bin", "piece-counts.bin"
 TOKENIZER, BLOCKS = "tokenizer", "blocks"
+DIGESTED = (TOKENS, WORD_STARTS, DOCUMENTS, PHRASES)
 _REMEDY = "Prepare the store again."
+_RESTORE = "Restore the store from a copy, or delete it and prepare it again."
+_TOKENS_AT_ONCE = 1 << 22
 
 
 class Chunk(NamedTuple):
@@ -74,6 +83,8 @@ class TokenStore:
         self.piece_counts = self._map(COUNTS, "<i8", manifest.vocabulary_size)
         phrases = self._map(PHRASES, "<i8", 2 * manifest.phrases) if manifest.phrases else np.empty(0, np.int64)
         self.phrases = phrases.reshape(-1, 2)
+        arrays = (self.tokens, self.word_starts, self.document_offsets, phrases, self.piece_counts)
+        self._columns = dict(zip((*DIGESTED, COUNTS), arrays, strict=True))
         if self.document_offsets[-1] != manifest.tokens or self.piece_counts.min() < 0:
             raise InputError(f"{folder}: damaged (its files disagree with its manifest). {_REMEDY}")
 
@@ -92,16 +103,59 @@ class TokenStore:
             cached = np.memmap(path, "<i8", "r")
             if cached[-1] == self.manifest.tokens:
                 return cached
+        self.check(WORD_STARTS)
+        self.check(DOCUMENTS)
         try:
             offsets = native.block_offsets(self.word_starts, len(self.tokens), self.document_offsets, capacity)
         except ValueError as error:
             raise InputError(f"{self.folder}: damaged ({error}). {_REMEDY}") from None
-        try:
-            with atomic(path) as temporary:
-                offsets.tofile(temporary)
-        except OSError:  # A store may be read-only; the index is then built at each start.
-            pass
+        _keep(offsets, path)  # A store may be read-only; the index is then built at each start.
         return offsets
+
+    def check(self, name: str, ranges: Iterable[tuple[int, int]] | None = None) -> None:
+        """Refuse damage in a file, or in these [first, end) values of it."""
+        at = self._checksums.first_damage(name, [(0, len(self._columns[name]))] if ranges is None else ranges)
+        if at is not None:
+            raise InputError(
+                f"{self.folder / name}: damaged: the {BLOCK_BYTES:,} bytes from byte {at:,} differ from their "
+                f"checksum. {_RESTORE}"
+            )
+
+    def check_text(self, stretches: Sequence[tuple[int, int]], phrases: bool, documents: bool) -> None:
+        """Refuse damage in these [first, end) tokens, and if asked in what was looked up about them."""
+        self.check(TOKENS, stretches)
+        self.check(WORD_STARTS, [(first // 8, end // 8 + 1) for first, end in stretches])
+        for name, width in [(PHRASES, 2)] * phrases + [(DOCUMENTS, 1)] * documents:
+            # A search has found the right place if the entries on both sides of it are whole.
+            starts = np.asarray(self._columns[name])[::width]
+            found = ((bisect_left(starts, first), bisect_left(starts, end)) for first, end in stretches)
+            self.check(name, [(width * (first - 1), width * (end + 1)) for first, end in found])
+
+    def keep_checksums(self) -> NDArray[np.uint32]:
+        """Of the files as they are now."""
+        sums = sum_blocks(self._columns.values())
+        any(_keep(sums, path) for path in self._places_of_checksums())
+        return sums
+
+    @cached_property
+    def _checksums(self) -> Checksums:
+        size = 4 * sum(map(blocks_in, self._columns.values()))
+        for path in self._places_of_checksums():
+            if path.is_file() and path.stat().st_size == size:
+                return Checksums(self._columns, np.memmap(path, "<u4", "r"))
+        say(f"{self.folder} has no checksums by block yet, so it is checked whole, once.")
+        if whole_digest(self._columns[name] for name in DIGESTED) != self.manifest.digest:
+            raise InputError(f"{self.folder}: damaged (its files differ from its manifest's digest). {_RESTORE}")
+        parts = np.array_split(self.tokens, 1 + len(self.tokens) // _TOKENS_AT_ONCE)
+        counts = sum(np.bincount(part, minlength=len(self.piece_counts)) for part in parts)
+        if not np.array_equal(counts, self.piece_counts):
+            raise InputError(f"{self.folder / COUNTS}: damaged (it does not count the store's tokens). {_RESTORE}")
+        return Checksums(self._columns, self.keep_checksums())
+
+    def _places_of_checksums(self) -> list[Path]:
+        """The second is for a store that is read-only."""
+        name = f"checksums-{self.manifest.digest[:16]}.bin"
+        return [self.folder / BLOCKS / name, cache_folder() / "checksums" / name]
 
     def _map(self, name: str, dtype: DTypeLike, length: int) -> NDArray[Any]:
         path, expected = self.folder / name, length * np.dtype(dtype).itemsize
@@ -109,3 +163,10 @@ class TokenStore:
         if found != expected or not found:
             raise InputError(f"{path}: has {found:,} bytes, and its manifest says {expected:,}. {_REMEDY}")
         return np.memmap(path, dtype, "r")
+
+
+def _keep(values: NDArray[Any], path: Path) -> bool:
+    with suppress(OSError), atomic(path) as temporary:
+        values.tofile(temporary)
+        return True
+    return False

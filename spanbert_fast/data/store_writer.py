@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from spanbert_fast.data import store
+from spanbert_fast.data.checksums import digest_of
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.store import Chunk, Manifest, TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint, vocabulary_size
@@ -28,7 +29,6 @@ from spanbert_fast.files import (
     writing,
 )
 
-_COLUMNS = (store.TOKENS, store.WORD_STARTS, store.DOCUMENTS, store.PHRASES)
 _LOCK = ".writing"
 
 
@@ -53,6 +53,7 @@ def write_store(
                 tokenizer=tokenizer.name_or_path, tokenizer_fingerprint=fingerprint(tokenizer), **settings | counted
             )
             write_json(temporary / STORE_MANIFEST, asdict(manifest))
+            TokenStore(temporary).keep_checksums()
         (temporary / _LOCK).unlink(missing_ok=True)
         _check_replaceable(folder)  # Hours may have passed.
     return TokenStore(folder)
@@ -65,7 +66,7 @@ def _write_columns(folder: Path, chunks: Iterable[Chunk], pieces: int) -> dict[s
     tokens = documents = phrases = last_end = 0
     spare_bits = np.empty(0, bool)
     with ExitStack() as stack:
-        columns = {name: (stack.enter_context((folder / name).open("wb")), hashlib.sha256()) for name in _COLUMNS}
+        columns = {name: (stack.enter_context((folder / name).open("wb")), hashlib.sha256()) for name in store.DIGESTED}
 
         def append(name: str, values: NDArray[Any], dtype: str) -> None:
             file, digest = columns[name]
@@ -87,7 +88,7 @@ def _write_columns(folder: Path, chunks: Iterable[Chunk], pieces: int) -> dict[s
             tokens, documents, phrases = tokens + len(chunk.ids), documents + len(offsets), phrases + len(chunk.phrases)
         append(store.WORD_STARTS, np.packbits(spare_bits, bitorder="little"), "u1")
     (folder / store.COUNTS).write_bytes(counts.tobytes())
-    digest = hashlib.sha256(b"".join(digest.digest() for _, digest in columns.values())).hexdigest()
+    digest = digest_of(digest for _, digest in columns.values())
     sizes = {"token_bits": token_bits, "vocabulary_size": pieces}
     return {"documents": documents, "tokens": tokens, "phrases": phrases, "digest": digest, **sizes}
 
@@ -97,7 +98,7 @@ def _check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir() or folder.samefile(os.curdir):
         raise InputError(f"{folder}: a store needs a folder of its own. Give --out a new one.")
-    ours = {STORE_MANIFEST, *_COLUMNS, store.COUNTS, store.TOKENIZER, store.BLOCKS} if is_store(folder) else ()
+    ours = {STORE_MANIFEST, *store.DIGESTED, store.COUNTS, store.TOKENIZER, store.BLOCKS} if is_store(folder) else ()
     for path in sorted(folder.iterdir()):
         if path.name not in ours and not path.name.startswith(TEMPORARY_PREFIX):
             raise InputError(

@@ -25,15 +25,16 @@ BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _REMEDY = "Give --tokenizer a hub name, a folder that `save_pretrained` wrote, or a vocab.txt."
 
 
-def load_tokenizer(name: str) -> HfTokenizer:
+def load_tokenizer(name: str, remedy: str | None = None) -> HfTokenizer:
+    remedy = remedy or _REMEDY
     if vocabulary_file := _bare_vocabulary(Path(name)):
         tokenizer = _from_vocabulary_file(vocabulary_file)
         tokenizer.name_or_path = name
         return tokenizer
-    with loading("tokenizer", name, _REMEDY):
+    with loading("tokenizer", name, remedy):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise InputError(f"{name}: there is no vocabulary here. {_REMEDY}")
+            raise InputError(f"{name}: there is no vocabulary here. {remedy}")
         check_maskable(tokenizer)
         # With no saved settings Transformers lower-cases, which would waste a cased vocabulary.
         if continuation_mark(tokenizer) and lower_cases(tokenizer) and _is_cased(tokenizer.get_vocab()):

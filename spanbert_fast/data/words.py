@@ -24,7 +24,7 @@ Segmenter = Callable[[Sequence[str], NDArray[np.int64], Flags], Flags]
 def segmenter_for(words: Words) -> Segmenter | None:
     if words != "jieba":
         return _by_spaces if words == "spaces" else None
-    cut = import_extra("rjieba", "chinese", "--words jieba").cut
+    cut = import_extra("rjieba", "--words jieba").cut
 
     def by_jieba(texts: Sequence[str], offsets: NDArray[np.int64], starts: Flags) -> Flags:
         # jieba falls back on single characters in other scripts, so it decides only next to Chinese.

@@ -5,13 +5,13 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+CARD = "README.md"
 _MARK = "\n<!-- Written by spanbert-fast, which leaves an edited card alone: {:08x} -->\n"
 
 
 def write_card(folder: Path, summary: str, pipeline: str, auto_class: str, recipe: str, scores: dict[str, Any]) -> None:
     """The recipe is the only text of the user's, and stays inside a code block."""
-    path = folder / "README.md"
-    if path.exists() and not _is_untouched(path.read_bytes()):
+    if has_edited_card(folder):
         return
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", recipe))])
     rows = [
@@ -29,9 +29,11 @@ def write_card(folder: Path, summary: str, pipeline: str, auto_class: str, recip
         "",
     ]
     card = "\n".join(lines).encode(errors="replace")
-    path.write_bytes(card + _MARK.format(zlib.crc32(card)).encode())
+    (folder / CARD).write_bytes(card + _MARK.format(zlib.crc32(card)).encode())
 
 
-def _is_untouched(content: bytes) -> bool:
-    length = len(_MARK.format(0))
-    return content[-length:] == _MARK.format(zlib.crc32(content[:-length])).encode()
+def has_edited_card(folder: Path) -> bool:
+    if not (folder / CARD).exists():
+        return False
+    content, length = (folder / CARD).read_bytes(), len(_MARK.format(0))
+    return content[-length:] != _MARK.format(zlib.crc32(content[:-length])).encode()

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from transformers import BertConfig
 
 from spanbert_fast.errors import InputError
+from spanbert_fast.model.integrity import write_checksums
 from spanbert_fast.model.pretrained import (
     FORMAT_VERSION,
     PIECES,
@@ -52,6 +53,7 @@ _RELEASED_SBO = {
     "cls.pair_target_predictions.mlp_layer_norm.linear2": "sbo_head.second",
     "cls.pair_target_predictions.mlp_layer_norm.layer_norm2": "sbo_head.second_norm",
 }
+_BY_PIECE = ("encoder.embeddings.pieces.weight", "mlm_head.bias", "sbo_head.bias")
 _POSITIONS, _DECODER = "sbo_head.positions.weight", "cls.predictions.decoder"
 
 
@@ -63,8 +65,11 @@ def _their_names(name: str) -> list[str]:
 
 
 @torch.no_grad()
-def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) -> dict[str, bool]:
-    """Fill the model from a hub name or folder. Return the heads left as they were, and which of them it had."""
+def load_weights(model: nn.Module, name: str, replaced: Collection[str] = (), new_pieces: int = 0) -> dict[str, bool]:
+    """Fill the model from a hub name or folder. Return the heads left as they were, and which of them it had.
+
+    The model's last `new_pieces` are not in the file. Each starts as the others' mean, plus its own random values.
+    """
     wanted = model.state_dict()
     found = _with_heads_as_ours(read_tensors(name), wanted)
     missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
@@ -76,8 +81,9 @@ def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) ->
         raise InputError(f"{name}: its weights have more layers than its config says. Restore its own config.json.")
     left = {ours.partition(".")[0]: False for ours in missing}
     left |= {head: any(key.startswith(f"{head}.") for key in found) for head in replaced}
-    for ours, tensor in wanted.items():
+    for ours, whole in wanted.items():
         if ours.partition(".")[0] not in left:
+            tensor = whole[:-new_pieces] if new_pieces and ours in _BY_PIECE else whole
             for key, part in zip(keys := _their_names(ours), tensor.chunk(len(keys)), strict=True):
                 if not found[key].is_floating_point() or found[key].itemsize < 2:
                     raise InputError(f"{name}: {key} is quantised ({found[key].dtype}). Use the unquantised model.")
@@ -87,6 +93,8 @@ def load_weights(model: nn.Module, name: str, replaced: Collection[str] = ()) ->
                         f"{list(part.shape)}. Restore its own config.json."
                     )
                 part.copy_(found[key])
+            if tensor is not whole:
+                whole[-new_pieces:] += tensor.mean(0)
     return left
 
 
@@ -138,6 +146,7 @@ def save_weights(
     save_tensors(theirs, folder / WEIGHTS_FILE)
     if sbo:
         save_tensors(sbo, folder / SBO_FILE)
+    write_checksums(folder, [WEIGHTS_FILE, *[SBO_FILE] * bool(sbo)])
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:

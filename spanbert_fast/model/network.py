@@ -10,7 +10,7 @@ from transformers import BertConfig
 from spanbert_fast.console import say
 from spanbert_fast.model import exchange
 from spanbert_fast.model.encoder import Encoder
-from spanbert_fast.model.pretrained import check_config
+from spanbert_fast.model.pretrained import check_config, read_config
 from spanbert_fast.ops.backend import ENCODER_OPS, Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.choice import Choice, automatic_backends, choose
@@ -45,6 +45,7 @@ class Network(nn.Module):
         self.encoder = Encoder(config)
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
+        self.untrained_heads = list(self.HEADS)
         self.prediction_dtype = torch.float32
         """The precision in which a predictor runs it."""
 
@@ -81,12 +82,20 @@ class Network(nn.Module):
 
     def load(self, name: str, replaced: Collection[str] = ()) -> Self:
         """Take the weights of a hub name or folder but for the `replaced` heads, and say which are new."""
-        for head, is_there in exchange.load_weights(self, name, replaced).items():
+        left = exchange.load_weights(
+            self, name, replaced, max(0, self.config.vocab_size - read_config(name).vocab_size)
+        )
+        for head, is_there in left.items():
             found = (
                 f"a {self.HEADS[head]} head for other labels or settings" if is_there else f"no {self.HEADS[head]} head"
             )
             say(f"{name} has {found}, so that head is new and starts untrained.")
+        self._note_trained_heads(left)
         return self
+
+    def _note_trained_heads(self, absent: Collection[str]) -> None:
+        heads = {head: module for head, module in self.named_children() if head in self.HEADS}
+        self.untrained_heads = [head for head, module in heads.items() if head in absent or _is_fresh(module)]
 
     def add_pieces(self, count: int) -> None:
         """Give the embedding new rows at its end."""
@@ -97,9 +106,8 @@ class Network(nn.Module):
 
     def load_trained(self, name: str) -> list[str]:
         """Take the weights, and return the names of the heads that are absent or were saved untrained."""
-        absent = exchange.load_weights(self, name)
-        heads = [(head, module) for head, module in self.named_children() if head in self.HEADS]
-        return [self.HEADS[head] for head, module in heads if head in absent or _is_fresh(module)]
+        self._note_trained_heads(exchange.load_weights(self, name))
+        return [self.HEADS[head] for head in self.untrained_heads]
 
 
 def _is_fresh(head: nn.Module) -> bool:

@@ -1,6 +1,5 @@
 """Reading any BERT's config and tensors, from the hub, a folder or the SpanBERT authors' files. No code is run."""
 
-import json
 import pickle
 import re
 from pathlib import Path
@@ -11,9 +10,11 @@ from torch import Tensor
 from transformers import BertConfig
 from transformers.utils import cached_file
 
+from spanbert_fast.console import say
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import RUN_RECIPE, check_version, checksum, read_json
 from spanbert_fast.hub import loading
+from spanbert_fast.model.integrity import IF_ON_PURPOSE, changed_weights
 
 FORMAT_VERSION = 1
 VERSION_KEY = "spanbert_fast_format_version"
@@ -29,6 +30,12 @@ _WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
     "model.pt",
 )
+_HEADS = {
+    "ForSequenceClassification": "classifying texts",
+    "ForTokenClassification": "labelling tokens",
+    "ForMultipleChoice": "multiple choice",
+    "ForQuestionAnswering": "answering questions",
+}
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt")
 
 
@@ -46,9 +53,12 @@ def folder_of(name: str) -> str:
 
 
 def weights_checksum(name: str) -> str | None:
-    """None unless they are on disk under this name."""
-    files = filter(Path.is_file, [Path(name), *(Path(name, file) for file in _WEIGHT_FILES)])
-    return next((f"{checksum(path):08x}" for path in files), None)
+    """None unless they are on disk under this name. That of an index is followed by its shards', each after a +."""
+    first = next(filter(Path.is_file, [Path(name), *(Path(name, file) for file in _WEIGHT_FILES)]), None)
+    if first is None:
+        return None
+    files = [first, *(first.with_name(shard) for shard in _shards(first))]
+    return "+".join(f"{checksum(path):08x}" if path.is_file() else "missing" for path in files)
 
 
 def check_config(config: BertConfig, name: str) -> None:
@@ -57,6 +67,13 @@ def check_config(config: BertConfig, name: str) -> None:
     for key, value in required.items():
         if (found := getattr(config, key, value)) != value:
             raise InputError(f"{name}: its {key} is {found!r}, and only {value!r} is supported. {REMEDY}")
+
+
+def other_head(config: BertConfig, architecture: str) -> str | None:
+    """What the model's head is for, if it is not the `architecture`'s. Several keep their weights under one name."""
+    names = config.architectures or ()
+    ends = [end for end in _HEADS if any(str(name).endswith(end) for name in names)]
+    return _HEADS[ends[0]] if ends and not architecture.endswith(tuple(ends)) else None
 
 
 def read_config(name: str) -> BertConfig:
@@ -104,13 +121,23 @@ def read_tensors(name: str) -> dict[str, Tensor]:
     with loading("model", folder, REMEDY):
         if not (path := name if folder != name else next(filter(None, map(fetch, _WEIGHT_FILES)), None)):
             raise InputError(f"{name}: cannot load a model: it has no {WEIGHTS_FILE} or pytorch_model.bin. {REMEDY}")
-        paths = [path]
-        if path.endswith(".json"):
-            shards = sorted(set(json.loads(Path(path).read_bytes())["weight_map"].values()))
-            paths = [str(cached_file(folder, shard)) for shard in shards]
+        paths = [str(cached_file(folder, shard)) for shard in _shards(Path(path))] or [path]
         if (config := fetch("config.json")) and VERSION_KEY.encode() in Path(config).read_bytes():
             paths += filter(None, [fetch(SBO_FILE)])
-        return {_plain_name(key): tensor for path in paths for key, tensor in _read_file(path).items()}
+        tensors = {_plain_name(key): tensor for path in paths for key, tensor in _read_file(path).items()}
+    if change := changed_weights(Path(folder)):  # Not an error, since Transformers may have saved over it.
+        say(f"warning: {change}, so the model may be damaged. Restore it from a copy. {IF_ON_PURPOSE}")
+    return tensors
+
+
+def _shards(path: Path) -> list[str]:
+    """The files that an index names. A file of weights names none."""
+    if path.suffix != ".json":
+        return []
+    match read_json(path, REMEDY):
+        case {"weight_map": dict(files)}:
+            return sorted(set(map(str, files.values())))
+    raise InputError(f"{path}: it has no weight_map. {REMEDY}")
 
 
 def _read_file(path: str) -> dict[str, Tensor]:

@@ -91,7 +91,7 @@ def _cpu_choice(op: str, workload: Workload) -> Choice:
     try:
         from spanbert_fast import _cpu_ops
     except ImportError as error:
-        reason = f"the C++ kernels cannot be loaded ({first_line(error)}); build them with `pip install -e .`"
+        reason = f"the C++ kernels cannot be loaded ({first_line(error)}); installing spanbert-fast again builds them"
         return Choice("torch", reason, is_fallback=True)
     with_dropout, without = _THREADS_MATCHED.get(op, (1, 1))
     drops = workload.attention_dropout if op == "attention" else workload.dropout

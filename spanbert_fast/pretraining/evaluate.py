@@ -27,7 +27,7 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
     world = World.from_environment(config.device)
     world.use_device()
     dtype = DTYPES[choose_precision(config.precision, world.device)]
-    bert, tokenizer = open_model(config)
+    bert, tokenizer = open_model(config, trains=False)
     network = PreTrainingNetwork(bert, nsp=config.nsp).eval()
     absent = network.load_trained(str(config.model))
     if {"MLM", "SBO"} <= set(absent):

@@ -31,10 +31,10 @@ def is_from_scratch(config: PretrainConfig) -> bool:
     return config.model in SIZES
 
 
-def open_model(config: PretrainConfig, resumed: Path | None = None) -> tuple[BertConfig, HfTokenizer]:
+def open_model(config: PretrainConfig, resumed: Path | None = None, *, trains: bool) -> tuple[BertConfig, HfTokenizer]:
     """A run that resumes from a checkpoint does not need the model that it started from."""
     if resumed or not is_from_scratch(config):
-        bert, tokenizer = open_trained(resumed.absolute() if resumed else config.model, config.tokenizer)
+        bert, tokenizer = open_trained(resumed.absolute() if resumed else config.model, config.tokenizer, trains=trains)
     else:
         tokenizer = _tokenizer_for_new_model(config)
         size = size_settings(str(config.model))

@@ -12,6 +12,7 @@ from torch import Tensor
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.paths import refuse_input_in
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.summary import say_what_is_in
 from spanbert_fast.data.tokenizer import describe, identify
@@ -27,6 +28,7 @@ from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.job import Job
 from spanbert_fast.training.memory import rows_that_fit
 from spanbert_fast.training.run import Run, started
+from spanbert_fast.training.verdict import Yardstick
 
 _FIXED = ("seq_len", "val_share", "sbo", "nsp", *(field.name for field in fields(MaskingConfig)))
 
@@ -36,7 +38,8 @@ def pretrain(config: PretrainConfig) -> Path:
     # What is quick to refuse comes before the corpus is read.
     data, val_data = corpus_paths(config.data or ()), corpus_paths(config.val_data or ())
     warn_of_overlap(data, val_data)
-    with started(config, defaults.run_folder(config)) as run:
+    refuse_input_in(folder := defaults.run_folder(config), [*data, *val_data])
+    with started(config, folder) as run:
         return run.train(_job(config, run))
 
 
@@ -44,7 +47,7 @@ def _job(config: PretrainConfig, run: Run) -> Job:
     world, resumed = run.world, run.checkpoint.folder if run.checkpoint else None
     if run.checkpoint:  # One from before these were settings does not record them.
         run.checkpoint.settings.update({"--sbo": True, "--nsp": False} | run.checkpoint.settings)
-    bert, tokenizer = open_model(config, resumed)
+    bert, tokenizer = open_model(config, resumed, trains=True)
     length = defaults.seq_len(config, bert)
     fitting = rows_that_fit(config, bert, length, world.device, run.dtype, 2 * config.mask_rate * bert.vocab_size)
     micro = micro_batch_size(config, world.size, fitting)
@@ -73,6 +76,12 @@ def _job(config: PretrainConfig, run: Run) -> Job:
         load=partial(load_micro_batch, corpus, bert, world.device),
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
+        yardstick=Yardstick(
+            figure="mlm_loss",  # Not the sum of the losses, which a new head would join.
+            data=f"{config.val_rows} rows of {_identity(held_out) if held_out else 'nothing'}",
+            is_loss=True,
+            starts_trained="mlm_head" not in network.untrained_heads,
+        ),
         save_model=save_model,
         card=_card(config),
         settings={"--model": run.model_identity(config.model)} | _fixed_settings(config, corpus, tokenizer),
@@ -90,11 +99,14 @@ def _card(config: PretrainConfig) -> tuple[str, str, str]:
     return summary, "fill-mask", "AutoModelForMaskedLM"
 
 
+def _identity(corpus: Corpus) -> str:
+    return " + ".join(f"{store.manifest.tokens:,} tokens ({store.manifest.digest[:12]})" for store in corpus.stores)
+
+
 def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer) -> dict[str, Any]:
     """Data and tokenizer count by content, so that they may move."""
-    stores = [f"{store.manifest.tokens:,} tokens ({store.manifest.digest[:12]})" for store in corpus.stores]
     return {
-        "--data": " + ".join(stores),
+        "--data": _identity(corpus),
         "--data-weights": config.data_weights and corpus.shares.round(9).tolist(),
         "--tokenizer": identify(tokenizer),
         **{flag(field): getattr(config, field) for field in _FIXED},

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.data.order import shuffled
+from spanbert_fast.data.paths import expand, refuse_input_in
 from spanbert_fast.data.tokenizer import describe, identify
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import DEV_SCORES, read_json
@@ -30,6 +31,7 @@ from spanbert_fast.training.memory import rows_that_fit
 from spanbert_fast.training.run import Run, started
 from spanbert_fast.training.run_folder import default_folder
 from spanbert_fast.training.starting_model import open_trained, set_dropout
+from spanbert_fast.training.verdict import Yardstick
 from spanbert_fast.training.world import World
 
 _WEIGHTS = "the checksum of --model's weights"
@@ -38,6 +40,7 @@ _WEIGHTS = "the checksum of --model's weights"
 def finetune(kind: type[Task[Any, Any]], config: FinetuneConfig) -> Path:
     """Run or resume, alone or under torchrun, and return the folder of the model that was best on dev."""
     folder, config = run_folder(kind, config), kind.complete(config)
+    refuse_input_in(folder, [path for name in (*(config.train or ()), *(config.dev or ())) for path in expand(name)])
     train, dev = read_splits(kind, config)
     with started(config, folder) as run:
         return run.train(_job(kind, config, train, dev, run))
@@ -61,7 +64,7 @@ def dev_scores(model: Path) -> dict[str, Any]:
 def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], dev: list[Any], run: Run) -> Job:
     assert config.model
     world, start = run.world, run.checkpoint.folder.absolute() if run.checkpoint else config.model
-    bert, tokenizer = open_trained(start, config.tokenizer)
+    bert, tokenizer = open_trained(start, config.tokenizer, trains=True)
     set_dropout(bert, config.dropout)
     task = kind(config, bert, tokenizer)
     config, length = task.config, task.config.seq_len
@@ -100,19 +103,26 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
         validate=partial(_score_on_dev, task, network, dev, world),
         validate_every=config.val_every or math.ceil(len(samples) / config.batch_size),
         best_by=kind.BEST_BY,
+        yardstick=Yardstick(figure=kind.BEST_BY, starts_trained=not network.untrained_heads, chance=task.chance(dev)),
         save_model=save_model,
         card=kind.CARD,
         settings={
             "the task": kind.NAME,
             "--model": run.model_identity(config.model),
-            # A pre-training run that is given more steps replaces its model under the same name.
-            _WEIGHTS: weights_checksum(str(config.model)) or (run.checkpoint and run.checkpoint.settings.get(_WEIGHTS)),
+            _WEIGHTS: _weights_identity(str(config.model), run),
             "--train": digest(train),
             "--dev": digest(dev),
             "--tokenizer": identify(tokenizer),
             **{flag(name): getattr(task.config, name) for name in ("seq_len", *kind.FIXED)},
         },
     )
+
+
+def _weights_identity(model: str, run: Run) -> str | None:
+    """A pre-training run that is given more steps replaces its model under the same name."""
+    now, earlier = weights_checksum(model), run.checkpoint.settings.get(_WEIGHTS) if run.checkpoint else None
+    # Of a model in shards, the first release recorded only the index's checksum.
+    return earlier if now is None or now.partition("+")[0] == earlier else now
 
 
 def _score_on_dev(

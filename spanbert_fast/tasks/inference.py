@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spanbert_fast.errors import InputError, RunError
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.pretrained import TASK_KEY
+from spanbert_fast.model.pretrained import TASK_KEY, other_head
 from spanbert_fast.ops.backend import launching_on
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.ops.faults import advice_on_faults
@@ -31,8 +31,10 @@ class TrainedModel:
     def __init__(
         self, model: str | os.PathLike[str], task: str, head: str, tokenizer: str | os.PathLike[str] | None = None
     ) -> None:
-        self.name = os.fspath(model)
-        self.bert, self.tokenizer = open_trained(self.name, None if tokenizer is None else os.fspath(tokenizer))
+        self.name, self._task, self._head = os.fspath(model), task, head
+        self.bert, self.tokenizer = open_trained(
+            self.name, None if tokenizer is None else os.fspath(tokenizer), takes_tokenizer=task in ("qa", "glue")
+        )
         set_dropout(self.bert, 0)
         self.settings: dict[str, Any] = getattr(self.bert, TASK_KEY, {})
         self._headless = InputError(
@@ -64,6 +66,11 @@ class TrainedModel:
         for name, value, kind in (("--precision", precision, Precision), ("--kernels", kernels, Kernels)):
             if value not in get_args(kind):
                 raise InputError(f"{name} is {value!r}, but it must be one of {', '.join(get_args(kind))}.")
+        if purpose := other_head(self.bert, network.architecture):
+            raise InputError(
+                f"{self.name}: it has no {self._head} head: its own is for {purpose} ({self.bert.architectures}). "
+                f"Train one with `spanbert-fast finetune {self._task}`."
+            )
         if network.load_trained(self.name):
             raise self._headless
         device = prediction_device(device)

@@ -11,6 +11,7 @@ from typing import Any
 from spanbert_fast.console import is_main_process, say
 from spanbert_fast.errors import Diverged, InputError, RunError, RunStopped
 from spanbert_fast.files import RUN_RECIPE, atomic, writing
+from spanbert_fast.model.card import CARD, has_edited_card
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.finetune import dev_scores, finetune, run_folder
 from spanbert_fast.tasks.task import Task
@@ -55,6 +56,8 @@ def search(
         except Diverged as error:
             say(f"warning: this trial is left out: {str(error).partition('. ')[0]}.")
             scores = None
+        except InputError as error:  # A search has these two settings as lists.
+            raise InputError(re.sub(r"(--lr|--batch-size)\b", r"\1s", str(error))) from None
         except RunStopped as stop:
             raise RunStopped(f"Trial {number} of {len(grid)}: {stop}") from None
         trials.append(Trial(lr, size, Path(str(own.out)), scores))
@@ -63,9 +66,17 @@ def search(
         raise RunError("every trial diverged. Give lower --lrs.")
     best = max(scored, key=lambda pair: pair[0])[1]
     if is_main_process():
-        with writing(folder / "model", "Make room, then run the same command."), atomic(folder / "model") as copy:
-            (folder / _MARK).touch()
-            if (folder / "model").exists():  # Keep what its owner put beside an earlier model.
-                shutil.copytree(folder / "model", copy)
-            shutil.copytree(best.folder / "model", copy, dirs_exist_ok=True)
+        _copy_model(best.folder / "model", folder / "model")
     return trials, best, folder / "model"
+
+
+def _copy_model(source: Path, model: Path) -> None:
+    """What its owner put beside an earlier model stays, and so does a card that they edited."""
+    kept = [CARD] * has_edited_card(model)
+    with writing(model, "Make room, then run the same command."), atomic(model) as copy:
+        model.with_name(_MARK).touch()
+        if model.exists():
+            shutil.copytree(model, copy)
+        shutil.copytree(source, copy, ignore=shutil.ignore_patterns(*kept), dirs_exist_ok=True)
+    if kept:
+        say(f"{model / CARD} was edited, and is left as it is. The best trial's own card is {source / CARD}.")

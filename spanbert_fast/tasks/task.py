@@ -72,6 +72,10 @@ class Task(ABC, Generic[Example, Prediction]):
     def check_dev(self, examples: Sequence[Example]) -> None:
         """Refuse, or warn of, what would otherwise show only after an epoch. Called after `encode`."""
 
+    def chance(self, examples: Sequence[Example]) -> float:
+        """The figure `BEST_BY` that guessing gets on this dev data. Called after `encode`."""
+        return 0.0
+
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         """Weights with a rate, warm-up or clip of their own."""
         return ()

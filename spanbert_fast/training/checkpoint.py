@@ -11,6 +11,7 @@ from torch import Tensor
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import check_version, checksum, read_json, write_json
 from spanbert_fast.model.exchange import save_tensors
+from spanbert_fast.model.pretrained import WEIGHTS_FILE
 
 FORMAT_VERSION = 1
 _STATE_FILE, _OPTIMIZER_FILE = "training-state.json", "optimizer.safetensors"
@@ -31,6 +32,8 @@ class Checkpoint:
     """What must not change when the run resumes."""
     free_settings: dict[str, Any]
     """What may."""
+    starting_scores: dict[str, float | None]
+    """That of the model that the run started from, if it was scored, by what it was scored on."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -42,10 +45,12 @@ class Checkpoint:
         match state:
             case {"format_version": int(version)} if version != FORMAT_VERSION:
                 check_version(folder / _STATE_FILE, version, FORMAT_VERSION)
-            case {"step": int(step), "settings": dict(settings)} if step == int(folder.name.partition("-")[2]):
-                for name, expected in state.get("crc32", {}).items():
+            case {"step": int(step), "settings": dict(settings), "crc32": dict(sums)} if step == int(
+                folder.name.partition("-")[2]
+            ) and sums.keys() >= {WEIGHTS_FILE, _OPTIMIZER_FILE}:
+                for name, expected in sums.items():
                     _check(folder / name, expected)
-                return cls(folder, step, settings, state.get("free_settings", {}))
+                return cls(folder, step, settings, state.get("free_settings", {}), state.get("starting_scores", {}))
         raise DamagedCheckpoint(f"{_STATE_FILE} does not describe it")
 
     def check_settings(self, settings: dict[str, Any]) -> None:
@@ -54,13 +59,18 @@ class Checkpoint:
                 f"{self.folder.parent.parent} holds a run with other settings: {'; '.join(changes.values())}. Restore "
                 "them to resume it, or give --out a new folder."
             )
+        if missing := [name for name in settings if name not in self.settings]:
+            raise InputError(
+                f"{self.folder / _STATE_FILE}: it does not record {', '.join(missing)}, so it is damaged or is of "
+                "another kind of run. Delete this checkpoint to resume from the one before, or give --out a new folder."
+            )
 
     def optimizer_state(self) -> dict[str, Tensor]:
         return load_file(self.folder / _OPTIMIZER_FILE)
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
-    """A setting that an earlier release did not record is no difference."""
+    """Among the settings that both have."""
     return {
         name: f"{name} was {_shown(before[name])} and is now {_shown(value)}"
         for name, value in now.items()

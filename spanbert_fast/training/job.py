@@ -18,6 +18,7 @@ from spanbert_fast.training.loop import Validate
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.step import MicroBatch
+from spanbert_fast.training.verdict import Yardstick
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,7 @@ class Job:
     validate_every: int
     best_by: str | None = None
     """The validation figure whose highest value chooses the final model. Left out, that is the last."""
+    yardstick: Yardstick
     save_model: Callable[[Mapping[str, Tensor], Path, dict[str, Any]], None]
     """Writes a model folder from a state dict and its scores."""
     card: tuple[str, str, str]
@@ -59,10 +61,20 @@ def publish(job: Job, run_folder: RunFolder, scores: dict[str, Any]) -> None:
     run_folder.publish(write)
 
 
-def keep_if_best(job: Job, run_folder: RunFolder, scores: dict[str, Any]) -> None:
+def best_scores(run_folder: RunFolder) -> dict[str, Any] | None:
     """The best score so far is kept with its model, so that the two cannot part, whenever the run is killed."""
+    path = run_folder.model / DEV_SCORES
+    return read_json(path, "Delete it; the next model to be scored then counts as the best.") if path.exists() else None
+
+
+def keep_if_best(job: Job, run_folder: RunFolder, starting_score: float | None, scores: dict[str, Any]) -> None:
     assert job.best_by
-    path, remedy = run_folder.model / DEV_SCORES, "Delete it; the next model to be scored then counts as the best."
-    if not path.exists() or scores[job.best_by] > read_json(path, remedy)[job.best_by]:
-        publish(job, run_folder, scores)
-        say(f"           the best so far, and kept in {run_folder.model}")
+    if not (best := best_scores(run_folder)) or scores[job.best_by] > best[job.best_by]:
+        publish(
+            job, run_folder, scores | ({} if starting_score is None else {f"starting_{job.best_by}": starting_score})
+        )
+        is_worse = job.yardstick.is_worse(scores, starting_score)
+        rank = (
+            f"below the starting model's {starting_score:.4g}, but this run's best" if is_worse else "the best so far"
+        )
+        say(f"           {rank}, and kept in {run_folder.model}")

@@ -11,7 +11,7 @@ from spanbert_fast.training.run_folder import RunFolder
 
 
 def tensorboard_writer() -> Any:
-    import_extra("tensorboard", "tensorboard", "--tensorboard")
+    import_extra("tensorboard", "--tensorboard")
     from torch.utils.tensorboard import SummaryWriter
 
     return SummaryWriter

@@ -22,12 +22,12 @@ from spanbert_fast.training.connection import connected, patient_group
 from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.hardware import DTYPES, choose_precision
 from spanbert_fast.training.interruptions import Interruptions
-from spanbert_fast.training.job import Job, keep_if_best, publish
+from spanbert_fast.training.job import Job, best_scores, keep_if_best, publish
 from spanbert_fast.training.journal import Journal, tensorboard_writer
 from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Loop
 from spanbert_fast.training.memory import advice_on_memory, keep_freed_memory, remedies
-from spanbert_fast.training.metrics import Meter
+from spanbert_fast.training.metrics import Meter, validation_figures
 from spanbert_fast.training.optimizer import Optimizer, Schedule, check_available
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.saver import Saver
@@ -72,10 +72,11 @@ class Run:
             self.precision = "fp32"
         self.dtype = DTYPES[self.precision]
         self.patient_group: Any = None
+        self._starting_scores = self.checkpoint.starting_scores if self.checkpoint else {}
 
     def schedule(self, config: TrainingConfig, peak: float, steps: int) -> Schedule:
         # A run that is given more steps keeps the warm-up that it had.
-        usual = self.checkpoint.settings[flag("warmup_steps")] if self.checkpoint else steps // 10
+        usual = (self.checkpoint.settings if self.checkpoint else {}).get(flag("warmup_steps"), steps // 10)
         return Schedule(peak, usual if config.warmup_steps is None else config.warmup_steps, steps)
 
     def model_identity(self, name: str | Path) -> str:
@@ -97,8 +98,11 @@ class Run:
                 "folder."
             )
         if world.gather(folder.is_finished(steps))[0]:
+            folder.check_model(is_best=bool(job.best_by))
             say(f"The run in {folder.path} has already finished at step {steps:,}, and is left as it is.")
             return folder.model
+        if job.best_by and folder.model.exists():  # It may stay the best.
+            folder.check_model(is_best=True)
         keep_freed_memory(world.device)
         with ExitStack() as stack:
             if world.is_main:
@@ -111,6 +115,7 @@ class Run:
                 if not job.best_by:
                     publish(job, folder, loop.journal.last_scores)
                 folder.mark_finished(steps)
+                self._judge(job, loop.journal.last_scores)
             world.wait_for_all()
         if stop_reason:
             raise RunStopped(
@@ -118,6 +123,12 @@ class Run:
                 "The same command goes on from there."
             )
         return folder.model
+
+    def _judge(self, job: Job, last_scores: dict[str, Any]) -> None:
+        yardstick = job.yardstick
+        last = {yardstick.figure: last_scores.get(f"val_{yardstick.figure}")}
+        scores = (best_scores(self.folder) or last) if job.best_by else last
+        yardstick.judge(scores, self._starting_scores.get(yardstick.data), job.schedule.peak)
 
     def _check_that_ranks_agree(self, view: dict[str, Any]) -> None:
         first, *others = self.world.gather(view, self.patient_group)
@@ -149,11 +160,22 @@ class Run:
         if world.is_main:
             with folder.reporting_failure(folder.recipe):
                 write_recipe(folder.recipe, config)
-        state = {"settings": settings, "free_settings": free_settings, "kernels": asdict(network.backends)}
+        stepper = Stepper(network, optimizer, world, self.dtype, config)
+        if job.validate and job.yardstick.starts_trained and not self.checkpoint:
+            with stepper.evaluating():
+                if figures := job.validate(interruptions.stop_reason):
+                    say(f"The starting model: validation  {validation_figures(figures)}")
+                    self._starting_scores[job.yardstick.data] = figures[job.yardstick.figure]
+        state = {
+            "settings": settings,
+            "free_settings": free_settings,
+            "kernels": asdict(network.backends),
+            "starting_scores": self._starting_scores,
+        }
         saver = Saver(network, optimizer, world, folder, job.save_unscored, state, config.keep_checkpoints)
         return Loop(
             config=config,
-            stepper=Stepper(network, optimizer, world, self.dtype, config),
+            stepper=stepper,
             feed=Feed(job.load, config.batch_size, job.micro_batch_size, world),
             meter=Meter(network.TERMS, world, self.dtype, job.constants),
             saver=stack.enter_context(saver),
@@ -161,7 +183,9 @@ class Run:
             journal=stack.enter_context(Journal(folder, self.done, config.tensorboard)) if world.is_main else None,
             validate=job.validate,
             validate_every=job.validate_every,
-            keep_if_best=partial(keep_if_best, job, folder) if job.best_by else None,
+            keep_if_best=partial(keep_if_best, job, folder, self._starting_scores.get(job.yardstick.data))
+            if job.best_by
+            else None,
             step=self.done,
             last_step=job.schedule.steps,
         )

@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 from spanbert_fast.console import say
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, atomic, remove_folder, remove_leftovers, writing
+from spanbert_fast.model.integrity import IF_ON_PURPOSE, damage_in
+from spanbert_fast.model.pretrained import WEIGHTS_FILE
 from spanbert_fast.training.checkpoint import Checkpoint, DamagedCheckpoint
 
 _MILESTONE, FINISHED = "milestone", ".finished"
@@ -97,6 +99,16 @@ class RunFolder:
     def is_finished(self, steps: int) -> bool:
         mark = self.path / FINISHED
         return self.model.exists() and mark.exists() and mark.read_bytes() == b"%d" % steps
+
+    def check_model(self, is_best: bool) -> None:
+        """`is_best` says that it was chosen on dev, and so may be in no checkpoint."""
+        if damage := damage_in(self.model, ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS_FILE]):
+            remedy = (
+                "Restore it from a copy, or train again with a new --out."
+                if is_best
+                else f"Delete {self.model}, and the same command writes it again from the last checkpoint."
+            )
+            raise InputError(f"{damage}. {remedy} {IF_ON_PURPOSE}")
 
     def mark_finished(self, steps: int) -> None:
         with self.reporting_failure(self.path / FINISHED):

@@ -69,7 +69,7 @@ class Saver:
         if not all(np.isfinite(tensor.numpy()).all() for tensor in self._weights.values()):
             raise RunError(
                 f"training diverged at or before step {step}: a weight is not finite, so nothing was saved. Start a "
-                "new run with a lower --lr."
+                "new run with a lower learning rate."
             )
         self._folder.add_checkpoint(step, write, is_milestone, self._kept)
 

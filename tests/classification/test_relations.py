@@ -12,7 +12,7 @@ from transformers import AutoModel
 
 from spanbert_fast import InputError, RelationExtractor
 from spanbert_fast.tasks.relation.config import MetricConfig
-from spanbert_fast.tasks.relation.reading import read_relations, relation_of
+from spanbert_fast.tasks.relation.reading import read_relations, relations_of
 from spanbert_fast.tasks.relation.rows import RelationCoder, marker_names
 from spanbert_fast.tasks.relation.scoring import score
 from tests.support import text
@@ -108,7 +108,7 @@ def test_real_files_are_read_whole_and_their_two_formats_agree():
 
 
 def pieces_of(tokenizer, entities, seq_len, **record):
-    relation = relation_of({"subject_type": "X", "object_type": "Y"} | record, "here", 1)
+    [relation] = relations_of([("here", {"subject_type": "X", "object_type": "Y"} | record)])
     names = text.PIECES + marker_names(entities, [relation])
     [row] = RelationCoder(tokenizer, seq_len, entities, {name: n for n, name in enumerate(names)}, []).rows([relation])
     return " ".join(names[piece] for piece in row.ids), [names[row.ids[place]] for place in row.reads]

@@ -74,7 +74,7 @@ def test_a_table_as_people_save_it(tmp_path, content, name, options):
         ("", "a.csv", "it is empty"),
         (b"text,label\ncaf\xe9,good", "a.csv", "line 2: byte 14 .*--encoding"),
         ("PK", "a.xlsx", "Save the table as CSV"),
-        ('{"text": "a", "label": ["b"]}', "a.jsonl", "line 1: the column 'label' is empty, or is not one value"),
+        ('{"text": "a", "label": {"b": 1}}', "a.jsonl", "line 1: the column 'label' is empty, or is not one value"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, name, message):

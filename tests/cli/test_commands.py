@@ -51,6 +51,7 @@ def test_a_terminal_gets_a_live_display(train, monkeypatch):
 
 def test_the_time_left_shows_before_the_first_logged_step(train, monkeypatch, capsys):
     monkeypatch.setattr(console.Progress, "FIRST_LINE_AFTER_S", 0)
+    monkeypatch.setattr(console.Progress, "ESTIMATE_AFTER_S", 0)
     train(log_every=100, micro_batch_size=2)
     assert re.search(r"^step 1/6  \d:\d\d:\d\d left$", capsys.readouterr().err, re.MULTILINE)
 

@@ -16,7 +16,7 @@ from spanbert_fast.cli.main import main
 from spanbert_fast.tasks.coref.config import CorefConfig
 from spanbert_fast.tasks.coref.head import CorefHead
 from tests.support.needs import TINY_BERT, from_hub, real_data
-from tests.support.runs import before_step, curve, flags, weights
+from tests.support.runs import ROOT, before_step, curve, flags, weights
 
 THINGS = [["Paris", "Hotel"], ["the", "millers"], ["river"]]
 
@@ -197,7 +197,7 @@ def test_refusals(run, settings, small_model, trained, tmp_path):
             "--window is 0",
         ),
         (
-            ["predict", "qa", "--model", trained / "model", "--input", settings["train"], "--question", "a"],
+            ["predict", "qa", "--model", trained / "model", "--input", ROOT / "examples/mill.txt", "--question", "a"],
             "`predict coref`",
         ),
     ]:

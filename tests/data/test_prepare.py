@@ -88,8 +88,8 @@ def test_other_encodings_and_fields_on_request(prepared, tokenizer):
         ("a.txt", "", "a.txt: the corpus is empty"),
         ("a.txt", " \n\ufeff\n", "a.txt: the corpus is empty"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "a}\n', "a.jsonl: line 3, column 10: not valid JSON"),
-        ("a.jsonl", '["a"]', "line 1: the row is not an object"),
-        ("a.jsonl", "[" * 100_000, "line 1: .*too deep"),
+        ("a.jsonl", '["a"]', "record 1: the row is not an object"),
+        ("a.jsonl", "[" * 100_000, "record 1: .*too deep"),
         ("a.jsonl", '{"body": "a"}', r"line 1: there is no field 'text', only \['body'\].*--text-field"),
         ("a.jsonl", '{"text": 3}', "line 1: the field 'text' holds int"),
         ("a.jsonl", '{"text": "\\ud83d"}', "line 1: .*surrogate.*--encoding-errors"),
@@ -102,7 +102,7 @@ def test_other_encodings_and_fields_on_request(prepared, tokenizer):
             gzip.compress(b"mill\n" * 9000 + b"caf\xe9 a", mtime=0),
             r"a.txt.gz: line 9001: byte 45003.*--encoding",
         ),
-        ("a.parquet", "the mill", "a.parquet: row 1: cut short, damaged or not Parquet.*--format"),
+        ("a.parquet", "the mill", "a.parquet: row 1: cut short, damaged or not Parquet.*its extension"),
         ("a.jsonl", '{"text": "a", "phrases": [[0, 2]]}', r"line 1: phrase 1 is \[0, 2\], and the text has 1 char"),
         ("a.jsonl", '{"text": "a", "phrases": [[0, 1], "a"]}', "line 1: phrase 2 .* is 'a'.*--phrase-field"),
         ("a.jsonl", '{"text": "a", "phrases": 3}', "line 1: the field 'phrases' holds int"),
@@ -132,9 +132,8 @@ def test_folders_are_read_in_order_and_what_is_passed_over_is_named(tmp_path, ca
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     (tmp_path / "c.txt").symlink_to("c.txt")
     assert find_files([tmp_path, tmp_path / "b.TXT"]) == [tmp_path / "a/z.jsonl", tmp_path / "b.TXT"]
-    assert (
-        f"Passed over 3 files: {tmp_path}/a/photo.png, {tmp_path}/c.txt, {tmp_path}/store." in capsys.readouterr().err
-    )
+    assert f"Passed over 2 files: {tmp_path}/a/photo.png, {tmp_path}/c.txt." in (err := capsys.readouterr().err)
+    assert f"Passed over 1 folder: {tmp_path}/store." in err
 
 
 def test_a_cut_or_newer_store_is_refused(prepared, tmp_path):

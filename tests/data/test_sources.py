@@ -72,7 +72,7 @@ def test_parquet(read, tmp_path, expected):
 def test_a_missing_extra_is_named(read, tmp_path, monkeypatch):
     (tmp_path / "a.parquet").touch()
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match=r"a.parquet: Parquet needs the package pyarrow .*\.\[parquet\]"):
+    with pytest.raises(InputError, match=r"a.parquet: Parquet needs the package pyarrow .*`pip install pyarrow`"):
         read("a.parquet")
 
 
@@ -128,7 +128,7 @@ def test_a_killed_prepare_leaves_no_store_harms_none_and_is_cleared_away(tokeniz
 
 
 def test_a_full_disk_is_reported(tokenizer, tmp_path, monkeypatch):
-    monkeypatch.setattr(store_writer, "_COLUMNS", (*store_writer._COLUMNS[1:], "/dev/full"))
+    monkeypatch.setattr(store_writer.store, "DIGESTED", (*store_writer.store.DIGESTED[1:], "/dev/full"))
     monkeypatch.setattr(store_writer.store, "TOKENS", "/dev/full")
     with pytest.raises(RunError, match="store: cannot be written .*No space.*Make room"):
         prepare(TEXTS, tmp_path / "store", tokenizer=tokenizer)

@@ -12,10 +12,11 @@ from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 
 from spanbert_fast import InputError, QuestionAnswerer, RunError
 from spanbert_fast.model import batch
+from spanbert_fast.tasks.qa.answers import locate_all
 from spanbert_fast.tasks.qa.config import QaConfig, WindowConfig
 from spanbert_fast.tasks.qa.network import QaNetwork, window_logits
 from spanbert_fast.tasks.qa.reading import Question, read_questions
-from spanbert_fast.tasks.qa.samples import QaSamples, locate
+from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.scoring import score
 from spanbert_fast.tasks.qa.task import QaTask
 from spanbert_fast.tasks.qa.windows import WindowCutter
@@ -236,5 +237,5 @@ def test_broken_weights_are_no_silent_lack_of_answers(tokenizer, tmp_path):
 )
 def test_real_answers_are_found_in_their_passages(file):
     questions = [question for question in read_questions(real_data(f"qa/{file}")) if question.answers]
-    slices = [question.passage[slice(*locate(question)[0] or (0,))] for question in questions]
+    slices = [q.passage[slice(*span or (0,))] for q, (span, _) in zip(questions, locate_all(questions), strict=True)]
     assert score(questions, slices, "characters")["exact_match"] > 98

@@ -5,8 +5,8 @@ import datasets
 import pytest
 
 from spanbert_fast import InputError
+from spanbert_fast.tasks.qa.answers import locate_all
 from spanbert_fast.tasks.qa.reading import Mark, Question, read_questions
-from spanbert_fast.tasks.qa.samples import locate
 from spanbert_fast.tasks.qa.scoring import best_threshold, score
 from tests.support.needs import real_data
 from tests.support.runs import ROOT, python
@@ -43,7 +43,7 @@ def test_every_format_gives_the_same_question(tmp_path, name, content):
     (tmp_path / name).write_bytes(gzip.compress(content.encode()) if name.endswith(".gz") else content.encode())
     [question] = read_questions(tmp_path / name)
     assert (question.id, question.text, question.passage, question.answers) == ("7", "Who?", PASSAGE, ("Bo",))
-    assert locate(question) == ((9, 11), None)
+    assert locate_all([question]) == [((9, 11), None)]
 
 
 def test_what_hugging_face_datasets_writes(tmp_path):
@@ -89,7 +89,7 @@ def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
 )
 def test_a_faulty_answer_is_mended_or_left_out_and_never_passes_for_a_good_one(mark, expected, fault):
     passage = "A long-term plan."
-    span, found = locate(Question("1", "What?", passage, (mark.text,), (mark,)))
+    [(span, found)] = locate_all([Question("1", "What?", passage, (mark.text,), (mark,))])
     assert (span and passage[span[0] : span[1]]) == expected and fault in found
 
 

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from spanbert_fast.training.step import Stepper
 
 ROOT = Path(__file__).parents[2]
+RELEASED = ROOT / "tests/formats/v1"
 TORCHRUN = [
     "-m",
     "torch.distributed.run",

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pyarrow.parquet
 from transformers import BertTokenizer
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -32,4 +33,15 @@ def documents(count, seed=0):
 
 def write_json_lines(path, texts):
     path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts), encoding="utf-8")
+    return path
+
+
+def write_rows(path, rows):
+    """As JSON Lines, a JSON list or Parquet, by the extension."""
+    if path.suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
+    else:
+        path.write_text(
+            json.dumps(rows, indent=1) if path.suffix == ".json" else "".join(json.dumps(row) + "\n" for row in rows)
+        )
     return path

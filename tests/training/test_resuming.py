@@ -60,6 +60,36 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     assert sorted(path.name for path in (parts / "checkpoints").iterdir()) == ["step-00000010", "step-00000012"]
 
 
+@pytest.mark.parametrize("command", ["pretrain", "finetune glue"])
+def test_a_run_that_stops_exactly_at_an_epoch_s_end_resumes_to_the_same_weights(run, small_model, monkeypatch, command):
+    rows = [
+        {"text": f"the old {word} and a slow river turns", "label": word}
+        for word in text.STEMS[:2] * 2 + text.STEMS[2:6]
+    ]
+    data = text.write_rows(Path("rows.jsonl"), rows)
+    settings = {"model": small_model, "batch_size": 4, "lr": 3e-3, "log_every": 1, "device": "cpu"}
+    settings |= (
+        {"data": data, "steps": 6, "seq_len": 24}
+        if command == "pretrain"
+        else {"train": data, "dev": data, "epochs": 3}
+    )
+
+    def messages(out):
+        return run(*command.split(), *flags(settings | {"out": out}))[2]
+
+    assert re.search(r"6 steps of 4 \w+ \(3(\.0)? epochs\)", messages("whole"))
+    with monkeypatch.context() as patch:
+        before_step(patch, lambda step: step == 2 and signal.raise_signal(signal.SIGTERM))
+        messages("parts")
+    assert "resumes after step 2" in messages("parts")
+    whole, parts = Path("whole"), Path("parts")
+    assert curve(parts, ["loss"]) == curve(whole, ["loss"])
+    assert [line for line in metrics(parts) if "lr" not in line] == [
+        line for line in metrics(whole) if "lr" not in line
+    ]
+    torch.testing.assert_close(*(weights(own, "checkpoints/step-00000006") for own in (parts, whole)), rtol=0, atol=0)
+
+
 def test_a_finished_run_is_left_alone_and_more_steps_continue_it(train):
     folder = train(steps=20)
     before, written = weights(folder), (folder / "model").stat().st_ino

@@ -142,9 +142,18 @@ def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, devi
     assert 1 <= len(stepper._passes._graphs) <= 12  # Of 60 micro-batches.
 
 
-def test_checkpointed_activations_give_the_same_run_with_dropout(train):
-    plain, lean = (train(str(on), dropout=0.1, checkpoint_activations=on) for on in (False, True))
-    assert runs.curve(lean) == pytest.approx(runs.curve(plain), rel=1e-5)
+def test_checkpointed_activations_give_the_same_run_with_dropout_and_keep_less(train):
+    curves, kept = [], []
+    for on in (False, True):
+        kept.append(0)
+        with torch.autograd.graph.saved_tensors_hooks(partial(_count_into, kept), lambda tensor: tensor):
+            curves.append(runs.curve(train(str(on), dropout=0.1, checkpoint_activations=on)))
+    assert curves[1] == pytest.approx(curves[0], rel=1e-5) and kept[1] < 0.8 * kept[0]
+
+
+def _count_into(totals, tensor):
+    totals[-1] += tensor.nbytes
+    return tensor.detach()
 
 
 def test_the_fastest_path_follows_the_plain_one_for_hundreds_of_steps(train):

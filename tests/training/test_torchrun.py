@@ -1,5 +1,6 @@
 """Real processes, started as users start them."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 
 from spanbert_fast.data.tokenizer import load_tokenizer
 from tests.support.needs import from_hub, real_data
-from tests.support.runs import curve, flags, metrics, python, torchrun
+from tests.support.runs import ROOT, curve, flags, metrics, python, torchrun
+from tests.support.text import write_json_lines, write_rows
 
 
 def test_two_ranks_prepare_once_and_follow_one_rank_in_fp32_and_fp16(train, run_settings, tmp_path):
@@ -47,12 +49,16 @@ def test_the_demo_needs_no_data_and_no_network(tmp_path):
         ("search glue --help", "--lrs"),
         ("score coref --gold examples/coref.jsonl --pred examples/coref.jsonl", '"conll_f1": 100'),
         ("score relation --gold examples/relations.jsonl --pred examples/relations.jsonl", '"f1": 100'),
-        ("score glue --gold examples/reviews.csv --label-column verdict --pred examples/reviews.csv", ""),
+        ("score glue --gold examples/reviews.csv --label-column verdict --pred {predictions}", '"accuracy": 100'),
     ],
 )
-def test_help_and_score_do_not_import_torch(command, shown):
-    result = python("-X", "importtime", "-m", "spanbert_fast", *command.split())
-    assert shown in result.stdout and "tyro" in result.stderr
+def test_help_and_score_do_not_import_torch(tmp_path, command, shown):
+    gold = csv.DictReader((ROOT / "examples/reviews.csv").read_text("utf-8-sig").splitlines())
+    predictions = write_rows(
+        tmp_path / "a.jsonl", [{"id": n, "prediction": row["verdict"]} for n, row in enumerate(gold)]
+    )
+    result = python("-X", "importtime", "-m", "spanbert_fast", *command.format(predictions=predictions).split())
+    assert result.returncode == 0 and shown in result.stdout and "tyro" in result.stderr
     assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
 
 
@@ -84,8 +90,23 @@ def test_the_all_reduce_and_the_vote_on_stopping_travel_during_the_last_pass_onl
 
 def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(train, run_settings, tmp_path):
     settings = run_settings | {"steps": 10, "warmup_steps": 20, "out": tmp_path / "run"}
-    result = torchrun(2, *flags(settings), "--shard-optimizer", "--compress-gradients")
+    script = Path(__file__).with_name("note_savings.py")
+    result = torchrun(2, *flags(settings), "--shard-optimizer", "--compress-gradients", script=script)
     assert result.returncode == 0, result.stderr
+    share, sent = result.stdout.splitlines()[-1].split(maxsplit=1)
+    assert 0.4 < float(share) < 0.6 and sent == "torch.float16"
     assert metrics(tmp_path / "run")[-1]["loss_scale"] > 1  # Or small gradients would vanish in fp16.
     resumed, whole = (train(name, steps=20, warmup_steps=20) for name in ("run", "whole"))
     assert curve(resumed) == pytest.approx(curve(whole), rel=2e-3)
+
+
+@pytest.mark.parametrize("long_documents", [0, 1], ids=["on both", "on one at a time"])
+def test_two_ranks_with_nothing_to_mask_follow_one_rank(train, run_settings, tmp_path, long_documents):
+    """A row of one word of three pieces has no span that fits its budget."""
+    corpus = write_json_lines(tmp_path / "corpus.jsonl", ["millers"] * 7 + ["the old mill " * 5] * long_documents)
+    changes = {"data": corpus, "batch_size": 4}
+    result = torchrun(2, *flags(run_settings | changes | {"out": tmp_path / "two"}))
+    assert result.returncode == 0, result.stderr
+    losses = curve(tmp_path / "two", ["loss"])
+    assert 0 in losses and any(losses) == bool(long_documents)
+    assert curve(tmp_path / "two") == pytest.approx(curve(train(**changes)), rel=1e-4)

@@ -26,6 +26,8 @@ class Row(NamedTuple):
     """Where the tokens of type 1 begin."""
     reads: tuple[int, ...] = (0,)
     """The tokens whose states the head is given."""
+    is_cut: bool = False
+    """Whether some of the text did not fit."""
 
 
 @dataclass(frozen=True)

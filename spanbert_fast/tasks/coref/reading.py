@@ -1,19 +1,20 @@
 """Reading documents from files and folders: CoNLL-2012, JSON Lines and, for prediction, plain text."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.data.paths import files_under
+from spanbert_fast.data.offsets import whole_number
+from spanbert_fast.data.paths import files_under, say_passed_over
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import is_json, json_records
+from spanbert_fast.json_files import has_records, json_records, only_fields, text_unless_parquet
+from spanbert_fast.parquet_files import PARQUET
 from spanbert_fast.tasks.coref.conll import BEGIN, read_conll
 from spanbert_fast.tasks.coref.document import Clusters, Document, genre_of
 from spanbert_fast.tasks.coref.plain_text import split_text
-from spanbert_fast.text_files import content_suffix, is_compressed, read_text
+from spanbert_fast.tasks.word_pieces import require_whole_words
+from spanbert_fast.text_files import content_suffix, is_compressed, lines_of, require_prose
 
 _SHAPE = (
     'A document looks like {"doc_key": "a", "sentences": [["Ann", "ran", "."], ["She", "won", "."]], "clusters": '
@@ -36,6 +37,8 @@ def read_documents(paths: Sequence[Path], plain: PlainText | None = None, is_res
         if not (own := list(_read(file, name, plain, is_response))):
             raise InputError(f"{file}: it holds no document. Give CoNLL-2012 or JSON Lines.")
         for document in own:
+            if document.text is None:
+                require_whole_words(document.sentences, document.place)
             if (first := documents.setdefault(document.key, document)) is not document:
                 pattern = ", or name fewer files with a pattern such as 'train/**/*gold_conll'" * (first not in own)
                 raise InputError(
@@ -60,39 +63,38 @@ def document_files(paths: Sequence[Path], plain: PlainText | None) -> list[Path]
 def _files(path: Path, plain: PlainText | None) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = list(files_under(path))
-    chosen = [file for file in files if content_suffix(file).endswith(("conll", ".jsonl", ".jsonlines", ".ndjson"))]
-    texts = [file for file in files if plain and content_suffix(file) in (".txt", ".text", ".md")]
-    if chosen and texts:  # Beside annotated files, a .txt is usually their licence.
-        say(
-            f"Passed over {counted(len(texts), 'text file')}, such as {texts[0]}. A pattern such as '*.txt' reads "
-            "those."
-        )
-    chosen = chosen or texts
+    found = list(files_under(path))
+    # Beside annotated files, a .txt is usually their licence, and Parquet a copy of them.
+    kinds = [("conll", ".jsonl", ".jsonlines", ".ndjson"), *[(".txt", ".text", ".md")] * bool(plain), PARQUET]
+    choices = ([file for file in found if content_suffix(file).endswith(kind) and file.is_file()] for kind in kinds)
+    chosen = next(filter(None, choices), [])
     if not chosen:
         raise InputError(
-            f"{path}: no file in this folder ends in {'.txt, ' * bool(plain)}conll, .jsonl or .jsonlines. "
+            f"{path}: no file in this folder ends in {'.txt, ' * bool(plain)}conll, .jsonl, .jsonlines or .parquet. "
             "Name other files outright, or with a pattern."
         )
+    say_passed_over(sorted(set(found) - set(chosen)), "A pattern such as '*.txt' reads those.")
     return chosen
 
 
 def _read(path: Path, name: str, plain: PlainText | None, is_response: bool) -> Iterator[Document]:
     if content_suffix(path) == ".conllu":
         raise InputError(f"{path}: CoNLL-U is not read. Convert it to CoNLL-2012 or JSON Lines. {_SHAPE}")
-    text = read_text(path, plain.encoding, _ENCODING_REMEDY) if plain else read_text(path)
+    formats = f"Give {'plain text, ' * bool(plain)}CoNLL-2012, JSON Lines or Parquet."
+    text = text_unless_parquet(path, formats, *([plain.encoding, _ENCODING_REMEDY] if plain else []))
     if "\0" in text:
         raise InputError(
             f"{path}: it holds NUL characters, so it is UTF-16 or is not text. "
             f"{_ENCODING_REMEDY if plain else 'Save it as UTF-8.'}"
         )
-    if is_json(path, text):
+    if has_records(path, text):
         for number, (place, record) in enumerate(json_records(path, _SHAPE, text), start=1):
             yield _from_json(record, f"{name}-{number}", place, plain, is_response)
     elif plain and not content_suffix(path).endswith("conll") and not BEGIN.search(text, endpos=10_000):
+        require_prose(path, text, formats)
         yield split_text(text, name, plain.language, str(path))
     else:
-        yield from read_conll(io.StringIO(text), path, name)
+        yield from read_conll(lines_of(text), path, name)
 
 
 def _from_json(
@@ -106,9 +108,11 @@ def _from_json(
         raise InputError(
             f"{place}: it has a subtoken_map, so it is in word pieces. Give whole words, or the CoNLL file."
         )
+    if "sentences" not in record:
+        raise InputError(f"{place}: this {only_fields(record)}, and no 'sentences'; that layout is not read. {_SHAPE}")
     sentences, speakers = record.get("sentences"), record.get("speakers")
     if not _is_nested(sentences, str):
-        raise InputError(f"{place}: the field 'sentences' is missing, or is not a list of lists of words. {_SHAPE}")
+        raise InputError(f"{place}: the field 'sentences' is not a list of lists of words. {_SHAPE}")
     words = sum(map(len, sentences))
     if speakers and not (_is_nested(speakers, object) and sum(map(len, speakers)) == words):
         raise InputError(f"{place}: the field 'speakers' is not a list for each sentence with a name for each word.")
@@ -129,9 +133,9 @@ def _clusters(clusters: Any, words: int, subject: str) -> Clusters:
     if not _is_nested(clusters, list):
         raise InputError(f"{subject} is missing, or is not a list of lists of mentions. {_SHAPE}")
     for mention in (mention for cluster in clusters for mention in cluster):
-        if [type(word) for word in mention] != [int, int] or not 0 <= mention[0] <= mention[1] < words:
+        if len(mention) != 2 or None in map(whole_number, mention) or not 0 <= mention[0] <= mention[1] < words:
             raise InputError(f"{subject} has the mention {str(mention)[:40]}, in a document of {words} words. {_SHAPE}")
-    return [[(first, last) for first, last in cluster] for cluster in clusters if cluster]
+    return [[(int(first), int(last)) for first, last in cluster] for cluster in clusters if cluster]
 
 
 def _is_nested(value: Any, kind: type) -> TypeGuard[list[list[Any]]]:

@@ -90,8 +90,7 @@ def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tupl
         if response and len(response.words) != len(document.words):
             raise InputError(
                 f"{response.place}: it has {len(response.words):,} words, and {document.place} has "
-                f"{len(document.words):,}, so their mentions cannot be compared. Give `predict` the gold file as "
-                "--input."
+                f"{len(document.words):,}, so their mentions cannot be compared. Run `predict` on the gold file."
             )
         if response and 2 * sum(map(str.__ne__, response.words, document.words)) > len(document.words):
             say(f"warning: {response.place}: most of its words differ from those of {document.place}.")

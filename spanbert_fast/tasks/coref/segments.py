@@ -100,7 +100,7 @@ class Segmenter:
     def __call__(self, document: Document) -> Segmented:
         """Every word has a piece, and none has more than a segment holds."""
         encoder, words = self._encoder, list(dict.fromkeys(document.words))
-        encoded = encoder.ids([f" {unescaped(word)}" for word in words])
+        encoded = encoder.ids([f" {unescaped(word)}" for word in words], self._room)
         pieces = {
             word: ids[: self._room] if len(ids) else encoder.unknown for word, ids in zip(words, encoded, strict=True)
         }

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from spanbert_fast.console import say
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_output
 from spanbert_fast.json_files import json_lines
+from spanbert_fast.outputs import check_output
 from spanbert_fast.tasks.classification.labels import Classification
 from spanbert_fast.tasks.glue.benchmark import GLUE, GlueTask, files_of, task_at
 from spanbert_fast.tasks.glue.reading import Columns, Texts
@@ -22,8 +23,23 @@ def submission_files(folder: Path, task: GlueTask | None, out: str | None) -> di
         )
     if (found := task_at(folder)) and GLUE[found] is not task:
         raise InputError(f"{folder}: this is {GLUE[found].name}'s folder, and the model is for {task.name}.")
-    outs = [check_output(str(Path(out, f"{task.name}{end}.tsv"))) for _, end in task.parts]
-    return dict(zip(files_of(folder, task, "test"), outs, strict=True))
+    names = dict(zip(files_of(folder, task, "test"), (task.name + end for _, end in task.parts), strict=True))
+    if task is GLUE["mnli"]:
+        names = _with_diagnostic(folder, names)
+    return {path: check_output(str(Path(out, f"{name}.tsv")), names, None) for path, name in names.items()}
+
+
+def _with_diagnostic(folder: Path, names: dict[Path, str]) -> dict[Path, str]:
+    """A submission needs an MNLI model's answers to the diagnostic set. Its folder may be named, or lie beside."""
+    own = [folder / name for name in ("diagnostic.tsv", "AX.tsv")]
+    beside = [folder.resolve().parent / name for name in ("diagnostic/diagnostic.tsv", "AX/AX.tsv", "AX.tsv")]
+    if not (found := next(filter(Path.is_file, [*own, *beside]), None)):
+        say(
+            f"A submission also needs AX.tsv, from GLUE's diagnostic set, and there is no {beside[0]}. With that file "
+            "in place, this command writes it."
+        )
+        return names
+    return {found: "AX"} if found in own and not task_at(folder) else names | {found: "AX"}
 
 
 def formatted(

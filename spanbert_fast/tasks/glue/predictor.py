@@ -30,11 +30,12 @@ class TextClassifier:
         *,
         device: str | torch.device | None = None,
         seq_len: int | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
         precision: Precision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
         """Open one of our models, or any `BertForSequenceClassification` that gives one label or one number."""
-        trained = TrainedModel(model, "glue", "classification")
+        trained = TrainedModel(model, "glue", "classification", tokenizer)
         labels, kind = trained.labels, getattr(trained.bert, "problem_type", None)
         if len(labels) > 1 and kind not in (None, "single_label_classification"):
             raise InputError(f"{trained.name}: its problem_type is {kind}. Use a model that gives one label or number.")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,8 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.classification.labels import as_name
 from spanbert_fast.tasks.glue.benchmark import GLUE, GlueTask
 from spanbert_fast.tasks.glue.config import FileConfig
-from spanbert_fast.tasks.glue.tables import NAME_THEM, Cells, Table, read_columns, table_text
+from spanbert_fast.tasks.glue.stray_rows import Cells
+from spanbert_fast.tasks.glue.tables import NAME_THEM, Table, read_columns, table_text
 from spanbert_fast.text_files import content_suffix
 
 
@@ -84,6 +86,12 @@ def read_examples(path: Path, columns: Columns, config: FileConfig, remedy: str 
             if len(empty) == len(examples) and columns.target:
                 raise InputError(f"{path}: the column {name!r} is empty in every row. Name the one with the texts.")
             say(f"warning: the column {name!r} is empty in {counted(len(empty), 'row')}, first at {empty[0].place}.")
+    alone = [label for label, count in Counter(targets).items() if count == 1]
+    if delimiter and columns.texts and not columns.is_number and alone == targets[:1] and len(set(targets)) > 2:
+        say(
+            f"warning: {rows[0][0]}: only this row has the label {targets[0]!r}. If it describes the columns, as a row "
+            "of units does, remove it."
+        )
     return examples
 
 
@@ -103,7 +111,7 @@ def _official_rows(path: Path, task: GlueTask, names: list[str], encoding: str) 
             + (
                 "GLUE's test sets have no labels; use the dev set."
                 if is_test
-                else "For a table of your own, name its columns with --text-column and the like."
+                else "For a table of your own, name its columns with the flags that --help lists."
             )
         )
     places = [header.index(name) for name in names]
@@ -137,6 +145,11 @@ def _name(cell: Any, column: str, place: str) -> str:
 
 
 def _label(place: str, cell: Any, columns: Columns) -> str:
+    if isinstance(cell, list):
+        raise InputError(
+            f"{place}: the column {columns.target!r} is a list, and a text can have only one label. Keep one, or train "
+            "a model for each label, on a column that says yes or no."
+        )
     label, task = _name(cell, str(columns.target), place), columns.task
     if task and task.labels and label not in task.labels:
         raise InputError(

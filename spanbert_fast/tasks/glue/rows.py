@@ -22,17 +22,19 @@ class TextCoder(Coder[Texts]):
         self._encoder, self._seq_len, self.labels, self.scaling = TextEncoder(tokenizer), seq_len, labels, scaling
 
     def rows(self, examples: Sequence[Texts]) -> list[Row]:
-        pieces = iter(self._encoder.ids([text for example in examples for text in example.texts]))
+        pieces = iter(self._encoder.ids([text for example in examples for text in example.texts], self._seq_len))
         return [self._row(*(next(pieces) for _ in example.texts)) for example in examples]
 
     def _row(self, first: NDArray[np.int32], second: NDArray[np.int32] | None = None) -> Row:
         cls, sep = [self._encoder.cls], [self._encoder.sep]
         if second is None:
             ids = np.concatenate([cls, first[: self._seq_len - 2], sep], dtype=np.int32)
-            return Row(ids, len(ids))
+            return Row(ids, len(ids), is_cut=len(first) + 2 > len(ids))
         room = self._seq_len - 3  # The longer text loses its end. Transformers gives it an odd place that is left.
+        is_cut = len(first) + len(second) > room
         first = first[: max(room - len(second), (room + (len(first) > len(second))) // 2)]
-        return Row(np.concatenate([cls, first, sep, second[: room - len(first)], sep], dtype=np.int32), len(first) + 2)
+        ids = np.concatenate([cls, first, sep, second[: room - len(first)], sep], dtype=np.int32)
+        return Row(ids, len(first) + 2, is_cut=is_cut)
 
     def targets(self, examples: Sequence[Any]) -> Sequence[float]:
         shift, scale = self.scaling

@@ -1,9 +1,8 @@
-"""Named columns out of a CSV, TSV or JSON Lines file, as people save them; and a table that a spreadsheet can open."""
+"""Named columns out of a CSV, TSV, JSON or Parquet file, as people save them; and a table for a spreadsheet."""
 
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -11,18 +10,16 @@ from typing import Any, NamedTuple
 
 from spanbert_fast.console import say
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import is_json, json_records
+from spanbert_fast.json_files import has_records, json_records, text_unless_parquet
 from spanbert_fast.tasks.glue.config import FileConfig
-from spanbert_fast.text_files import content_suffix, read_text
+from spanbert_fast.tasks.glue.stray_rows import Cells, folded, only_examples
+from spanbert_fast.text_files import content_suffix, lines_of
 
-# A row's place, and its cell in each named column.
-Cells = tuple[str, list[Any]]
-
-OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".zip")
 _DELIMITERS = (",", "\t", ";", "|")
 _LINES_ABOVE_A_HEADER = 50
 NAME_THEM = "Name the columns with --text-column and --label-column, or a GLUE task with --task"
 NAME_GOLD = "Name the column with --label-column or --number-column, or a GLUE task with --task"
+NAME_TEXTS = "Name the columns with --text-column and, for pairs, --pair-column"
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
@@ -40,10 +37,8 @@ class _Header(NamedTuple):
 
 def read_columns(path: Path, names: Sequence[str], config: FileConfig, remedy: str = NAME_THEM) -> Table:
     """`remedy` is for a missing column."""
-    if content_suffix(path) in OTHER_TABLES:
-        raise InputError(f"{path}: {content_suffix(path)} files are not read. Save the table as CSV, in UTF-8.")
     text, rows = table_text(path, config.encoding), []
-    if is_json(path, text):
+    if has_records(path, text):
         for place, record in json_records(
             path, 'Each line looks like {"text": "A fine film.", "label": "good"}.', text
         ):
@@ -51,7 +46,7 @@ def read_columns(path: Path, names: Sequence[str], config: FileConfig, remedy: s
                 raise InputError(f"{place}: {_lacking(names, keys)}. {remedy}.")
             rows.append((place, [record[keys[column]] for column in columns]))
         return Table(rows)
-    lines = list(io.StringIO(text))
+    lines = list(lines_of(text))
     top, delimiter, header, columns = _header(path, lines, names, config, remedy)
     for number, cells in _rows(path, lines, top + 1, delimiter, config.quoting, len(header)):
         if any(cell.strip() for cell in cells[len(header) :]):
@@ -59,17 +54,15 @@ def read_columns(path: Path, names: Sequence[str], config: FileConfig, remedy: s
                 f"{path}: line {number}: it has {len(cells)} cells between {delimiter!r}, and the header has "
                 f"{len(header)}. Put a text that holds {delimiter!r} in double quotes, or name another --delimiter."
             )
-        cells += [""] * (len(header) - len(cells))
-        # A row like the header is the header of another file, joined on.
-        if any(map(str.strip, cells)) and any(_folded(a) != _folded(b) for a, b in zip(cells, header, strict=False)):
-            rows.append((f"{path}: line {number}", [cells[column] for column in columns]))
-    return Table(rows, delimiter)
+        rows.append((f"{path}: line {number}", cells + [""] * (len(header) - len(cells))))
+    above = [f"{path}: line {number}" for number, line in enumerate(lines[:top], start=1) if re.search(r"\w", line)]
+    kept = only_examples(rows, header, above)
+    return Table([(place, [cells[column] for column in columns]) for place, cells in kept], delimiter)
 
 
 def table_text(path: Path, encoding: str) -> str:
-    return read_text(
-        path, encoding, "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
-    )
+    remedy = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
+    return text_unless_parquet(path, "Save the table as CSV in UTF-8, as JSON Lines or as Parquet.", encoding, remedy)
 
 
 def _header(path: Path, lines: list[str], names: Sequence[str], config: FileConfig, remedy: str) -> _Header:
@@ -89,9 +82,9 @@ def _header(path: Path, lines: list[str], names: Sequence[str], config: FileConf
         return alone
     if not any(tried):
         raise InputError(f"{path}: it is empty. Give a table with a header and rows.")
-    wanted = set(map(_folded, names))
-    likeliest = max(tried, key=lambda header: (len(wanted & set(map(_folded, header))), len(header) > 1))
-    split = " If the cells are split wrongly, name the --delimiter." * (remedy in (NAME_THEM, NAME_GOLD))
+    wanted = set(map(folded, names))
+    likeliest = max(tried, key=lambda header: (len(wanted & set(map(folded, header))), len(header) > 1))
+    split = " If the cells are split wrongly, name the --delimiter." * (remedy in (NAME_THEM, NAME_GOLD, NAME_TEXTS))
     raise InputError(f"{path}: no line is a header with the columns: {_lacking(names, likeliest)}. {remedy}.{split}")
 
 
@@ -123,15 +116,11 @@ def _rows(
         ) from None
 
 
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
-
-
 def _find(names: Sequence[str], header: Sequence[str], place: str) -> list[int] | None:
     """In any letter case, unless one is exact."""
     matches = [
         [n for n, own in enumerate(header) if own == name]
-        or [n for n, own in enumerate(header) if _folded(own) == _folded(name)]
+        or [n for n, own in enumerate(header) if folded(own) == folded(name)]
         for name in names
     ]
     if not all(matches):
@@ -143,7 +132,7 @@ def _find(names: Sequence[str], header: Sequence[str], place: str) -> list[int] 
 
 
 def _lacking(names: Sequence[str], header: Sequence[str]) -> str:
-    missing = [name for name in names if _folded(name) not in map(_folded, header)]
+    missing = [name for name in names if folded(name) not in map(folded, header)]
     found = ", ".join(repr(name[:40]) for name in header[:12]) or "its fields"
     return f"there is no {' or '.join(map(repr, missing))} among {found}"
 

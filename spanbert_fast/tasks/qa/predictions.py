@@ -13,10 +13,15 @@ def is_official(out: Path | None) -> bool:
     return out is not None and content_suffix(out) == ".json"
 
 
-def formatted(questions: Sequence[Question], answers: Sequence[Answer], official: bool) -> bytes:
+def formatted(
+    questions: Sequence[Question], answers: Sequence[Answer], official: bool, shows_questions: bool = False
+) -> bytes:
     pairs = zip(questions, answers, strict=True)
     if official:
         return json_lines([{question.id: answer.text for question, answer in pairs}], indent=1)
     return json_lines(
-        {"id": q.id, "answer": a.text, "start": a.start, "end": a.end, "score": a.score} for q, a in pairs
+        {"id": q.id}
+        | ({"question": q.text} if shows_questions else {})
+        | {"answer": a.text, "start": a.start, "end": a.end, "score": a.score}
+        for q, a in pairs
     )

@@ -68,6 +68,7 @@ class QuestionAnswerer:
         )
 
     def _answer(self, questions: Sequence[Question]) -> list[Answer]:
+        self._cutter.warn_of_cuts(questions, "question")
         answers = []
         with predicting(self._network), Progress(len(questions), is_shown=len(questions) > 1) as progress:
             for reading in read_passages(self._network, self._cutter, questions, self._longest):

@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import json_values
+from spanbert_fast.json_files import has_records, json_records, json_values, only_fields, text_unless_parquet
+from spanbert_fast.tasks.classification.labels import as_name
+from spanbert_fast.text_files import require_prose
 
 _SHAPE = (
-    'Use SQuAD\'s or MRQA\'s format, or JSON Lines such as {"id": "1", "question": "Who?", "context": "Ann did.", '
-    '"answers": {"text": ["Ann"], "answer_start": [0]}}. To ask about a text file, give `predict` a --question.'
+    'Use SQuAD\'s or MRQA\'s format, or JSON Lines or Parquet with rows such as {"id": "1", "question": "Who?", '
+    '"context": "Ann did.", "answers": {"text": ["Ann"], "answer_start": [0]}}. '
+    "To ask about a text file, use `spanbert-fast predict qa --question`."
 )
+_PASSAGES = 'With --question, give a text file, or JSON Lines or Parquet with rows such as {"id": "a", "text": "..."}.'
 
 
 class Mark(NamedTuple):
@@ -49,6 +53,29 @@ def read_questions(path: Path) -> list[Question]:
     return questions
 
 
+def questions_about(path: Path, texts: Sequence[str], encoding: str) -> list[Question]:
+    """Each of the `texts`, asked of a text file, or of each row of a file of records."""
+    content = text_unless_parquet(path, _PASSAGES, encoding, "Name the file's encoding with --encoding.")
+    if not has_records(path, content):
+        require_prose(path, content, _PASSAGES)
+        return [Question(str(number), text, content) for number, text in enumerate(texts, start=1)]
+    questions = []
+    for row, (place, record) in enumerate(json_records(path, _PASSAGES, content), start=1):
+        if "question" in record or "qas" in record or "data" in record:
+            raise InputError(f"{place}: it has questions of its own. To answer those, leave --question out.")
+        passage = next(
+            (record[key] for key in ("text", "context", "passage") if isinstance(record.get(key), str)), None
+        )
+        if passage is None:
+            raise InputError(f"{place}: this {only_fields(record)}, and no text. {_PASSAGES}")
+        name = as_name(record.get("id")) or str(row)
+        for number, text in enumerate(texts, start=1):
+            questions.append(Question(name + f"-{number}" * (len(texts) > 1), text, passage, place=place))
+    if not questions:
+        raise InputError(f"{path}: it holds no text. {_PASSAGES}")
+    return questions
+
+
 def require_answers(questions: Sequence[Question]) -> None:
     if unlabelled := next((question for question in questions if question.answers is None), None):
         raise InputError(f"{unlabelled.place}: the question has no readable answers to score against. {_SHAPE}")
@@ -77,7 +104,7 @@ def _records(value: Any, place: str) -> Iterator[tuple[str, Any, str]]:
         case {"header": _}:
             pass
         case _:
-            found = f"has only the fields {list(value)[:8]}" if isinstance(value, dict) else "is not an object"
+            found = only_fields(value) if isinstance(value, dict) else "is not an object"
             raise InputError(f"{place}: this {found}, and no question. {_SHAPE}")
 
 

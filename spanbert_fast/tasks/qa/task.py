@@ -18,6 +18,7 @@ from spanbert_fast.tasks.qa.windows import WindowCutter
 from spanbert_fast.tasks.task import Task
 
 _WINDOW_SETTINGS = tuple(field.name for field in fields(WindowConfig))
+_CHARACTERS_FOR_A_PIECE = 4
 
 
 class QaTask(Task[Question, Reading]):
@@ -50,6 +51,17 @@ class QaTask(Task[Question, Reading]):
         scoring.warn_of_unit(examples, self.config.f1_unit)
         self._abstains = any(question.answers == () for question in examples)
         return QaSamples(examples, self._cutter, self.bert)
+
+    def check_dev(self, examples: Sequence[Question]) -> None:
+        self._cutter.warn_of_cuts(examples, "dev question")
+
+    def chance(self, examples: Sequence[Question]) -> float:
+        """The better of never answering, and of giving each passage's start, as long as an answer may be."""
+        questions = [question for question in examples if question.answers is not None]
+        starts = [question.passage[: _CHARACTERS_FOR_A_PIECE * self.config.max_answer] for question in questions]
+        return max(
+            scoring.score(questions, own, self.config.f1_unit).get("f1", 0.0) for own in (starts, [""] * len(starts))
+        )
 
     def network(self, start: str) -> QaNetwork:
         return QaNetwork(self.bert).load(start)

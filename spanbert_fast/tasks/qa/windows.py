@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbert_fast.console import Tally
 from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.reading import Question
@@ -48,8 +49,18 @@ class WindowCutter:
         """Each question's windows, which cover its passage. A passage with no piece has none."""
         texts = list(dict.fromkeys(question.passage for question in questions))
         passages = dict(zip(texts, self._encode(texts), strict=True))
-        asked = self._encode([question.text.strip() for question in questions])
-        return [self._cut(own.ids, passages[question.passage]) for question, own in zip(questions, asked, strict=True)]
+        asked = self._encoder.ids([question.text.strip() for question in questions], self._longest_question)
+        return [self._cut(own, passages[question.passage]) for question, own in zip(questions, asked, strict=True)]
+
+    def warn_of_cuts(self, questions: Sequence[Question], noun: str) -> None:
+        # No character gives more pieces than its bytes, so only a long question needs a look.
+        long = [own for own in questions if len(own.text.encode(errors="replace")) >= self._longest_question]
+        pieces = self._encoder.ids([question.text.strip() for question in long], self._longest_question + 1)
+        with Tally(noun) as faults:
+            for question, ids in zip(long, pieces, strict=True):
+                if len(ids) > self._longest_question:
+                    fault = f"the question is cut to its first {self._longest_question} pieces"
+                    faults.add(fault, question.place, question.id)
 
     def _cut(self, question: NDArray[np.int32], passage: Pieces) -> list[Window]:
         cls, sep = self._encoder.cls, self._encoder.sep

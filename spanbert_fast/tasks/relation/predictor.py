@@ -10,7 +10,7 @@ from spanbert_fast.errors import InputError
 from spanbert_fast.tasks.classification.labels import Classification
 from spanbert_fast.tasks.classification.network import ClassifierNetwork
 from spanbert_fast.tasks.inference import TrainedModel
-from spanbert_fast.tasks.relation.reading import SHAPE, Relation, relation_of
+from spanbert_fast.tasks.relation.reading import SHAPE, Relation, relations_of
 from spanbert_fast.tasks.relation.rows import RelationCoder
 from spanbert_fast.training.config import Kernels, Precision
 
@@ -70,12 +70,12 @@ class RelationExtractor:
         if isinstance(text, str):
             types = {"subject_type": subject_type, "object_type": object_type}
             return self._classify(
-                [relation_of({"text": text, "subject": subject, "object": object} | types, "the call", 1)]
+                relations_of([("the call", {"text": text, "subject": subject, "object": object} | types)])
             )[0]
         records = list(text) if isinstance(text, Iterable) else [text]
         if subject or object or not all(isinstance(record, Mapping) for record in records):
             raise InputError(f"give one text with its subject and object, or else only a list of dicts. {SHAPE}")
-        return self._classify([relation_of(own, f"record {n}", n) for n, own in enumerate(records, start=1)])
+        return self._classify(relations_of((f"record {n}", own) for n, own in enumerate(records, start=1)))
 
     def _classify(self, relations: Sequence[Relation]) -> list[Classification]:
         self._coder.check(relations)

@@ -1,23 +1,25 @@
 """Reading relations: TACRED's JSON, SemEval-2010 task 8's text, and JSON Lines with character spans."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
+from spanbert_fast.console import Tally
+from spanbert_fast.data import offsets
+from spanbert_fast.data.offsets import whole_number
 from spanbert_fast.data.pieces import UNSPACED
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import is_json, json_records
+from spanbert_fast.json_files import has_records, json_records, only_fields, text_unless_parquet
 from spanbert_fast.tasks.classification.labels import as_name
 from spanbert_fast.tasks.treebank import unescaped
-from spanbert_fast.text_files import read_text
+from spanbert_fast.tasks.word_pieces import require_whole_words
 
 SHAPE = (
-    'Use TACRED\'s JSON, or JSON Lines such as {"text": "Ann founded Acme.", "subject": [0, 3], "object": [12, 16], '
-    '"relation": "founder_of"}.'
+    'Use TACRED\'s JSON, SemEval\'s text, or JSON Lines or Parquet with rows such as {"text": "Ann founded Acme.", '
+    '"subject": [0, 3], "object": [12, 16], "relation": "founder_of"}.'
 )
 _SEMEVAL_SHAPE = (
     'SemEval\'s format has a line such as 1<tab>"<e1>Ann</e1> founded <e2>Acme</e2>.", and its label on the next.'
@@ -46,13 +48,14 @@ class Relation:
 def read_relations(path: Path, needs_labels: bool) -> list[Relation]:
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Name the file of relations in it.")
-    return relations_in(read_text(path), path, needs_labels)
+    return relations_in(text_unless_parquet(path, SHAPE), path, needs_labels)
 
 
 def relations_in(text: str, path: Path, needs_labels: bool) -> list[Relation]:
-    if is_json(path, text):
-        records = enumerate(json_records(path, SHAPE, text), start=1)
-        relations = [relation_of(record, place, number) for number, (place, record) in records]
+    if has_records(path, text):
+        relations = relations_of(json_records(path, SHAPE, text), drops_doubtful=needs_labels)
+    elif text.strip() and not _TAG.search(text):
+        raise InputError(f"{path}: this is not JSON or Parquet, and has none of SemEval's tags, such as <e1>. {SHAPE}")
     else:
         relations = _read_semeval(text, path)
     if not relations:
@@ -62,8 +65,50 @@ def relations_in(text: str, path: Path, needs_labels: bool) -> list[Relation]:
     return relations
 
 
-def relation_of(record: Mapping[str, Any], place: str, number: int) -> Relation:
-    is_tacred = "subj_start" in record or ("text" not in record and ("token" in record or "tokens" in record))
+def relations_of(records: Iterable[tuple[str, Mapping[str, Any]]], drops_doubtful: bool = False) -> list[Relation]:
+    """From records with their places. Offsets are read in the way that fits them."""
+    placed = list(records)
+    given = [_given_offsets(record) for _, record in placed]
+    readings = [
+        offsets.readings_on_words(record["text"], list(own.values()))
+        for (_, record), own in zip(placed, given, strict=True)
+        if own
+    ]
+    choices, relations = zip(readings, offsets.choose_ways(readings, is_proof=False), strict=True), []
+    with Tally("example") as faults:
+        for number, ((place, record), own) in enumerate(zip(placed, given, strict=True), start=1):
+            fits, (way, is_in_doubt) = next(choices) if own else ({}, (None, False))
+            if is_in_doubt:
+                faults.add(f"{'left out' if drops_doubtful else 'read as they are'}: {offsets.IN_DOUBT}", place)
+                if drops_doubtful:
+                    continue
+            elif way not in (None, offsets.OURS):
+                faults.add(offsets.recounted(way), place)
+                own = dict(zip(own, fits[way], strict=True))
+            relations.append(relation := _relation({**record, **own}, place, number))
+            if cut := next((span for span in own.values() if offsets.cuts_a_word(relation.text, span)), None):
+                faults.add(offsets.CUTS_A_WORD, place, relation.text[slice(*cut)])
+    return relations
+
+
+def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
+    """Of the entities that are given by their characters."""
+    spans = {}
+    for name in ("subject", "object") if isinstance(record.get("text"), str) and "subj_start" not in record else ():
+        match record.get(name):
+            case [first, last] if (start := whole_number(first)) is not None and (
+                end := whole_number(last)
+            ) is not None:
+                spans[name] = (start, end)
+    return spans
+
+
+def _relation(record: Mapping[str, Any], place: str, number: int) -> Relation:
+    is_tacred = any(f"{role}_{edge}" in record for role in ("subj", "obj") for edge in ("start", "end"))
+    is_tacred &= "subj_start" in record or "text" not in record
+    if not is_tacred and "subject" not in record and "object" not in record:
+        known = ", as OpenNRE's and FewRel's rows have" * ("h" in record and "t" in record)
+        raise InputError(f"{place}: this {only_fields(record)}{known}, and that layout is not read. {SHAPE}")
     fields = ("subj", "obj") if is_tacred else ("subject", "object")
     text, spans = _from_tokens(record, place) if is_tacred else _from_characters(record, place)
     subject, other = (
@@ -77,42 +122,42 @@ def _from_tokens(record: Mapping[str, Any], place: str) -> tuple[str, list[tuple
     tokens = record.get("token", record.get("tokens"))
     if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
         raise InputError(f"{place}: the field 'token' is missing, or is not a list of words. {SHAPE}")
+    require_whole_words([tokens], place)
     words = [unescaped(token) for token in tokens]
     starts, spans = [0, *accumulate(len(word) + 1 for word in words)], []
     for role in ("subj", "obj"):
-        lowest = 0
+        edges = [0]
         for name in (f"{role}_start", f"{role}_end"):
-            if not _is_whole(value := record.get(name)) or not lowest <= value < len(words):
+            if (value := whole_number(record.get(name))) is None or not edges[-1] <= value < len(words):
                 raise InputError(
                     f"{place}: the field {name!r} is {_shown(record, name)}, but it must be a whole number from "
-                    f"{lowest} to {len(words) - 1}. Positions count tokens from 0, and the end is inclusive."
+                    f"{edges[-1]} to {len(words) - 1}. Positions count tokens from 0, and the end is inclusive."
                 )
-            lowest = value
-        spans.append((starts[record[f"{role}_start"]], starts[lowest + 1] - 1))
+            edges.append(value)
+        spans.append((starts[edges[1]], starts[edges[2] + 1] - 1))
     return " ".join(words), spans
 
 
 def _from_characters(record: Mapping[str, Any], place: str) -> tuple[str, list[tuple[int, int]]]:
     if not isinstance(text := record.get("text"), str):
         raise InputError(f"{place}: the field 'text' is missing, or is not a text. {SHAPE}")
-    spans = []
+    spans, given = [], _given_offsets(record)
     for name in ("subject", "object"):
-        match record.get(name):
-            case [start, end] if _is_whole(start) and _is_whole(end) and 0 <= start < end <= len(text):
-                spans.append((int(start), int(end)))
-            case str(words) if words.strip():
-                pattern = re.escape(words) if UNSPACED.search(text) else rf"(?<!\w){re.escape(words)}(?!\w)"
-                if len(found := [match.span() for match in re.finditer(pattern, text)]) != 1:
-                    raise InputError(
-                        f"{place}: the field {name!r} is {_shown(record, name)}, which the text has {len(found)} "
-                        "times. Give its characters, as [start, end]."
-                    )
-                spans += found
-            case _:
+        if name in given and 0 <= given[name][0] < given[name][1] <= len(text):
+            spans.append(given[name])
+        elif isinstance(words := record.get(name), str) and words.strip():
+            pattern = re.escape(words) if UNSPACED.search(text) else rf"(?<!\w){re.escape(words)}(?!\w)"
+            if len(found := [match.span() for match in re.finditer(pattern, text)]) != 1:
                 raise InputError(
-                    f"{place}: the field {name!r} is {_shown(record, name)}, but it must be [start, end] within the "
-                    f"text's {len(text)} characters. They count from 0, and the end is exclusive."
+                    f"{place}: the field {name!r} is {_shown(record, name)}, which the text has {len(found)} "
+                    "times. Give its characters, as [start, end]."
                 )
+            spans += found
+        else:
+            raise InputError(
+                f"{place}: the field {name!r} is {_shown(record, name)}, but it must be [start, end] within the "
+                f"text's {len(text)} characters. They count from 0, and the end is exclusive."
+            )
     return text, spans
 
 
@@ -166,9 +211,7 @@ def _checked(relation: Relation) -> Relation:
     return relation
 
 
-def _is_whole(value: Any) -> TypeGuard[int]:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
 def _shown(record: Mapping[str, Any], name: str) -> str:
-    return repr(record[name])[:40] if name in record else "missing"
+    return (
+        repr(list(value) if isinstance(value := record[name], tuple) else value)[:40] if name in record else "missing"
+    )

@@ -1,6 +1,7 @@
 """A sentence and its two entities as a row, with typed masks or with markers."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -31,12 +32,12 @@ def _masks_of(relation: Relation) -> list[str]:
         if entity.type is None:
             raise InputError(
                 f"{relation.place}: the field '{name}_type' is missing or empty, and typed masks need it. Give each "
-                "entity's type, or train with --entities markers."
+                "entity's type, or train with `finetune relation --entities markers`."
             )
     if max(entity.start for entity in entities) < min(entity.end for entity in entities):
         raise InputError(
             "{}: the entities {!r} and {!r} overlap, so they cannot both be masked. Correct them, or train with "
-            "--entities markers.".format(relation.place, *relation.fields)
+            "`finetune relation --entities markers`.".format(relation.place, *relation.fields)
         )
     return [f"{role}:{entity.type}" for role, entity in zip(_ROLES, entities, strict=True)]
 
@@ -94,11 +95,11 @@ class RelationCoder(Coder[Relation]):
             if not masks or not depth:
                 ids += stretch.tolist()
                 kinds += [4 if depth else -1] * len(stretch)
-        if len(ids) > self._seq_len - 2:
+        if is_cut := len(ids) > self._seq_len - 2:
             kept = self._nearest(np.array(kinds) >= 0, relation)
             ids, kinds = [ids[place] for place in kept], [kinds[place] for place in kept]
         row = np.array([self._encoder.cls, *ids, self._encoder.sep], np.int32)
-        return Row(row, len(row), (0,) if masks else (1 + kinds.index(0), 1 + kinds.index(2)))
+        return Row(row, len(row), (0,) if masks else (1 + kinds.index(0), 1 + kinds.index(2)), is_cut)
 
     def _nearest(self, is_entity: NDArray[np.bool_], relation: Relation) -> list[int]:
         """The places that fit in a row: both entities whole, and the pieces nearest to either."""
@@ -107,7 +108,7 @@ class RelationCoder(Coder[Relation]):
                 "{}: the entities {!r} and {!r} need a row of {} tokens, and one holds {}. Shorten them, or raise "
                 "--seq-len.".format(relation.place, *relation.fields, needed, self._seq_len)
             )
-        distances = np.abs(np.arange(len(is_entity))[:, None] - is_entity.nonzero()[0]).min(1)
+        distances = reduce(np.minimum, (np.abs(np.arange(len(is_entity)) - at) for at in is_entity.nonzero()[0]))
         return sorted(np.argsort(distances, kind="stable")[: self._seq_len - 2].tolist())
 
 

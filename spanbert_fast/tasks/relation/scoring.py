@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 from spanbert_fast.console import counted, say
 from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import is_json, json_records
+from spanbert_fast.json_files import has_records, json_records, text_unless_parquet
 from spanbert_fast.tasks.classification.labels import as_name, by_id, require_known_ids, warn_of_strays
 from spanbert_fast.tasks.figures import precision_recall_f1
 from spanbert_fast.tasks.relation.config import MetricConfig
 from spanbert_fast.tasks.relation.reading import numbered_lines, relations_in
-from spanbert_fast.text_files import read_text
 
 _DIRECTION = re.compile(r"\((e1,e2|e2,e1)\)$")
 _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1", "relation": "founder_of"}.'
@@ -76,7 +75,7 @@ def score_files(gold_path: Path, predicted_path: Path, config: MetricConfig) -> 
 
 def _read_answers(path: Path) -> list[Answer]:
     """A key or predictions, or any labelled data."""
-    if is_json(path, text := read_text(path)):
+    if has_records(path, text := text_unless_parquet(path, _SHAPE)):
         records = enumerate(json_records(path, _SHAPE, text), start=1)
         rows = [(as_name(own.get("id")) or str(number), own.get("relation"), place) for number, (place, own) in records]
     elif (lines := list(numbered_lines(text, path))) and "<e1>" in lines[0][1]:

@@ -53,8 +53,8 @@ class RelationTask(ClassificationTask[Relation]):
         return RelationCoder(self.tokenizer, self.config.seq_len, entities, markers, labels)
 
     def check_dev(self, examples: Sequence[Relation]) -> None:
-        super().check_dev(examples)
         self.coder.check(examples)
+        super().check_dev(examples)
 
     def network(self, start: str) -> ClassifierNetwork:
         network = self.loaded(ClassifierNetwork(self.bert, self.coder.labels, self.coder.reads), start, "entities")

@@ -1,0 +1,54 @@
+"""Checksums of a store's files by block, so that what is read is checked, and nothing else is read for it."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK_BYTES = 4096  # A page of memory, which is read whole anyway.
+
+
+def blocks_in(column: NDArray[Any]) -> int:
+    return -(-column.nbytes // BLOCK_BYTES)
+
+
+def _bytes_of(column: NDArray[Any]) -> memoryview:
+    return column.reshape(-1).view(np.uint8).data
+
+
+def sum_blocks(columns: Iterable[NDArray[Any]]) -> NDArray[np.uint32]:
+    """The CRC-32 of each block of each column, end to end."""
+    blocks = (
+        data[at : at + BLOCK_BYTES] for data in map(_bytes_of, columns) for at in range(0, len(data), BLOCK_BYTES)
+    )
+    return np.fromiter(map(zlib.crc32, blocks), "<u4")
+
+
+def digest_of(digests: Iterable["hashlib._Hash"]) -> str:
+    """A store's, from the SHA-256 of each of its columns."""
+    return hashlib.sha256(b"".join(digest.digest() for digest in digests)).hexdigest()
+
+
+def whole_digest(columns: Iterable[NDArray[Any]]) -> str:
+    return digest_of(hashlib.sha256(_bytes_of(column)) for column in columns)
+
+
+class Checksums:
+    def __init__(self, columns: Mapping[str, NDArray[Any]], sums: NDArray[np.uint32]) -> None:
+        own_sums = np.split(np.asarray(sums), np.cumsum([blocks_in(column) for column in columns.values()])[:-1])
+        self._columns = {
+            name: (_bytes_of(column), column.itemsize, own)
+            for (name, column), own in zip(columns.items(), own_sums, strict=True)
+        }
+
+    def first_damage(self, name: str, ranges: Iterable[tuple[int, int]]) -> int | None:
+        """The first byte of a block that has changed, of those that hold these [first, end) values of a column."""
+        data, size, sums = self._columns[name]
+        for first, end in ranges:
+            for at in range(max(first, 0) * size // BLOCK_BYTES * BLOCK_BYTES, min(end * size, len(data)), BLOCK_BYTES):
+                if zlib.crc32(data[at : at + BLOCK_BYTES]) != sums[at // BLOCK_BYTES]:
+                    return at
+        return None

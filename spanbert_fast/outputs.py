@@ -1,0 +1,79 @@
+"""Where a command's results go: refusing a harmful --out before the work, and writing to it afterwards."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from spanbert_fast.errors import InputError
+from spanbert_fast.files import atomic, writing
+from spanbert_fast.text_files import NOT_TEXT, TABLES, content_suffix, packed_for
+
+# A file with one of these extensions would be taken for what it is not.
+_KNOWN_FORMATS = (
+    *NOT_TEXT, *TABLES, ".parquet", ".pq", ".html", ".htm", ".xml", ".md", ".rtf", ".yaml", ".yml", ".toml", ".svg",
+    ".conll", ".conllu", ".ann",
+)  # fmt: skip
+_OF_A_MODEL = (
+    "config.json",
+    "tokenizer*.json",
+    "vocab.txt",
+    "*.safetensors*",
+    "*.bin",
+    "checksums.json",
+    "dev-scores.json",
+)
+_MOST_LINKS = 40
+
+
+def check_output(name: str | None, sources: Iterable[Path], formats: Sequence[str] | None) -> Path | None:
+    """`formats` are the extensions that the command writes, or None if a flag has named the format."""
+    if name is None:
+        return None
+    path = Path(name)
+    if path.is_dir() or (path.is_file() and any(source.exists() and path.samefile(source) for source in sources)):
+        raise InputError(f"--out {path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
+    if formats and (suffix := content_suffix(path)) in _KNOWN_FORMATS and suffix not in formats:
+        raise InputError(f"--out {path}: {suffix} files are not written. Name one that ends in {', '.join(formats)}.")
+    if _is_stream(path):
+        return path
+    if path.exists() and any(map(path.match, _OF_A_MODEL)) and any(path.parent.glob("*.safetensors")):
+        raise InputError(f"--out {path}: this is part of a model. Name a new file.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"--out {path}: this file is read-only. Name a new file.")
+    above = next(folder for folder in path.resolve().parents if folder.exists())
+    if not (above.is_dir() and os.access(above, os.W_OK)):
+        raise InputError(f"--out {path}: {above} is not a folder that you may write to. Name another place.")
+    return path
+
+
+def write_output(path: Path | None, content: bytes) -> None:
+    """With no path, to standard output. A file is replaced whole, and a stream or a device is written to."""
+    if path is None:
+        sys.stdout.buffer.write(content)
+        return
+    with writing(path, "Make room, or name another place."):
+        if _is_stream(path):
+            # Opened again by its name, a redirected stream would lose its place in the file.
+            number = _descriptor(path)
+            with open(path if number is None else number, "wb", closefd=number is None) as stream:
+                stream.write(packed_for(path, content))
+        else:
+            with atomic(path) as temporary:
+                temporary.touch(0o600 if path.exists() else 0o666)  # Private until it gets the old file's mode.
+                temporary.write_bytes(packed_for(path, content))
+
+
+def _is_stream(path: Path) -> bool:
+    return _descriptor(path) is not None or (path.exists() and not path.is_file())
+
+
+def _descriptor(path: Path) -> int | None:
+    """The number of the open file that a name such as /dev/stdout stands for."""
+    for _ in range(_MOST_LINKS):
+        if path.name.isdigit() and path.parent.resolve() == Path("/dev/fd").resolve():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
