@@ -7,13 +7,11 @@ from pathlib import Path
 
 from spanbert_fast.errors import InputError
 from spanbert_fast.files import atomic, writing
-from spanbert_fast.text_files import NOT_TEXT, TABLES, content_suffix, packed_for
+from spanbert_fast.parquet_files import PARQUET
+from spanbert_fast.text_files import MARKUP, NOT_TEXT, TABLES, content_suffix, packed_for
 
 # A file with one of these extensions would be taken for what it is not.
-_KNOWN_FORMATS = (
-    *NOT_TEXT, *TABLES, ".parquet", ".pq", ".html", ".htm", ".xml", ".md", ".rtf", ".yaml", ".yml", ".toml", ".svg",
-    ".conll", ".conllu", ".ann",
-)  # fmt: skip
+_KNOWN_FORMATS = (*NOT_TEXT, *TABLES, *MARKUP, *PARQUET, ".md", ".yaml", ".yml", ".toml", ".svg", ".ann")
 _OF_A_MODEL = (
     "config.json",
     "tokenizer*.json",

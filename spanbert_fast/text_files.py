@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
+from spanbert_fast.console import say
 from spanbert_fast.errors import InputError, first_line
 
 if sys.version_info >= (3, 14):
@@ -21,6 +22,7 @@ else:
 
 STANDARD_INPUT = Path("/dev/stdin")
 TABLES = (".csv", ".tsv", ".tab")
+MARKUP = (".html", ".htm", ".xml", ".rtf", ".conll", ".conllu")
 NOT_TEXT = (
     ".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".spacy", ".db",
     ".sqlite", ".pdf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".ods", ".numbers", ".png", ".jpg", ".jpeg",
@@ -83,6 +85,8 @@ def require_prose(path: Path, text: str, remedy: str) -> None:
     """Refuse what would be nonsense as running text. `remedy` names the formats that would do."""
     if content_suffix(path) in TABLES:
         raise InputError(f"{path}: this is a table, whose rows would be run together as one text. {remedy}")
+    if content_suffix(path) in MARKUP:
+        say(f"warning: {path}: this is read as plain text, with all its tags. Convert it first if that is not meant.")
     if "\0" in text:
         raise InputError(f"{path}: it holds NUL characters, so it is UTF-16 or is not text. Name its --encoding.")
 

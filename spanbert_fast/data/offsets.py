@@ -73,12 +73,22 @@ def _place_of(offsets: Any) -> Callable[[int], int]:
 
 
 def readings_on_words(text: str, spans: Sequence[Span]) -> dict[str, tuple[Span, ...]]:
-    """For spans that come without their text: the ways of counting by which all are whole words."""
+    """For spans that come without their text: the ways of counting by which all are whole words.
+
+    A way must mend at least as many spans as it moves that needed no mending.
+    """
     readings = {
         name: tuple((at(start), at(end)) for start, end in spans) for name, at in ways_of_counting(text).items()
     }
-    readings["with the end included"] = tuple((start, end + 1) for start, end in spans)
-    return {name: own for name, own in readings.items() if all(is_whole_words(text, span) for span in own)}
+    if all(start == end or is_inside_a_word(text, end) for start, end in spans):
+        readings["with the end included"] = tuple((start, end + 1) for start, end in spans)
+    gains = [-1 if is_whole_words(text, span) else 1 for span in spans]
+    return {
+        name: own
+        for name, own in readings.items()
+        if all(is_whole_words(text, span) for span in own)
+        and sum(gain for gain, old, new in zip(gains, spans, own, strict=True) if old != new) >= 0
+    }
 
 
 class Choice(NamedTuple):

@@ -15,7 +15,7 @@ from spanbert_fast.data.rows import FRAGMENT_CHARACTERS, Fragment, fragments_of_
 from spanbert_fast.errors import InputError
 from spanbert_fast.json_files import has_records, parse_json
 from spanbert_fast.parquet_files import parquet_rows
-from spanbert_fast.text_files import TABLES, content_suffix, open_text
+from spanbert_fast.text_files import MARKUP, TABLES, content_suffix, open_text
 
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
 LONGEST_JSON_ROW = 1 << 24
@@ -94,7 +94,7 @@ def _with_warnings(
         if number == 0 and config.format == "auto" and fragment:
             if has_records(path, fragment) or fragment.startswith('{"'):
                 warn("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
-            elif (suffix := content_suffix(path)) in (*TABLES, ".html", ".htm", ".xml"):
+            elif (suffix := content_suffix(path)) in (*TABLES, *MARKUP):
                 warn(
                     f"a {suffix} file is read as plain text, with all its delimiters or tags. Convert it to JSON "
                     "Lines, or pass --format text if that is what you want."

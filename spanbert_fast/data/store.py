@@ -101,7 +101,7 @@ class TokenStore:
         path = self.folder / BLOCKS / f"{capacity}.bin"
         if path.is_file() and (size := path.stat().st_size) >= 16 and size % 8 == 0:
             cached = np.memmap(path, "<i8", "r")
-            if cached[-1] == self.manifest.tokens:
+            if cached[0] == 0 and cached[-1] == self.manifest.tokens:
                 return cached
         self.check(WORD_STARTS)
         self.check(DOCUMENTS)
@@ -118,7 +118,7 @@ class TokenStore:
         if at is not None:
             raise InputError(
                 f"{self.folder / name}: damaged: the {BLOCK_BYTES:,} bytes from byte {at:,} differ from their "
-                f"checksum. {_RESTORE}"
+                f"checksum. {_RESTORE} If you trust this file, delete {self.folder / BLOCKS}, to check the store whole."
             )
 
     def check_text(self, stretches: Sequence[tuple[int, int]], phrases: bool, documents: bool) -> None:

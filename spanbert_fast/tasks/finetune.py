@@ -23,6 +23,7 @@ from spanbert_fast.model.pretrained import TASK_KEY, weights_checksum
 from spanbert_fast.model.sizes import SIZES
 from spanbert_fast.settings import flag
 from spanbert_fast.tasks.config import FinetuneConfig
+from spanbert_fast.tasks.corrections import corrections, corrections_are_on
 from spanbert_fast.tasks.splits import digest, read_splits
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.training.feed import micro_batch_size
@@ -34,16 +35,17 @@ from spanbert_fast.training.starting_model import open_trained, set_dropout
 from spanbert_fast.training.verdict import Yardstick
 from spanbert_fast.training.world import World
 
-_WEIGHTS = "the checksum of --model's weights"
+_WEIGHTS, _CORRECTS = "the checksum of --model's weights", "corrects_examples"
 
 
 def finetune(kind: type[Task[Any, Any]], config: FinetuneConfig) -> Path:
     """Run or resume, alone or under torchrun, and return the folder of the model that was best on dev."""
     folder, config = run_folder(kind, config), kind.complete(config)
     refuse_input_in(folder, [path for name in (*(config.train or ()), *(config.dev or ())) for path in expand(name)])
-    train, dev = read_splits(kind, config)
     with started(config, folder) as run:
-        return run.train(_job(kind, config, train, dev, run))
+        with corrections(run.checkpoint.settings.setdefault(_CORRECTS, False) if run.checkpoint else True):
+            job = _job(kind, config, *read_splits(kind, config), run)
+        return run.train(job)
 
 
 def run_folder(kind: type[Task[Any, Any]], config: FinetuneConfig, *prefix: str) -> Path:
@@ -110,6 +112,7 @@ def _job(kind: type[Task[Any, Any]], config: FinetuneConfig, train: list[Any], d
             "the task": kind.NAME,
             "--model": run.model_identity(config.model),
             _WEIGHTS: _weights_identity(str(config.model), run),
+            _CORRECTS: corrections_are_on(),
             "--train": digest(train),
             "--dev": digest(dev),
             "--tokenizer": identify(tokenizer),

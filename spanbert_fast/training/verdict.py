@@ -33,7 +33,9 @@ class Yardstick:
                 f"starting model's was {start:.4g}. Keep the starting model, or try a learning rate below {lr:g}, a "
                 "shorter run or more data."
             )
-        if own is not None and self.chance is not None and own <= self.chance:
+        if self.chance is not None and self.chance >= 100:
+            say("warning: the dev data is so small or uniform that guessing can score 100 on it. Give a larger --dev.")
+        elif own is not None and self.chance is not None and own <= self.chance:
             say(
                 f"warning: the model is no better than chance: its {self.figure} on dev is {own:.4g}, and guessing can "
                 f"score {self.chance:.4g}. Try more --epochs or more examples, or another learning rate than {lr:g}: "

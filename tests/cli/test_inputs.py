@@ -52,14 +52,31 @@ def test_a_format_that_is_not_read_is_named_with_those_that_are(run, tmp_path, t
         ("coref", "a.csv", "id,text\n1,Ann ran.", "this is a table"),
         ("coref", "a.jsonl", '{"tokens": ["a"], "clusters": []}', "only the fields ['tokens', 'clusters']"),
         ("coref", "a.jsonl", '{"sentences": [["[CLS]", "She", "ran", "[SEP]"]]}', "word pieces, such as '[CLS]'"),
-        ("coref", "a.jsonl", '{"sentences": [["The", "mill", "##er", "ran"]]}', "word pieces, such as '##er'"),
-        ("coref", "a.conll", "#begin document a\nmill\t-\n##er\t-\n#end document", "word pieces"),
+        ("coref", "a.jsonl", '{"sentences": [["Мель", "##ник", "откр", "##ыл"]]}', "word pieces, such as '##ник'"),
+        ("coref", "a.conll", "#begin document a\nmill\t-\n##er\t-\n##s\t-\n#end document", "word pieces"),
     ],
 )
 def test_another_layout_is_refused_by_its_true_cause(run, tmp_path, task, name, content, cause):
     (tmp_path / name).write_text(content)
     status, _, err = run("predict", task, "--model", MODELS[task], "--input", name)
     assert status == 2 and name in err and cause in err
+
+
+@pytest.mark.parametrize(
+    "task, name, content, warning",
+    [
+        ("coref", "a.jsonl", '{"sentences": [["Join", "##linux", "now"]]}', "1 document: what looks like"),
+        ("coref", "a.html", "<p>the mill</p>", "with all its tags"),
+        ("qa", "a.html", "<p>the mill</p>", "with all its tags"),
+        ("qa", "a.jsonl", '{"text": "the mill", "data": "2020-01-01"}', None),
+    ],
+)
+def test_what_may_well_be_text_is_read_and_doubted_aloud(run, tmp_path, task, name, content, warning):
+    (tmp_path / name).write_text(content)
+    status, out, err = run(
+        "predict", task, "--model", MODELS[task], "--input", name, *["--question=a"] * (task == "qa")
+    )
+    assert status == 0 and out and (warning in err if warning else not err)
 
 
 def test_several_labels_for_a_text_are_refused_as_that(run, small_model, tmp_path):
@@ -137,6 +154,10 @@ ROWS_BELOW = "a,x,1\nb,y,2\nc,x,3\nd,y,4\n"
         (f"text,label,price\n(words),[class],(EUR)\n{ROWS_BELOW}", list("abcd"), "units or types"),
         (f"text,label,price\n,,EUR\n{ROWS_BELOW}", list("abcd"), "units or types"),
         (f"text,label,price\nstring,category,float\n{ROWS_BELOW}", list("abcd"), "units or types"),
+        ("text,label\na,x\n,\nb,y\n,\n", ["a", "b"], "1 line: passed over, being blank"),
+        (f"text,kind,price\n[deleted],,\n{ROWS_BELOW}", ["[deleted]", *"abcd"], "may give the columns' units"),
+        (f"text,kind,price\nwords,x,USD\n{ROWS_BELOW}", ["words", *"abcd"], "may give the columns' units"),
+        (f"text,label,price\n[deleted],x,NA\n{ROWS_BELOW}", ["[deleted]", *"abcd"], None),
         (f"text,label,price\n(laughs),x,5\n{ROWS_BELOW}", ["(laughs)", *"abcd"], None),
         (
             f"text,label,price\nthe review,good or bad,5\n{ROWS_BELOW}",

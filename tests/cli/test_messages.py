@@ -194,3 +194,28 @@ def test_a_report_shows_each_score_in_its_own_panel(tmp_path, scores, chooser, o
         for axes in panels
     ]
     assert shown == [chooser, others] and "chooses" in panels[0].get_title("left")
+
+
+def test_flags_of_prediction_and_scoring_take_effect(run, tmp_path):
+    (tmp_path / "a.txt").write_text("the old Paris Hotel and the slow river turn the old stone")
+    ask = ["predict", "qa", "--model", MODELS["qa"], "--input", "a.txt", "--null-threshold", "inf"]
+    ask += [word for text in ("a", "the mill", "old", "a slow river") for word in ("--question", text)]
+    longest = [
+        max(len(json.loads(line)["answer"].split()) for line in run(*ask, "--max-answer", most)[1].splitlines())
+        for most in (1, 30)
+    ]
+    assert longest[0] == 1 < longest[1]
+
+    gold = write_rows(tmp_path / "gold.jsonl", [ROWS["qa"][0] | {"answers": ["北京大学"]}])
+    answers = write_rows(tmp_path / "answers.jsonl", [{"id": "0", "answer": "北京"}])
+    f1s = [
+        json.loads(run("score", "qa", "--gold", gold, "--pred", answers, "--f1-unit", unit)[1])["f1"]
+        for unit in ("words", "characters")
+    ]
+    assert f1s == pytest.approx([0, 200 / 3])
+
+    for name, labels in (("gold", "aaab"), ("answers", "aaaa")):
+        write_rows(tmp_path / f"{name}.jsonl", [{"relation": label} for label in labels])
+    choices = ([], ["--negative-label", "a"], ["--metric", "semeval"])
+    f1s = [json.loads(run("score", "relation", "--gold", gold, "--pred", answers, *own)[1])["f1"] for own in choices]
+    assert f1s == pytest.approx([75, 0, 300 / 7])

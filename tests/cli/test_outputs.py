@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from spanbert_fast.files import atomic
+from spanbert_fast.model.card import write_card
 from tests.support.runs import RELEASED, flags
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import write_rows
@@ -136,5 +137,6 @@ def test_a_search_leaves_an_edited_card_and_rewrites_its_own(run, small_model, t
     status, _, err = run(*command)
     assert status == 0 and card.read_text() == written + "My notes." and "was edited" in err
     card.unlink()
+    write_card(card.parent, "An earlier trial's.", "", "", "", {})
     assert run(*command)[0] == 0 and card.read_text() == written
     assert json.loads((card.parent / "dev-scores.json").read_text())["step"] == 2

@@ -13,6 +13,7 @@ from transformers import AutoModel
 
 from spanbert_fast import CoreferenceResolver, InputError
 from spanbert_fast.cli.main import main
+from spanbert_fast.tasks.coref import task
 from spanbert_fast.tasks.coref.config import CorefConfig
 from spanbert_fast.tasks.coref.head import CorefHead
 from tests.support.needs import TINY_BERT, from_hub, real_data
@@ -168,6 +169,13 @@ def test_the_defaults_are_the_paper_s_for_base_and_large():
         (384, 2e-5, 1e-4, 3000),
     ]
     assert found[2].head_width == 500
+
+
+def test_a_step_takes_so_many_segments_from_a_random_place(finetune, monkeypatch):
+    drawn, batch_of = [], task.batch_of
+    monkeypatch.setattr(task, "batch_of", lambda own, device: (drawn.extend(own), batch_of(own, device))[1])
+    finetune(train_segments=2)
+    assert {len(passage.rows) for passage in drawn} == {2} and len({passage.segments[0] for passage in drawn}) > 1
 
 
 def test_resuming_draws_the_same_segments(finetune, monkeypatch, tmp_path, device):

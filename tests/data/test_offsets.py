@@ -109,6 +109,16 @@ def test_a_part_of_a_word_among_whole_ones_stays_and_is_named(capsys):
     )
 
 
+def test_one_sloppy_span_moves_no_other():
+    right = [record(f"{indent}张三在北京工作", "张三", "北京") for indent in ("", "\u3000\u3000")]
+    sloppy = record("张三买了iPhone4s手机", "张三", "iPhone4")
+    assert entities(*right * 5, sloppy) == [["张三", "北京"]] * 10 + [["张三", "iPhone4"]]
+    assert entities(record("Two Americans run Acme.", "American", "Acme")) == [["American", "Acme"]]
+    spans = [[2, 4], [5, 7], [9, 16]]
+    found, *_ = read_objects([{"text": "  张三在北京买了iPhone4s手机了", "phrases": spans}], TextConfig())
+    assert found.tolist() == spans
+
+
 def test_korean_particles_are_not_taken_for_the_end_of_a_word(capsys):
     assert entities(record("서울은 한국에 있다", "서울", "한국")) == [["서울", "한국"]] and not capsys.readouterr().err
 

@@ -112,6 +112,12 @@ def test_standard_input_and_any_number_of_workers_give_the_same_bytes(tokenizer_
     assert one == four and documents_of(TokenStore(tmp_path / "4")) == expected * 20
 
 
+def test_workers_sets_the_tokenizer_s_threads(run, corpus_file, tokenizer_folder, monkeypatch):
+    monkeypatch.setenv("RAYON_NUM_THREADS", "9")
+    assert run("prepare", corpus_file, "--tokenizer", tokenizer_folder, "--out", "store", "--workers", 3)[0] == 0
+    assert os.environ["RAYON_NUM_THREADS"] == "3"
+
+
 def test_a_killed_prepare_leaves_no_store_harms_none_and_is_cleared_away(tokenizer, tokenizer_folder, tmp_path):
     out = prepare(["the mill"], tmp_path / "store", tokenizer=tokenizer)
     command = [sys.executable, "-m", "spanbert_fast", "prepare", "-", "--tokenizer", tokenizer_folder, "--out", out]

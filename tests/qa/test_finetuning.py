@@ -172,6 +172,9 @@ def test_the_held_out_share_is_seeded_and_shares_no_passage():
 
     train, dev = split(0)
     assert len(train + dev) == 16 and not {q.passage for q in train} & {q.passage for q in dev}
+    assert abs(len({q.passage for q in train}) - len({q.passage for q in dev})) <= 1
+    few = QaConfig(train=(every := ROOT / "examples/questions.jsonl"), dev=every, max_examples=3, max_dev_examples=2)
+    assert list(map(len, read_splits(QaTask, few))) == [3, 2]
     assert split(0) == (train, dev) and any(split(seed)[1] != dev for seed in (1, 2, 3))
 
 

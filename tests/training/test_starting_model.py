@@ -53,7 +53,13 @@ def test_a_run_that_ends_below_its_start_says_so_even_after_resuming(classify, m
 
 
 def test_a_model_that_only_guesses_is_called_that(classify):
-    assert re.search("no better than chance.*more --epochs", classify("run", lr=0, epochs=1)[1])
+    said = re.search(
+        r"no better than chance.*guessing can score ([\d.]+)\. Try more --epochs", classify("run", lr=0, epochs=1)[1]
+    )
+    assert 50 < float(said[1]) < 65  # One label for all would score 41.7, and a fair coin 50 give or take 9.
+    write_rows(Path("one.jsonl"), [{"text": "the mill", "label": "a"}])
+    err = classify("one", dev="one.jsonl")[1]
+    assert "guessing can score 100 on it" in err and "no better than chance" not in err
 
 
 def test_more_pre_training_is_judged_by_mlm_and_not_by_the_sum_that_a_new_head_joins(train, corpus_file, capsys):

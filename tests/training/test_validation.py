@@ -75,6 +75,7 @@ def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, 
         json.loads(run(*command, "--val-rows", 9, "--precision", "fp32")[1])["loss"]
         == validations(folder)[-1]["val_loss"]
     )
+    assert validations(folder)[-1]["val_targets"] < json.loads(run(*command)[1])["targets"] / 3
     (folder / "model/span_boundary.safetensors").unlink()
     status, out, err = run(*command)
     assert status == 0 and "no trained SBO head, so it is not scored" in err

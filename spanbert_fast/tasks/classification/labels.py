@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from typing import Protocol
 
 import numpy as np
@@ -40,6 +42,8 @@ def classification(logits: NDArray[np.float32], labels: Sequence[str]) -> Classi
 
 def as_name(value: object) -> str | None:
     """A label or an id as text, the same from a table as from JSON. None if it is empty, or no single value."""
+    if isinstance(value, date | Decimal):  # Parquet has these.
+        return str(value)
     if isinstance(value, float):
         value = int(value) if value.is_integer() else None if value != value else value
     if isinstance(value, int | float):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from spanbert_fast.console import Tally
 from spanbert_fast.data.offsets import whole_number
 from spanbert_fast.data.paths import files_under, say_passed_over
 from spanbert_fast.errors import InputError
@@ -37,13 +38,15 @@ def read_documents(paths: Sequence[Path], plain: PlainText | None = None, is_res
         if not (own := list(_read(file, name, plain, is_response))):
             raise InputError(f"{file}: it holds no document. Give CoNLL-2012 or JSON Lines.")
         for document in own:
-            if document.text is None:
-                require_whole_words(document.sentences, document.place)
             if (first := documents.setdefault(document.key, document)) is not document:
                 pattern = ", or name fewer files with a pattern such as 'train/**/*gold_conll'" * (first not in own)
                 raise InputError(
                     f"{document.place}: the name {document.key!r} is also that of {first.place}. Rename one{pattern}."
                 )
+    with Tally("document") as faults:
+        for document in documents.values():
+            if document.text is None:
+                require_whole_words(document.sentences, document.place, faults)
     return list(documents.values())
 
 

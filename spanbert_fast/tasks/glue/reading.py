@@ -59,7 +59,8 @@ def read_examples(path: Path, columns: Columns, config: FileConfig, remedy: str 
         (rows, delimiter), has_ids = Table(list(_official_rows(path, task, names, config.encoding))), True
     else:
         has_ids = bool(config.id_column)
-        rows, delimiter = read_columns(path, [*names, *filter(None, [config.id_column])], config, remedy)
+        is_learned = bool(columns.texts and columns.target)
+        rows, delimiter = read_columns(path, [*names, *filter(None, [config.id_column])], config, remedy, is_learned)
     if not rows:
         raise InputError(f"{path}: it has no rows. Give a table with a header and rows.")
     targets: Sequence[Any] = [None] * len(rows)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from spanbert_fast.console import Tally
+from spanbert_fast.tasks.corrections import corrections_are_on
 
 # A row's place, and its cells.
 Cells = tuple[str, list[Any]]
@@ -15,6 +16,7 @@ _DESCRIPTION = re.compile(
     r"[-=_:\s]*|[(\[<].{0,30}[)\]>]|(free )?text|str(ing)?|n?(var)?char.*|int(eger|\d+)?|float\d*|double|number|"
     r"numeric|bool(ean)?|categor(y|ical)|class|label|factor|nominal|date(time)?|object|units?"
 )
+_MISSING = ("", "na", "n/a", "nan", "null", "none", "-", "?")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 
 
@@ -22,8 +24,13 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
 
 
-def only_examples(rows: Sequence[Cells], header: Sequence[str], places_above: Sequence[str]) -> list[Cells]:
-    """Says which it leaves out. Each row has at least the header's cells."""
+def only_examples(
+    rows: Sequence[Cells], header: Sequence[str], places_above: Sequence[str], is_learned: bool
+) -> list[Cells]:
+    """Says which it leaves out. Each row has at least the header's cells.
+
+    What looks like a row of units is left out only of what `is_learned`. In prediction it does no harm.
+    """
     names, kept = [folded(name) for name in header], []
     last = max((number for number, (_, cells) in enumerate(rows) if any(map(str.strip, cells))), default=-1)
     with Tally("line") as faults:
@@ -31,8 +38,7 @@ def only_examples(rows: Sequence[Cells], header: Sequence[str], places_above: Se
             faults.add("passed over, being above the header", place)
         for place, cells in rows[: last + 1]:
             if not any(map(str.strip, cells)):
-                if len(names) == 1:  # With more columns, it holds no cell that could be missed.
-                    faults.add("passed over, being blank, and not counted in the rows' numbers", place)
+                faults.add("passed over, being blank, and not counted in the rows' numbers", place)
             elif len(names) > 1 and all(
                 len(cell) < 200 and folded(cell) == name for cell, name in zip(cells, names, strict=False)
             ):
@@ -41,24 +47,24 @@ def only_examples(rows: Sequence[Cells], header: Sequence[str], places_above: Se
                 if len(names) == 1 and cells[0].strip("\ufeff ") == header[0].strip():
                     faults.add("read as a text, though it is the same as the header", place)
                 kept.append((place, cells))
-        if len(names) > 1 and len(kept) > 2 and _describes_columns(kept[0][1], [cells for _, cells in kept[1:50]]):
-            faults.add("passed over, since it gives the columns' units or types", kept[0][0], ",".join(kept[0][1]))
-            del kept[0]
+        if len(names) > 1 and len(kept) > 2:
+            place, first = kept[0]
+            columns = list(zip(first, zip(*(cells for _, cells in kept[1:50]), strict=False), strict=False))
+            units = [_is_unit(*column) for column in columns]
+            describes = all(is_unit or _is_description(*column) for is_unit, column in zip(units, columns, strict=True))
+            if describes and is_learned and corrections_are_on():
+                faults.add("passed over, since it gives the columns' units or types", place, ",".join(first))
+                del kept[0]
+            elif describes or any(units):
+                faults.add("read as an example, though it may give the columns' units", place, ",".join(first))
     return kept
 
 
-def _describes_columns(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
-    """Whether each cell is a description, or a word above numbers; and the other rows are not like that."""
+def _is_description(cell: str, below: Sequence[str]) -> bool:
+    return bool(_DESCRIPTION.fullmatch(folded(cell[:100]))) and not (cell.strip() and cell in below)
 
-    def is_description(cell: str) -> bool:
-        return bool(_DESCRIPTION.fullmatch(folded(cell[:100])))
 
-    def is_unit(cell: str, below: Sequence[str]) -> bool:
-        is_new = cell not in below and len(cell) < 20 and not _NUMBER.fullmatch(cell.strip())
-        return is_new and all(_NUMBER.fullmatch(own.strip()) for own in below)
-
-    columns = list(zip(first, zip(*others, strict=False), strict=False))
-    return all(
-        is_unit(cell, below) or (is_description(cell) and not (cell.strip() and cell in below))
-        for cell, below in columns
-    )
+def _is_unit(cell: str, below: Sequence[str]) -> bool:
+    """A word above numbers."""
+    is_word = len(cell) < 20 and folded(cell) not in _MISSING and not _NUMBER.fullmatch(cell.strip())
+    return is_word and all(_NUMBER.fullmatch(own.strip()) for own in below)

@@ -35,7 +35,9 @@ class _Header(NamedTuple):
     columns: list[int]
 
 
-def read_columns(path: Path, names: Sequence[str], config: FileConfig, remedy: str = NAME_THEM) -> Table:
+def read_columns(
+    path: Path, names: Sequence[str], config: FileConfig, remedy: str = NAME_THEM, is_learned: bool = False
+) -> Table:
     """`remedy` is for a missing column."""
     text, rows = table_text(path, config.encoding), []
     if has_records(path, text):
@@ -56,7 +58,7 @@ def read_columns(path: Path, names: Sequence[str], config: FileConfig, remedy: s
             )
         rows.append((f"{path}: line {number}", cells + [""] * (len(header) - len(cells))))
     above = [f"{path}: line {number}" for number, line in enumerate(lines[:top], start=1) if re.search(r"\w", line)]
-    kept = only_examples(rows, header, above)
+    kept = only_examples(rows, header, above, is_learned)
     return Table([(place, [cells[column] for column in columns]) for place, cells in kept], delimiter)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spanbert_fast.data import offsets
 from spanbert_fast.data.offsets import Span
+from spanbert_fast.tasks.corrections import corrections_are_on
 from spanbert_fast.tasks.qa.reading import Mark, Question
 
 # What is wrong with an answer, and what is done about it.
@@ -25,6 +26,8 @@ class Located(NamedTuple):
 
 def locate_all(questions: Sequence[Question]) -> list[Located]:
     """For each, the characters of the first answer that can be found, and its fault if it has one."""
+    if not corrections_are_on():
+        return list(map(_locate, questions))
     ways_of = lru_cache(1)(offsets.ways_of_counting)  # A passage's questions come together.
     readings = []
     for question in questions:
@@ -63,6 +66,8 @@ def _locate(question: Question) -> Located:
                 match.span() for match in pattern.finditer(passage) if not offsets.cuts_a_word(passage, match.span())
             ]
             near = spans[:1] if start is None else [span for span in spans if abs(span[0] - start) <= _SLIP] or spans
+            if spans and not corrections_are_on():
+                return Located(min(spans, key=lambda span: abs(span[0] - (start or 0))), _MOVED)
             if len(near) == 1:
                 return Located(near[0], _MOVED)
             if near:

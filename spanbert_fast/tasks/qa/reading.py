@@ -61,7 +61,7 @@ def questions_about(path: Path, texts: Sequence[str], encoding: str) -> list[Que
         return [Question(str(number), text, content) for number, text in enumerate(texts, start=1)]
     questions = []
     for row, (place, record) in enumerate(json_records(path, _PASSAGES, content), start=1):
-        if "question" in record or "qas" in record or "data" in record:
+        if "question" in record or any(isinstance(record.get(key), list) for key in ("qas", "data")):
             raise InputError(f"{place}: it has questions of its own. To answer those, leave --question out.")
         passage = next(
             (record[key] for key in ("text", "context", "passage") if isinstance(record.get(key), str)), None

@@ -14,6 +14,7 @@ from spanbert_fast.data.pieces import UNSPACED
 from spanbert_fast.errors import InputError
 from spanbert_fast.json_files import has_records, json_records, only_fields, text_unless_parquet
 from spanbert_fast.tasks.classification.labels import as_name
+from spanbert_fast.tasks.corrections import corrections_are_on
 from spanbert_fast.tasks.treebank import unescaped
 from spanbert_fast.tasks.word_pieces import require_whole_words
 
@@ -77,7 +78,7 @@ def relations_of(records: Iterable[tuple[str, Mapping[str, Any]]], drops_doubtfu
     choices, relations = zip(readings, offsets.choose_ways(readings, is_proof=False), strict=True), []
     with Tally("example") as faults:
         for number, ((place, record), own) in enumerate(zip(placed, given, strict=True), start=1):
-            fits, (way, is_in_doubt) = next(choices) if own else ({}, (None, False))
+            fits, (way, is_in_doubt) = next(choices) if own and corrections_are_on() else ({}, (None, False))
             if is_in_doubt:
                 faults.add(f"{'left out' if drops_doubtful else 'read as they are'}: {offsets.IN_DOUBT}", place)
                 if drops_doubtful:
@@ -85,7 +86,7 @@ def relations_of(records: Iterable[tuple[str, Mapping[str, Any]]], drops_doubtfu
             elif way not in (None, offsets.OURS):
                 faults.add(offsets.recounted(way), place)
                 own = dict(zip(own, fits[way], strict=True))
-            relations.append(relation := _relation({**record, **own}, place, number))
+            relations.append(relation := _relation({**record, **own}, place, number, faults))
             if cut := next((span for span in own.values() if offsets.cuts_a_word(relation.text, span)), None):
                 faults.add(offsets.CUTS_A_WORD, place, relation.text[slice(*cut)])
     return relations
@@ -103,14 +104,14 @@ def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
     return spans
 
 
-def _relation(record: Mapping[str, Any], place: str, number: int) -> Relation:
+def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally) -> Relation:
     is_tacred = any(f"{role}_{edge}" in record for role in ("subj", "obj") for edge in ("start", "end"))
     is_tacred &= "subj_start" in record or "text" not in record
     if not is_tacred and "subject" not in record and "object" not in record:
         known = ", as OpenNRE's and FewRel's rows have" * ("h" in record and "t" in record)
         raise InputError(f"{place}: this {only_fields(record)}{known}, and that layout is not read. {SHAPE}")
     fields = ("subj", "obj") if is_tacred else ("subject", "object")
-    text, spans = _from_tokens(record, place) if is_tacred else _from_characters(record, place)
+    text, spans = _from_tokens(record, place, faults) if is_tacred else _from_characters(record, place)
     subject, other = (
         Entity(*span, as_name(record.get(f"{name}_type"))) for span, name in zip(spans, fields, strict=True)
     )
@@ -118,11 +119,11 @@ def _relation(record: Mapping[str, Any], place: str, number: int) -> Relation:
     return _checked(Relation(name, text, subject, other, label, place, fields))
 
 
-def _from_tokens(record: Mapping[str, Any], place: str) -> tuple[str, list[tuple[int, int]]]:
+def _from_tokens(record: Mapping[str, Any], place: str, faults: Tally) -> tuple[str, list[tuple[int, int]]]:
     tokens = record.get("token", record.get("tokens"))
     if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
         raise InputError(f"{place}: the field 'token' is missing, or is not a list of words. {SHAPE}")
-    require_whole_words([tokens], place)
+    require_whole_words([tokens], place, faults)
     words = [unescaped(token) for token in tokens]
     starts, spans = [0, *accumulate(len(word) + 1 for word in words)], []
     for role in ("subj", "obj"):
