@@ -145,7 +145,8 @@ def main(
         seconds_left, is_first = seconds_left - (time.monotonic() - start), False
     print((out / "report.md").read_text(), end="")
     if waiting:
-        command = ["python", "-m", "benchmarks.report", "--out", str(out), *["--small"] * small, "--parts", *waiting]
+        command = ["python", "-m", "benchmarks.report", "--out", str(out), *["--small"] * small]
+        command += [*[f"--minutes={minutes:g}"] * (minutes > MINUTES), "--parts", *waiting]
         print(f"The time is up. To go on: {shlex.join(command)}", file=sys.stderr)
     sys.exit(failed or bool(waiting))
 

@@ -3,6 +3,8 @@
 import statistics
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -12,7 +14,9 @@ from benchmarks import corpora
 from benchmarks.ours import OurStep, model_config
 from benchmarks.peers import Peer, in_each, padded, peer_step
 from benchmarks.results import Result
+from spanbert_fast import _cpu_ops
 from spanbert_fast.model.network import workload_of
+from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.training.config import TrainingConfig
@@ -58,11 +62,23 @@ def against_peers(race, our_step, device, precision, peer_dtypes, small, compile
         steps = {name: peer_step(peer, batch) for name, peer in peers.items()}
         steps = in_each({precision: dtype} if ON_GPU else peer_dtypes, steps)
         in_bf16_on_a_cpu = not ON_GPU and dtype == torch.bfloat16
-        variants = {"ours in fp32": our_step(bert, corpus, rows, dtype=torch.float32)} if in_bf16_on_a_cpu else {}
+        variants = {}
+        if in_bf16_on_a_cpu:
+            in_fp32 = our_step(bert, corpus, rows, dtype=torch.float32)
+            variants = {"ours in fp32": in_fp32, "ours in fp32 on AVX2 and the default BLAS": partial(untuned, in_fp32)}
         case = f"step: {size}, batch {rows}, {precision}{title}"
         race(case, built.tokens, ours, steps, variants=variants, note=note, **TIMING)
 
     return run
+
+
+def untuned(step):
+    """With the first release's choices for a CPU."""
+    fastest = _cpu_ops.vector_path()
+    _cpu_ops.use_vector_path(next(path for path in _cpu_ops.vector_paths() if "512" not in path))
+    with patch.object(products, "library", lambda *_: products.Library.DEFAULT):
+        step()
+    _cpu_ops.use_vector_path(fastest)
 
 
 def rows_that_fit(size, rows, small):
@@ -127,8 +143,8 @@ def test_ops_issued(benchmark, report, small, kind):
         ours = OurStep(bert, corpus, World(0, 1, cpu), DTYPES[kind], TrainingConfig(), fused("triton"))
         batches = ours.feed.step_batches(1)
         counts = benchmark.pedantic(count_ops, (lambda: ours.stepper(1, batches),))
-    products = sum(counts[name] for name in ("mm", "addmm", "addmm_"))
-    note = f"{products} products, {counts[TRITON]} Triton launches, {counts['sum']} sums, {counts['_to_copy']} casts"
+    multiplied = sum(counts[name] for name in ("mm", "addmm", "addmm_"))
+    note = f"{multiplied} products, {counts[TRITON]} Triton launches, {counts['sum']} sums, {counts['_to_copy']} casts"
     report(Result(f"ops issued: base, {kind}", f"{counts.total()} ops", note=f"counted: {note}"))
 
 

@@ -150,7 +150,7 @@ def _places(
 ) -> tuple[Tensor, Sequence[Tensor | None]]:
     """`sum_later`, if kernels will compute the gradients of all these vectors."""
     all_learn = torch.is_grad_enabled() and all(vector.requires_grad for group in groups for vector in group)
-    if backend == "torch" or not all_learn:
+    if backend == "torch" or not groups or not all_learn:
         return x_TD, [None] * len(groups)
     return sum_later(x_TD, groups, launchers(module, backend).summing_programs(len(groups[0][0]), x_TD.device))
 

@@ -109,6 +109,8 @@ class SpanBertForPreTraining(nn.Module):
         with atomic_files(Path(folder)) as temporary:
             save_weights(self._network.state_dict(), self.config, temporary)
 
+    # It is fused already, and its backward pass shares buffers between ops in ways that a compiler cannot see.
+    @torch.compiler.disable
     def forward(
         self,
         input_ids: Tensor,

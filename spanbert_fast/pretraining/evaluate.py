@@ -26,7 +26,7 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
         raise InputError(f"--model {config.model} is a size, with no weights to score. Give a folder or a hub name.")
     world = World.from_environment(config.device)
     world.use_device()
-    dtype = DTYPES[choose_precision(config.precision, world.device)]
+    dtype = DTYPES[choose_precision(config.precision, world.device, config.kernels)]
     bert, tokenizer = open_model(config, trains=False)
     network = PreTrainingNetwork(bert, nsp=config.nsp).eval()
     absent = network.load_trained(str(config.model))

@@ -75,7 +75,7 @@ class TrainedModel:
             raise self._headless
         device = prediction_device(device)
         network.eval().requires_grad_(False).to(device)
-        network.prediction_dtype = dtype = DTYPES[choose_precision(precision, device)]
+        network.prediction_dtype = dtype = DTYPES[choose_precision(precision, device, kernels)]
         if kernels != "auto":
             network.backends = backends_of(network.choose_kernels(kernels, device, dtype))
         network.weight_copies(dtype)

@@ -57,9 +57,9 @@ def prediction_device(request: str | torch.device | None) -> torch.device:
     return _supported(torch.device(name))
 
 
-def choose_precision(request: str, device: torch.device) -> str:
-    if device.type != "cuda":
-        return request if request != "auto" else "bf16" if cpu_has_bf16() else "fp32"
+def choose_precision(request: str, device: torch.device, kernels: str = "auto") -> str:
+    if device.type != "cuda":  # There Triton's kernels are interpreted, which cannot be done in bf16.
+        return request if request != "auto" else "bf16" if cpu_has_bf16() and kernels != "triton" else "fp32"
     # `is_bf16_supported` also counts emulation, so it says yes on a V100.
     has_bf16 = torch.cuda.get_device_capability(device) >= (8, 0)
     if request == "bf16" and not has_bf16:
@@ -94,8 +94,8 @@ def _why_the_gpu_cannot_start() -> str | None:
         cause = first_line(error).partition(". Please")[0]
     return (
         f"this machine has an NVIDIA GPU, but PyTorch's CUDA {torch.version.cuda} cannot start ({cause}). Check "
-        "`nvidia-smi` and CUDA_VISIBLE_DEVICES, and install or update NVIDIA's driver. For a V100, or an older driver "
-        f"from version 525 on, install the PyTorch that suits them: `{INSTALL_FOR_V100}`."
+        "`nvidia-smi` and CUDA_VISIBLE_DEVICES, and install or update NVIDIA's driver. For a V100, or for a card up to "
+        f"the H100 with a driver from version 525 on, install the PyTorch that suits them: `{INSTALL_FOR_V100}`."
     )
 
 
@@ -115,11 +115,20 @@ def _has_nvidia_gpu() -> bool:
 def _supported(device: torch.device) -> torch.device:
     with warnings.catch_warnings(action="ignore"):
         major, minor = torch.cuda.get_device_capability(device)
-    built = [int(digits) for name in torch.cuda.get_arch_list() if (digits := name.partition("_")[2]).isdigit()]
+    built = [
+        int(digits) for name in torch.cuda.get_arch_list() if (digits := name.partition("_")[2].rstrip("af")).isdigit()
+    ]
     if torch.version.cuda and built and 10 * major + minor < min(built):
         raise InputError(
             f"this PyTorch build ({torch.__version__}) has no code for the {torch.cuda.get_device_name(device)} "
             f"(sm_{major}{minor}); its oldest is sm_{min(built)}. Install the last one that has: "
             f"`{INSTALL_FOR_V100}`. To run on the CPU instead, add --device cpu."
+        )
+    has_ptx = any(name.startswith("compute_") for name in torch.cuda.get_arch_list())  # It serves any later card.
+    if torch.version.cuda and built and major > max(built) // 10 and not has_ptx:
+        raise InputError(
+            f"this PyTorch build ({torch.__version__}) is too old for the {torch.cuda.get_device_name(device)} "
+            f"(sm_{major}{minor}); its newest is sm_{max(built)}. Update NVIDIA's driver, and install the default "
+            "build with `pip install --force-reinstall torch`. To run on the CPU instead, add --device cpu."
         )
     return device

@@ -55,7 +55,7 @@ class Run:
         self._started = time.monotonic()
         self.world = world = World.from_environment(config.device)
         world.use_device()
-        self.precision = choose_precision(config.precision, world.device)
+        self.precision = choose_precision(config.precision, world.device, config.kernels)
         if config.cuda_graphs and world.device.type != "cuda":
             raise InputError("--cuda-graphs needs a GPU, and there is none. Leave the flag out.")
         check_available(config.optimizer, world.device)

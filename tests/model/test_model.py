@@ -188,3 +188,15 @@ def test_bad_tensors_are_named(model, inputs, name, place, value, message):
     inputs[name][place] = value
     with pytest.raises(ValueError, match=message):
         model(**inputs)
+
+
+@pytest.mark.parametrize("layers", [0, 2])
+def test_under_torch_compile_the_gradients_stay_the_same(layers):
+    model = scrambled(SpanBertForPreTraining(small_config(num_hidden_layers=layers))).train()
+    ids = torch.randint(5, 20, (2, 12), generator=torch.Generator().manual_seed(0))
+    labels = ids.where((torch.arange(12) % 5 == 2), -100)
+    eager, compiled = (
+        torch.autograd.grad(own(ids, labels=labels).loss, list(model.parameters()))
+        for own in (model, torch.compile(model, backend="aot_eager"))
+    )
+    torch.testing.assert_close(compiled, eager)

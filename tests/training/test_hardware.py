@@ -1,6 +1,7 @@
 """The device and the precision that a command takes. The machines are faked; the rule is the real one."""
 
 import re
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -123,6 +124,23 @@ def test_auto_takes_bf16_only_where_the_cpu_has_it(monkeypatch, capabilities, ex
         "fp32",
         "bf16",
     ]
+
+
+def test_auto_stays_in_fp32_for_triton_s_interpreter(monkeypatch):
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    assert [hardware.choose_precision("auto", CPU, kernels) for kernels in ("triton", "torch")] == ["fp32", "bf16"]
+
+
+@pytest.mark.parametrize(
+    "card, built, is_refused",
+    [((12, 0), "sm_70 sm_90", True), ((12, 0), "sm_70 sm_90 compute_90", False), ((12, 1), "sm_75 sm_120a", False)],
+)
+def test_a_card_that_is_newer_than_the_build_is_refused(monkeypatch, card, built, is_refused):
+    monkeypatch.setattr(torch.version, "cuda", "12.6")
+    for name, value in {"device_capability": card, "arch_list": built.split(), "device_name": "RTX 5090"}.items():
+        monkeypatch.setattr(torch.cuda, f"get_{name}", lambda *_, value=value: value)
+    with pytest.raises(InputError, match="too old for the RTX 5090.*driver") if is_refused else nullcontext():
+        assert hardware._supported(torch.device("cuda", 0)).type == "cuda"
 
 
 def test_a_bf16_run_takes_every_kernel_follows_fp32_and_resumes_exactly(train, monkeypatch, capsys):
