@@ -190,7 +190,7 @@ def test_a_store_of_more_than_2_to_the_32_tokens_is_sampled_to_its_end(tmp_path,
 
 @pytest.mark.parametrize(
     "file, values",
-    [("tokens.bin", np.full(6, 999, "<u2")), ("phrases.bin", np.array([2, 1])), ("blocks/6.bin", np.array([-4, 6]))],
+    [("tokens.bin", np.full(6, 999, "<u2")), ("phrases.bin", np.array([2, 1])), ("blocks/6.bin", np.array([0, -4, 6]))],
 )
 def test_a_damaged_store_is_named_and_never_crashes(tmp_path, file, values):
     tokenizer = text.tokenizer()
