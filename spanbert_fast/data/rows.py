@@ -21,6 +21,7 @@ FRAGMENT_CHARACTERS = 1 << 13
 def fragments_of_row(row: Mapping[str, Any], place: str, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
     text = _text_of(row, place, config)
     if not text or text.isspace():
+        faults.add("left out, having no text", place)
         return
     phrases = row.get(config.phrase_field)
     if phrases is not None and len(spans := _phrases_of(phrases, text, place, config.phrase_field, faults)):

@@ -67,6 +67,7 @@ def test_another_layout_is_refused_by_its_true_cause(run, tmp_path, task, name, 
     [
         ("coref", "a.jsonl", '{"sentences": [["Join", "##linux", "now"]]}', "1 document: what looks like"),
         ("coref", "a.html", "<p>the mill</p>", "with all its tags"),
+        ("qa", "a.jsonl", '{"text": null}', None),
         ("qa", "a.html", "<p>the mill</p>", "with all its tags"),
         ("qa", "a.jsonl", '{"text": "the mill", "data": "2020-01-01"}', None),
     ],
@@ -133,6 +134,11 @@ def test_a_fault_in_a_corpus_s_list_has_its_place(tmp_path, content, cause):
     (path := tmp_path / "a.json").write_text(content)
     with pytest.raises(InputError, match=cause):
         texts_in(path)
+
+
+def test_rows_of_a_corpus_with_no_text_are_counted(tmp_path, capsys):
+    assert texts_in(write_rows(tmp_path / "a.jsonl", [{"text": "a"}, {"text": None}, {"text": " "}])) == "a|"
+    assert "2 rows: left out, having no text" in capsys.readouterr().err
 
 
 def test_a_table_in_a_corpus_is_warned_of(tmp_path, capsys):

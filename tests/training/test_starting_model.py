@@ -52,6 +52,12 @@ def test_a_run_that_ends_below_its_start_says_so_even_after_resuming(classify, m
     assert "warning" not in classify("same", model="first/model")[1]
 
 
+def test_a_head_that_is_lost_for_want_of_one_label_is_warned_of(classify):
+    write_rows(Path("three.jsonl"), [{"text": "the mill", "label": label} for label in "abc"])
+    classify("first", train="three.jsonl", epochs=1)
+    assert "lacks 1 label of first/model, such as 'c'" in classify("next", model="first/model", epochs=1)[1]
+
+
 def test_a_model_that_only_guesses_is_called_that(classify):
     said = re.search(
         r"no better than chance.*guessing can score ([\d.]+)\. Try more --epochs", classify("run", lr=0, epochs=1)[1]

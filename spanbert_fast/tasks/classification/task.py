@@ -8,7 +8,7 @@ from typing import Any, Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.console import Progress, Tally, say
+from spanbert_fast.console import Progress, Tally, counted, say
 from spanbert_fast.model.pretrained import other_head
 from spanbert_fast.tasks.classification.labels import Classification, classification, warn_of_unseen
 from spanbert_fast.tasks.classification.network import ClassifierNetwork, Row, RowSamples
@@ -100,6 +100,12 @@ class ClassificationTask(Task[Example, Classification]):
             and self.bert.id2label == network.saved_settings()["id2label"]
             and all(self.earlier_settings.get(name, own[name]) == own[name] for name in ("name", *decisive))
         )
+        earlier, labels = set(map(str, (self.bert.id2label or {}).values())), set(self.coder.labels or ())
+        if labels and labels < earlier:
+            say(
+                f"warning: the training data lacks {counted(len(earlier - labels), 'label')} of {start}, such as "
+                f"{min(earlier - labels)!r}, so what its head has learned is lost. To keep it, add an example of each."
+            )
         return network.load(start, replaced=[] if is_kept else ["classifier"])
 
     def predict(self, network: ClassifierNetwork, examples: Sequence[Example]) -> Iterator[Classification]:

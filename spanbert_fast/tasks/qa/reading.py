@@ -63,11 +63,9 @@ def questions_about(path: Path, texts: Sequence[str], encoding: str) -> list[Que
     for row, (place, record) in enumerate(json_records(path, _PASSAGES, content), start=1):
         if "question" in record or any(isinstance(record.get(key), list) for key in ("qas", "data")):
             raise InputError(f"{place}: it has questions of its own. To answer those, leave --question out.")
-        passage = next(
-            (record[key] for key in ("text", "context", "passage") if isinstance(record.get(key), str)), None
-        )
-        if passage is None:
+        if not (key := next((key for key in ("text", "context", "passage") if key in record), None)):
             raise InputError(f"{place}: this {only_fields(record)}, and no text. {_PASSAGES}")
+        passage = "" if record[key] is None else _field(record, key, str, place)
         name = as_name(record.get("id")) or str(row)
         for number, text in enumerate(texts, start=1):
             questions.append(Question(name + f"-{number}" * (len(texts) > 1), text, passage, place=place))
