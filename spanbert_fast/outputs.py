@@ -6,21 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from spanbert_fast.errors import InputError
-from spanbert_fast.files import atomic, writing
+from spanbert_fast.files import DEV_SCORES, atomic, writing
 from spanbert_fast.parquet_files import PARQUET
 from spanbert_fast.text_files import MARKUP, NOT_TEXT, TABLES, content_suffix, packed_for
 
 # A file with one of these extensions would be taken for what it is not.
 _KNOWN_FORMATS = (*NOT_TEXT, *TABLES, *MARKUP, *PARQUET, ".md", ".yaml", ".yml", ".toml", ".svg", ".ann")
-_OF_A_MODEL = (
-    "config.json",
-    "tokenizer*.json",
-    "vocab.txt",
-    "*.safetensors*",
-    "*.bin",
-    "checksums.json",
-    "dev-scores.json",
-)
+_OF_A_MODEL = ("config.json", "tokenizer*.json", "vocab.txt", "*.safetensors*", "*.bin", "checksums.json", DEV_SCORES)
 _MOST_LINKS = 40
 
 

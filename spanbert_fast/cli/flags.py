@@ -46,11 +46,15 @@ def occurrences(arguments: Sequence[str]) -> dict[str, list[list[str]]]:
     return found
 
 
+def _is_list(annotation: Any) -> bool:
+    return "Sequence" in str(annotation) or "tuple" in str(annotation)
+
+
 def _warn_of_repeats(flags: Any, arguments: Sequence[str]) -> None:
     """The parser keeps the last, which scripts rely on to override a setting."""
     given = occurrences(arguments)
     for field in fields(flags):
-        is_list = "Sequence" in str(field.type) or "tuple" in str(field.type)
+        is_list = _is_list(field.type)
         length = None if is_list else 1 if "bool" in str(field.type) else 2  # Any later word is positional.
         *earlier, last = [shlex.join(words[:length]) for words in given.get(field.name, [[]])]
         if field.name not in _ADD_UP and (dropped := " or ".join(f"`{own}`" for own in earlier if own != last)):
@@ -61,8 +65,7 @@ def _warn_of_repeats(flags: Any, arguments: Sequence[str]) -> None:
 def _tidied(flags: Any) -> Iterator[tuple[str, Any, Any]]:
     """A flag whose default is None says itself what happens without it, and a path is shown as one."""
     for field in fields(flags):
-        kind = str(field.type)
-        is_path, is_list = field.name in _PATHS or "Path" in kind, "Sequence" in kind or "tuple" in kind
+        is_path, is_list = field.name in _PATHS or "Path" in str(field.type), _is_list(field.type)
         if field.default is None or is_path:
             metavar = ("PATH" if is_path else "NUMBER") + "..." * is_list if is_path or is_list else None
             is_open = field.default is None or field.name in _POSITIONAL

@@ -29,7 +29,7 @@ class _PredictFiles:
     model: str
     """A fine-tuned model's folder, or the hub name of a BertForSequenceClassification."""
     input: str
-    """A table, with the columns of training unless flags name others; or a GLUE folder, for its test set."""
+    """A table, with the columns of training unless flags name others; or a GLUE folder, for its test sets."""
     out: str | None = None
     """.jsonl, .csv or .tsv (for GLUE, a submission); a folder for a GLUE folder. Left out: standard output."""
     seq_len: int | None = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanbert_fast.data.pieces import UNSPACED
+from spanbert_fast.data.words import code_points
 
 Span = tuple[int, int]
 OURS = "in characters"
@@ -22,6 +23,12 @@ def whole_number(value: Any) -> int | None:
     """4, or 4.0 as a data frame writes it."""
     is_whole = isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
     return int(value) if is_whole else None
+
+
+def as_span(first: Any, last: Any) -> Span | None:
+    """None unless both are whole numbers."""
+    start, end = whole_number(first), whole_number(last)
+    return None if start is None or end is None else (start, end)
 
 
 def is_inside_a_word(text: str, position: int) -> bool:
@@ -49,7 +56,7 @@ def ways_of_counting(text: str) -> dict[str, Callable[[int], int]]:
     ways: dict[str, Callable[[int], int]] = {OURS: lambda offset: offset}
     blank = len(text) - len(text.lstrip())
     ways["after the white space at the text's start"] = lambda offset: offset + blank
-    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    points = code_points(text, "surrogatepass")
     is_feed, is_astral = points == ord("\n"), points > 0xFFFF
     is_paired = is_feed & np.append(False, points[:-1] == ord("\r"))
     extra_units = {

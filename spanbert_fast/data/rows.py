@@ -72,10 +72,8 @@ def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) 
     spans = []
     for number, phrase in enumerate(phrases, start=1):
         match phrase.tolist() if isinstance(phrase, np.ndarray) else phrase:
-            case [first, last, *_] | {"start": first, "end": last} if (
-                start := offsets.whole_number(first)
-            ) is not None and (end := offsets.whole_number(last)) is not None:
-                spans.append((start, end))
+            case [first, last, *_] | {"start": first, "end": last} if span := offsets.as_span(first, last):
+                spans.append(span)
             case _:
                 raise InputError(f"{place}: phrase {number} of the field {field!r} is {str(phrase)[:60]!r}. {shape}")
     if not all(offsets.is_whole_words(text, span) for span in spans):

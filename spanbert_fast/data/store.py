@@ -134,7 +134,9 @@ class TokenStore:
     def keep_checksums(self) -> NDArray[np.uint32]:
         """Of the files as they are now."""
         sums = sum_blocks(self._columns.values())
-        any(_keep(sums, path) for path in self._places_of_checksums())
+        for path in self._places_of_checksums():
+            if _keep(sums, path):
+                break
         return sums
 
     @cached_property

@@ -54,8 +54,8 @@ def phrase_tokens(phrases: NDArray[np.int64], offsets: NDArray[np.int64], starts
     return np.unique(np.stack(widened, axis=1), axis=0)
 
 
-def code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le"), "<u4")
+def code_points(text: str, errors: str = "strict") -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", errors), "<u4")
 
 
 def _last_before(offsets: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -17,10 +17,10 @@ from spanbert_fast.ops.products import library
 
 _OLDEST_TRITON = (3, 6)
 _WIDEST_HEAD = 128
-# Built without OpenMP, a C++ kernel has one thread. It is the faster while PyTorch has at most this many: with dropout,
-# whose random numbers gain little from threads, and without. Any other op is left to PyTorch from two on. The limits
-# above two are extrapolated from timings on one thread and on two.
-_THREADS_MATCHED = {"embedding_norm": (8, 1), "attention": (4, 1), "residual_norm": (8, 1)}
+# Built without OpenMP, a C++ kernel has one thread. With dropout, whose random numbers gain little from threads, it is
+# the faster while PyTorch has at most this many; the limits are extrapolated from timings on one thread and on two.
+# Without dropout, and for any other op, PyTorch is the faster from two on.
+_THREADS_MATCHED = {"embedding_norm": 8, "attention": 4, "residual_norm": 8}
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,8 @@ def _cpu_choice(op: str, workload: Workload) -> Choice:
     except ImportError as error:
         reason = f"the C++ kernels cannot be loaded ({first_line(error)}); installing spanbert-fast again builds them"
         return Choice("torch", reason, is_fallback=True)
-    with_dropout, without = _THREADS_MATCHED.get(op, (1, 1))
     drops = workload.attention_dropout if op == "attention" else workload.dropout
-    if not _cpu_ops.THREADED and torch.get_num_threads() > (with_dropout if drops else without):
+    if not _cpu_ops.THREADED and torch.get_num_threads() > (_THREADS_MATCHED.get(op, 1) if drops else 1):
         return Choice("torch", f"its {torch.get_num_threads()} threads beat the C++ kernel, which this build gives one")
     threads = "" if _cpu_ops.THREADED else ", one thread"
     return Choice("cpp", f"fused for the CPU ({_cpu_ops.vector_path()}{threads}), and checked against PyTorch")

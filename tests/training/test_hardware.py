@@ -12,10 +12,11 @@ from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops import faults
 from spanbert_fast.training import hardware
 from tests.support import runs
+from tests.support.tasks import MODELS
 
 CPU = torch.device("cpu")
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver by"
-QA_MODEL = runs.ROOT / "tests/formats/v1/finetuned/qa"
+QA_MODEL = MODELS["qa"]
 
 
 def add_card(root, driver=None, vendor="0x10de", kind="0x030200"):

@@ -97,10 +97,8 @@ def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
     spans = {}
     for name in ("subject", "object") if isinstance(record.get("text"), str) and "subj_start" not in record else ():
         match record.get(name):
-            case [first, last] if (start := whole_number(first)) is not None and (
-                end := whole_number(last)
-            ) is not None:
-                spans[name] = (start, end)
+            case [first, last] if span := offsets.as_span(first, last):
+                spans[name] = span
     return spans
 
 
