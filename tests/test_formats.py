@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. The files under formats/ are never written again."""
 
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from spanbert_fast import (
     pretrain,
 )
 from spanbert_fast.data.store import TokenStore
-from tests.support.runs import curve
+from tests.support.runs import before_step, curve
 from tests.support.stores import documents_of
 
 
@@ -60,3 +61,39 @@ def test_fine_tuned_models_answer_as_they_did(version_1):
     relation = opened(RelationExtractor, "relation")("the old mill", "old", "mill")
     assert relation.probabilities["before"] == pytest.approx(0.533272, rel=1e-4)
     assert opened(TextClassifier, "glue")("the old mill").label == pytest.approx(300_216.2, rel=1e-5)
+
+
+# As the release went on from step 2. Today's readers would correct or refuse some of each task's data.
+LOSSES = {
+    "qa": [1.860392, 1.924307, 1.40653, 2.830444, 1.908769, 2.071177, 1.512004, 1.732646, 0.430307, 0.679908, 0.274778,
+           2.196962],
+    "relation": [0.705201, 0.261272, 0.057421, 4.447708, 4.470884, 3.973664, 0.031987, 2.918131, 0.069098, 0.083855],
+    "coref": [13.000765, 17.176163, 8.068501, 9.422943, 7.580702, 14.210447],
+    "glue": [1.099897, 1.187307, 1.13526, 0.923817, 1.503814, 1.414636, 0.64075, 0.618182, 2.002806, 1.227202],
+}  # fmt: skip
+
+
+@pytest.fixture
+def resume(run, version_1, monkeypatch):
+    monkeypatch.chdir("unfinished")
+    return lambda task, *more: run("finetune", task, "--recipe", f"{task}/resolved-recipe.toml", "--out", task, *more)
+
+
+@pytest.mark.parametrize("task", LOSSES)
+def test_an_unfinished_fine_tuning_run_goes_on_as_it_would_have(resume, monkeypatch, task):
+    """It stops once more on the way, so it also resumes from the first checkpoint that is written today."""
+    before_step(monkeypatch, lambda step: step == 4 and signal.raise_signal(signal.SIGTERM))
+    assert "resumes after step 2" in resume(task)[2]
+    assert "resumes after step 4" in resume(task)[2]
+    assert curve(Path(task), ["loss"]) == pytest.approx(LOSSES[task], rel=2e-3)
+    assert "already finished" in resume(task)[2]
+
+
+@pytest.mark.parametrize("task", LOSSES)
+def test_an_unfinished_run_still_refuses_other_data_and_settings(resume, task):
+    status, _, err = resume(task, "--lr", 0.5)
+    assert status == 2 and "--lr was 0.05 and is now 0.5." in err and "--train was" not in err
+    [data] = Path().glob(f"{task}.*")
+    data.write_text(data.read_text().replace("river", "stone").replace("stone and stone", "stone and river"))
+    status, _, err = resume(task)
+    assert status == 2 and "--train was" in err
