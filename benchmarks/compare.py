@@ -18,10 +18,10 @@ from pathlib import Path
 import tyro
 
 from spanbert_fast.cli.flags import WithRecipe, parse_with_recipe
-from spanbert_fast.cli.tasks import TASKS
-from spanbert_fast.data.paths import expand
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.sources import sources_of
 from spanbert_fast.pretraining.config import PretrainConfig
+from spanbert_fast.workflows.tasks import TASKS
 
 _SET_HERE = {"pretrain": "recipe model data out batch-size seq-len steps", "finetune": "model seed out"}
 
@@ -79,11 +79,10 @@ class Comparison:
         task, *flags = self.finetuning("none", 0)
         if task not in TASKS:
             raise InputError(f"--finetune must start with its task: one of {', '.join(TASKS)}.")
-        config, _ = parse_with_recipe(TASKS[task].CONFIG, WithRecipe, f"finetune {task}", flags)
+        config, _ = parse_with_recipe(TASKS[task].finetune_config, WithRecipe, f"finetune {task}", flags)
         if not config.train:
             raise InputError("--finetune names no training data. Add --train to it.")
-        for name in (*config.train, *(config.dev or ())):
-            expand(name)
+        sources_of([*config.train, *(config.dev or ())])
 
     def _folder(self, recipe: str) -> Path:
         return self.out / Path(recipe).stem

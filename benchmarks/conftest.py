@@ -8,10 +8,9 @@ import pytest
 import torch
 
 from benchmarks.results import Result, append_result, table
-from spanbert_fast.ops.precision import cpu_has_bf16
 from spanbert_fast.ops.timing import device_seconds, wall_seconds
-from spanbert_fast.training.hardware import DTYPES, choose_precision
-from spanbert_fast.training.memory import keep_freed_memory
+from spanbert_fast.runtime.memory import keep_freed_memory
+from spanbert_fast.runtime.precision import DTYPES, choose_precision, cpu_has_bf16
 
 RESULTS, KEEPS_MEMORY = pytest.StashKey[list](), pytest.StashKey[bool]()
 

@@ -13,14 +13,16 @@ from torch import Tensor
 
 from benchmarks.peers import PeerTrainer, compile_layers
 from spanbert_fast.model.network import Network
-from spanbert_fast.tasks.task import Samples
+from spanbert_fast.tasks.training import Samples
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.optimizer import Optimizer, Schedule
 from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 
 
-def padded_rows(ids: Sequence[NDArray[Any]], types: Sequence[NDArray[Any]], device: torch.device) -> dict[str, Tensor]:
+def padded_sequences(
+    ids: Sequence[NDArray[Any]], types: Sequence[NDArray[Any]], device: torch.device
+) -> dict[str, Tensor]:
     def tensor(rows: Sequence[NDArray[Any]]) -> Tensor:
         return torch.nn.utils.rnn.pad_sequence([torch.from_numpy(row).long() for row in rows], True).to(device)
 

@@ -6,10 +6,11 @@ import torch
 from transformers import BertConfig
 
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sizes import size_settings
 from spanbert_fast.ops.backend import Backends
-from spanbert_fast.pretraining.batches import load_micro_batch
+from spanbert_fast.pretraining.run import load_micro_batch
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.optimizer import Optimizer, Schedule
@@ -30,12 +31,14 @@ class OurStep:
         """With `repeats_batch`, every step builds the first batch anew: the one that the peers are given."""
         torch.manual_seed(0)
         with world.device:
-            self.network = PreTrainingNetwork(bert)
+            self.network = PreTrainingNetwork(spec_of(bert))
         self.network.backends, self.network.encoder.recomputes = backends, config.checkpoint_activations
         optimizer = Optimizer(self.network, config, Schedule(config.lr or 1e-4, 30, 10**6), world, dtype)
         self.stepper = Stepper(self.network, optimizer, world, dtype, config)
         self.feed = Feed(
-            lambda first, rows: load_micro_batch(corpus, bert, world.device, 0 if repeats_batch else first, rows),
+            lambda first, rows: load_micro_batch(
+                corpus, self.network.spec, world.device, 0 if repeats_batch else first, rows
+            ),
             config.batch_size,
             config.micro_batch_size or config.batch_size,
             world,

@@ -26,12 +26,12 @@ class PaddedBatch(NamedTuple):
 
 def padded(arrays: Mapping[str, NDArray[np.int32]], device: torch.device) -> PaddedBatch:
     """Our packed batch, padded to its longest row."""
-    lengths = np.diff(arrays["row_offsets"])
+    lengths = np.diff(arrays["sequence_offsets"])
     real = np.arange(lengths.max()) < lengths[:, None]
     ids = np.zeros(real.shape, np.int64)
     ids[real] = arrays["token_ids"]
-    place_of_read, spans = np.flatnonzero(real)[arrays["reads"]], arrays["target_spans"]
-    reads = (arrays["target_reads"], arrays["left_reads"][spans], arrays["right_reads"][spans])
+    place_of_read, spans = np.flatnonzero(real)[arrays["queries"]], arrays["target_spans"]
+    reads = (arrays["target_queries"], arrays["left_queries"][spans], arrays["right_queries"][spans])
     parts = (ids, real, arrays["labels"], *(place_of_read[r] for r in reads), arrays["target_positions"].clip(max=31))
     batch = PaddedBatch(*(torch.tensor(part, dtype=torch.int64, device=device) for part in parts))
     return batch._replace(attention_mask=None) if real.all() else batch

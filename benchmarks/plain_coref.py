@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 from spanbert_fast.tasks.coref.config import SearchLimits
-from spanbert_fast.tasks.coref.segments import Passage
+from spanbert_fast.tasks.coref.encoding import Window
 
 
 class Plain(NamedTuple):
@@ -26,13 +26,13 @@ def _bucket(distance: Tensor) -> Tensor:
     return torch.bucketize(distance, torch.tensor([1, 2, 3, 4, 5, 8, 16, 32, 64], device=distance.device), right=True)
 
 
-def plain_head(head: Any, states: Tensor, passage: Passage, limits: SearchLimits, singletons: bool) -> Plain:
+def plain_head(head: Any, states: Tensor, window: Window, limits: SearchLimits, singletons: bool) -> Plain:
     def tensor(values: Any) -> Tensor:
         return torch.as_tensor(values, device=states.device)
 
-    starts, widths = passage.candidates.nonzero()
-    start_N, width_N, piece_T = tensor(starts), tensor(widths), tensor(range(len(states)))
-    inside_NT = (piece_T >= start_N[:, None]) & (piece_T <= (start_N + width_N)[:, None])
+    starts, widths = window.candidates.nonzero()
+    start_N, width_N, token_T = tensor(starts), tensor(widths), tensor(range(len(states)))
+    inside_NT = (token_T >= start_N[:, None]) & (token_T <= (start_N + width_N)[:, None])
     attended = head.attention(states).T.where(inside_NT, -torch.inf).softmax(1) @ states
     every = torch.cat([states[start_N], states[start_N + width_N], head.widths(width_N).to(states), attended], 1)
     m_N = head.mention(every) + head.width_prior(head.prior_widths.weight)[width_N]
@@ -45,10 +45,10 @@ def plain_head(head: Any, states: Tensor, passage: Passage, limits: SearchLimits
     coarse = coarse + head.distance_prior(head.prior_distances.weight)[_bucket(distance), 0]
     coarse_KC, j = coarse.where(distance > 0, -torch.inf).topk(min(limits.antecedents, len(kept)))
 
-    speaker, segment = tensor(passage.speakers)[start_N[kept]], tensor(passage.segments)[start_N[kept]]
+    speaker, segment = tensor(window.speakers)[start_N[kept]], tensor(window.segments)[start_N[kept]]
     values = {
         "speaker": (speaker[:, None] == speaker[j]).long(),
-        "genre": torch.full_like(j, passage.genre),
+        "genre": torch.full_like(j, window.genre),
         "distance": _bucket(i[:, None] - j),
         "segment": (segment[:, None] - segment[j]).clamp(0, 2),
     }
@@ -61,7 +61,7 @@ def plain_head(head: Any, states: Tensor, passage: Passage, limits: SearchLimits
             f = head.gate(torch.cat([g, a], 1)).sigmoid()
             g = f * a + (1 - f) * g
 
-    cluster_N = tensor(passage.gold[starts, widths])
+    cluster_N = tensor(window.gold[starts, widths])
     cluster = cluster_N[kept]
     is_gold = (cluster[j] == cluster[:, None]) & (cluster[:, None] > 0) & (j < i[:, None])
     is_gold = torch.cat([~is_gold.any(1, keepdim=True), is_gold], 1)

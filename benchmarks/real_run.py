@@ -19,7 +19,7 @@ import torch
 import tyro
 
 from benchmarks.results import Result, append_result
-from spanbert_fast.training.config import Precision
+from spanbert_fast.runtime.options import Precision
 from spanbert_fast.training.world import JOIN_ALONE
 
 _SCRIPT = Path(__file__).parents[1] / "pretrain.py"
@@ -75,7 +75,7 @@ def main(precision: Precision = "auto", small: bool = False, results: Path | Non
     append_result(Result(case, f"{speed:,.0f} tokens/s", note=note), results)
     faults = {
         f"the ranks were not joined by {backend}": f"joined by {backend}" not in messages,
-        "a kernel was replaced by PyTorch": "torch   warning:" in messages,
+        "a kernel was replaced by PyTorch": "falls back to PyTorch" in messages,
         "the second run did not resume": f"resumes after step {middle}." not in later_messages,
         "the loss did not fall": not last["loss"] < first["loss"],
         "the resumed run took another course": gap > _LARGEST_GAP * bool(gpus),

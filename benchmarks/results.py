@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from spanbert_fast.doctor import versions
-from spanbert_fast.ops.precision import cpu_has_bf16
+from spanbert_fast.runtime.precision import cpu_has_bf16
+from spanbert_fast.workflows.doctor import versions
 
 
 @dataclass

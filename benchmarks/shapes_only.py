@@ -12,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from triton.runtime.jit import KernelInterface
 
 from spanbert_fast.ops import products
-from spanbert_fast.pretraining import batches
+from spanbert_fast.pretraining import run as pretraining_run
 
 _attention = F.scaled_dot_product_attention
 
@@ -37,7 +37,7 @@ def shapes_only() -> Iterator[None]:
         patch("spanbert_fast.kernels.tiling.multiprocessors", lambda _: 132),
         patch("spanbert_fast.kernels.gelu.multiprocessors", lambda _: 132),
         patch("spanbert_fast.kernels.attention._architecture", lambda: 90),
-        patch.object(batches, "wants_few_shapes", lambda _: True),
+        patch.object(pretraining_run, "wants_few_shapes", lambda _: True),
         patch.object(products, "library", lambda *_: products.Library.GPU),
         patch.object(F, "scaled_dot_product_attention", _fused_attention),
         patch.object(F, "dropout", _dropout),

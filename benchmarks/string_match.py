@@ -10,8 +10,8 @@ from pathlib import Path
 
 import tyro
 
-from spanbert_fast.tasks.coref.document import Document
-from spanbert_fast.tasks.coref.reading import read_documents
+from spanbert_fast.documents.document import Document
+from spanbert_fast.tasks.coref.reading import read_annotated
 from spanbert_fast.tasks.coref.scoring import paired, score
 
 
@@ -23,7 +23,7 @@ def relinked(document: Document) -> Document:
 
 
 def main(gold: Path, predicted: Path, /) -> None:
-    print(json.dumps(score(paired(read_documents([gold]), [relinked(own) for own in read_documents([predicted])]))))
+    print(json.dumps(score(paired(read_annotated([gold]), [relinked(own) for own in read_annotated([predicted])]))))
 
 
 if __name__ == "__main__":

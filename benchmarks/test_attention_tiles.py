@@ -10,6 +10,7 @@ import torch
 
 from benchmarks.ours import model_config
 from benchmarks.results import Result
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops.backend import launchers
 from spanbert_fast.ops.cases import Cases, both_passes
@@ -32,7 +33,10 @@ def test_tiles(benchmark, report, device, dtype, length, small, name):
     has_kernel = device.type == "cuda" and torch.cuda.get_device_capability() >= (8, 0)
     if not has_kernel and not (small and device.type == "cpu"):
         pytest.skip("the attention kernel needs a GPU of sm_80 or later")
-    kernels, workload = launchers("attention", "triton"), workload_of(model_config("base", small), device, dtype)
+    kernels, workload = (
+        launchers("attention", "triton"),
+        workload_of(spec_of(model_config("base", small)), device, dtype),
+    )
     in_use = kernels._tiles
 
     def seconds(tiles=()):

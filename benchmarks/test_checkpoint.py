@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.ours import model_config
 from benchmarks.results import Result
-from spanbert_fast.model.exchange import save_weights
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.optimizer import Optimizer, Schedule
@@ -16,7 +16,7 @@ from spanbert_fast.training.world import World
 
 def test_save_stall(benchmark, report, device, dtype, small, tmp_path):
     bert, world = model_config("base", small), World(0, 1, device)
-    network = PreTrainingNetwork(bert).to(device)
+    network = PreTrainingNetwork(spec_of(bert)).to(device)
     optimizer = Optimizer(network, TrainingConfig(), Schedule(1e-4, 1, 10), world, dtype)
 
     def save(saver, step):
@@ -26,9 +26,7 @@ def test_save_stall(benchmark, report, device, dtype, small, tmp_path):
         saver.wait()
         return stalled, time.perf_counter() - start
 
-    with Saver(
-        network, optimizer, world, RunFolder(tmp_path), lambda w, path: save_weights(w, bert, path), {}, 1
-    ) as saver:
+    with Saver(network, optimizer, world, RunFolder(tmp_path), network.save, {}, 1) as saver:
         first, _ = save(saver, 1)
         stalled, whole = benchmark.pedantic(partial(save, saver, 2), rounds=1)
     note = f"the first save {first:.2f} s; the writing {whole - stalled:.1f} s"

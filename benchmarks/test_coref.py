@@ -15,16 +15,18 @@ from benchmarks.peak_memory import peak_gib
 from benchmarks.plain_coref import plain_head
 from benchmarks.results import Result
 from spanbert_fast.data.demo import demo_texts
+from spanbert_fast.documents.segments import segments_of
+from spanbert_fast.documents.splitting import split_text
 from spanbert_fast.model.encoder import initialise
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.ops.backend import fused
+from spanbert_fast.runtime.precision import autocast
 from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits
-from spanbert_fast.tasks.coref.head import CorefHead
-from spanbert_fast.tasks.coref.network import CorefNetwork
-from spanbert_fast.tasks.coref.plain_text import split_text
-from spanbert_fast.tasks.coref.segments import Segmented
-from spanbert_fast.tasks.coref.task import CorefSamples
+from spanbert_fast.tasks.coref.encoding import EncodedDocument
+from spanbert_fast.tasks.coref.head import CorefNetwork
+from spanbert_fast.tasks.coref.ranking import CorefHead
+from spanbert_fast.tasks.coref.training import CorefSamples
 from spanbert_fast.training.optimizer import Optimizer, Schedule
-from spanbert_fast.training.passes import autocast
 from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 
@@ -32,7 +34,7 @@ ON_GPU = torch.cuda.is_available()
 
 
 def document_of(words, seq_len):
-    """Real sentences, in which a fifth of the words have a second piece, as with BERT's vocabulary."""
+    """Real sentences, in which a fifth of the words have a second token, as with BERT's vocabulary."""
     whole = split_text(" ".join(demo_texts())[:40_000], "", "en")
     ends = accumulate(map(len, whole.sentences))
     sentences = [
@@ -42,22 +44,23 @@ def document_of(words, seq_len):
         whole, sentences=sentences, clusters=[[(n, n) for n in range(k, words, 400)] for k in range(0, 400, 8)]
     )
     random = np.random.default_rng(0)
-    pieces = [random.integers(5, len(corpora.tokenizer()), 1 + (n % 5 == 0), np.int32) for n in range(words)]
-    return Segmented(document, pieces, seq_len - 2, (2, 3))
+    word_offsets = np.cumsum([0, *(2 if n % 5 == 0 else 1 for n in range(words))])
+    ids = random.integers(5, len(corpora.tokenizer()), word_offsets[-1], np.int32)
+    return EncodedDocument(document, segments_of(document, ids, word_offsets, seq_len - 2, (2, 3)))
 
 
 def head_run(device, dtype, trains, small, loss_of):
-    """The pieces, and a call of the head through `loss_of`, on a 2,000-word document at base's sizes."""
+    """The tokens, and a call of the head through `loss_of`, on a 2,000-word document at base's sizes."""
     width, document = 16 if small else 768, document_of(50 if small else 2000, 384)
-    passage, limits = document.passage(0, document.count, 30), SearchLimits()
+    window, limits = document.window(range(len(document.segments)), 30), SearchLimits()
     with device:
         head = CorefHead(width, HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True), 0.3)
-        states = torch.randn(len(passage.words), width, dtype=dtype, requires_grad=trains)
+        states = torch.randn(len(window.words), width, dtype=dtype, requires_grad=trains)
     initialise(head.train(trains), 0.02)
 
     def run():
         with torch.set_grad_enabled(trains), autocast(device, dtype):
-            loss = loss_of(head, states, passage, limits, False)
+            loss = loss_of(head, states, window, limits, False)
         if trains:
             loss.backward()
             head.zero_grad()
@@ -73,13 +76,13 @@ def plain_loss(*arguments):
 def test_speed(race, device, dtype, peer_dtypes, compiled, small, work):
     if work == "training" and not (ON_GPU or small):
         pytest.skip("on a CPU, the plain head takes minutes for a step")
-    pieces, ours = head_run(device, dtype, work == "training", small, CorefHead.loss)
+    tokens, ours = head_run(device, dtype, work == "training", small, CorefHead.loss)
     peers = {
         f"{name} {kind}": head_run(device, peer_dtype, work == "training", small, loss_of)[1]
         for name, loss_of in {"eager": plain_loss, "compiled": compiled(plain_loss)}.items()
         for kind, peer_dtype in peer_dtypes.items()
     }
-    race(f"coref: head, {work}", pieces, ours, peers, rounds=7 if ON_GPU else 1)
+    race(f"coref: head, {work}", tokens, ours, peers, rounds=7 if ON_GPU else 1)
 
 
 def random_scores_on_the_host():
@@ -113,7 +116,7 @@ def test_peak(benchmark, report, dtype, small, work):
 def test_large_on_a_long_document(benchmark, report, small, segments):
     """A whole fp16 step on 4,000 words, which are ten segments. Counted, it has a V100's choices."""
     bert, config = model_config("large", small), CorefConfig(train_segments=segments)
-    samples = CorefSamples([document_of(50 if small else 4000, 512)], config, bert)
+    samples = CorefSamples([document_of(50 if small else 4000, 512)], config, spec_of(bert))
 
     def make(device):
         shape, world = (
@@ -121,7 +124,7 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
             World(0, 1, device),
         )
         with device:
-            network = CorefNetwork(bert, shape, SearchLimits(), True, 0.3)
+            network = CorefNetwork(spec_of(bert), shape, SearchLimits(), True, 0.3)
         network.backends = None if ON_GPU else replace(fused("triton"), attention="torch")
         optimizer = Optimizer(network, config, Schedule(1e-5, 1, 10), world, torch.float16)
         stepper = Stepper(network, optimizer, world, torch.float16, config)

@@ -13,12 +13,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from benchmarks import corpora
 from benchmarks.ours import model_config
 from benchmarks.peers import Peer, padded
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.backend import OPS
 from spanbert_fast.ops.cases import Cases, both_passes
 from spanbert_fast.ops.choice import automatic_backends, choose_one
-from spanbert_fast.pretraining.batches import load_micro_batch
+from spanbert_fast.pretraining.run import load_micro_batch
 
 ON_GPU = torch.cuda.is_available()
 ROWS = 32 if ON_GPU else 2
@@ -32,7 +33,7 @@ def bert(small):
 
 @pytest.fixture
 def workload(bert, device, dtype):
-    return workload_of(bert, device, dtype)
+    return workload_of(spec_of(bert), device, dtype)
 
 
 @pytest.fixture
@@ -102,17 +103,22 @@ def test_both_heads_with_their_loss(race, compiled, bert, workload, peer_workloa
     require("cross_entropy", backend, workload)
     bert.num_hidden_layers, device, corpus = 1, workload.device, corpora.full_rows(length)
     with device:
-        network, peers = PreTrainingNetwork(bert), {"eager": Peer(bert, True), "compiled": Peer(bert, True, compiled)}
+        network, peers = (
+            PreTrainingNetwork(spec_of(bert)),
+            {"eager": Peer(bert, True), "compiled": Peer(bert, True, compiled)},
+        )
         if ON_GPU and importlib.util.find_spec("liger_kernel"):
             from liger_kernel.transformers import LigerFusedLinearCrossEntropyLoss
 
             peers["Liger"], liger = Peer(bert, True), LigerFusedLinearCrossEntropyLoss()
             peers["Liger"].linear_loss = lambda hidden, weight, bias, labels: liger(weight, hidden, labels, bias)
-    batch, backends = load_micro_batch(corpus, bert, device, 0, ROWS).inputs, automatic_backends(workload)
+    batch, backends = load_micro_batch(corpus, spec_of(bert), device, 0, ROWS).inputs, automatic_backends(workload)
     # All start from the same states, those of the targets and the boundaries.
-    reads = torch.randn(batch.reads.rows.tokens, bert.hidden_size, device=device, dtype=workload.dtype).requires_grad_()
+    reads = torch.randn(
+        batch.queries.sequences.tokens, bert.hidden_size, device=device, dtype=workload.dtype
+    ).requires_grad_()
     arrays = corpus.batch(0, ROWS)
-    their_batch = padded(arrays | {"reads": np.arange(len(arrays["reads"]))}, device)
+    their_batch = padded(arrays | {"queries": np.arange(len(arrays["queries"]))}, device)
     ours = both_passes(workload, lambda x, model: model.head_losses(x, batch, backends).mean(), reads, network)
     theirs = {
         f"{name} {kind}": both_passes(

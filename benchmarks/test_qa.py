@@ -8,17 +8,20 @@ import torch
 from transformers import BertForQuestionAnswering
 
 from benchmarks import corpora
-from benchmarks.finetuning import contenders, padded_rows
+from benchmarks.finetuning import contenders, padded_sequences
 from benchmarks.ours import model_config
 from benchmarks.peers import in_each
 from spanbert_fast import QuestionAnswerer
 from spanbert_fast.data.demo import demo_texts
+from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
-from spanbert_fast.tasks.qa.network import QaNetwork
+from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.reading import Mark, Question
-from spanbert_fast.tasks.qa.samples import QaSamples
-from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.tasks.qa.targets import windows_and_targets
+from spanbert_fast.tasks.training import SequenceSamples
 
 
 @pytest.fixture
@@ -32,7 +35,7 @@ def cutter():
 
 
 def questions_of(number):
-    """Real English, in passages whose lengths are spread as SQuAD's are: about 170 pieces a row."""
+    """Real English, in passages whose lengths are spread as SQuAD's are: about 170 tokens a window."""
     words, random = " ".join(demo_texts()).split(), np.random.default_rng(0)
     questions = []
     for length in random.lognormal(np.log(95), 0.4, number).astype(int):
@@ -43,21 +46,25 @@ def questions_of(number):
 
 
 def padded(windows, device):
-    return padded_rows([w.ids() for w in windows], [w.types() for w in windows], device)
+    return padded_sequences([w.ids for w in windows], [token_types(w) for w in windows], device)
 
 
 def test_finetuning(race, bert, cutter, device, dtype, peer_dtypes, compiled, small):
     size, steps = (2, 2) if small else (32, 8) if device.type == "cuda" else (16, 3)
-    samples = QaSamples(questions_of(200 * size), cutter, bert)
+    samples = SequenceSamples(*windows_and_targets(questions_of(200 * size), cutter), spec_of(bert))
 
     def peer_batch(rows):
-        starts, ends = torch.tensor([samples.targets[row] for row in rows], device=device).T
-        return padded([samples.windows[row] for row in rows], device) | {
+        starts, ends = samples.targets[rows].to(device).T
+        return padded([samples.sequences[row] for row in rows], device) | {
             "start_positions": starts,
             "end_positions": ends,
         }
 
-    network, peer, lengths = QaNetwork(bert).to(device), BertForQuestionAnswering(bert), list(map(len, samples.windows))
+    network, peer, lengths = (
+        QaNetwork(spec_of(bert)).to(device),
+        BertForQuestionAnswering(bert),
+        list(map(len, samples.sequences)),
+    )
     case = f"QA: fine-tuning, {'base' if device.type == 'cuda' else 'mini'}, batch {size}"
     tokens, ours, peers = contenders(network, samples, lengths, peer, peer_batch, size, steps, dtype, compiled)
     race(case, tokens, ours, in_each(peer_dtypes, peers), rounds=5)

@@ -15,12 +15,13 @@ from benchmarks.ours import OurStep, model_config
 from benchmarks.peers import Peer, in_each, padded, peer_step
 from benchmarks.results import Result
 from spanbert_fast import _cpu_ops
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.ops.choice import automatic_backends
+from spanbert_fast.runtime.precision import DTYPES
 from spanbert_fast.training.config import TrainingConfig
-from spanbert_fast.training.hardware import DTYPES
 from spanbert_fast.training.metrics import peak_flops
 from spanbert_fast.training.world import World
 
@@ -41,7 +42,7 @@ def our_step(device, dtype):
 def against_peers(race, our_step, device, precision, peer_dtypes, small, compiled):
     def run(title, size, corpus, rows, backends=None, precision=precision):
         dtype = DTYPES[precision]
-        bert, rows = model_config(size, small), rows_that_fit(size, rows, small)
+        bert, rows = model_config(size, small), sequences_that_fit(size, rows, small)
         batch = padded(corpus.batch(0, rows), device)
         ours = our_step(bert, corpus, rows, backends, dtype=dtype)
         with device:
@@ -81,7 +82,7 @@ def untuned(step):
     _cpu_ops.use_vector_path(fastest)
 
 
-def rows_that_fit(size, rows, small):
+def sequences_that_fit(size, rows, small):
     """Four models share the card, so a smaller card gets a smaller batch, which the case's name shows."""
     if not ON_GPU or size not in ("base", "large"):
         return 2 if small else rows
@@ -106,7 +107,7 @@ def test_with_a_v100_s_choices(against_peers, length, device, precision, small):
     if not ON_GPU and not small:
         pytest.skip("a V100's choices need a GPU")
     precision = "fp16" if ON_GPU else precision
-    workload = workload_of(model_config("base", small), device, DTYPES[precision])
+    workload = workload_of(spec_of(model_config("base", small)), device, DTYPES[precision])
     backends = replace(automatic_backends(workload), attention="torch")
     with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if ON_GPU else nullcontext():
         against_peers(
@@ -119,7 +120,7 @@ def test_cuda_graphs(race, our_step, device, peer_dtypes, compiled, length, smal
     """Where launches dominate, the peer is also compiled whole into graphs of its own. For base that takes minutes."""
     if not ON_GPU:
         pytest.skip("CUDA graphs need a GPU")
-    bert, corpus, rows = model_config(size, small), corpora.full_rows(length), rows_that_fit(size, rows, small)
+    bert, corpus, rows = model_config(size, small), corpora.full_rows(length), sequences_that_fit(size, rows, small)
     graphed, eager = (our_step(bert, corpus, rows, cuda_graphs=on) for on in (True, False))
     with device:
         peers = {"tuned+compile": Peer(bert, True, compiled)}
@@ -180,7 +181,7 @@ def test_fused_training_follows_the_plain_model(benchmark, report, our_step, dty
 
 def test_profile(benchmark, report, our_step, length, small):
     size, rows = ("base", 32) if ON_GPU else ("mini", 8)
-    rows = rows_that_fit(size, rows, small)
+    rows = sequences_that_fit(size, rows, small)
     ours = our_step(model_config(size, small), corpora.full_rows(length), rows)
     ours.losses(2).cpu()
     with torch.profiler.profile() as profiler:

@@ -58,7 +58,7 @@ class BatchBuilder:
         sep_id: int,
         row_length: int,
         has_pair: bool = False,
-        reads_boundaries: bool = True,
+        selects_boundaries: bool = True,
     ) -> None: ...
     def build(self, first_sample: int, rows: int, multiples: Sequence[int]) -> dict[str, NDArray[np.int32]]: ...
 

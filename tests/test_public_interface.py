@@ -1,17 +1,23 @@
-"""Programs written against a release keep working. public_interface.txt may gain names, and never loses one."""
+"""Programs written against a release keep working. public_interface.txt may gain names, and never loses one.
+
+After a gain, write it anew with SPANBERT_FAST_PIN=1, and read the difference.
+"""
 
 import dataclasses
 import inspect
+import os
 import re
 
 import spanbert_fast
 from spanbert_fast.cli.main import COMMANDS
 from spanbert_fast.cli.tasks import TaskCommand
 from spanbert_fast.data.masker import MaskedBatch
+from spanbert_fast.documents.document import Mention
 from spanbert_fast.model.pretraining import PreTrainingOutput
-from spanbert_fast.tasks.classification.labels import Classification
-from spanbert_fast.tasks.coref.plain_text import Mention
-from spanbert_fast.tasks.qa.decoding import Answer
+from spanbert_fast.tasks.labelling.decoding import Classification
+from spanbert_fast.tasks.qa.decoding import Answer, Candidates
+from spanbert_fast.workflows.doctor import Finding
+from spanbert_fast.workflows.search import SearchResult, Trial
 from tests.support.runs import ROOT
 
 
@@ -20,7 +26,7 @@ def arguments(function):
     for own in inspect.signature(function).parameters.values():
         if own.name not in ("self", "cls") and not own.name.startswith("_"):
             yield (
-                {own.KEYWORD_ONLY: "*", own.VAR_KEYWORD: "**"}.get(own.kind, "")
+                {own.KEYWORD_ONLY: "*", own.VAR_POSITIONAL: "...", own.VAR_KEYWORD: "**"}.get(own.kind, "")
                 + own.name
                 + "=" * (own.default is not own.empty)
             )
@@ -43,7 +49,17 @@ def python_interface():
                 method == "__init__" and dataclasses.is_dataclass(public)
             ):
                 yield f"{name}.{method}({', '.join(arguments(found))})"
-    for result in (MaskedBatch, PreTrainingOutput, Answer, Mention, Classification):
+    for result in (
+        MaskedBatch,
+        PreTrainingOutput,
+        Answer,
+        Candidates,
+        Mention,
+        Classification,
+        SearchResult,
+        Trial,
+        Finding,
+    ):
         yield f"result {result.__name__}: {', '.join(result.__annotations__)}"
 
 
@@ -59,4 +75,6 @@ def command_line(run):
 
 def test_the_public_names_arguments_and_flags_are_pinned(run):
     found = [*python_interface(), *command_line(run)]
+    if os.environ.get("SPANBERT_FAST_PIN"):
+        (ROOT / "tests/public_interface.txt").write_text("\n".join([*found, ""]))
     assert found == (ROOT / "tests/public_interface.txt").read_text().splitlines()

@@ -24,25 +24,25 @@ void pad(std::vector<int32_t>& values, int multiple, int32_t filler = 0) {
 
 // `source` is the row's text before masking, and `base` the packed position of its first piece.
 template <typename Id>
-void append_targets(const Row& row, const Id* source, int32_t base, bool reads_boundaries,
+void append_targets(const Row& row, const Id* source, int32_t base, bool selects_boundaries,
                     PackedBatch& batch) {
   for (int unit = 0; unit < row.unit_count; ++unit) {
     const Span span = row.units[unit];
     const int32_t left = base + span.first - 1;
     // One token can be the right boundary of a span and the left boundary of the next.
-    if (reads_boundaries && (batch.reads.empty() || batch.reads.back() != left)) {
-      batch.reads.push_back(left);
+    if (selects_boundaries && (batch.queries.empty() || batch.queries.back() != left)) {
+      batch.queries.push_back(left);
     }
-    batch.left_reads.push_back(reads_boundaries ? size_of(batch.reads) - 1 : 0);
+    batch.left_queries.push_back(selects_boundaries ? size_of(batch.queries) - 1 : 0);
     for (int32_t i = span.first; i < span.end; ++i) {
       batch.labels.push_back(static_cast<int32_t>(source[i]));
-      batch.target_reads.push_back(size_of(batch.reads));
-      batch.target_spans.push_back(size_of(batch.right_reads));
+      batch.target_queries.push_back(size_of(batch.queries));
+      batch.target_spans.push_back(size_of(batch.right_queries));
       batch.target_positions.push_back(i - span.first);
-      batch.reads.push_back(base + i);
+      batch.queries.push_back(base + i);
     }
-    batch.right_reads.push_back(reads_boundaries ? size_of(batch.reads) : 0);
-    if (reads_boundaries) batch.reads.push_back(base + span.end);
+    batch.right_queries.push_back(selects_boundaries ? size_of(batch.queries) : 0);
+    if (selects_boundaries) batch.queries.push_back(base + span.end);
     batch.span_offsets.push_back(size_of(batch.labels));
   }
 }
@@ -105,7 +105,7 @@ void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample,
     copy_bits(store.word_starts, text.first, text.length(), row.starts.data());
     if (masker_.scheme().uses_phrases()) take_phrases(store, text.first, text.end, row);
     masker_.mask(epoch, sample, row, ids);
-    append_targets(row, source, base, layout_.reads_boundaries, batch);
+    append_targets(row, source, base, layout_.selects_boundaries, batch);
   };
   if (store.narrow_tokens) {
     mask(store.narrow_tokens + text.first);
@@ -123,7 +123,7 @@ void BatchBuilder::append_row(uint64_t sample, Row& row, PackedBatch& batch) con
     const uint64_t key = derive_key(derive_key(masker_.seed(), kPairLabel), sample);
     const SegmentPair pair = draw_pair(stores_, order_, block, capacity_, key);
     batch.next_labels.push_back(pair.is_random);
-    batch.reads.push_back(row_start);
+    batch.queries.push_back(row_start);
     append_segment(pair.first, place.epoch, sample, row, batch);
     batch.token_types.resize(batch.token_ids.size(), 0);
     append_segment(pair.second, place.epoch + kSecondSegment, sample, row, batch);
@@ -133,8 +133,8 @@ void BatchBuilder::append_row(uint64_t sample, Row& row, PackedBatch& batch) con
   }
   batch.positions.resize(batch.token_ids.size());
   std::iota(batch.positions.begin() + row_start, batch.positions.end(), 0);
-  batch.row_offsets.push_back(size_of(batch.token_ids));
-  batch.read_offsets.push_back(size_of(batch.reads));
+  batch.sequence_offsets.push_back(size_of(batch.token_ids));
+  batch.query_offsets.push_back(size_of(batch.queries));
 }
 
 PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multiples) const {
@@ -143,16 +143,16 @@ PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multi
     throw std::invalid_argument("the number of rows is out of range");
   }
   for (const int multiple :
-       {multiples.tokens, multiples.reads, multiples.targets, multiples.spans}) {
+       {multiples.tokens, multiples.queries, multiples.targets, multiples.spans}) {
     if (multiple < 1 || multiple > INT32_MAX / 2) {
       throw std::invalid_argument("a multiple is out of range");
     }
   }
   PackedBatch batch;
-  batch.row_offsets = batch.read_offsets = batch.span_offsets = {0};
+  batch.sequence_offsets = batch.query_offsets = batch.span_offsets = {0};
   for (auto* values : {&batch.token_ids, &batch.positions}) values->reserve(most_tokens);
   for (auto* values :
-       {&batch.labels, &batch.target_reads, &batch.target_spans, &batch.target_positions}) {
+       {&batch.labels, &batch.target_queries, &batch.target_spans, &batch.target_positions}) {
     values->reserve(static_cast<size_t>(rows) * masker_.scheme().budget(capacity_));
   }
   Row row(capacity_);
@@ -161,13 +161,13 @@ PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multi
   pad(batch.token_ids, multiples.tokens, layout_.sep_id);
   pad(batch.token_types, multiples.tokens);
   pad(batch.positions, multiples.tokens);
-  pad(batch.reads, multiples.reads);
+  pad(batch.queries, multiples.queries);
   pad(batch.labels, multiples.targets, kNoLabel);
-  for (auto* values : {&batch.target_reads, &batch.target_spans, &batch.target_positions}) {
+  for (auto* values : {&batch.target_queries, &batch.target_spans, &batch.target_positions}) {
     pad(*values, multiples.targets);
   }
-  for (auto* values : {&batch.left_reads, &batch.right_reads}) pad(*values, multiples.spans);
-  batch.span_offsets.resize(batch.left_reads.size() + 1, int32_t{batch.span_offsets.back()});
+  for (auto* values : {&batch.left_queries, &batch.right_queries}) pad(*values, multiples.spans);
+  batch.span_offsets.resize(batch.left_queries.size() + 1, int32_t{batch.span_offsets.back()});
   return batch;
 }
 

@@ -16,22 +16,22 @@ constexpr int32_t kNoLabel = -1;
 struct RowLayout {
   int32_t cls_id, sep_id;
   int length;
-  bool has_pair;          // Two segments; [CLS] is then each row's first read.
-  bool reads_boundaries;  // Without SBO, nothing needs their states.
+  bool has_pair;          // Two segments; [CLS] is then each row's first query.
+  bool selects_boundaries;  // Without SBO, nothing needs their states.
 };
 
 // Filler brings each count up to a multiple of these. Filler belongs to no row and has no label.
 struct Multiples {
-  int tokens, reads, targets, spans;
+  int tokens, queries, targets, spans;
 };
 
-// "Reads" are the tokens whose last-layer state the heads need: targets and span boundaries.
+// "Queries" are the tokens whose last-layer state the heads need: targets and span boundaries.
 // The fields are described in spanbert_fast/model/batch.py.
 struct PackedBatch {
-  std::vector<int32_t> token_ids, positions, row_offsets;
-  std::vector<int32_t> reads, read_offsets;
-  std::vector<int32_t> labels, target_reads, target_spans, target_positions;
-  std::vector<int32_t> left_reads, right_reads, span_offsets;
+  std::vector<int32_t> token_ids, positions, sequence_offsets;
+  std::vector<int32_t> queries, query_offsets;
+  std::vector<int32_t> labels, target_queries, target_spans, target_positions;
+  std::vector<int32_t> left_queries, right_queries, span_offsets;
   std::vector<int32_t> token_types, next_labels;  // Of pairs only.
   std::vector<int64_t> stretches;  // [segments, 3]: the store, first token and end of each.
 };

@@ -154,7 +154,7 @@ struct OwningBuilder {
 OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores,
                            const std::vector<std::pair<Array<int64_t>, double>>& source_arrays,
                            int32_t cls_id, int32_t sep_id, int row_length, bool has_pair,
-                           bool reads_boundaries) {
+                           bool selects_boundaries) {
   std::vector<StoreView> views;
   for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
   std::vector<Source> sources;
@@ -166,7 +166,7 @@ OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores
   }
   return {std::move(stores),
           BatchBuilder(masker, std::move(views), std::move(sources),
-                       {cls_id, sep_id, row_length, has_pair, reads_boundaries})};
+                       {cls_id, sep_id, row_length, has_pair, selects_boundaries})};
 }
 
 py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
@@ -183,15 +183,15 @@ py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
   };
   give("token_ids", batch.token_ids);
   give("positions", batch.positions);
-  give("row_offsets", batch.row_offsets);
-  give("reads", batch.reads);
-  give("read_offsets", batch.read_offsets);
+  give("sequence_offsets", batch.sequence_offsets);
+  give("queries", batch.queries);
+  give("query_offsets", batch.query_offsets);
   give("labels", batch.labels);
-  give("target_reads", batch.target_reads);
+  give("target_queries", batch.target_queries);
   give("target_spans", batch.target_spans);
   give("target_positions", batch.target_positions);
-  give("left_reads", batch.left_reads);
-  give("right_reads", batch.right_reads);
+  give("left_queries", batch.left_queries);
+  give("right_queries", batch.right_queries);
   give("span_offsets", batch.span_offsets);
   arrays["stretches"] = to_numpy<int64_t>(std::move(batch.stretches));
   if (!batch.next_labels.empty()) {
@@ -270,7 +270,7 @@ PYBIND11_MODULE(_native, module) {
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,
-           "row_length"_a, "has_pair"_a = false, "reads_boundaries"_a = true)
+           "row_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true)
       .def("build", &build, "first_sample"_a, "rows"_a, "multiples"_a);
 }
 

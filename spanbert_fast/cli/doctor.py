@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spanbert_fast.cli.flags import parse
-from spanbert_fast.console import counted
-from spanbert_fast.errors import RunError
-from spanbert_fast.training.config import Device, Precision
+from spanbert_fast.io.errors import RunError
+from spanbert_fast.io.messages import counted
+from spanbert_fast.runtime.options import Device, Precision
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -22,7 +22,7 @@ class Flags:
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Flags, "doctor", arguments)
 
-    from spanbert_fast.doctor import examine
+    from spanbert_fast.workflows.doctor import examine
 
     problems = 0
     for finding in examine(flags.device, flags.precision):

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 
 from spanbert_fast.cli.flags import parse
-from spanbert_fast.console import say
-from spanbert_fast.settings import check_types, require
+from spanbert_fast.io.messages import say
+from spanbert_fast.io.settings import check_types
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -30,14 +30,15 @@ class Flags:
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Flags, "fill", arguments)
     check_types(flags)
-    require(flags, "top", 1)
 
     from spanbert_fast.pretraining.fill import default_model, fill
 
-    if (model := flags.model) is None:
-        say(f"Using {(model := default_model())}; --model names another.")
-    heads = fill(flags.text, model, flags.tokenizer, flags.top)
+    model = flags.model or default_model()
+    if not flags.model:
+        say(f"Using {model}; --model names another.")
+    heads = fill(flags.text, model, tokenizer=flags.tokenizer, top=flags.top)
     table = Table("Mask", *heads, box=None, padding=(0, 3, 0, 0))
     for number, guesses in enumerate(zip(*heads.values(), strict=True), start=1):
-        table.add_row(str(number), *("  ".join(f"{g.piece} {g.probability:.0%}" for g in own) for own in guesses))
+        cells = ("  ".join(f"{token} {chance:.0%}" for token, chance in best.items()) for best in guesses)
+        table.add_row(str(number), *cells)
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000).print(table)

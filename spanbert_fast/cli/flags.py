@@ -4,92 +4,110 @@ import argparse
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, make_dataclass
+from dataclasses import Field, dataclass, fields, make_dataclass
 from itertools import takewhile
-from typing import Annotated, Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import tyro
 
-from spanbert_fast.console import say
-from spanbert_fast.settings import flag
-from spanbert_fast.training.config import Kernels, Precision, TrainingConfig
+from spanbert_fast.io.messages import warn
+from spanbert_fast.io.settings import flag, values_of
+from spanbert_fast.io.sources import Records
+from spanbert_fast.training.config import TrainingConfig
 
 _T = TypeVar("_T")
 _Config = TypeVar("_Config", bound=TrainingConfig)
 _Extra = TypeVar("_Extra", bound="WithRecipe")
 _POSITIONAL = ("paths", "runs")
-_ADD_UP = ("question",)  # Their commands take every value, from `occurrences`.
-_PATHS = (*_POSITIONAL, "model", "tokenizer", "data", "input", "out", "gold", "pred")
+_ADD_UP = ("question",)  # Such a flag takes one value, and may be repeated.
+_PATHS = (*_POSITIONAL, "model", "tokenizer", "out")
 
 
-def parse(flags: type[_T], command: str, arguments: Sequence[str], defaults: Mapping[str, Any] | None = None) -> _T:
-    _warn_of_repeats(flags, arguments)
+def parse(flags: type[_T], command: str, arguments: Sequence[str]) -> _T:
+    return flags(**_parsed(flags, command, arguments))
+
+
+def _parsed(
+    flags: Any, command: str, arguments: Sequence[str], defaults: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The value of each field. Nothing is checked but its type."""
+    given = _occurrences(arguments)
+    _warn_of_repeats(flags, given)
+    namespace = {"__doc__": flags.__doc__, "__post_init__": lambda _: None}
     shown = make_dataclass(
-        "Flags", list(_tidied(flags)), bases=(flags,), namespace={"__doc__": flags.__doc__}, kw_only=True, frozen=True
+        "Flags", list(_tidied(flags)), bases=(flags,), namespace=namespace, kw_only=True, frozen=True
     )
     default = tyro.MISSING_NONPROP if defaults is None else shown(**defaults)
-    return tyro.cli(
+    found = tyro.cli(
         shown, prog=f"spanbert-fast {command}", args=arguments, default=default, config=(tyro.conf.DisallowNone,)
     )
+    return values_of(found) | {name: [words[1] for words in given[name]] for name in _ADD_UP if name in given}
 
 
-def occurrences(arguments: Sequence[str]) -> dict[str, list[list[str]]]:
+def _occurrences(arguments: Sequence[str]) -> dict[str, list[list[str]]]:
     """For each field, the words of each time that its flag is given, from the flag on."""
     found: dict[str, list[list[str]]] = {}
     words: list[str] = []
     for argument in takewhile("--".__ne__, arguments):
         if parts := re.fullmatch(r"(--(?:no[-_])?([a-z][\w-]*))(?:=(.*))?", argument, re.DOTALL):
-            words = [parts[1].replace("_", "-"), *[parts[3]] * (parts[3] is not None)]
-            found.setdefault(parts[2].replace("-", "_"), []).append(words)
+            name, field, value = parts.groups()
+            words = [name.replace("_", "-")] if value is None else [name.replace("_", "-"), value]
+            found.setdefault(field.replace("-", "_"), []).append(words)
         else:
             words.append(argument)
     return found
 
 
+def _kinds(annotation: Any) -> set[Any]:
+    """Every type that it is made of: for `Sequence[Path] | None`, Sequence and Path among them."""
+    if get_origin(annotation) is Annotated:
+        return _kinds(get_args(annotation)[0])
+    return {get_origin(annotation) or annotation}.union(*map(_kinds, get_args(annotation)))
+
+
 def _is_list(annotation: Any) -> bool:
-    return "Sequence" in str(annotation) or "tuple" in str(annotation)
+    return bool(_kinds(annotation) & {Sequence, tuple})
 
 
-def _warn_of_repeats(flags: Any, arguments: Sequence[str]) -> None:
+def _warn_of_repeats(flags: Any, given: Mapping[str, list[list[str]]]) -> None:
     """The parser keeps the last, which scripts rely on to override a setting."""
-    given = occurrences(arguments)
     for field in fields(flags):
-        is_list = _is_list(field.type)
-        length = None if is_list else 1 if "bool" in str(field.type) else 2  # Any later word is positional.
-        *earlier, last = [shlex.join(words[:length]) for words in given.get(field.name, [[]])]
-        if field.name not in _ADD_UP and (dropped := " or ".join(f"`{own}`" for own in earlier if own != last)):
-            remedy = f" To use them all, give one {flag(field.name)} with all the values after it." * is_list
-            say(f"warning: only the last of a repeated flag counts, `{last}`, and not {dropped}.{remedy}")
+        if field.name not in given or field.name in _ADD_UP:
+            continue
+        if _is_list(field.type):
+            length, remedy = None, f" To use them all, give one {flag(field.name)} with all the values after it."
+        else:  # Any later word is positional.
+            length, remedy = 1 if bool in _kinds(field.type) else 2, ""
+        *earlier, last = [shlex.join(words[:length]) for words in given[field.name]]
+        if dropped := " or ".join(f"`{words}`" for words in earlier if words != last):
+            warn(f"only the last of a repeated flag counts, `{last}`, and not {dropped}.{remedy}")
 
 
 def _tidied(flags: Any) -> Iterator[tuple[str, Any, Any]]:
     """A flag whose default is None says itself what happens without it, and a path is shown as one."""
     for field in fields(flags):
-        is_path, is_list = field.name in _PATHS or "Path" in str(field.type), _is_list(field.type)
+        annotation = _shown_type(field)
+        is_path, is_list = field.name in _PATHS or Path in _kinds(field.type), _is_list(annotation)
         if field.default is None or is_path:
-            metavar = ("PATH" if is_path else "NUMBER") + "..." * is_list if is_path or is_list else None
+            metavar = "PATH" if is_path else None
+            if is_list:
+                metavar = "PATH..." if is_path else "NUMBER..."
             is_open = field.default is None or field.name in _POSITIONAL
             hint = tyro.conf.arg(metavar=metavar, help_behavior_hint=_default if is_open else None)
-            yield field.name, Annotated[field.type, hint], field.default
+            yield field.name, Annotated[annotation, hint], field.default
+
+
+def _shown_type(field: Field[Any]) -> Any:
+    if field.name in _ADD_UP:
+        return str | None
+    if Records in _kinds(field.type):  # Only a program can give those.
+        return Sequence[str] | None if field.default is None else Sequence[str]
+    return field.type
 
 
 def _default(value: str) -> str:
     return "" if value in ("None", "") else f"(default: {value})"
-
-
-@dataclass(kw_only=True, frozen=True)
-class MachineFlags:
-    """What every `predict` runs on."""
-
-    device: str | None = None
-    """cpu or cuda:N; by default, the first GPU if there is one."""
-    precision: Precision = "auto"
-    """auto is bf16 on GPUs and CPUs that have it, fp16 on older GPUs, and fp32 on other CPUs."""
-    kernels: Kernels = "auto"
-    """auto takes the fastest right path for each op; torch leaves our kernels out."""
-
-    def machine(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(MachineFlags)}
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -108,6 +126,6 @@ def parse_with_recipe(
     defaults = config() if recipe is None else config.from_recipe(recipe)
     summary = {"__doc__": (config if extra is WithRecipe else extra).__doc__}
     flags = make_dataclass("Flags", [], bases=(extra, config), namespace=summary, kw_only=True, frozen=True)
-    settings = asdict(parse(flags, command, arguments, asdict(defaults)))
-    own = extra(**{name: settings.pop(name) for name in asdict(extra())})
-    return config(**settings), own
+    settings = _parsed(flags, command, arguments, values_of(defaults))
+    extras = extra(**{field.name: settings.pop(field.name) for field in fields(extra)})
+    return config(**settings), extras

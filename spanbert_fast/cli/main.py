@@ -9,8 +9,8 @@ from io import TextIOWrapper
 from typing import Any, NoReturn
 
 from spanbert_fast.cli import doctor, evaluate, fill, mask, prepare, pretrain, report, tasks, vocab
-from spanbert_fast.console import say
-from spanbert_fast.errors import InputError, RunError, RunStopped
+from spanbert_fast.io.errors import InputError, RunError, RunStopped
+from spanbert_fast.io.messages import logger, say
 
 COMMANDS: dict[str, Any] = {
     "vocab": vocab,
@@ -54,8 +54,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (RunError, OSError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
-        resumes = command in ("pretrain", "finetune", "search")
-        say("Interrupted." + " The same command goes on from the last checkpoint, if there is one." * resumes)
+        if command in ("pretrain", "finetune", "search"):
+            say("Interrupted. The same command goes on from the last checkpoint, if there is one.")
+        else:
+            say("Interrupted.")
         sys.exit(130)
 
 
@@ -68,5 +70,5 @@ def _fail(message: str, status: int) -> NoReturn:
     # Ranks usually fail alike. The first one speaks, and torchrun ends the others while they wait here.
     if os.environ.get("LOCAL_RANK", "0") != "0":
         time.sleep(5)
-    say(f"error: {message}", on_any_rank=True)
+    logger.error(message)
     sys.exit(status)

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.cli.text_tools import start_without_torch
-from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import MaskingConfig, Words
-from spanbert_fast.settings import require
+from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.settings import require
 
 _STYLES = {"masked": "bold cyan", "random": "bold red", "kept": "bold green"}
 

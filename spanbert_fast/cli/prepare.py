@@ -10,8 +10,8 @@ import tyro
 
 from spanbert_fast.cli.flags import parse
 from spanbert_fast.cli.text_tools import CorpusFlags, start_without_torch
-from spanbert_fast.console import counted, say
 from spanbert_fast.data.config import DEFAULT_TOKENIZER, TextConfig
+from spanbert_fast.io.messages import counted, say
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spanbert_fast.cli.flags import WithRecipe, parse_with_recipe
-from spanbert_fast.console import is_main_process
+from spanbert_fast.io.messages import is_main_process
 from spanbert_fast.pretraining.config import PretrainConfig
 
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import tyro
 
 from spanbert_fast.cli.flags import parse
-from spanbert_fast.errors import InputError
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -22,10 +20,8 @@ class Flags:
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Flags, "report", arguments)
-    if not flags.runs or not all(flags.runs):
-        raise InputError("name at least one run's folder; an empty name is none.")
 
-    from spanbert_fast.report import write_report
+    from spanbert_fast.workflows.report import report
 
-    write_report([Path(run) for run in flags.runs], Path(flags.out))
+    report(*flags.runs, out=flags.out)
     print(flags.out)

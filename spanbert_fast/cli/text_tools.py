@@ -7,9 +7,9 @@ from pathlib import Path
 
 import tyro
 
-from spanbert_fast.data.paths import find_files
-from spanbert_fast.errors import InputError
-from spanbert_fast.settings import check_types, require
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.paths import find_files
+from spanbert_fast.io.settings import check_types, require
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -3,28 +3,41 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from pathlib import Path
 
 from filelock import FileLock
 
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.paths import find_files
-from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.prepare import prepare_files, prepare_fragments
+from spanbert_fast.data.sources import read_objects
 from spanbert_fast.data.store import TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint
-from spanbert_fast.files import cache_folder, remove_folder, remove_leftovers
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.io.files import cache_folder, remove_folder, remove_leftovers
+from spanbert_fast.io.paths import find_files
+from spanbert_fast.io.settings import values_of
+from spanbert_fast.io.sources import Records
 
 
 def store_of_files(paths: Sequence[Path], tokenizer: HfTokenizer, config: TextConfig) -> TokenStore:
     files = find_files(paths)
-    settings = [getattr(config, field.name) for field in fields(TextConfig)]
+    settings = list(values_of(config, TextConfig).values())
     identity = [[str(path.resolve()) for path in paths], settings, fingerprint(tokenizer)]
     # The change time also moves when a copy restores the old modification time.
     stats = [(str(path.resolve()), path.stat()) for path in files]
     state = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
     return _cached(identity, state, lambda folder: prepare_files(files, tokenizer, folder, config))
+
+
+def store_of_records(records: Records, tokenizer: HfTokenizer, config: TextConfig) -> TokenStore:
+    """They are gone through once to see whether they have a store, and again to make it."""
+    content = hashlib.sha256()
+    for _, row in records:
+        read = [row.get(config.text_field), row.get(config.phrase_field)] if isinstance(row, dict) else row
+        content.update(json.dumps(read, default=str).encode())
+    identity = [content.hexdigest(), list(values_of(config, TextConfig).values()), fingerprint(tokenizer)]
+    fragments = read_objects(records.items, config)
+    return _cached(identity, None, lambda folder: prepare_fragments(fragments, tokenizer, folder, records.name, config))
 
 
 def store_of_texts(name: str, texts: Sequence[str], tokenizer: HfTokenizer) -> TokenStore:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from spanbert_fast.data.masker import SpanMasker
-from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.data.tokens import HfTokenizer
 
 _IGNORED_LABEL = -100  # As in Transformers.
 

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from spanbert_fast.errors import InputError
-from spanbert_fast.settings import flag, require
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import check_types, flag, require
 
 DEFAULT_TOKENIZER = "google-bert/bert-base-cased"
 
+Documents = Literal["file", "blank-line", "line"]
+Format = Literal["auto", "text", "jsonl", "parquet"]
+EncodingErrors = Literal["strict", "replace", "ignore", "backslashreplace"]
 Words = Literal["tokenizer", "spaces", "jieba"]
 Masking = Literal["spans", "subwords", "words", "phrases"]
 
@@ -24,15 +27,15 @@ def check_encoding(name: str) -> str:
 
 @dataclass(kw_only=True, frozen=True)
 class ReadingConfig:
-    documents: Literal["file", "blank-line", "line"] = "file"
+    documents: Documents = "file"
     """What one document is in a text file. In JSON Lines and Parquet, each row is one."""
-    format: Literal["auto", "text", "jsonl", "parquet"] = "auto"
+    format: Format = "auto"
     """auto goes by each file's extension, and takes standard input for text."""
     text_field: str = "text"
     """The field of a row that holds the text."""
     encoding: str = "utf-8-sig"
     """The files' encoding. The default is UTF-8, with or without a byte-order mark."""
-    encoding_errors: Literal["strict", "replace", "ignore", "backslashreplace"] = "strict"
+    encoding_errors: EncodingErrors = "strict"
     """What to do with bytes that the encoding cannot read; strict refuses them."""
 
     def __post_init__(self) -> None:
@@ -47,6 +50,22 @@ class TextConfig(ReadingConfig):
     """Who says where words start: the tokenizer, the spaces of text that is already segmented, or jieba (Chinese)."""
     phrase_field: str = "phrases"
     """The field of a row that may hold [start, end] character spans, for --masking phrases."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class VocabConfig(ReadingConfig):
+    size: int = 30_000
+    """The most tokens. A small corpus gives fewer."""
+    lower_case: bool = False
+    """Lower-case the text and strip its accents, as uncased BERT does."""
+    sample: int = 200_000_000
+    """The most characters to learn from. A larger corpus is sampled evenly, which bounds the memory."""
+
+    def __post_init__(self) -> None:
+        check_types(self)
+        super().__post_init__()
+        require(self, "size", 10, 2**31)
+        require(self, "sample", 1000)
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.held_out import Part, block_runs, held_out_documents
 from spanbert_fast.data.masker import masker_arguments
-from spanbert_fast.data.pieces import HfTokenizer, special_ids
 from spanbert_fast.data.store import COUNTS, TokenStore
 from spanbert_fast.data.tokenizer import fingerprint
-from spanbert_fast.errors import InputError
-from spanbert_fast.native import native
+from spanbert_fast.data.tokens import HfTokenizer, special_ids
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.runtime.native import native
 
 
 class Multiples(NamedTuple):
     tokens: int
-    reads: int
+    queries: int
     targets: int
     spans: int
 
@@ -40,7 +40,7 @@ class Corpus:
         held_share: float | None = None,
         part: Part = "training",
         has_pairs: bool = False,
-        reads_boundaries: bool = True,
+        selects_boundaries: bool = True,
         name: str = "the corpus",
     ) -> None:
         """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together.
@@ -49,7 +49,7 @@ class Corpus:
         """
         _check_stores(stores, tokenizer)
         self.stores, self.row_length, self._masking = stores, row_length, masking
-        self.has_pairs, self.reads_boundaries, self._specials = has_pairs, reads_boundaries, 2 + has_pairs
+        self.has_pairs, self.selects_boundaries, self._specials = has_pairs, selects_boundaries, 2 + has_pairs
         offsets = [store.block_offsets(row_length - self._specials) for store in stores]
         held = held_out_documents(stores, held_share)
         runs = [
@@ -85,7 +85,7 @@ class Corpus:
             tokenizer.sep_token_id,
             row_length,
             has_pairs,
-            reads_boundaries,
+            selects_boundaries,
         )
 
     def unigram_entropy(self) -> float:
@@ -96,7 +96,7 @@ class Corpus:
     def doubts(self) -> str | None:
         """Why an objective will teach much less than it should, if the first rows show that."""
         batch = self.batch(0, 256)
-        targets = np.diff(np.searchsorted(batch["target_reads"], batch["read_offsets"]))
+        targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
         idle, rate = (targets == 0).mean(), self._masking.mask_rate
         masked = len(batch["labels"]) / (len(batch["token_ids"]) - self._specials * 256)
         if idle > 0.2:

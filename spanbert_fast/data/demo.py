@@ -3,9 +3,9 @@
 import re
 from functools import cache
 
-from spanbert_fast.data.pieces import HfTokenizer
+from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.data.vocabulary import train_tokenizer
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
 
 NAME = "the built-in demo"
 _VOCABULARY_SIZE = 4000

@@ -9,12 +9,13 @@ import numpy as np
 
 from spanbert_fast.data.config import Words
 from spanbert_fast.data.passages import Passages
-from spanbert_fast.data.pieces import HfTokenizer, piece_classes
 from spanbert_fast.data.store import Chunk
-from spanbert_fast.data.tokenizer import plain_encoder
+from spanbert_fast.data.text_encoder import plain_encoder
+from spanbert_fast.data.token_classes import piece_classes
+from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.data.word_cache import CachingTokenizer, ids_of, offsets_of
 from spanbert_fast.data.words import phrase_tokens, segmenter_for
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 
 # The tokenizer spreads a batch over all cores. A second batch keeps them busy while Python handles the first.
 _BATCHES_AT_ONCE = 2

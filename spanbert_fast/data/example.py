@@ -8,7 +8,7 @@ from spanbert_fast.data.encoding import Encoder
 from spanbert_fast.data.masker import SpanMasker, masker_arguments
 from spanbert_fast.data.passages import Passages
 from spanbert_fast.data.tokenizer import load_tokenizer
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.store import DOCUMENTS, TokenStore
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
 
 Part = Literal["training", "held-out"]
 

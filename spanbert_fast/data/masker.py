@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spanbert_fast.data.config import MaskingConfig
-from spanbert_fast.data.pieces import HfTokenizer, piece_classes
-from spanbert_fast.native import native
-from spanbert_fast.settings import check_types
+from spanbert_fast.data.token_classes import piece_classes
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.io.settings import check_types
+from spanbert_fast.runtime.native import native
 
 
 @dataclass(frozen=True)

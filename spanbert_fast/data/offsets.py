@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanbert_fast.data.pieces import UNSPACED
-from spanbert_fast.data.words import code_points
+from spanbert_fast.data.characters import UNSPACED, code_points
 
 Span = tuple[int, int]
 OURS = "in characters"

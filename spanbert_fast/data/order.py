@@ -1,6 +1,6 @@
 """The shuffled order of a list of samples, epoch after epoch."""
 
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 
 
 def shuffled(size: int, seed: int, first: int, count: int) -> list[int]:

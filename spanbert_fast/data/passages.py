@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.rows import Fragment
+from spanbert_fast.data.records import Fragment
 
 # The tokenizer gives each core whole passages, and needs about a hundred bytes of memory for each token.
 _PASSAGE_CHARACTERS, _LONGEST_PASSAGE = 1 << 12, 1 << 16

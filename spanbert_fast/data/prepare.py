@@ -5,47 +5,52 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.data.config import DEFAULT_TOKENIZER, TextConfig, Words
+from spanbert_fast.data.config import DEFAULT_TOKENIZER, Documents, EncodingErrors, Format, TextConfig, Words
 from spanbert_fast.data.encoding import Encoder
 from spanbert_fast.data.passages import batches_of
-from spanbert_fast.data.pieces import HfTokenizer
-from spanbert_fast.data.rows import Fragment
-from spanbert_fast.data.sources import read_files, read_objects
+from spanbert_fast.data.records import Fragment
+from spanbert_fast.data.sources import corpus_of, read_files, read_objects
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.store_writer import write_store
 from spanbert_fast.data.summary import say_what_is_in
 from spanbert_fast.data.tokenizer import load_tokenizer
-from spanbert_fast.errors import InputError
-from spanbert_fast.settings import check_types
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.settings import check_types
+from spanbert_fast.io.sources import Records
 
 _USUAL = TextConfig()
 
 
 def prepare(
-    documents: Iterable[str | Mapping[str, Any]],
+    documents: Iterable[str | Mapping[str, Any]] | str | os.PathLike[str] | Iterable[os.PathLike[str]],
     out: str | os.PathLike[str],
     *,
     tokenizer: str | os.PathLike[str] | HfTokenizer = DEFAULT_TOKENIZER,
     text_field: str = "text",
     phrase_field: str = "phrases",
     words: Words = "tokenizer",
+    split_by: Documents = "file",
+    format: Format = "auto",
+    encoding: str = "utf-8-sig",
+    encoding_errors: EncodingErrors = "strict",
 ) -> Path:
     """Tokenise documents, one at a time, into a store in `out`, and return its folder for `PretrainConfig.data`.
 
-    A document is a string, or a row such as a Hugging Face dataset gives.
+    A document is a string, or a row such as a Hugging Face dataset gives. One path or pattern, or a list of `Path`
+    objects, names files instead. `split_by` is then the command's --documents.
     """
-    # Going through a dict or a data frame would give its keys.
-    is_table = hasattr(documents, "columns") or isinstance(documents, Mapping)
-    if is_table or isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__"):
-        raise InputError(
-            f"`prepare` takes an iterable of documents, not one {type(documents).__name__}. Give a list, a generator, "
-            "a column or one split of a dataset; files go to `PretrainConfig.data` or `spanbert-fast prepare`."
-        )
-    config = TextConfig(text_field=text_field, phrase_field=phrase_field, words=words)
+    config = TextConfig(
+        text_field=text_field, phrase_field=phrase_field, words=words, documents=split_by, format=format,
+        encoding=encoding, encoding_errors=encoding_errors,
+    )  # fmt: skip
     check_types(config)
+    given = corpus_of(documents, "prepare")
     loaded = load_tokenizer(os.fspath(tokenizer)) if isinstance(tokenizer, str | os.PathLike) else tokenizer
-    store = prepare_fragments(read_objects(documents, config), loaded, Path(out), "the documents", config)
+    if isinstance(given, Records):
+        store = prepare_fragments(read_objects(given.items, config), loaded, Path(out), given.name, config)
+    else:
+        store = prepare_files(given, loaded, Path(out), config)
     say_what_is_in(store, loaded)
     return store.folder
 

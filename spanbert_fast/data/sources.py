@@ -1,26 +1,45 @@
 """Reading a corpus's documents in bounded memory, from files or from Python."""
 
 import json
-import re
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from spanbert_fast.console import Progress, Tally, say
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.json_stream import JsonStream, too_long
-from spanbert_fast.data.paths import FORMATS
-from spanbert_fast.data.rows import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
-from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import has_records, parse_json
-from spanbert_fast.parquet_files import parquet_rows
-from spanbert_fast.text_files import MARKUP, TABLES, content_suffix, open_text
+from spanbert_fast.data.records import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.json_files import has_records, json_values
+from spanbert_fast.io.messages import Tally, warn
+from spanbert_fast.io.parquet_files import parquet_rows
+from spanbert_fast.io.paths import FORMATS, expand, find_files
+from spanbert_fast.io.progress import Progress
+from spanbert_fast.io.sources import Records
+from spanbert_fast.io.text_files import MARKUP, TABLES, content_suffix, open_text
 
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
 LONGEST_JSON_ROW = 1 << 24
 _LARGE_DOCUMENT_CHARACTERS = 1_000_000
-_NOT_ONE_ROW = re.compile(r"\s*(\[|\{\s*$)")  # A list, or an object laid out over lines.
+
+
+def corpus_of(documents: Any, function: str) -> Records | list[Path]:
+    """What a program gave to a public `function`: documents, or else the files that it names."""
+    if isinstance(documents, str):
+        with suppress(InputError):  # It is then a text, which is refused below.
+            documents = expand(documents)
+    if isinstance(documents, os.PathLike):
+        return find_files([os.fspath(documents)])
+    if isinstance(documents, list | tuple) and documents and all(isinstance(item, os.PathLike) for item in documents):
+        return find_files(documents)
+    is_table = hasattr(documents, "columns") or isinstance(documents, Mapping)  # Going through one gives its keys.
+    if is_table or isinstance(documents, str | bytes) or not isinstance(documents, Iterable):
+        raise InputError(
+            f"`{function}` takes an iterable of documents, not one {type(documents).__name__}. Give a list, a "
+            "generator, a column or one split of a dataset, or else the path of files that exist."
+        )
+    return Records("the documents", documents)
 
 
 def read_objects(documents: Iterable[Any], config: TextConfig) -> Iterator[Fragment]:
@@ -84,48 +103,35 @@ def _with_warnings(
 ) -> Iterator[str | None]:
     """Point out, once for the corpus, text that was probably meant to be read another way."""
 
-    def warn(advice: str) -> None:
+    def warn_once(advice: str) -> None:
         if advice not in warned:
             warned.add(advice)
-            say(f"warning: {path}: {advice}", on_any_rank=True)
+            warn(f"{path}: {advice}", on_any_rank=True)
 
     characters = 0
     for number, fragment in enumerate(fragments):
         if number == 0 and config.format == "auto" and fragment:
             if has_records(path, fragment) or fragment.startswith('{"'):
-                warn("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
+                warn_once("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
             elif (suffix := content_suffix(path)) in (*TABLES, *MARKUP):
-                warn(
+                warn_once(
                     f"a {suffix} file is read as plain text, with all its delimiters or tags. Convert it to JSON "
                     "Lines, or pass --format text if that is what you want."
                 )
         characters = 0 if fragment is None else characters + len(fragment)
         if characters > _LARGE_DOCUMENT_CHARACTERS and config.documents != "line":
             layouts = "blank-line or --documents line" if config.documents == "file" else "line"
-            warn(
+            warn_once(
                 f"more than {_LARGE_DOCUMENT_CHARACTERS:,} characters read as one document. If they are several, "
                 f"pass --documents {layouts}, so that no row joins two."
             )
         yield fragment
 
 
-def _json_rows(file: TextIO, path: Path, shape: str) -> Iterator[tuple[str, Any]]:
-    is_first = True
-    for number, line in enumerate(iter(partial(file.readline, LONGEST_JSON_ROW + 1), ""), start=1):
-        if is_first and _NOT_ONE_ROW.match(line):
-            yield from JsonStream(line, number, file, path, LONGEST_JSON_ROW, shape)
-            return
-        if len(line) > LONGEST_JSON_ROW and not line.endswith("\n"):
-            raise too_long(f"{path}: line {number}", LONGEST_JSON_ROW, shape)
-        if line := line.removeprefix("\ufeff").rstrip():  # Joined files have marks inside.
-            is_first = False
-            yield f"{path}: line {number}", parse_json(line, path, number, shape)
-
-
 def _read_json(file: TextIO, path: Path, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
     example = json.dumps({config.text_field: "A document."})
     shape = f"JSON Lines has one object on each line, such as {example}; a JSON list of such objects is read too."
-    for place, row in _json_rows(file, path, shape):
+    for place, row in json_values(file, path, shape, LONGEST_JSON_ROW):
         if not isinstance(row, dict):
             raise InputError(f"{place}: the row is not an object. {shape}")
         yield from fragments_of_row(row, place, config, faults)

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from spanbert_fast.console import say
 from spanbert_fast.data.checksums import BLOCK_BYTES, Checksums, blocks_in, sum_blocks, whole_digest
-from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.tokenizer import load_tokenizer
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import STORE_MANIFEST, atomic, cache_folder, read_versioned_json
-from spanbert_fast.native import native
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import STORE_MANIFEST, atomic, cache_folder, read_versioned_json
+from spanbert_fast.io.messages import say
+from spanbert_fast.runtime.native import native
 
 FORMAT_VERSION = 1
 TOKENS, WORD_STARTS, PHRASES = "tokens.bin", "word-starts.bin", "phrases.bin"

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from spanbert_fast.data import store
 from spanbert_fast.data.checksums import digest_of
-from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.store import Chunk, Manifest, TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint, vocabulary_size
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import (
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import (
     STORE_MANIFEST,
     TEMPORARY_PREFIX,
     atomic,

@@ -1,9 +1,10 @@
 """Telling the user what a store holds, and what looks wrong with it."""
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.data.pieces import HAN, HfTokenizer
+from spanbert_fast.data.characters import HAN
 from spanbert_fast.data.store import TokenStore
+from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.data.words import UNITS
+from spanbert_fast.io.messages import counted, say, warn
 
 _MANY_UNKNOWN, _MUCH_CHINESE = 0.01, 0.2
 _COMMONEST_PIECES = 2000
@@ -20,14 +21,14 @@ def say_what_is_in(store: TokenStore, tokenizer: HfTokenizer) -> None:
         tokenizer.unk_token_id is not None
         and (unknown := counts[tokenizer.unk_token_id] / manifest.tokens) > _MANY_UNKNOWN
     ):
-        say(
-            f"warning: {unknown:.1%} of the pieces are unknown ({tokenizer.unk_token}), and teach nothing. Choose a "
+        warn(
+            f"{unknown:.1%} of the pieces are unknown ({tokenizer.unk_token}), and teach nothing. Choose a "
             "--tokenizer for this language, train one with `spanbert-fast vocab`, or check --encoding."
         )
     common = counts.argsort()[-_COMMONEST_PIECES:].tolist()
     chinese = sum(counts[piece] for piece in common if HAN.search(tokenizer.backend_tokenizer.decode([piece])))
     if manifest.words == "tokenizer" and chinese > _MUCH_CHINESE * counts[common].sum():
-        say(
-            "warning: much of this text is Chinese, where each character or piece now counts as a word. For spans "
+        warn(
+            "much of this text is Chinese, where each character or piece now counts as a word. For spans "
             "of whole words, prepare it with --words jieba, or with --words spaces if it is already segmented."
         )

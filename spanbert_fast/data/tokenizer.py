@@ -2,46 +2,42 @@
 
 import hashlib
 import json
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, BertTokenizer
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
-from spanbert_fast.console import say
-from spanbert_fast.data.pieces import (
-    HfTokenizer,
-    check_maskable,
-    continuation_mark,
-    normalised,
-    special_ids,
-    split_words,
-)
-from spanbert_fast.errors import InputError
-from spanbert_fast.hub import loading
-from spanbert_fast.text_files import open_text
+from spanbert_fast.data.token_classes import check_maskable
+from spanbert_fast.data.tokens import HfTokenizer, continuation_mark, normalised, special_ids, split_words
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.hub import loading
+from spanbert_fast.io.messages import warn
+from spanbert_fast.io.text_files import open_text
 
 BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _REMEDY = "Give --tokenizer a hub name, a folder that `save_pretrained` wrote, or a vocab.txt."
 
 
-def load_tokenizer(name: str, remedy: str | None = None) -> HfTokenizer:
+def load_tokenizer(name: str, remedy: str | None = None, revision: str | None = None) -> HfTokenizer:
     remedy = remedy or _REMEDY
     if vocabulary_file := _bare_vocabulary(Path(name)):
         tokenizer = _from_vocabulary_file(vocabulary_file)
         tokenizer.name_or_path = name
         return tokenizer
     with loading("tokenizer", name, remedy):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        load = partial(AutoTokenizer.from_pretrained, name, revision=revision, trust_remote_code=False)
+        tokenizer = load()
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise InputError(f"{name}: there is no vocabulary here. {remedy}")
         check_maskable(tokenizer)
         # With no saved settings Transformers lower-cases, which would waste a cased vocabulary.
         if continuation_mark(tokenizer) and lower_cases(tokenizer) and _is_cased(tokenizer.get_vocab()):
-            if get_tokenizer_config(name).get("do_lower_case"):
-                say(f"warning: {name} has a cased vocabulary, but its tokenizer_config.json says to lower-case.")
+            if get_tokenizer_config(name, revision=revision).get("do_lower_case"):
+                warn(f"{name} has a cased vocabulary, but its tokenizer_config.json says to lower-case.")
             else:
-                tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
+                tokenizer = load(do_lower_case=False)
     return tokenizer
 
 
@@ -69,12 +65,16 @@ def lower_cases(tokenizer: HfTokenizer) -> bool:
 
 
 def describe(tokenizer: HfTokenizer) -> str:
-    return f"{vocabulary_size(tokenizer):,} pieces, {'lower-cased' if lower_cases(tokenizer) else 'case kept'}"
+    return f"{vocabulary_size(tokenizer):,} tokens, {'lower-cased' if lower_cases(tokenizer) else 'case kept'}"
 
 
-def identify(tokenizer: HfTokenizer) -> str:
+def identify(tokenizer: HfTokenizer) -> dict[str, Any]:
     """What a checkpoint records of it, and compares on resuming."""
-    return f"{describe(tokenizer)} ({fingerprint(tokenizer)[:12]})"
+    return {
+        "size": vocabulary_size(tokenizer),
+        "lower_case": lower_cases(tokenizer),
+        "fingerprint": fingerprint(tokenizer)[:12],
+    }
 
 
 def vocabulary_size(tokenizer: HfTokenizer) -> int:
@@ -87,25 +87,6 @@ def fingerprint(tokenizer: HfTokenizer) -> str:
     probe = "Paris HÔTEL, e\u0301 ﬁ 東京 3.14 don't\u200b\t"
     content = [sorted(tokenizer.get_vocab().items()), special_ids(tokenizer), split_words(tokenizer, probe)]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
-def plain_encoder(tokenizer: HfTokenizer) -> Tokenizer:
-    """A copy of the back end that neither pads nor truncates, and reads "[MASK]" in a text as text."""
-    saved = tokenizer.backend_tokenizer.to_str()
-    if isinstance(tokenizer.backend_tokenizer.model, models.Unigram):
-        # This model would find "<s>" among its own pieces. With a space in them, they are in no word.
-        for token in tokenizer.convert_ids_to_tokens(special_ids(tokenizer)):
-            spelled = json.dumps(token, ensure_ascii=False)
-            saved = saved.replace(f"[{spelled},", f'[" {spelled[1:]},').replace(
-                f'"content":{spelled}', f'"content":" {spelled[1:]}'
-            )
-    encoder = Tokenizer.from_str(saved)
-    encoder.no_padding()
-    encoder.no_truncation()
-    encoder.encode_special_tokens = True
-    if getattr(encoder.model, "dropout", None):  # It would make the ids random.
-        encoder.model.dropout = None
-    return encoder
 
 
 def _is_cased(vocabulary: dict[str, int]) -> bool:

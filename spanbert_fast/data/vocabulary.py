@@ -1,21 +1,55 @@
 """Training a WordPiece vocabulary."""
 
+import os
 import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import trainers
 from transformers import BertTokenizer
 
+from spanbert_fast.data.characters import code_points
+from spanbert_fast.data.config import ReadingConfig, TextConfig, VocabConfig
 from spanbert_fast.data.passages import batches_of
-from spanbert_fast.data.pieces import HfTokenizer, normalised, split_words
-from spanbert_fast.data.rows import Fragment
-from spanbert_fast.data.tokenizer import BERT_SPECIALS, plain_encoder
-from spanbert_fast.data.words import code_points
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import atomic
+from spanbert_fast.data.records import Fragment
+from spanbert_fast.data.sources import corpus_of, read_files, read_objects
+from spanbert_fast.data.text_encoder import plain_encoder
+from spanbert_fast.data.tokenizer import BERT_SPECIALS
+from spanbert_fast.data.tokens import HfTokenizer, normalised, split_words
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import atomic
+from spanbert_fast.io.messages import say
+from spanbert_fast.io.settings import from_keywords, values_of
+from spanbert_fast.io.sources import Records
+
+
+def vocab(documents: Any, out: str | os.PathLike[str], **settings: Any) -> Path:
+    """Train a WordPiece vocabulary on documents or files, given as to `prepare`, and return its folder.
+
+    The settings are the command's flags, with `split_by` for --documents.
+    """
+    if "split_by" in settings:
+        settings["documents"] = settings.pop("split_by")
+    config = from_keywords(VocabConfig, settings, "vocab")
+    learn_vocabulary(corpus_of(documents, "vocab"), Path(out), config)
+    return Path(out)
+
+
+def learn_vocabulary(corpus: Records | Sequence[Path], folder: Path, config: VocabConfig) -> HfTokenizer:
+    _check_free(folder)
+    reading = TextConfig(**values_of(config, ReadingConfig), phrase_field="")
+    fragments = read_objects(corpus.items, reading) if isinstance(corpus, Records) else read_files(corpus, reading)
+    texts = sample_of(fragments, config.sample)
+    say(f"Learning up to {config.size:,} tokens from {sum(map(len, texts)):,} characters")
+    tokenizer = train_tokenizer(texts, config.size, config.lower_case)
+    if len(tokenizer) == len(BERT_SPECIALS):
+        source = corpus if isinstance(corpus, Records) else corpus[0]
+        raise InputError(f"{source}: the corpus is empty: it holds no words. Name files that have text.")
+    _save(tokenizer, folder)
+    return tokenizer
 
 
 def sample_of(fragments: Iterable[Fragment], characters: int) -> list[str]:
@@ -71,14 +105,14 @@ def _alphabet(texts: Sequence[str], empty: HfTokenizer, room: int) -> tuple[list
     return sorted(alphabet), sorted(continuations)
 
 
-def check_free(folder: Path) -> None:
+def _check_free(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder.samefile(".")):
         raise InputError(
             f"{folder}: it is in use, and stores or models may depend on what it holds. Give --out a new folder."
         )
 
 
-def save_vocabulary(tokenizer: HfTokenizer, folder: Path) -> None:
+def _save(tokenizer: HfTokenizer, folder: Path) -> None:
     vocabulary = tokenizer.get_vocab()
     with atomic(folder) as temporary:
         tokenizer.save_pretrained(temporary)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import AddedToken, Encoding, Tokenizer
 
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 
 # Sequences end to end, with where each one starts and where the last one ends.
 IdRows = tuple[NDArray[np.uint32], NDArray[np.int64]]

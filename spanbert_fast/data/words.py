@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from spanbert_fast.data.characters import HAN_RANGES, code_points
 from spanbert_fast.data.config import Words
-from spanbert_fast.data.pieces import HAN_RANGES
-from spanbert_fast.extras import import_extra
+from spanbert_fast.io.extras import import_extra
 
 UNITS = {
     "tokenizer": "the tokenizer's words",
@@ -52,10 +52,6 @@ def phrase_tokens(phrases: NDArray[np.int64], offsets: NDArray[np.int64], starts
     words = np.append(starts.nonzero()[0], len(starts))
     widened = [words[np.searchsorted(words, first, "right") - 1], words[np.searchsorted(words, end)]]
     return np.unique(np.stack(widened, axis=1), axis=0)
-
-
-def code_points(text: str, errors: str = "strict") -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le", errors), "<u4")
 
 
 def _last_before(offsets: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""A packed batch: the real tokens of all rows, end to end."""
+"""A packed batch: the real tokens of all sequences, end to end. B counts sequences, and L a padded one's tokens."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from spanbert_fast.ops.rows import Rows
+from spanbert_fast.model.sequence import TokenSequence, token_types
+from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.sbo_head import Spans
+from spanbert_fast.ops.sequences import Sequences
 
 IGNORED_LABEL = -100  # As in Transformers.
 
@@ -19,31 +21,42 @@ IGNORED_LABEL = -100  # As in Transformers.
 class Tokens:
     ids: Tensor
     positions: Tensor
-    rows: Rows
+    sequences: Sequences
     types: Tensor | None = None
     """Left out, every token is of type 0."""
 
 
 @dataclass(frozen=True)
-class Reads:
-    """The tokens whose last-layer states are wanted, in packed order."""
+class Queries:
+    """The tokens whose last-layer states are wanted, in packed order. Only they are that layer's attention queries."""
 
     index: Tensor
-    rows: Rows
+    sequences: Sequences
 
 
 @dataclass(frozen=True)
 class MaskedTokens:
+    """A batch for pre-training."""
+
     tokens: Tokens
-    reads: Reads
+    queries: Queries
     """The targets and the span boundaries."""
     labels: Tensor
-    """[targets]: the original pieces, and NO_LABEL for filler."""
-    target_reads: Tensor
-    """[targets]: each target's place among the reads."""
+    """[targets]: the original tokens, and NO_LABEL for filler."""
+    target_queries: Tensor
+    """[targets]: each target's place among the queries."""
     spans: Spans
     next_labels: Tensor | None = None
-    """[rows], for pairs: 1 if the second segment is from another document. [CLS] is then each row's first read."""
+    """[B], for pairs: 1 if the second segment is from another document. [CLS] is then each sequence's first query."""
+
+
+@dataclass(frozen=True)
+class TaskBatch:
+    """A batch for a fine-tuned head."""
+
+    tokens: Tokens
+    queries: Queries | None
+    targets: Tensor | None = None
 
 
 def from_arrays(
@@ -51,46 +64,68 @@ def from_arrays(
 ) -> MaskedTokens:
     """Move the batch builder's arrays to the device without waiting for it.
 
-    `most_filler` bounds the filler among the tokens and among the reads. With it, the integers that describe
-    the rows are bounds too, so that batches of one shape launch the same kernels with the same arguments.
+    `most_filler` bounds the filler among the tokens and among the queries. With it, the integers that describe the
+    sequences are bounds too, so that batches of one shape launch the same kernels with the same arguments.
     """
 
     def moved(name: str) -> Tensor:
         return to_device(torch.from_numpy(arrays[name]), device)
 
-    def rows(offsets_name: str, tokens: int, filler: int) -> Rows:
+    def sequences(offsets_name: str, values_name: str, filler: int) -> Sequences:
         longest = int(np.diff(arrays[offsets_name]).max(initial=1))
-        return Rows(moved(offsets_name), longest + -longest % 64 if filler else longest, tokens, filler)
+        longest = _rounded_up(longest, 64) if filler else longest
+        return Sequences(moved(offsets_name), longest, len(arrays[values_name]), filler)
 
-    token_filler, read_filler = most_filler or (0, 0)
+    token_filler, query_filler = most_filler or (0, 0)
     types, next_labels = (moved(name) if name in arrays else None for name in ("token_types", "next_labels"))
     return MaskedTokens(
-        Tokens(
-            moved("token_ids"), moved("positions"), rows("row_offsets", len(arrays["token_ids"]), token_filler), types
-        ),
-        Reads(moved("reads"), rows("read_offsets", len(arrays["reads"]), read_filler)),
+        Tokens(moved("token_ids"), moved("positions"), sequences("sequence_offsets", "token_ids", token_filler), types),
+        Queries(moved("queries"), sequences("query_offsets", "queries", query_filler)),
         moved("labels"),
-        moved("target_reads"),
-        Spans(*map(moved, ["left_reads", "right_reads", "span_offsets", "target_spans", "target_positions"])),
+        moved("target_queries"),
+        Spans(*map(moved, ["left_queries", "right_queries", "span_offsets", "target_spans", "target_positions"])),
         next_labels,
     )
 
 
-def from_rows(
+def from_ids(
     ids: Sequence[NDArray[np.int32]], types: Sequence[NDArray[np.int32]] | None, device: torch.device
 ) -> Tokens:
-    """Pack rows of any lengths. On a GPU, filler rounds the total up to a few sizes."""
-    lengths = np.array([len(row) for row in ids])
-    offsets, longest = np.append(0, lengths.cumsum()), int(lengths.max())
-    multiple = 16 * len(ids) if wants_few_shapes(device) else 0
-    total = int(offsets[-1] + (-offsets[-1] % multiple if multiple else 0))
+    """Pack sequences of any lengths. On a GPU, filler rounds the total up to a few sizes."""
+    lengths = np.array([len(sequence) for sequence in ids])
+    offsets = np.append(0, lengths.cumsum())
+    total, longest, most_filler = int(offsets[-1]), int(lengths.max()), 0
+    if wants_few_shapes(device):
+        most_filler = 16 * len(ids)
+        total, longest = _rounded_up(total, most_filler), _rounded_up(longest, 64)
 
     def moved(values: NDArray[np.integer], length: int = total) -> Tensor:
         return to_device(torch.from_numpy(np.pad(values.astype(np.int32), (0, length - len(values)))), device)
 
-    rows = Rows(moved(offsets, len(offsets)), longest + -longest % 64 if multiple else longest, total, multiple)
+    sequences = Sequences(moved(offsets, len(offsets)), longest, total, most_filler)
     positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
-    return Tokens(moved(np.concatenate(ids)), moved(positions), rows, moved(np.concatenate(types)) if types else None)
+    packed_types = moved(np.concatenate(types)) if types else None
+    return Tokens(moved(np.concatenate(ids)), moved(positions), sequences, packed_types)
+
+
+def task_batch(
+    sequences: Sequence[TokenSequence], spec: EncoderSpec, device: torch.device, targets: Tensor | None = None
+) -> TaskBatch:
+    """All the sequences must select as many positions."""
+    types = list(map(token_types, sequences)) if spec.token_types > 1 else None
+    tokens, queries = from_ids([sequence.ids for sequence in sequences], types, device), None
+    if sequences[0].selected is not None:
+        starts = np.cumsum([0, *map(len, sequences[:-1])])
+        places = np.array([sequence.selected for sequence in sequences]) + starts[:, None]
+        per_sequence = places.shape[1]
+        offsets = to_device(torch.arange(0, places.size + 1, per_sequence, dtype=torch.int32), device)
+        index = to_device(torch.from_numpy(places.ravel()), device)
+        queries = Queries(index, Sequences(offsets, per_sequence, places.size))
+    return TaskBatch(tokens, queries, None if targets is None else to_device(targets, device))
+
+
+def _rounded_up(number: int, multiple: int) -> int:
+    return number + -number % multiple
 
 
 def wants_few_shapes(device: torch.device) -> bool:
@@ -104,7 +139,7 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 def pack_tokens(ids_BL: Tensor, real_BL: Tensor, types_BL: Tensor | None) -> Tokens:
     types = None if types_BL is None else types_BL[real_BL]
-    return Tokens(ids_BL[real_BL], real_BL.nonzero()[:, 1], _rows_of(real_BL), types)
+    return Tokens(ids_BL[real_BL], real_BL.nonzero()[:, 1], _sequences_of(real_BL), types)
 
 
 def pack_targets(tokens: Tokens, real_BL: Tensor, labels_BL: Tensor) -> MaskedTokens:
@@ -115,22 +150,22 @@ def pack_targets(tokens: Tokens, real_BL: Tensor, labels_BL: Tensor) -> MaskedTo
     exposed = target_BL[:, 0] | target_BL[:, -1] | ((left_BL | right_BL) & ~real_BL).any(dim=1)
     if exposed.any():
         raise ValueError(
-            f"row {int(exposed.nonzero()[0])}: a labelled span has no token before or after it. Keep [CLS] "
-            f"and [SEP] in each row, with the label {IGNORED_LABEL}."
+            f"sequence {int(exposed.nonzero()[0])}: a labelled span has no token before or after it. Keep [CLS] "
+            f"and [SEP] in each sequence, with the label {IGNORED_LABEL}."
         )
-    read_BL = target_BL | left_BL | right_BL
-    read_number_BL = (read_BL.flatten().cumsum(0) - 1).view_as(read_BL).int()
-    left, right, target_reads = (read_number_BL[chosen] for chosen in (left_BL, right_BL, target_BL))
+    query_BL = target_BL | left_BL | right_BL
+    query_number_BL = (query_BL.flatten().cumsum(0) - 1).view_as(query_BL).int()
+    left, right, target_queries = (query_number_BL[chosen] for chosen in (left_BL, right_BL, target_BL))
     target_spans = torch.repeat_interleave(right - left - 1).int()
-    spans = Spans(left, right, _offsets_of(right - left - 1), target_spans, target_reads - left[target_spans] - 1)
-    reads = Reads(read_BL[real_BL].nonzero()[:, 0], _rows_of(read_BL))
-    return MaskedTokens(tokens, reads, labels_BL[target_BL].int(), target_reads, spans)
+    spans = Spans(left, right, _offsets_of(right - left - 1), target_spans, target_queries - left[target_spans] - 1)
+    queries = Queries(query_BL[real_BL].nonzero()[:, 0], _sequences_of(query_BL))
+    return MaskedTokens(tokens, queries, labels_BL[target_BL].int(), target_queries, spans)
 
 
 def _offsets_of(lengths: Tensor) -> Tensor:
     return F.pad(lengths.cumsum(0), (1, 0)).int()
 
 
-def _rows_of(chosen_BL: Tensor) -> Rows:
+def _sequences_of(chosen_BL: Tensor) -> Sequences:
     lengths_B = chosen_BL.sum(dim=1)
-    return Rows(_offsets_of(lengths_B), max(1, int(lengths_B.max())), int(lengths_B.sum()))
+    return Sequences(_offsets_of(lengths_B), max(1, int(lengths_B.max())), int(lengths_B.sum()))

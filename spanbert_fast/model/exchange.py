@@ -1,6 +1,5 @@
 """Our weights to and from Transformers' names. The SBO head, which Transformers lacks, has a file of its own."""
 
-import copy
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,42 +7,15 @@ from typing import Any
 
 import torch
 from safetensors.torch import save_file
-from torch import Tensor, nn
-from transformers import BertConfig
+from torch import Tensor
 
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.model.families import FAMILIES, REMEDY, Family, config_of
 from spanbert_fast.model.integrity import write_checksums
-from spanbert_fast.model.pretrained import (
-    FORMAT_VERSION,
-    PIECES,
-    REMEDY,
-    SBO_FILE,
-    TASK_KEY,
-    VERSION_KEY,
-    WEIGHTS_FILE,
-    read_tensors,
-)
+from spanbert_fast.model.saved import FORMAT_VERSION, TASK_KEY, VERSION_KEY, SavedModel
+from spanbert_fast.model.spec import EncoderSpec
+from spanbert_fast.model.weight_files import SBO_FILE, WEIGHTS_FILE
 
-# Our modules and Transformers'. Where there are several of theirs, ours stacks them. Any other has one name in both.
-_MODULES = {
-    "encoder.embeddings.pieces": "embeddings.word_embeddings",
-    "encoder.embeddings.positions": "embeddings.position_embeddings",
-    "encoder.embeddings.types": "embeddings.token_type_embeddings",
-    "encoder.embeddings.norm": "embeddings.LayerNorm",
-    "pooler": "pooler.dense",
-    "nsp_head": "cls.seq_relationship",
-    "mlm_head": "cls.predictions",
-    "mlm_head.dense": "cls.predictions.transform.dense",
-    "mlm_head.norm": "cls.predictions.transform.LayerNorm",
-}
-_LAYER_MODULES = {
-    "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
-    "attention_out": ["attention.output.dense"],
-    "attention_norm": ["attention.output.LayerNorm"],
-    "expand": ["intermediate.dense"],
-    "contract": ["output.dense"],
-    "output_norm": ["output.LayerNorm"],
-}
 # The SBO head in the authors' released file.
 _RELEASED_SBO = {
     "cls.pair_target_predictions": "sbo_head",
@@ -53,100 +25,107 @@ _RELEASED_SBO = {
     "cls.pair_target_predictions.mlp_layer_norm.linear2": "sbo_head.second",
     "cls.pair_target_predictions.mlp_layer_norm.layer_norm2": "sbo_head.second_norm",
 }
-_BY_PIECE = ("encoder.embeddings.pieces.weight", "mlm_head.bias", "sbo_head.bias")
+_EMBEDDING, _MLM_BIAS = "encoder.embeddings.pieces.weight", "mlm_head.bias"
+_BY_TOKEN = (_EMBEDDING, _MLM_BIAS, "sbo_head.bias")
 _POSITIONS, _DECODER = "sbo_head.positions.weight", "cls.predictions.decoder"
 
 
-def _their_names(name: str) -> list[str]:
+def _their_names(name: str, family: Family) -> list[str]:
     module, _, parameter = name.rpartition(".")
     if layer := re.fullmatch(r"encoder\.layers\.(\d+)\.(\w+)", module):
-        return [f"encoder.layer.{layer[1]}.{theirs}.{parameter}" for theirs in _LAYER_MODULES[layer[2]]]
-    return [f"{_MODULES.get(module, module)}.{parameter}"]
+        return [f"{family.layers}.{layer[1]}.{theirs}.{parameter}" for theirs in family.layer_modules[layer[2]]]
+    return [f"{family.modules.get(module, module)}.{parameter}"]
 
 
 @torch.no_grad()
-def load_weights(model: nn.Module, name: str, replaced: Collection[str] = (), new_pieces: int = 0) -> dict[str, bool]:
-    """Fill the model from a hub name or folder. Return the heads left as they were, and which of them it had.
+def load_weights(state: Mapping[str, Tensor], saved: SavedModel, replaced: Collection[str] = ()) -> dict[str, bool]:
+    """Copy a model's weights into a state dict. Return the heads left as they were, and whether the model had each.
 
-    The model's last `new_pieces` are not in the file. Each starts as the others' mean, plus its own random values.
+    The state may have more tokens than the model. Each of those starts as the others' mean, plus its random values.
     """
-    wanted = model.state_dict()
-    found = _with_heads_as_ours(read_tensors(name), wanted)
-    missing = [ours for ours in wanted if not all(key in found for key in _their_names(ours))]
+    family, known_tokens = FAMILIES[saved.spec.family], saved.spec.vocab_size
+    found = _with_heads_as_ours(saved.tensors(), state, family)
+    missing = [ours for ours in state if not all(key in found for key in _their_names(ours, family))]
     if lost := [ours for ours in missing if ours.startswith("encoder.")]:
+        example = _their_names(lost[0], family)[0]
+        raise InputError(f"{saved.name}: {len(lost)} encoder weights are missing, such as {example}. {REMEDY}")
+    if any(key.startswith(f"{family.layers}.{saved.spec.layers}.") for key in found):
         raise InputError(
-            f"{name}: {len(lost)} encoder weights are missing, such as {_their_names(lost[0])[0]}. {REMEDY}"
+            f"{saved.name}: its weights have more layers than its config says. Restore its own config.json."
         )
-    if f"encoder.layer.{len(model.get_submodule('encoder.layers'))}.output.dense.weight" in found:  # type: ignore[arg-type]
-        raise InputError(f"{name}: its weights have more layers than its config says. Restore its own config.json.")
     left = {ours.partition(".")[0]: False for ours in missing}
     left |= {head: any(key.startswith(f"{head}.") for key in found) for head in replaced}
-    for ours, whole in wanted.items():
-        if ours.partition(".")[0] not in left:
-            tensor = whole[:-new_pieces] if new_pieces and ours in _BY_PIECE else whole
-            for key, part in zip(keys := _their_names(ours), tensor.chunk(len(keys)), strict=True):
-                if not found[key].is_floating_point() or found[key].itemsize < 2:
-                    raise InputError(f"{name}: {key} is quantised ({found[key].dtype}). Use the unquantised model.")
-                if found[key].shape != part.shape:
-                    raise InputError(
-                        f"{name}: {key} has the shape {list(found[key].shape)}, and its config says "
-                        f"{list(part.shape)}. Restore its own config.json."
-                    )
-                part.copy_(found[key])
-            if tensor is not whole:
-                whole[-new_pieces:] += tensor.mean(0)
+    for ours, whole in state.items():
+        if ours.partition(".")[0] in left:
+            continue
+        known = whole[:known_tokens] if ours in _BY_TOKEN else whole
+        keys = _their_names(ours, family)
+        for key, part in zip(keys, known.chunk(len(keys)), strict=True):
+            _require_fit(found[key], part, f"{saved.name}: {key}")
+            part.copy_(found[key])
+        if len(known) < len(whole):
+            whole[known_tokens:] += known.mean(0)
     return left
 
 
-def _with_heads_as_ours(tensors: dict[str, Tensor], wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _require_fit(found: Tensor, wanted: Tensor, subject: str) -> None:
+    if not found.is_floating_point() or found.itemsize < 2:
+        raise InputError(f"{subject} is quantised ({found.dtype}). Use the unquantised model.")
+    if found.shape != wanted.shape:
+        raise InputError(
+            f"{subject} has the shape {list(found.shape)}, and its config says {list(wanted.shape)}. Restore its own "
+            "config.json."
+        )
+
+
+def _with_heads_as_ours(tensors: dict[str, Tensor], wanted: Mapping[str, Tensor], family: Family) -> dict[str, Tensor]:
     found = {}
     for key, tensor in tensors.items():
         module, _, parameter = key.rpartition(".")
         found[f"{_RELEASED_SBO.get(module, module)}.{parameter}"] = tensor
-    if _POSITIONS in found and _POSITIONS in wanted:  # Their table is shorter. Later pieces share its last row.
-        found[_POSITIONS] = found[_POSITIONS][
-            torch.arange(len(wanted[_POSITIONS])).clamp(max=len(found[_POSITIONS]) - 1)
-        ]
+    if _POSITIONS in found and _POSITIONS in wanted:  # Their table is shorter. Later tokens share its last entry.
+        entries = torch.arange(len(wanted[_POSITIONS])).clamp(max=len(found[_POSITIONS]) - 1)
+        found[_POSITIONS] = found[_POSITIONS][entries]
     # These two are one tensor with the decoder's, and a file may hold either name.
-    for own, decoder in ((PIECES, f"{_DECODER}.weight"), ("cls.predictions.bias", f"{_DECODER}.bias")):
-        if decoder in found:
-            found.setdefault(own, found[decoder])
-    if f"{_DECODER}.weight" in found and not torch.equal(found[f"{_DECODER}.weight"], found[PIECES]):
-        found.pop("cls.predictions.bias", None)  # An MLM head with a decoder of its own is of no use here.
+    [embedding], [bias] = _their_names(_EMBEDDING, family), _their_names(_MLM_BIAS, family)
+    for key, decoder_key in ((embedding, f"{_DECODER}.weight"), (bias, f"{_DECODER}.bias")):
+        if decoder_key in found:
+            found.setdefault(key, found[decoder_key])
+    if f"{_DECODER}.weight" in found and not torch.equal(found[f"{_DECODER}.weight"], found[embedding]):
+        found.pop(bias, None)  # An MLM head with a decoder of its own is of no use here.
     return found
 
 
 def save_weights(
     state: Mapping[str, Tensor],
-    config: BertConfig,
+    spec: EncoderSpec,
     folder: Path,
-    architecture: str = "BertForMaskedLM",
+    architecture: str = "ForMaskedLM",
     settings: Mapping[str, Any] | None = None,
 ) -> None:
-    """`settings` join the config."""
+    """`architecture` is how the name of Transformers' class ends. `settings` join the config."""
+    family = FAMILIES[spec.family]
     theirs: dict[str, Tensor] = {}
     sbo = {}
     for name, tensor in state.items():
         if name.startswith("sbo_head."):
             sbo[name] = tensor
         else:
-            names = [f"bert.{key}" if name.startswith(("encoder.", "pooler.")) else key for key in _their_names(name)]
+            prefix = f"{family.weight_prefix}." if name.startswith(("encoder.", "pooler.")) else ""
+            names = [prefix + key for key in _their_names(name, family)]
             theirs.update(zip(names, tensor.chunk(len(names)), strict=True))
-    saved = copy.deepcopy(config)
+    config = config_of(spec)
     # Those of the task that the starting model had, which would size its head wrongly in Transformers.
     for key in (TASK_KEY, "finetuning_task"):
-        vars(saved).pop(key, None)
-    saved.update(
-        {"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1}, "problem_type": None}
-    )
-    saved.update(
-        {"architectures": [architecture], "dtype": tensor.dtype, VERSION_KEY: FORMAT_VERSION, **(settings or {})}
-    )
-    saved.save_pretrained(folder)
+        vars(config).pop(key, None)
+    no_task = {"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1}, "problem_type": None}
+    ours = {"architectures": [family.class_prefix + architecture], "dtype": tensor.dtype, VERSION_KEY: FORMAT_VERSION}
+    config.update(no_task | ours | dict(settings or {}))
+    config.save_pretrained(folder)
     save_tensors(theirs, folder / WEIGHTS_FILE)
     if sbo:
         save_tensors(sbo, folder / SBO_FILE)
-    write_checksums(folder, [WEIGHTS_FILE, *[SBO_FILE] * bool(sbo)])
+    write_checksums(folder, [WEIGHTS_FILE, SBO_FILE] if sbo else [WEIGHTS_FILE])
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:

@@ -1,13 +1,13 @@
 """The two pre-training heads, up to the vocabulary projection that they share with the embedding.
 
-R counts reads, S spans and M targets; D is the width.
+R counts queries, S spans and M targets; D is the hidden size.
 """
 
 import torch
 from torch import Tensor, nn
-from transformers import BertConfig
 
 from spanbert_fast.model.encoder import layer_norm
+from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.linear import linear
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
@@ -17,11 +17,11 @@ SPAN_POSITION_WIDTH = 200
 
 
 class MlmHead(nn.Module):
-    def __init__(self, config: BertConfig) -> None:
+    def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
-        self.dense = nn.Linear(config.hidden_size, config.hidden_size)
-        self.norm = layer_norm(config)
-        self.bias = nn.Parameter(torch.zeros(config.vocab_size))
+        self.dense = nn.Linear(spec.hidden_size, spec.hidden_size)
+        self.norm = layer_norm(spec)
+        self.bias = nn.Parameter(torch.zeros(spec.vocab_size))
 
     def forward(self, states_MD: Tensor, backends: Backends) -> Tensor:
         hidden_MD = linear(states_MD, self.dense.weight, None, backends.linear)
@@ -29,21 +29,21 @@ class MlmHead(nn.Module):
 
 
 class SboHead(nn.Module):
-    """Predicts each masked piece from the two tokens around its span and its place in it (section 3.2)."""
+    """Predicts each masked token from the two tokens around its span and its place in it (section 3.2)."""
 
-    def __init__(self, config: BertConfig) -> None:
+    def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
-        width = config.hidden_size
+        hidden_size = spec.hidden_size
         self.positions = nn.Embedding(SPAN_POSITIONS, SPAN_POSITION_WIDTH)
-        self.first = nn.Linear(2 * width + SPAN_POSITION_WIDTH, width)
-        self.first_norm = layer_norm(config)
-        self.second = nn.Linear(width, width)
-        self.second_norm = layer_norm(config)
-        self.bias = nn.Parameter(torch.zeros(config.vocab_size))
+        self.first = nn.Linear(2 * hidden_size + SPAN_POSITION_WIDTH, hidden_size)
+        self.first_norm = layer_norm(spec)
+        self.second = nn.Linear(hidden_size, hidden_size)
+        self.second_norm = layer_norm(spec)
+        self.bias = nn.Parameter(torch.zeros(spec.vocab_size))
 
     def forward(self, states_RD: Tensor, spans: Spans, backends: Backends) -> Tensor:
         # The first layer is linear in [left; right; position], so it runs once for each span and once
-        # for each row of the position table, not once for each target.
+        # for each entry of the position table, not once for each target.
         boundary_weight, position_weight = self.first.weight.split([2 * states_RD.shape[1], SPAN_POSITION_WIDTH], 1)
         span_SD = linear(gather_boundaries(states_RD, spans, backends.sbo_head), boundary_weight, None, backends.linear)
         table_PD = linear(self.positions.weight.to(states_RD.dtype), position_weight, None, backends.linear)

@@ -1,12 +1,13 @@
 """Telling whether a model's folder still holds what was written to it."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from spanbert_fast.errors import InputError, first_line
-from spanbert_fast.files import checksum, read_json, read_versioned_json, write_json
+from spanbert_fast.io.errors import first_line
+from spanbert_fast.io.files import checksum, read_versioned_json, write_json
 
 FORMAT_VERSION = 1
 CHECKSUMS = "checksums.json"
@@ -37,9 +38,9 @@ def damage_in(folder: Path, needed: Iterable[str]) -> str | None:
     for path in sorted({*(folder / name for name in needed), *folder.glob("*.safetensors")}):
         try:
             if path.suffix == ".json":
-                read_json(path, "")
+                json.loads(path.read_bytes())
             else:
                 safe_open(path, "numpy")
-        except (InputError, SafetensorError, FileNotFoundError) as error:
-            return f"{path} is missing or damaged ({first_line(error).removeprefix(f'{path}: ')})"
+        except (ValueError, SafetensorError, FileNotFoundError) as error:
+            return f"{path} is missing or damaged ({first_line(error)})"
     return changed_weights(folder)

@@ -1,33 +1,28 @@
-"""What every network here has: the packed encoder, heads, and a choice of kernels."""
+"""What every network here has: an encoder, heads, and a choice of kernels."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import BertConfig
 
-from spanbert_fast.console import say
+from spanbert_fast.io.messages import say
 from spanbert_fast.model import exchange
 from spanbert_fast.model.encoder import Encoder
-from spanbert_fast.model.pretrained import check_config, read_config
+from spanbert_fast.model.families import FAMILIES
+from spanbert_fast.model.saved import TASK_KEY, SavedModel
+from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.backend import ENCODER_OPS, Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.choice import Choice, automatic_backends, choose
 from spanbert_fast.ops.precision import WeightCopies, compute_dtype
 
 
-def workload_of(config: BertConfig, device: torch.device, dtype: torch.dtype) -> Workload:
-    return Workload(
-        device,
-        dtype,
-        config.hidden_size,
-        config.num_attention_heads,
-        config.intermediate_size,
-        config.vocab_size,
-        config.hidden_dropout_prob,
-        config.attention_probs_dropout_prob,
-    )
+def workload_of(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) -> Workload:
+    sizes = (spec.hidden_size, spec.heads, spec.intermediate_size, spec.vocab_size)
+    return Workload(device, dtype, *sizes, spec.dropout, spec.attention_dropout)
 
 
 class Network(nn.Module):
@@ -38,27 +33,24 @@ class Network(nn.Module):
     """The modules beside the encoder, with their names in messages."""
     OPS: ClassVar[tuple[str, ...]] = ENCODER_OPS
 
-    def __init__(self, config: BertConfig) -> None:
+    def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
-        check_config(config, "the config")
-        self.config = config
-        self.encoder = Encoder(config)
+        self.spec = spec
+        self.encoder: Encoder = FAMILIES[spec.family].encoder(spec)
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
         self.untrained_heads = list(self.HEADS)
-        self.prediction_dtype = torch.float32
-        """The precision in which a predictor runs it."""
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.embeddings.pieces.weight.device
+        return self.encoder.token_embedding.weight.device
 
     @property
     def architecture(self) -> str:
-        """The class of Transformers that opens it."""
-        return "BertModel"
+        """How the name ends of the Transformers class that opens it."""
+        return "Model"
 
-    def saved_settings(self) -> dict[str, Any]:
+    def head_config(self) -> dict[str, Any]:
         """What Transformers needs in config.json to build the same heads."""
         return {}
 
@@ -71,43 +63,46 @@ class Network(nn.Module):
         return WeightCopies([] if self.backends == Backends() else self.multiplied_weights(), dtype)
 
     def choose_kernels(self, request: str, device: torch.device, dtype: torch.dtype) -> dict[str, Choice]:
-        return choose(request, workload_of(self.config, device, dtype), self.OPS)
+        return choose(request, workload_of(self.spec, device, dtype), self.OPS)
 
     def chosen_backends(self) -> Backends:
-        weight = self.encoder.embeddings.pieces.weight
+        weight = self.encoder.token_embedding.weight
         if weight.is_cpu and weight.dtype != torch.float32:  # The C++ kernels read biases and gains in fp32.
             return self.backends or Backends()
-        workload = workload_of(self.config, weight.device, compute_dtype(weight))
+        workload = workload_of(self.spec, weight.device, compute_dtype(weight))
         return self.backends or automatic_backends(workload, self.OPS)
 
-    def load(self, name: str, replaced: Collection[str] = ()) -> Self:
-        """Take the weights of a hub name or folder but for the `replaced` heads, and say which are new."""
-        left = exchange.load_weights(
-            self, name, replaced, max(0, self.config.vocab_size - read_config(name).vocab_size)
-        )
-        for head, is_there in left.items():
-            found = (
-                f"a {self.HEADS[head]} head for other labels or settings" if is_there else f"no {self.HEADS[head]} head"
-            )
-            say(f"{name} has {found}, so that head is new and starts untrained.")
+    def load_for_training(self, saved: SavedModel, replaced: Collection[str] = ()) -> Self:
+        """Take a model's weights but for the `replaced` heads, and say which heads are new."""
+        left = exchange.load_weights(self.state_dict(), saved, replaced)
+        for head, was_there in left.items():
+            kind = f"{self.HEADS[head]} head"
+            found = f"a {kind} for other labels or settings" if was_there else f"no {kind}"
+            say(f"{saved.name} has {found}, so that head is new and starts untrained.")
         self._note_trained_heads(left)
         return self
+
+    def load_for_prediction(self, saved: SavedModel) -> list[str]:
+        """Take a model's weights, and return the names of the heads that it lacks or that were saved untrained."""
+        self._note_trained_heads(exchange.load_weights(self.state_dict(), saved))
+        return [self.HEADS[head] for head in self.untrained_heads]
 
     def _note_trained_heads(self, absent: Collection[str]) -> None:
         heads = {head: module for head, module in self.named_children() if head in self.HEADS}
         self.untrained_heads = [head for head, module in heads.items() if head in absent or _is_fresh(module)]
 
-    def add_pieces(self, count: int) -> None:
-        """Give the embedding new rows at its end."""
-        table = self.encoder.embeddings.pieces
-        new = torch.randn(count, table.embedding_dim) * self.config.initializer_range
-        table.weight = nn.Parameter(torch.cat([table.weight.detach(), new]))
-        table.num_embeddings = self.config.vocab_size = len(table.weight)
+    def save(self, weights: Mapping[str, Tensor], folder: Path, task_settings: Mapping[str, Any] | None = None) -> None:
+        """`weights` are its state dict, or a copy of that."""
+        settings = self.head_config() | ({TASK_KEY: task_settings} if task_settings else {})
+        exchange.save_weights(weights, self.spec, folder, self.architecture, settings)
 
-    def load_trained(self, name: str) -> list[str]:
-        """Take the weights, and return the names of the heads that are absent or were saved untrained."""
-        self._note_trained_heads(exchange.load_weights(self, name))
-        return [self.HEADS[head] for head in self.untrained_heads]
+    def add_tokens(self, count: int) -> None:
+        """Give the vocabulary new embeddings at its end."""
+        table = self.encoder.token_embedding
+        new = torch.randn(count, table.embedding_dim) * self.spec.initial_std
+        table.weight = nn.Parameter(torch.cat([table.weight.detach(), new]))
+        table.num_embeddings = len(table.weight)
+        self.spec = replace(self.spec, vocab_size=len(table.weight))
 
 
 def _is_fresh(head: nn.Module) -> bool:

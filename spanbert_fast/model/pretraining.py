@@ -7,49 +7,51 @@ from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import BertConfig
+from transformers import PreTrainedConfig
 from transformers.utils import ModelOutput
 
-from spanbert_fast.files import atomic_files
+from spanbert_fast.io.files import atomic_files
 from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.exchange import save_weights
+from spanbert_fast.model.families import config_of, spec_of
 from spanbert_fast.model.heads import MlmHead, SboHead
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.pretrained import read_config
+from spanbert_fast.model.saved import read_model
+from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.backend import OPS, Backends, launching_on
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
 from spanbert_fast.ops.linear import linear
 
 
 class PreTrainingNetwork(Network):
-    """K counts the heads that predict pieces: MLM, and SBO if there is one."""
+    """K counts the heads that predict tokens: MLM, and SBO if there is one."""
 
     HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO", "pooler": "pooling", "nsp_head": "NSP"}
     OPS = OPS
 
-    def __init__(self, config: BertConfig, sbo: bool = True, nsp: bool = False) -> None:
-        super().__init__(config)
-        self.piece_terms = ("mlm", "sbo")[: 1 + sbo]
-        self.TERMS = self.piece_terms + ("nsp",) * nsp
-        self.mlm_head = MlmHead(config)
-        self.sbo_head = SboHead(config) if sbo else None
-        self.pooler = nn.Linear(config.hidden_size, config.hidden_size) if nsp else None
-        self.nsp_head = nn.Linear(config.hidden_size, 2) if nsp else None
-        initialise(self, config.initializer_range)
+    def __init__(self, spec: EncoderSpec, sbo: bool = True, nsp: bool = False) -> None:
+        super().__init__(spec)
+        self.token_terms = ("mlm", "sbo") if sbo else ("mlm",)
+        self.TERMS = (*self.token_terms, "nsp") if nsp else self.token_terms
+        self.mlm_head = MlmHead(spec)
+        self.sbo_head = SboHead(spec) if sbo else None
+        self.pooler = nn.Linear(spec.hidden_size, spec.hidden_size) if nsp else None
+        self.nsp_head = nn.Linear(spec.hidden_size, 2) if nsp else None
+        initialise(self, spec.initial_std)
 
     @property
     def architecture(self) -> str:
-        return "BertForPreTraining" if self.nsp_head else "BertForMaskedLM"
+        return "ForPreTraining" if self.nsp_head else "ForMaskedLM"
 
     def multiplied_weights(self) -> list[Tensor]:
         layers = [self.mlm_head.dense, *([self.sbo_head.first, self.sbo_head.second] if self.sbo_head else [])]
-        return [*super().multiplied_weights(), self.encoder.embeddings.pieces.weight, *(own.weight for own in layers)]
+        return [*super().multiplied_weights(), self.encoder.token_embedding.weight, *(layer.weight for layer in layers)]
 
     def forward(self, batch: MaskedTokens) -> Tensor:
-        """The MLM and SBO losses, each summed over the targets, and the NSP loss, summed over the rows."""
+        """The MLM and SBO losses, each summed over the targets, and the NSP loss, summed over the sequences."""
         backends = self.chosen_backends()
-        states_RD = self.encoder(batch.tokens, batch.reads, backends)
+        states_RD = self.encoder(batch.tokens, batch.queries, backends)
         losses = self.head_losses(states_RD, batch, backends)
         if batch.next_labels is None:
             return losses
@@ -58,14 +60,14 @@ class PreTrainingNetwork(Network):
 
     def next_logits(self, states_RD: Tensor, batch: MaskedTokens) -> Tensor:
         assert self.pooler and self.nsp_head
-        return self.nsp_head(self.pooler(states_RD.index_select(0, batch.reads.rows.offsets[:-1])).tanh())
+        return self.nsp_head(self.pooler(states_RD.index_select(0, batch.queries.sequences.offsets[:-1])).tanh())
 
     def head_losses(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
         hidden_KMD = self.head_states(states_RD, batch, backends)
         return linear_cross_entropy(hidden_KMD, *self._decoder(), batch.labels, backends.cross_entropy).sum(1)
 
     def head_states(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
-        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_reads), backends)
+        mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_queries), backends)
         if self.sbo_head is None:
             return mlm_MD[None]
         return torch.stack([mlm_MD, self.sbo_head(states_RD, batch.spans, backends)])
@@ -78,7 +80,7 @@ class PreTrainingNetwork(Network):
 
     def _decoder(self) -> tuple[Tensor, Tensor]:
         biases: list[Tensor] = [head.bias for head in (self.mlm_head, self.sbo_head) if head]
-        return self.encoder.embeddings.pieces.weight, torch.stack(biases)
+        return self.encoder.token_embedding.weight, torch.stack(biases)
 
 
 @dataclass
@@ -92,22 +94,23 @@ class PreTrainingOutput(ModelOutput):
 class SpanBertForPreTraining(nn.Module):
     """SpanBERT with its MLM and SBO heads, for use in a training loop of your own."""
 
-    def __init__(self, config: BertConfig) -> None:
+    def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__()
         self.config = config
-        self._network = PreTrainingNetwork(config)
+        self._network = PreTrainingNetwork(spec_of(config))
 
     @classmethod
-    def from_pretrained(cls, name_or_path: str | os.PathLike[str]) -> Self:
+    def from_pretrained(cls, name_or_path: str | os.PathLike[str], *, revision: str | None = None) -> Self:
         """Open one of our models, or any BERT, in evaluation mode. Heads that it lacks are named."""
-        model = cls(read_config(os.fspath(name_or_path)))
-        model._network.load(os.fspath(name_or_path))
+        saved = read_model(name_or_path, revision)
+        model = cls(config_of(saved.spec))
+        model._network.load_for_training(saved)
         return model.eval()
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the config and the weights in Transformers' layout, beside whatever else is in `folder`."""
         with atomic_files(Path(folder)) as temporary:
-            save_weights(self._network.state_dict(), self.config, temporary)
+            save_weights(self._network.state_dict(), spec_of(self.config), temporary)
 
     # It is fused already, and its backward pass shares buffers between ops in ways that a compiler cannot see.
     @torch.compiler.disable
@@ -118,7 +121,7 @@ class SpanBertForPreTraining(nn.Module):
         token_type_ids: Tensor | None = None,
         labels: Tensor | None = None,
     ) -> PreTrainingOutput:
-        """All arguments are padded [rows, length] tensors.
+        """All arguments are padded [batch, length] tensors.
 
         With `labels` (the original id at each masked place, -100 elsewhere) this returns the losses,
         taking each run of labels as one span. Without, it returns `last_hidden_state`, zero at padding.
@@ -138,14 +141,17 @@ class SpanBertForPreTraining(nn.Module):
 
     def _check(self, input_ids: Tensor, real_BL: Tensor, types_BL: Tensor | None, labels: Tensor | None) -> None:
         """The kernels trust their indices, so they are checked here."""
+        spec = self._network.spec
         shapes = {tuple(tensor.shape) for tensor in (input_ids, real_BL, types_BL, labels) if tensor is not None}
         if len(shapes) != 1 or input_ids.ndim != 2 or input_ids.numel() == 0:
-            raise ValueError(f"all inputs must have one shape, [rows, length], but they have {sorted(shapes)}")
-        if input_ids.shape[1] > (positions := self.config.max_position_embeddings):
-            raise ValueError(f"rows of {input_ids.shape[1]} tokens are longer than the model's {positions} positions")
+            raise ValueError(f"all inputs must have one shape, [batch, length], but they have {sorted(shapes)}")
+        if input_ids.shape[1] > spec.max_length:
+            raise ValueError(
+                f"sequences of {input_ids.shape[1]} tokens are longer than the model's {spec.max_length} positions"
+            )
         ids = input_ids[real_BL]
         ids = ids if labels is None else torch.cat([ids, labels[real_BL & (labels != IGNORED_LABEL)]])
-        if len(outside := ids[(ids < 0) | (ids >= self.config.vocab_size)]):
-            raise ValueError(f"the id {int(outside[0])} is outside the vocabulary of {self.config.vocab_size} pieces")
-        if types_BL is not None and ((types_BL < 0) | (types_BL >= self.config.type_vocab_size))[real_BL].any():
-            raise ValueError(f"token_type_ids must be from 0 to {self.config.type_vocab_size - 1}")
+        if len(outside := ids[(ids < 0) | (ids >= spec.vocab_size)]):
+            raise ValueError(f"the id {int(outside[0])} is outside the vocabulary of {spec.vocab_size} tokens")
+        if types_BL is not None and ((types_BL < 0) | (types_BL >= spec.token_types))[real_BL].any():
+            raise ValueError(f"token_type_ids must be from 0 to {spec.token_types - 1}")

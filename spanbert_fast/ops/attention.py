@@ -9,15 +9,15 @@ from torch import Tensor
 from spanbert_fast.kernels.arguments import Dropout, Layout
 from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.dropout import draw_dropout, probability_of
-from spanbert_fast.ops.rows import Rows
+from spanbert_fast.ops.sequences import Sequences
 
 
 def attention(
     projected: Tensor,
-    rows: Rows,
+    rows: Sequences,
     dropout: float | Dropout,
     backend: Backend,
-    queries: tuple[Tensor, Rows] | None = None,
+    queries: tuple[Tensor, Sequences] | None = None,
 ) -> Tensor:
     """Return [Q, H, D]. Filler queries get zeros.
 
@@ -47,8 +47,8 @@ class _Attention(torch.autograd.Function):
         ctx: Any,
         projected: Tensor,
         query: Tensor | None,
-        rows: Rows,
-        query_rows: Rows,
+        rows: Sequences,
+        query_rows: Sequences,
         dropout: float | Dropout,
         backend: Backend,
     ) -> Tensor:

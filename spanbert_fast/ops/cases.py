@@ -15,8 +15,8 @@ from spanbert_fast.ops.dropout import draw_dropout, keep_factors
 from spanbert_fast.ops.gelu import gelu_linear
 from spanbert_fast.ops.linear import linear, linear_and_residual
 from spanbert_fast.ops.norm import embedding_norm, residual_norm
-from spanbert_fast.ops.rows import Rows
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
+from spanbert_fast.ops.sequences import Sequences
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Cases:
         """With `query_lengths`, the last layer's form, in which the queries are a tensor of their own."""
         w, size = self._workload, self._workload.width // self._workload.heads
         rows, query_rows = (
-            Rows(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths))
+            Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths))
             for lengths in (self._lengths, query_lengths or self._lengths)
         )
 

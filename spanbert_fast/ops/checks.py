@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.ops.backend import Backend, launchers, launching_on
 from spanbert_fast.ops.cases import Case, Cases, Workload, leaves_of
 from spanbert_fast.ops.dropout import generator_of
-from spanbert_fast.ops.faults import advice_on_faults, gpu_is_lost
+from spanbert_fast.runtime.faults import advice_on_faults, gpu_is_lost
 
 # Relative to a result's norm: several times what rounding gives, and far below what a wrong index gives.
 _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}

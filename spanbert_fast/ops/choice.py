@@ -9,7 +9,7 @@ from importlib import import_module
 
 import torch
 
-from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.ops.backend import OPS, Backend, Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.checks import find_fault

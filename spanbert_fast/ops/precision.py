@@ -16,12 +16,6 @@ def compute_dtype(weight: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
 
-def cpu_has_bf16() -> bool:
-    """Whether oneDNN multiplies bf16 in hardware here. PyTorch's own answer also counts emulation."""
-    capabilities = torch.cpu.get_capabilities()
-    return torch.backends.mkldnn.is_available() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-
-
 class WeightCopies:
     """16-bit copies of weights, which the fused ops then take in place of a cast at each use.
 

@@ -9,7 +9,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from spanbert_fast.ops.precision import cpu_has_bf16
+from spanbert_fast.runtime.precision import cpu_has_bf16
 
 # oneDNN repacks a right operand only if it is stored transposed. With AVX2, any other must fit the cache for it to win.
 _CACHED_VALUES = 2**18

@@ -16,9 +16,9 @@ from spanbert_fast.ops.products import matmul_fp32
 class Spans:
     """All int32. Filler spans hold no target, and filler targets must get no gradient."""
 
-    left_reads: Tensor
+    left_queries: Tensor
     """[S]: the read just before each span."""
-    right_reads: Tensor
+    right_queries: Tensor
     """[S]: the read just after it."""
     offsets: Tensor
     """[S + 1]: span s holds targets offsets[s] to offsets[s + 1]."""
@@ -32,7 +32,7 @@ def gather_boundaries(states_RD: Tensor, spans: Spans, backend: Backend) -> Tens
     """Return [S, 2 D]: each span's left and right boundary states, side by side."""
     if backend != "torch":
         return _GatherBoundaries.apply(states_RD, spans, backend)
-    return torch.cat([states_RD.index_select(0, side) for side in (spans.left_reads, spans.right_reads)], dim=1)
+    return torch.cat([states_RD.index_select(0, side) for side in (spans.left_queries, spans.right_queries)], dim=1)
 
 
 def gelu_norm(x_MD: Tensor, bias_D: Tensor, norm: nn.LayerNorm, backend: Backend) -> Tensor:
@@ -62,7 +62,7 @@ class _GatherBoundaries(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, states_RD: Tensor, spans: Spans, backend: Backend) -> Tensor:
         ctx.kernels = launchers("sbo_head", backend)
-        ctx.sides, ctx.states = (spans.left_reads, spans.right_reads), states_RD.shape[0]
+        ctx.sides, ctx.states = (spans.left_queries, spans.right_queries), states_RD.shape[0]
         return ctx.kernels.gather_boundaries(states_RD.contiguous(), *ctx.sides)
 
     @staticmethod

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import ClassVar
 
 from spanbert_fast.data.config import MaskingConfig, TextConfig
-from spanbert_fast.errors import InputError
-from spanbert_fast.settings import check_types, make_tuples, require
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import check_types, make_tuples, require
+from spanbert_fast.io.sources import Names, make_names
+from spanbert_fast.runtime.options import Device, Kernels, Precision
 from spanbert_fast.training.config import TrainingConfig
 
 
 @dataclass(kw_only=True, frozen=True)
 class _Subject:
-    data: Sequence[str | Path] | None = None
+    data: Names | None = None
     """Text, JSON Lines or Parquet files, folders, patterns or prepared stores. Left out: a built-in demo."""
     data_weights: Sequence[float] | None = None
     """One for each name in --data: its share of the rows. By default, each has the share of its size."""
@@ -29,7 +31,7 @@ class _Subject:
     """Train the span boundary objective beside the masked language model."""
     nsp: bool = False
     """Make each row two segments, and train next-sentence prediction, as BERT does."""
-    val_data: Sequence[str | Path] | None = None
+    val_data: Names | None = None
     """Text to validate on, named as in --data."""
     val_share: float | None = None
     """Or else the share of --data's documents to hold out of training and validate on, such as 0.01."""
@@ -46,7 +48,8 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
     _RECIPES: ClassVar[Path | None] = Path(__file__).with_name("recipes")
 
     def __post_init__(self) -> None:
-        make_tuples(self, "data", "val_data", "data_weights")
+        make_names(self, "data", "val_data")
+        make_tuples(self, "data_weights")
         check_types(self)
         MaskingConfig.__post_init__(self)
         TextConfig.__post_init__(self)
@@ -63,3 +66,33 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
                 f"--data-weights is {' '.join(map(str, weights))}, but it must be one number above 0 for each of the "
                 f"{len(self.data)} name(s) in --data. Put a pattern in quotes, so that it stays one name."
             )
+
+
+@dataclass(kw_only=True, frozen=True)
+class EvaluateConfig(TextConfig, MaskingConfig):
+    """Score a saved model's MLM and SBO heads on fixed masks."""
+
+    model: str | Path
+    """A model's or a checkpoint's folder, or a hub name."""
+    data: Names
+    """Files, folders, patterns or prepared stores."""
+    val_share: float | None = None
+    """Score only the documents that a run with this --val-share held out of --data."""
+    val_rows: int = PretrainConfig.val_rows
+    """The most sequences to score; they are a fixed, even sample."""
+    seq_len: int | None = None
+    """Tokens in a sequence; by default 512. Give the run's own to get the run's metrics."""
+    nsp: bool = False
+    """Score sequences of two segments, and next-sentence prediction too, as a run with --nsp does."""
+    tokenizer: str | Path | None = None
+    """For a model that comes without one."""
+    device: Device = "auto"
+    """As in pre-training."""
+    precision: Precision = "auto"
+    """As in pre-training."""
+    kernels: Kernels = "auto"
+    """As in pre-training."""
+
+    def __post_init__(self) -> None:
+        make_names(self, "data")
+        check_types(self)

@@ -1,35 +1,47 @@
 """Scoring a saved model as validation does."""
 
+import os
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from spanbert_fast.console import Progress, counted, say
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.progress import Progress
+from spanbert_fast.io.settings import from_keywords, values_of
+from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.sizes import SIZES
 from spanbert_fast.ops.choice import backends_of
-from spanbert_fast.ops.faults import advice_on_faults
-from spanbert_fast.pretraining import defaults
-from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_model, open_validation
+from spanbert_fast.pretraining.config import EvaluateConfig, PretrainConfig
+from spanbert_fast.pretraining.corpora import Corpora, corpus_paths
+from spanbert_fast.pretraining.plan import sequence_length
 from spanbert_fast.pretraining.validation import validate
+from spanbert_fast.runtime.faults import advice_on_faults
+from spanbert_fast.runtime.precision import DTYPES, autocast, choose_precision
 from spanbert_fast.training.connection import connected
-from spanbert_fast.training.hardware import DTYPES, choose_precision
-from spanbert_fast.training.passes import autocast
 from spanbert_fast.training.world import World
 
 
-def evaluate(config: PretrainConfig) -> dict[str, Any]:
-    """Scores the model on the config's validation data. A head that the model lacks gets no figures."""
-    corpus_paths(config.val_data or config.data or ())
-    if is_from_scratch(config):
+def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[str, Any]:
+    """The loss and accuracy of a model's MLM and SBO heads on fixed masks, in all and by span length.
+
+    `data` is paths, a list of dicts or a dataset, and the settings are the command's flags. A head that the model
+    lacks gets None.
+    """
+    asked = from_keywords(EvaluateConfig, {"model": model, "data": data, **settings}, "evaluate")
+    config = PretrainConfig(**values_of(asked), val_data=None if asked.val_share else asked.data)
+    corpus_paths(config.data)
+    if config.model in SIZES:
         raise InputError(f"--model {config.model} is a size, with no weights to score. Give a folder or a hub name.")
     world = World.from_environment(config.device)
     world.use_device()
     dtype = DTYPES[choose_precision(config.precision, world.device, config.kernels)]
-    bert, tokenizer = open_model(config, trains=False)
-    network = PreTrainingNetwork(bert, nsp=config.nsp).eval()
-    absent = network.load_trained(str(config.model))
+    opened = open_model(config.model, config.tokenizer)
+    config = replace(config, seq_len=sequence_length(config, opened.spec))
+    network = PreTrainingNetwork(opened.spec, nsp=config.nsp).eval()
+    absent = network.load_for_prediction(opened.saved)
     if {"MLM", "SBO"} <= set(absent):
         raise InputError(f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score.")
     if {"NSP", "pooling"} & set(absent):
@@ -37,22 +49,22 @@ def evaluate(config: PretrainConfig) -> dict[str, Any]:
     for head in absent:
         say(f"{config.model} has no trained {head} head, so it is not scored.")
     network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
-    corpus = open_validation(config, tokenizer, defaults.seq_len(config, bert))
+    corpus = Corpora(config, opened.tokenizer).validation()
     assert corpus
-    rows = min(config.val_rows, corpus.blocks)
-    say(f"Scoring {rows:,} of {counted(corpus.blocks, 'row')}")
+    count = min(config.val_rows, corpus.blocks)
+    say(f"Scoring {count:,} of {counted(corpus.blocks, 'sequence')}")
     network.to(world.device).weight_copies(dtype)
     with (
         connected(world, config.rank_timeout),
         advice_on_faults(world.device, "scoring"),
-        Progress(rows) as progress,
+        Progress(count) as progress,
         torch.no_grad(),
         autocast(world.device, dtype),
     ):
-        figures = validate(network, corpus, config.val_rows, world, lambda: False, progress)
-    assert figures
-    for part in (figures, *figures["by_span_length"].values()):
+        metrics = validate(network, corpus, config.val_rows, world, lambda: False, progress)
+    assert metrics
+    for part in (metrics, *metrics["by_span_length"].values()):
         part |= {f"{head.lower()}_{kind}": None for head in absent for kind in ("loss", "accuracy")}
         if part["loss"] is not None:
             part["loss"] = sum(part.get(f"{term}_loss") or 0.0 for term in network.TERMS)
-    return figures
+    return metrics

@@ -1,7 +1,6 @@
 """A pre-training run, from its config to its final model."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,89 +8,117 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.data.paths import refuse_input_in
-from spanbert_fast.data.pieces import HfTokenizer
 from spanbert_fast.data.summary import say_what_is_in
 from spanbert_fast.data.tokenizer import describe, identify
-from spanbert_fast.model.exchange import save_weights
+from spanbert_fast.io.messages import counted, say, warn
+from spanbert_fast.io.paths import refuse_input_in
+from spanbert_fast.io.settings import values_of
+from spanbert_fast.model.batch import from_arrays, wants_few_shapes
+from spanbert_fast.model.flops import training_flops
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.pretraining import defaults
-from spanbert_fast.pretraining.batches import load_micro_batch
+from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.inputs import corpus_paths, is_from_scratch, open_corpora, open_model, warn_of_overlap
+from spanbert_fast.pretraining.corpora import Corpora, corpus_paths, warn_of_overlap
+from spanbert_fast.pretraining.plan import Plan, make_plan, run_folder
 from spanbert_fast.pretraining.validation import validate
-from spanbert_fast.settings import flag
-from spanbert_fast.training.feed import micro_batch_size
+from spanbert_fast.training.config import with_recipe
 from spanbert_fast.training.job import Job
-from spanbert_fast.training.memory import rows_that_fit
 from spanbert_fast.training.run import Run, started
+from spanbert_fast.training.step import MicroBatch
 from spanbert_fast.training.verdict import Yardstick
 
-_FIXED = ("seq_len", "val_share", "sbo", "nsp", *(field.name for field in fields(MaskingConfig)))
+# Each is a key of a checkpoint's settings.
+_FIXED = (
+    "seq_len", "val_share", "sbo", "nsp", "masking", "mask_rate", "geometric_p", "longest_span", "mask_share",
+    "random_share",
+)  # fmt: skip
 
 
-def pretrain(config: PretrainConfig) -> Path:
-    """Run or resume pre-training, alone or under torchrun, and return the final model's folder."""
+def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
+    """Run or resume pre-training, alone or under torchrun, and return the final model's folder.
+
+    Give a config, or the command's flags as keywords. With both, the keywords override the config.
+    """
+    if config is None or settings:
+        config = with_recipe(PretrainConfig, (values_of(config) if config else {}) | settings, "pretrain")
     # What is quick to refuse comes before the corpus is read.
-    data, val_data = corpus_paths(config.data or ()), corpus_paths(config.val_data or ())
+    data, val_data, folder = corpus_paths(config.data), corpus_paths(config.val_data), run_folder(config)
     warn_of_overlap(data, val_data)
-    refuse_input_in(folder := defaults.run_folder(config), [*data, *val_data])
+    refuse_input_in(folder, [*data, *val_data])
     with started(config, folder) as run:
-        return run.train(_job(config, run))
+        return run.train(_job(make_plan(config, run), run))
 
 
-def _job(config: PretrainConfig, run: Run) -> Job:
-    world, resumed = run.world, run.checkpoint.folder if run.checkpoint else None
-    if run.checkpoint:  # One from before these were settings does not record them.
-        run.checkpoint.settings.update({"--sbo": True, "--nsp": False} | run.checkpoint.settings)
-    bert, tokenizer = open_model(config, resumed, trains=True)
-    length = defaults.seq_len(config, bert)
-    fitting = rows_that_fit(config, bert, length, world.device, run.dtype, 2 * config.mask_rate * bert.vocab_size)
-    micro = micro_batch_size(config, world.size, fitting)
-    schedule = run.schedule(config, defaults.learning_rate(config, bert), config.steps)
-    config = replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps)
+def load_micro_batch(
+    corpus: Corpus, spec: EncoderSpec, device: torch.device, first_sample: int, size: int
+) -> MicroBatch:
+    multiples = corpus.multiples(size) if wants_few_shapes(device) else None
+    arrays = corpus.batch(first_sample, size, multiples)
+    inputs = from_arrays(arrays, device, multiples and (multiples.tokens, multiples.queries))
+    targets, tokens = int(arrays["span_offsets"][-1]), int(arrays["sequence_offsets"][-1])
+    counts = [targets, targets] if corpus.selects_boundaries else [targets]
+    if corpus.has_pairs:
+        counts.append(size)
+    return MicroBatch(inputs, tuple(counts), tokens, training_flops(spec, arrays, corpus.selects_boundaries))
+
+
+def _job(plan: Plan, run: Run) -> Job:
+    config, world = plan.config, run.world
     torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
-    network = PreTrainingNetwork(bert, config.sbo, config.nsp)
+    network = PreTrainingNetwork(plan.spec, config.sbo, config.nsp)
     choices = network.choose_kernels(config.kernels, world.device, run.dtype)
     network.encoder.recomputes = config.checkpoint_activations
-    if resumed or not is_from_scratch(config):
-        network.load(str(resumed or config.model))
+    if plan.start:
+        network.load_for_training(plan.start)
 
-    corpus, held_out = open_corpora(config, tokenizer, length)
-    _introduce(config, corpus, held_out, tokenizer, network)
+    corpora = Corpora(config, plan.tokenizer)
+    corpus = corpora.training()
+    held_out = corpora.validation(corpus.stores)
+    _introduce(plan, corpus, held_out, network)
 
     def save_model(weights: Mapping[str, Tensor], destination: Path, _: dict[str, Any]) -> None:
-        save_weights(weights, bert, destination, network.architecture)
-        tokenizer.save_pretrained(destination)
+        network.save(weights, destination)
+        plan.tokenizer.save_pretrained(destination)
 
     return Job(
         config=config,
         network=network,
         choices=choices,
-        schedule=schedule,
-        micro_batch_size=micro,
-        load=partial(load_micro_batch, corpus, bert, world.device),
+        schedule=plan.schedule,
+        micro_batch_size=plan.micro_batch_size,
+        load=partial(load_micro_batch, corpus, plan.spec, world.device),
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
         yardstick=Yardstick(
-            figure="mlm_loss",  # Not the sum of the losses, which a new head would join.
-            data=f"{config.val_rows} rows of {_identity(held_out) if held_out else 'nothing'}",
+            metric="mlm_loss",  # Not the sum of the losses, which a new head would join.
+            scored_on={"sequences": config.val_rows, "data": _identity(held_out) if held_out else []},
             is_loss=True,
             starts_trained="mlm_head" not in network.untrained_heads,
         ),
         save_model=save_model,
         card=_card(config),
-        settings={"--model": run.model_identity(config.model)} | _fixed_settings(config, corpus, tokenizer),
+        settings={  # Data and tokenizer count by content, so that they may move.
+            "model": run.model_identity(config.model),
+            "data": _identity(corpus),
+            "data_weights": config.data_weights and corpus.shares.round(9).tolist(),
+            "tokenizer": identify(plan.tokenizer),
+            **{name: getattr(config, name) for name in _FIXED},
+        },
         constants={"unigram_entropy": round(corpus.unigram_entropy(), 4)} | ({} if config.sbo else {"sbo_loss": 0.0}),
     )
 
 
+def _identity(corpus: Corpus) -> list[dict[str, Any]]:
+    return [{"tokens": store.manifest.tokens, "digest": store.manifest.digest[:12]} for store in corpus.stores]
+
+
 def _card(config: PretrainConfig) -> tuple[str, str, str]:
-    objectives = [f"masked {config.masking}", *["next-sentence prediction"] * config.nsp]
-    objectives += ["the span boundary objective (SBO), whose head is in `span_boundary.safetensors`"] * config.sbo
+    objectives = [f"masked {config.masking}"]
+    if config.nsp:
+        objectives.append("next-sentence prediction")
+    if config.sbo:
+        objectives.append("the span boundary objective (SBO), whose head is in `span_boundary.safetensors`")
     summary = (
         f"Pre-trained with spanbert-fast, on {' and '.join(objectives)}. Transformers opens the encoder and the MLM "
         "head. Losses are in nats, and are those of the last batch unless their names start with `val_`."
@@ -99,45 +126,31 @@ def _card(config: PretrainConfig) -> tuple[str, str, str]:
     return summary, "fill-mask", "AutoModelForMaskedLM"
 
 
-def _identity(corpus: Corpus) -> str:
-    return " + ".join(f"{store.manifest.tokens:,} tokens ({store.manifest.digest[:12]})" for store in corpus.stores)
-
-
-def _fixed_settings(config: PretrainConfig, corpus: Corpus, tokenizer: HfTokenizer) -> dict[str, Any]:
-    """Data and tokenizer count by content, so that they may move."""
-    return {
-        "--data": _identity(corpus),
-        "--data-weights": config.data_weights and corpus.shares.round(9).tolist(),
-        "--tokenizer": identify(tokenizer),
-        **{flag(field): getattr(config, field) for field in _FIXED},
-    }
-
-
-def _introduce(
-    config: PretrainConfig, corpus: Corpus, held_out: Corpus | None, tokenizer: HfTokenizer, network: PreTrainingNetwork
-) -> None:
-    bert, parameters = network.config, sum(parameter.numel() for parameter in network.parameters())
-    rows = config.steps * config.batch_size
+def _introduce(plan: Plan, corpus: Corpus, held_out: Corpus | None, network: PreTrainingNetwork) -> None:
+    config, spec, tokenizer = plan.config, plan.spec, plan.tokenizer
+    sequences = config.steps * config.batch_size
     say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
     for store, share, blocks in zip(corpus.stores, corpus.shares, corpus.store_blocks, strict=True):
         say_what_is_in(store, tokenizer)
         if len(corpus.stores) > 1:
-            say(f"           {share:.1%} of the rows: {share * rows / blocks:,.1f} epochs")
+            say(f"           {share:.1%} of the sequences: {share * sequences / blocks:,.1f} epochs")
     say(
-        f"Corpus     {counted(corpus.blocks, 'row')} of up to {config.seq_len}, with {config.mask_rate:.0%} masked as "
-        f"{config.masking}, for {' + '.join(network.TERMS).upper()}\n"
+        f"Corpus     {counted(corpus.blocks, 'sequence')} of up to {config.seq_len}, with {config.mask_rate:.0%} "
+        f"masked as {config.masking}, for {' + '.join(network.TERMS).upper()}\n"
         f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give"
     )
     if doubts := corpus.doubts():
-        say(f"warning: {doubts}")
+        warn(doubts)
     if held_out:
         say(
-            f"Validation {min(config.val_rows, held_out.blocks):,} of the {counted(held_out.blocks, 'row')} of "
+            f"Validation {min(config.val_rows, held_out.blocks):,} of the {counted(held_out.blocks, 'sequence')} of "
             f"{counted(held_out.documents, 'document')}, every {counted(config.val_every, 'step')}"
         )
-    shape = f"{bert.num_hidden_layers} layers of width {bert.hidden_size}"
-    say(f"Model      {config.model}: {shape}, {parameters / 1e6:.1f}M weights")
+    weights = sum(parameter.numel() for parameter in network.parameters())
     say(
-        f"Schedule   {counted(config.steps, 'step')} of {counted(config.batch_size, 'row')} "
-        f"({rows / corpus.blocks:,.1f} epochs), rising to lr {config.lr:g} over {config.warmup_steps:,}"
+        f"Model      {config.model}: {spec.layers} layers, hidden size {spec.hidden_size}, {weights / 1e6:.1f}M weights"
+    )
+    say(
+        f"Schedule   {counted(config.steps, 'step')} of {counted(config.batch_size, 'sequence')} "
+        f"({sequences / corpus.blocks:,.1f} epochs), rising to lr {config.lr:g} over {config.warmup_steps:,}"
     )

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spanbert_fast.console import Progress
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.io.progress import Progress
 from spanbert_fast.model.batch import MaskedTokens, from_arrays
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.training.world import World
@@ -21,47 +21,48 @@ _TARGETS_AT_ONCE = 256
 def validate(
     network: PreTrainingNetwork,
     corpus: Corpus,
-    most_rows: int,
+    most_sequences: int,
     world: World,
     gives_up: Callable[[], object],
     progress: Progress | None = None,
 ) -> dict[str, Any] | None:
-    """Scores the first rows of the corpus's first epoch. Every rank must call this."""
+    """Scores the first sequences of the corpus's first epoch. Every rank must call this."""
     # The batches are the same for any number of ranks, which take them in turns.
-    rows, size = min(most_rows, corpus.blocks), 32 if world.device.type == "cuda" else 4
-    terms, backends = network.piece_terms, network.chosen_backends()
+    count, size = min(most_sequences, corpus.blocks), 32 if world.device.type == "cuda" else 4
+    terms, backends = network.token_terms, network.chosen_backends()
     # For each span length: the targets, then each head's loss, then each head's hits.
     sums_LC = torch.zeros(_LONGEST, 1 + 2 * len(terms), dtype=torch.float64, device=world.device)
     next_sums = sums_LC.new_zeros(3)
     gave_up = False
-    for first in range(0, rows, size)[world.rank :: world.size]:
+    for first in range(0, count, size)[world.rank :: world.size]:
         if gave_up := bool(gives_up()):
             break
-        batch = from_arrays(corpus.batch(first, min(size, rows - first)), world.device)
-        states_RD = network.encoder(batch.tokens, batch.reads, backends)
+        batch = from_arrays(corpus.batch(first, min(size, count - first)), world.device)
+        states_RD = network.encoder(batch.tokens, batch.queries, backends)
         if batch.next_labels is not None:
             next_sums += _scores(network.next_logits(states_RD, batch).float()[None], batch.next_labels).sum(0)
         if len(batch.labels):
             lengths_M = batch.spans.offsets.diff()[batch.spans.target_spans].clamp(max=_LONGEST).long()
-            sums_LC += F.one_hot(lengths_M - 1, _LONGEST).T.double() @ _piece_scores(network, states_RD, batch)
+            sums_LC += F.one_hot(lengths_M - 1, _LONGEST).T.double() @ _token_scores(network, states_RD, batch)
         if progress:
-            progress.update(done := min(rows, first + size * world.size), f"{done:,} rows")
+            done = min(count, first + size * world.size)
+            progress.update(done, f"{done:,} sequences")
     if any(world.gather(gave_up)):
         return None
     by_length = {
-        f"{length}{'+' * (length == _LONGEST)}": _figures(sums, terms)
+        f"{length}+" if length == _LONGEST else str(length): _metrics(sums, terms)
         for length, sums in enumerate(world.sum(sums_LC), start=1)
         if sums[0]
     }
-    figures = _figures(sums_LC.sum(0), terms)
+    metrics = _metrics(sums_LC.sum(0), terms)
     if corpus.has_pairs:
-        own = _figures(world.sum(next_sums), ("nsp",))
-        figures["loss"] = None if None in (figures["loss"], own["loss"]) else figures["loss"] + own["loss"]
-        figures |= {name: own[name] for name in ("nsp_loss", "nsp_accuracy")}
-    return figures | {"by_span_length": by_length}
+        nsp = _metrics(world.sum(next_sums), ("nsp",))
+        metrics["loss"] = None if None in (metrics["loss"], nsp["loss"]) else metrics["loss"] + nsp["loss"]
+        metrics |= {name: nsp[name] for name in ("nsp_loss", "nsp_accuracy")}
+    return metrics | {"by_span_length": by_length}
 
 
-def _piece_scores(network: PreTrainingNetwork, states_RD: Tensor, batch: MaskedTokens) -> Tensor:
+def _token_scores(network: PreTrainingNetwork, states_RD: Tensor, batch: MaskedTokens) -> Tensor:
     backends = network.chosen_backends()
     hidden_KMD = network.head_states(states_RD, batch, backends)
     parts = zip(hidden_KMD.split(_TARGETS_AT_ONCE, 1), batch.labels.split(_TARGETS_AT_ONCE), strict=True)
@@ -74,8 +75,8 @@ def _scores(logits_KMV: Tensor, labels_M: Tensor) -> Tensor:
     return torch.cat([torch.ones_like(losses_KM[:1]), losses_KM, logits_KMV.argmax(2) == labels_M]).T.double()
 
 
-def _figures(sums: Tensor, terms: tuple[str, ...]) -> dict[str, Any]:
+def _metrics(sums: Tensor, terms: tuple[str, ...]) -> dict[str, Any]:
     means = (sums[1:] / sums[0].clamp(min=1)).tolist()
     names = [f"{term}_{kind}" for kind in ("loss", "accuracy") for term in terms]
-    figures = {"loss": sum(means[: len(terms)]), **dict(zip(names, means, strict=True)), "targets": int(sums[0])}
-    return {name: value if math.isfinite(value) else None for name, value in figures.items()}
+    metrics = {"loss": sum(means[: len(terms)]), **dict(zip(names, means, strict=True)), "targets": int(sums[0])}
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}

@@ -1,10 +1,18 @@
-"""The settings that every fine-tuning task has. Flags and recipe keys come from these fields."""
+"""The settings that every task has, for `finetune`, `predict` and `score`.
 
+Flags, recipe keys and Python's keywords all come from these fields.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from spanbert_fast.settings import check_types, make_tuples, require
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import check_types, make_tuples, require
+from spanbert_fast.io.sources import Names, make_names
+from spanbert_fast.runtime.options import Kernels, Precision
 from spanbert_fast.training.config import TrainingConfig
 
 
@@ -12,16 +20,16 @@ from spanbert_fast.training.config import TrainingConfig
 class _Subject:
     model: str | Path | None = None
     """The hub name or folder of a pre-trained BERT or SpanBERT. Required."""
-    train: Sequence[str | Path] | None = None
+    train: Names | None = None
     """The labelled files to train on. Required."""
-    dev: Sequence[str | Path] | None = None
+    dev: Names | None = None
     """Those on which the best model is chosen. Left out: a share of --train."""
     dev_share: float = 0.1
     """The share to hold out when there is no --dev."""
     epochs: float | None = 4.0
     """Passes over the training data."""
     seq_len: int | None = None
-    """The most tokens in a row; by default, the paper's for the task."""
+    """The most tokens in a sequence; by default, the paper's for the task."""
     max_examples: int | None = None
     """Use a seeded sample of at most this many examples of --train."""
     max_dev_examples: int | None = None
@@ -38,7 +46,7 @@ class FinetuneConfig(TrainingConfig, _Subject):
     """The peak learning rate."""
 
     def __post_init__(self) -> None:
-        make_tuples(self, "train", "dev")
+        make_names(self, "train", "dev")
         check_types(self)
         super().__post_init__()
         require(self, "epochs", 1e-6)
@@ -46,3 +54,58 @@ class FinetuneConfig(TrainingConfig, _Subject):
         require(self, "seq_len", 8)
         for name in ("max_examples", "max_dev_examples", "val_every"):
             require(self, name, 1)
+
+
+@dataclass(kw_only=True, frozen=True)
+class Grid:
+    """What `search` tries."""
+
+    lrs: Sequence[float] = (5e-6, 1e-5, 2e-5, 3e-5, 5e-5)
+    """The learning rates to try, in place of --lr. These are the paper's; small models want higher ones."""
+    batch_sizes: Sequence[int] = (16, 32)
+    """The batch sizes to try, in place of --batch-size."""
+
+    def __post_init__(self) -> None:
+        make_tuples(self, "lrs", "batch_sizes")
+        check_types(self)
+        for name, values in (("--lrs", self.lrs), ("--batch-sizes", self.batch_sizes)):
+            if not all(0 < value < math.inf for value in values):
+                raise InputError(f"{name} is {list(values)}, but it must be one or more numbers above 0.")
+        object.__setattr__(self, "lrs", tuple(map(float, self.lrs)))  # They name the trials' folders.
+
+
+@dataclass(kw_only=True, frozen=True)
+class PredictConfig:
+    """A task says more of the first three."""
+
+    model: str | Path
+    input: Names
+    out: str | Path | None = None
+    skip_unreadable: bool = False
+    """Leave out the files that cannot be read, and list them, instead of stopping."""
+    revision: str | None = None
+    """Of a model on the hub: a branch, a tag or a commit."""
+    device: str | None = None
+    """cpu or cuda:N; by default, the first GPU if there is one."""
+    precision: Precision = "auto"
+    """auto is bf16 on GPUs and CPUs that have it, fp16 on older GPUs, and fp32 on other CPUs."""
+    kernels: Kernels = "auto"
+    """auto takes the fastest right path for each op; torch leaves our kernels out."""
+
+    def __post_init__(self) -> None:
+        make_names(self, "input", is_read_once=True)
+        check_types(self)
+
+    def opening(self, *names: str) -> dict[str, Any]:
+        """The arguments of a predictor's `from_pretrained`: those that all have, and the task's own `names`."""
+        return {name: getattr(self, name) for name in ("model", "revision", "device", "precision", "kernels", *names)}
+
+
+@dataclass(kw_only=True, frozen=True)
+class ScoreConfig:
+    gold: Names
+    pred: Names
+
+    def __post_init__(self) -> None:
+        make_names(self, "gold", "pred")
+        check_types(self)

@@ -1,26 +1,24 @@
 """From a fine-tuning run's files to its training and dev examples."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
-from typing import Any
 
 from spanbert_fast.data.order import shuffled
-from spanbert_fast.data.paths import expand
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.sources import sources_of
 from spanbert_fast.tasks.config import FinetuneConfig
-from spanbert_fast.tasks.task import Example, Task
+from spanbert_fast.tasks.task import Example
+from spanbert_fast.tasks.training import Training
 
 
-def read_splits(task: type[Task[Example, Any]], config: FinetuneConfig) -> tuple[list[Example], list[Example]]:
-    def read(names: Sequence[str | Path], is_dev: bool) -> list[Example]:
-        return task.read(config, [path for name in names for path in expand(name)], is_dev)
-
-    train = _sample(read(config.train or (), False), config.max_examples, config.seed)
+def read_splits(
+    kind: type[Training[Example]], config: FinetuneConfig, corrects: bool = True
+) -> tuple[list[Example], list[Example]]:
+    train = kind.read(config, sources_of(config.train or ()), False, corrects)
+    train = _sample(train, config.max_examples, config.seed)
     if config.dev:
-        dev = read(config.dev, True)
+        dev = kind.read(config, sources_of(config.dev), True, corrects)
     else:
-        train, dev = _hold_out(train, config.dev_share, config.seed, task.source_of)
+        train, dev = _hold_out(train, config.dev_share, config.seed, kind.text_of)
     return train, _sample(dev, config.max_dev_examples, 0)  # Runs of any seed are scored on the same.
 
 
@@ -31,22 +29,18 @@ def _sample(examples: list[Example], most: int | None, seed: int) -> list[Exampl
 
 
 def _hold_out(
-    examples: list[Example], share: float, seed: int, source_of: Callable[[Example], Hashable]
+    examples: list[Example], share: float, seed: int, text_of: Callable[[Example], Hashable]
 ) -> tuple[list[Example], list[Example]]:
     if len(examples) < 2:
         raise InputError("one example cannot be split into training and dev data. Give more, or give --dev.")
-    sources: Sequence[Hashable] = [source_of(example) for example in examples]
-    if len(set(sources)) == 1:
-        sources = range(len(examples))
-    distinct = list(dict.fromkeys(sources))
+    texts: Sequence[Hashable] = [text_of(example) for example in examples]
+    if len(set(texts)) == 1:
+        texts = range(len(examples))
+    distinct = list(dict.fromkeys(texts))
     count = min(max(1, round(share * len(distinct))), len(distinct) - 1)
     held = set(_sample(distinct, count, seed))
-    pairs = list(zip(examples, sources, strict=True))
-    return [e for e, source in pairs if source not in held], [e for e, source in pairs if source in held]
-
-
-def digest(examples: Sequence[object]) -> str:
-    content = hashlib.sha256()
-    for example in examples:
-        content.update(ascii(example).encode())
-    return f"{len(examples):,} examples ({content.hexdigest()[:12]})"
+    train: list[Example] = []
+    dev: list[Example] = []
+    for example, text in zip(examples, texts, strict=True):
+        (dev if text in held else train).append(example)
+    return train, dev

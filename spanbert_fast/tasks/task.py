@@ -1,92 +1,86 @@
-"""What a task supplies to the one fine-tuning path."""
+"""What a task supplies to the commands that all tasks share. This imports no PyTorch, and nor does a task's `task`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import torch
-from transformers import BertConfig
-
-from spanbert_fast.data.pieces import HfTokenizer
-from spanbert_fast.model.network import Network
-from spanbert_fast.model.pretrained import TASK_KEY
-from spanbert_fast.training.optimizer import Group, Schedule
-from spanbert_fast.training.starting_model import row_length
-from spanbert_fast.training.step import MicroBatch
+from spanbert_fast.io.json_files import json_lines
+from spanbert_fast.io.outputs import check_output, write_output
+from spanbert_fast.io.sources import Source, paths_among, sources_of, with_folders_opened
+from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
 
 Example = TypeVar("Example")
-Prediction = TypeVar("Prediction")
 
 
-class Samples(Protocol):
-    """Encoded training data. An example may give several samples, or none."""
-
-    def __len__(self) -> int: ...
-
-    def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
-        """`first` counts the samples that the run has drawn before these."""
+class Predicted(NamedTuple):
+    file: str | None
+    """The example's, unless it was given in memory."""
+    example: Any
+    result: Any
 
 
-class Task(ABC, Generic[Example, Prediction]):
-    NAME: ClassVar[str]
-    EXAMPLE: ClassVar[str] = "example"
-    SEQ_LEN: ClassVar[int] = 512
-    BEST_BY: ClassVar[str]
-    """The figure on dev whose highest value chooses the model."""
-    CARD: ClassVar[tuple[str, str, str]]
-    """The model card's summary, hub pipeline and Transformers class."""
-    FIXED: ClassVar[tuple[str, ...]] = ()
-    """The task's own settings that cannot change on resuming."""
+class Prediction(ABC, Generic[Example]):
+    """One `predict`: how the task reads its input, and writes its results."""
 
-    def __init__(self, config: Any, bert: BertConfig, tokenizer: HfTokenizer) -> None:
-        self.config = replace(config, seq_len=row_length(config.seq_len, self.SEQ_LEN, bert, config.model))
-        """With the defaults that depend on the model."""
-        self.bert, self.tokenizer = bert, tokenizer
-        self.earlier_settings: dict[str, Any] = getattr(bert, TASK_KEY, {})
-        """The starting model's, if it was fine-tuned before."""
+    def __init__(self, config: Any) -> None:
+        self.config = config
 
-    @staticmethod
-    def complete(config: Any) -> Any:
-        """Fill in the defaults that depend on where the data is."""
-        return config
-
-    @staticmethod
-    @abstractmethod
-    def read(config: Any, paths: Sequence[Path], is_dev: bool) -> list[Example]:
-        """An example's `repr` must cover its content."""
-
-    @staticmethod
-    def source_of(example: Example) -> Hashable:
-        """Examples of one source are held out together."""
-        return id(example)
+    @cached_property
+    def predictor(self) -> Any:
+        return self.open()
 
     @abstractmethod
-    def encode(self, examples: Sequence[Example]) -> Samples: ...
+    def open(self) -> Any:
+        """The task's predictor. Importing it takes seconds, so that is done here."""
 
     @abstractmethod
-    def network(self, start: str) -> Network:
-        """With the weights of the model `start`. Called after `encode`, so that the labels may size the head."""
+    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
+        """Each output, checked, with the files whose predictions go to it."""
 
-    def check_dev(self, examples: Sequence[Example]) -> None:
-        """Refuse, or warn of, what would otherwise show only after an epoch. Called after `encode`."""
-
-    def chance(self, examples: Sequence[Example]) -> float:
-        """The figure `BEST_BY` that guessing gets on this dev data. Called after `encode`."""
-        return 0.0
-
-    def groups(self, schedule: Schedule) -> Sequence[Group]:
-        """Weights with a rate, warm-up or clip of their own."""
-        return ()
+    def job(self, kinds: Sequence[tuple[str, ...]], written: Sequence[str] | None) -> dict[Path | None, list[Source]]:
+        """The usual one. `kinds` are the extensions that are read in a folder, and `written` those of --out."""
+        sources = with_folders_opened(sources_of(self.config.input), *kinds)
+        return {check_output(self.config.out, paths_among(sources), written): sources}
 
     @abstractmethod
-    def predict(self, network: Any, examples: Sequence[Example]) -> Iterator[Prediction]:
-        """In the examples' order, and lazily, so that a signal can cut it short."""
+    def read(self, source: Source) -> Iterator[Example]: ...
+
+    def needs_distinct_ids(self, out: Path | None) -> bool:
+        """Whether this output tells results apart by their ids alone."""
+        return False
+
+    def predict(self, examples: Iterable[Example], on_progress: Callable[[float], None]) -> Iterator[Any]:
+        return self.predictor.predict(examples, on_progress=on_progress)
 
     @abstractmethod
-    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, Any]: ...
+    def record(self, predicted: Predicted) -> dict[str, Any]:
+        """A line of JSON Lines."""
 
-    @abstractmethod
-    def model_settings(self, dev_figures: dict[str, Any]) -> dict[str, Any]:
-        """Saved in the model. A checkpoint has no figures."""
+    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
+        """As they come. With no `out`, to standard output."""
+        write_output(out, json_lines(map(self.record, predictions)))
+
+
+def file_field(predicted: Predicted) -> dict[str, str]:
+    return {} if predicted.file is None else {"file": predicted.file}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    summary: str
+    noun: str
+    """What it calls an example."""
+    finetune_config: type[FinetuneConfig]
+    training: str
+    """Its `Training`, as "module:class", since that needs PyTorch."""
+    predict_config: type[PredictConfig]
+    prediction: type[Prediction[Any]]
+    score_config: type[ScoreConfig]
+    score: Callable[[Any], dict[str, Any]]
+    usage: str = "--input FILE"
+    """The flags that `finetune` suggests for `predict`."""
+    can_be_searched: bool = True

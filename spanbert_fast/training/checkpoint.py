@@ -8,12 +8,14 @@ from typing import Any, Self
 from safetensors.torch import load_file
 from torch import Tensor
 
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import check_version, checksum, read_json, write_json
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import check_version, checksum, read_json, write_json
 from spanbert_fast.model.exchange import save_tensors
-from spanbert_fast.model.pretrained import WEIGHTS_FILE
+from spanbert_fast.model.weight_files import WEIGHTS_FILE
+from spanbert_fast.training.migration import from_version_1
+from spanbert_fast.training.settings import differences, name_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STATE_FILE, _OPTIMIZER_FILE = "training-state.json", "optimizer.safetensors"
 
 # Writes a model folder from a state dict.
@@ -29,11 +31,11 @@ class Checkpoint:
     folder: Path
     step: int
     settings: dict[str, Any]
-    """What must not change when the run resumes."""
+    """What must not change when the run resumes. `training.settings` has the rules for both."""
     free_settings: dict[str, Any]
     """What may."""
-    starting_scores: dict[str, float | None]
-    """That of the model that the run started from, if it was scored, by what it was scored on."""
+    starting_score: dict[str, Any] | None
+    """If the model that the run started from was scored: the `value`, and what it was `scored_on`."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -43,14 +45,16 @@ class Checkpoint:
         except InputError:
             raise DamagedCheckpoint(f"{_STATE_FILE} is missing or cannot be read") from None
         match state:
-            case {"format_version": int(version)} if version != FORMAT_VERSION:
+            case {"format_version": 1, "settings": dict()}:
+                state = from_version_1(state)
+            case {"format_version": int(version)} if version != 1:
                 check_version(folder / _STATE_FILE, version, FORMAT_VERSION)
-            case {"step": int(step), "settings": dict(settings), "crc32": dict(sums)} if step == int(
-                folder.name.partition("-")[2]
-            ) and sums.keys() >= {WEIGHTS_FILE, _OPTIMIZER_FILE}:
-                for name, expected in sums.items():
-                    _check(folder / name, expected)
-                return cls(folder, step, settings, state.get("free_settings", {}), state.get("starting_scores", {}))
+        match state:
+            case {"step": int(step), "settings": dict(settings), "crc32": dict(checksums)}:
+                if step == int(folder.name.partition("-")[2]) and checksums.keys() >= {WEIGHTS_FILE, _OPTIMIZER_FILE}:
+                    for name, expected in checksums.items():
+                        _check(folder / name, expected)
+                    return cls(folder, step, settings, state.get("free_settings", {}), state.get("starting_score"))
         raise DamagedCheckpoint(f"{_STATE_FILE} does not describe it")
 
     def check_settings(self, settings: dict[str, Any]) -> None:
@@ -59,7 +63,7 @@ class Checkpoint:
                 f"{self.folder.parent.parent} holds a run with other settings: {'; '.join(changes.values())}. Restore "
                 "them to resume it, or give --out a new folder."
             )
-        if missing := [name for name in settings if name not in self.settings]:
+        if missing := [name_of(key) for key in settings if key not in self.settings]:
             raise InputError(
                 f"{self.folder / _STATE_FILE}: it does not record {', '.join(missing)}, so it is damaged or is of "
                 "another kind of run. Delete this checkpoint to resume from the one before, or give --out a new folder."
@@ -67,19 +71,6 @@ class Checkpoint:
 
     def optimizer_state(self) -> dict[str, Tensor]:
         return load_file(self.folder / _OPTIMIZER_FILE)
-
-
-def differences(before: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
-    """Among the settings that both have."""
-    return {
-        name: f"{name} was {_shown(before[name])} and is now {_shown(value)}"
-        for name, value in now.items()
-        if before.get(name, value) != value
-    }
-
-
-def _shown(value: object) -> object:
-    return "left out" if value is None else value
 
 
 def write_checkpoint(

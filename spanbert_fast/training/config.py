@@ -1,16 +1,14 @@
 """The settings of the training loop. Flags and recipe keys come from these fields."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
-from spanbert_fast.errors import InputError
-from spanbert_fast.recipe import read_recipe
-from spanbert_fast.settings import require
-
-Kernels = Literal["auto", "triton", "torch"]
-Device = Literal["auto", "cpu", "cuda"]
-Precision = Literal["auto", "fp32", "fp16", "bf16"]
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.recipe import read_recipe
+from spanbert_fast.io.settings import check_names, require
+from spanbert_fast.runtime.options import Device, Kernels, Precision
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -100,3 +98,13 @@ class TrainingConfig:
         except InputError as error:
             raise InputError(f"{recipe}: {error}") from None
         return cls(**settings | changes)
+
+
+_Config = TypeVar("_Config", bound=TrainingConfig)
+
+
+def with_recipe(kind: type[_Config], settings: Mapping[str, Any], function: str) -> _Config:
+    """A config from the keywords of a public `function`. As among flags, a `recipe` supplies the defaults."""
+    changes = {name: value for name, value in settings.items() if name != "recipe"}
+    check_names(changes, kind, function)
+    return kind.from_recipe(settings["recipe"], **changes) if settings.get("recipe") else kind(**changes)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from spanbert_fast.errors import RunError, first_line
+from spanbert_fast.io.errors import RunError, first_line
 from spanbert_fast.training.world import World
 
 # One machine may spend hours preparing its corpus while the others wait.

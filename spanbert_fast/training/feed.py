@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.step import MicroBatch
 from spanbert_fast.training.world import World
@@ -14,19 +14,20 @@ from spanbert_fast.training.world import World
 _STEPS_AHEAD = 2
 
 
-def micro_batch_size(config: TrainingConfig, ranks: int, rows_that_fit: int) -> int:
+def micro_batch_size(config: TrainingConfig, ranks: int, sequences_that_fit: int, flag: str = "--batch-size") -> int:
+    """`flag` is the one by which the user gave the batch size."""
     batch, micro = config.batch_size, config.micro_batch_size
     if batch % ranks:
         raise InputError(
-            f"--batch-size {batch} cannot be split evenly over {ranks} ranks. It counts the rows of all ranks "
+            f"{flag} {batch} cannot be split evenly over {ranks} ranks. It counts the sequences of all ranks "
             f"together, so use a multiple of {ranks}, such as {batch + -batch % ranks}."
         )
     per_rank = batch // ranks
-    most = min(per_rank, max(1, micro or rows_that_fit))
+    most = min(per_rank, max(1, micro or sequences_that_fit))
     divisor = next(size for size in range(most, 0, -1) if per_rank % size == 0)
     if micro not in (None, divisor):
         raise InputError(
-            f"--batch-size {batch} gives each of {ranks} rank(s) {per_rank} rows, which cannot be split into "
+            f"{flag} {batch} gives each of {ranks} rank(s) {per_rank} sequences, which cannot be split into "
             f"parts of --micro-batch-size {micro}. Use a divisor of {per_rank}, such as {divisor}."
         )
     return divisor

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import torch
 import torch.distributed as dist
 
-from spanbert_fast.console import say
+from spanbert_fast.io.messages import say
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.world import World
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from torch import Tensor
 
-from spanbert_fast.console import say
-from spanbert_fast.files import DEV_SCORES, read_json, write_json
+from spanbert_fast.io.files import DEV_SCORES, read_json, write_json
+from spanbert_fast.io.messages import say
+from spanbert_fast.io.recipe import recipe_text
 from spanbert_fast.model.card import write_card
 from spanbert_fast.model.network import Network
 from spanbert_fast.ops.choice import Choice
-from spanbert_fast.recipe import recipe_text
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.loop import Validate
 from spanbert_fast.training.optimizer import Group, Schedule
@@ -24,7 +24,7 @@ from spanbert_fast.training.verdict import Yardstick
 @dataclass(frozen=True, kw_only=True)
 class Job:
     config: TrainingConfig
-    """With its rate and warm-up resolved."""
+    """With every default resolved."""
     network: Network
     """With its starting or resumed weights."""
     choices: dict[str, Choice]
@@ -35,14 +35,14 @@ class Job:
     validate: Validate | None
     validate_every: int
     best_by: str | None = None
-    """The validation figure whose highest value chooses the final model. Left out, that is the last."""
+    """The validation metric whose highest value chooses the final model. Left out, that is the last."""
     yardstick: Yardstick
     save_model: Callable[[Mapping[str, Tensor], Path, dict[str, Any]], None]
     """Writes a model folder from a state dict and its scores."""
     card: tuple[str, str, str]
     """The model card's summary, hub pipeline and Transformers class."""
     settings: dict[str, Any]
-    """What cannot change on resuming, besides the optimiser's settings, by flag."""
+    """What cannot change on resuming, besides the optimiser's settings. A checkpoint stores it."""
     constants: dict[str, Any] = field(default_factory=dict)
     """Added to each training line of metrics.jsonl. They are not scores, so the card leaves them out."""
 

@@ -1,4 +1,4 @@
-"""Where a run's figures go: metrics.jsonl, and TensorBoard if it is asked for."""
+"""Where a run's metrics go: metrics.jsonl, and TensorBoard if it is asked for."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Self
 
-from spanbert_fast.extras import import_extra
+from spanbert_fast.io.extras import import_extra
 from spanbert_fast.training.run_folder import RunFolder
 
 
@@ -25,7 +25,7 @@ class Journal:
         self._folder, self._path = folder, folder.metrics
         self.last_validated = 0
         self.last_scores: dict[str, Any] = {}
-        """The newest value of each loss and each validation figure."""
+        """The newest value of each loss and each validation metric."""
         self._cut(resumed_step)
         self._board = None
         if uses_tensorboard:

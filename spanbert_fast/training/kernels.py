@@ -2,7 +2,7 @@
 
 import torch
 
-from spanbert_fast.console import say
+from spanbert_fast.io.messages import say, warn
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.choice import Choice, backends_of
 from spanbert_fast.training.world import World
@@ -14,10 +14,11 @@ def agree_on_kernels(choices: dict[str, Choice], world: World) -> Backends:
     agreed: dict[str, Choice] = {}
     for (op, choice), ranks in zip(choices.items(), world.sum(plain.to(world.device)).tolist(), strict=True):
         if choice.is_fallback and not world.is_main and ranks < world.size:
-            say(f"warning: rank {world.rank}: {choice.reason}", on_any_rank=True)
+            warn(f"rank {world.rank}: {choice.reason}", on_any_rank=True)
         if ranks and choice.backend != "torch":
             choice = Choice("torch", f"{ranks} other rank(s) cannot run the kernel", is_fallback=True)
-        warning = "warning: " if choice.is_fallback else ""
-        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<8}{warning}{choice.reason}")
+        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<8}{choice.reason}")
+        if choice.is_fallback:
+            warn(f"{op} falls back to PyTorch, which is slower: {choice.reason}")
         agreed[op] = choice
     return backends_of(agreed)

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from spanbert_fast.console import Progress, say
+from spanbert_fast.io.messages import say
+from spanbert_fast.io.progress import Progress
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.journal import Journal
-from spanbert_fast.training.metrics import Meter, validation_figures
+from spanbert_fast.training.metrics import Meter, validation_summary
 from spanbert_fast.training.saver import Saver
 from spanbert_fast.training.step import Stepper
 
-# Every rank calls it, with a function that says whether to give up. It returns the figures, or None if any rank did.
+# Every rank calls it, with a function that says whether to give up. It returns the metrics, or None if any rank did.
 Validate = Callable[[Callable[[], object]], dict[str, Any] | None]
 
 
@@ -31,7 +32,7 @@ class Loop:
     validate: Validate | None
     validate_every: int
     keep_if_best: Callable[[dict[str, Any]], None] | None
-    """Called on the main rank with each validation's step and figures."""
+    """Called on the main rank with each validation's step and metrics."""
     step: int
     """The last one done; they count from 1."""
     last_step: int
@@ -54,7 +55,7 @@ class Loop:
                 validates = self._validation_is_due() and not stop_reason
                 if logs:
                     self._log(record := self.meter.record(step, result))
-                    self._show(progress, step, 1, 1, self.meter.figures(record))
+                    self._show(progress, step, 1, 1, self.meter.metrics(record))
                 if logs or wants_save or validates or stop_reason:
                     self.stepper.check_for_divergence(step)
                 # While steps overflow, saving waits, so that it cannot push out the last good checkpoint.
@@ -75,8 +76,8 @@ class Loop:
         if done:
             self._show(progress, step, parts, done)
 
-    def _show(self, progress: Progress, step: int, parts: int, done: int, figures: str | None = None) -> None:
-        progress.update(step - 1 + done / parts, f"step {step:,}/{self.last_step:,}", figures)
+    def _show(self, progress: Progress, step: int, parts: int, done: int, metrics: str | None = None) -> None:
+        progress.update(step - 1 + done / parts, f"step {step:,}/{self.last_step:,}", metrics)
 
     def _log(self, record: dict[str, Any]) -> None:
         if self.journal:
@@ -109,12 +110,12 @@ class Loop:
         if self.keep_if_best:  # A folder with a model must have a checkpoint to resume from.
             self._save()
         with self.stepper.evaluating():
-            figures = self.validate(self.interruptions.stop_reason)
-        if figures is not None:
-            say(f"step {self.step:,}: validation  {validation_figures(figures)}")
+            metrics = self.validate(self.interruptions.stop_reason)
+        if metrics is not None:
+            say(f"step {self.step:,}: validation  {validation_summary(metrics)}")
             if self.keep_if_best and self.feed.world.is_main:
                 self.saver.wait()
-                self.keep_if_best({"step": self.step, **figures})
+                self.keep_if_best({"step": self.step, **metrics})
             # Last, since a resumed run takes this line to mean that all of the above was done.
-            self._log({"step": self.step} | {f"val_{name}": value for name, value in figures.items()})
-        return figures is not None
+            self._log({"step": self.step} | {f"val_{name}": value for name, value in metrics.items()})
+        return metrics is not None

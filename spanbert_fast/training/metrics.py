@@ -1,4 +1,4 @@
-"""What is reported of a logged step: a line of metrics.jsonl, and the figures on the screen."""
+"""What is reported of a logged step: a line of metrics.jsonl, and the metrics on the screen."""
 
 import math
 import time
@@ -67,7 +67,7 @@ class Meter:
         self._since, self._waited = self._since + seconds, 0.0
         return record
 
-    def figures(self, record: dict[str, Any]) -> str:
+    def metrics(self, record: dict[str, Any]) -> str:
         losses = {term.upper(): record[f"{term}_loss"] for term in self._terms}
         parts = [f"{name} {math.nan if loss is None else loss:.3f}" for name, loss in losses.items()]
         parts += [f"lr {record['lr']:.2e}", f"{record['tokens_per_s']:,.0f} tokens/s"]
@@ -78,6 +78,6 @@ class Meter:
         return "  ".join(parts)
 
 
-def validation_figures(figures: dict[str, Any]) -> str:
-    shown = {name: value for name, value in figures.items() if isinstance(value, float)}
+def validation_summary(metrics: dict[str, Any]) -> str:
+    shown = {name: value for name, value in metrics.items() if isinstance(value, float)}
     return "  ".join(f"{name} {value:.4g}" for name, value in shown.items())

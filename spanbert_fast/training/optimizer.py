@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.errors import InputError, first_line
+from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.world import World
 

@@ -9,6 +9,7 @@ from torch.distributed import GradBucket
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
+from spanbert_fast.runtime.precision import autocast
 from spanbert_fast.training.world import World
 
 
@@ -18,11 +19,6 @@ class Passes(Protocol):
 
         After a step's last micro-batch, each rank holds the gradients' mean over ranks.
         """
-
-
-def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    # The fused ops have their own copies of the weights, and autocast's cache cannot be captured in a CUDA graph.
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
 
 
 def forward_backward(model: nn.Module, inputs: Any, weights: Tensor, dtype: torch.dtype) -> Tensor:

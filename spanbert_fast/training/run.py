@@ -10,27 +10,27 @@ from typing import Any
 
 import torch
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.errors import InputError, RunStopped
+from spanbert_fast.io.errors import InputError, RunStopped
+from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.recipe import write_recipe
 from spanbert_fast.model.sizes import SIZES
-from spanbert_fast.ops.faults import advice_on_faults
-from spanbert_fast.recipe import write_recipe
-from spanbert_fast.settings import flag
-from spanbert_fast.training.checkpoint import differences
+from spanbert_fast.runtime.faults import advice_on_faults
+from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory
+from spanbert_fast.runtime.precision import DTYPES, choose_precision
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.connection import connected, patient_group
 from spanbert_fast.training.feed import Feed
-from spanbert_fast.training.hardware import DTYPES, choose_precision
 from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.job import Job, best_scores, keep_if_best, publish
 from spanbert_fast.training.journal import Journal, tensorboard_writer
 from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Loop
-from spanbert_fast.training.memory import advice_on_memory, keep_freed_memory, remedies
-from spanbert_fast.training.metrics import Meter, validation_figures
+from spanbert_fast.training.memory import remedies
+from spanbert_fast.training.metrics import Meter, validation_summary
 from spanbert_fast.training.optimizer import Optimizer, Schedule, check_available
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.saver import Saver
+from spanbert_fast.training.settings import differences, in_words, name_of
 from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 
@@ -67,29 +67,33 @@ class Run:
         self.checkpoint = self.folder.latest_checkpoint()
         self.done = self.checkpoint.step if self.checkpoint else 0
         # On the CPU, a run that began in fp32 goes on in it, and so resumes exactly.
-        began_in_fp32 = self.checkpoint and self.checkpoint.free_settings.get("--precision") == "fp32"
+        began_in_fp32 = self.checkpoint and self.checkpoint.free_settings.get("precision") == "fp32"
         if began_in_fp32 and config.precision == "auto" and world.device.type == "cpu":
             self.precision = "fp32"
         self.dtype = DTYPES[self.precision]
         self.patient_group: Any = None
-        self._starting_scores = self.checkpoint.starting_scores if self.checkpoint else {}
+        self._starting_score = self.checkpoint.starting_score if self.checkpoint else None
+
+    def recorded(self, key: str, default: Any = None) -> Any:
+        """A setting that the run began with, or the default if it begins now."""
+        return self.checkpoint.settings.get(key, default) if self.checkpoint else default
 
     def schedule(self, config: TrainingConfig, peak: float, steps: int) -> Schedule:
         # A run that is given more steps keeps the warm-up that it had.
-        usual = (self.checkpoint.settings if self.checkpoint else {}).get(flag("warmup_steps"), steps // 10)
+        usual = self.recorded("warmup_steps", steps // 10)
         return Schedule(peak, usual if config.warmup_steps is None else config.warmup_steps, steps)
 
     def model_identity(self, name: str | Path) -> str:
         """The same however a folder's path is spelled, and after the folder has gone."""
         path = str(Path(name).resolve())
-        was_folder = self.checkpoint and self.checkpoint.settings.get("--model") == path
+        was_folder = self.recorded("model") == path
         return path if was_folder or (name not in SIZES and Path(name).exists()) else str(name)
 
     def train(self, job: Job) -> Path:
         """Returns the final model's folder."""
         config, world, folder, steps = job.config, self.world, self.folder, job.schedule.steps
-        settings = job.settings | {flag(name): getattr(config, name) for name in _FIXED}
-        self._check_that_ranks_agree(settings | {"the last step": steps, "the newest checkpoint in --out": self.done})
+        settings = job.settings | {name: getattr(config, name) for name in _FIXED}
+        self._check_that_ranks_agree(settings | {"last_step": steps, "newest_checkpoint": self.done})
         if self.checkpoint:
             self.checkpoint.check_settings(settings)
         if self.done > steps:
@@ -126,32 +130,37 @@ class Run:
 
     def _judge(self, job: Job, last_scores: dict[str, Any]) -> None:
         yardstick = job.yardstick
-        last = {yardstick.figure: last_scores.get(f"val_{yardstick.figure}")}
+        last = {yardstick.metric: last_scores.get(f"val_{yardstick.metric}")}
         scores = (best_scores(self.folder) or last) if job.best_by else last
-        yardstick.judge(scores, self._starting_scores.get(yardstick.data), job.schedule.peak)
+        yardstick.judge(scores, self._score_to_beat(job), job.schedule.peak)
+
+    def _score_to_beat(self, job: Job) -> float | None:
+        start = self._starting_score
+        return start["value"] if start and start["scored_on"] == job.yardstick.scored_on else None
 
     def _check_that_ranks_agree(self, view: dict[str, Any]) -> None:
         first, *others = self.world.gather(view, self.patient_group)
         for rank, other in enumerate(others, start=1):
-            if name := next(iter(differences(first, other)), None):
+            for key in differences(first, other):
                 raise InputError(
-                    f"the ranks differ in {name}: rank 0 has {first[name]}, and rank {rank} has {other[name]}. Give "
-                    "every machine the same command and the same data, and an --out on storage that they share."
+                    f"the ranks differ in {name_of(key)}: rank 0 has {in_words(first[key])}, and rank {rank} has "
+                    f"{in_words(other[key])}. Give every machine the same command and the same data, and an --out on "
+                    "storage that they share."
                 )
 
     def _loop(self, job: Job, settings: dict[str, Any], stack: ExitStack) -> Loop:
         config, world, folder, network = job.config, self.world, self.folder, job.network
         interruptions = stack.enter_context(Interruptions(config, world, self._started))
-        rows = counted(job.micro_batch_size, "row")
-        say(f"Machine    {world.describe()}, {self.precision}, {rows} at a time on each rank")
+        at_a_time = counted(job.micro_batch_size, "sequence")
+        say(f"Machine    {world.describe()}, {self.precision}, {at_a_time} at a time on each rank")
         network.backends = agree_on_kernels(job.choices, world)
         optimizer = Optimizer(network.to(world.device), config, job.schedule, world, self.dtype, job.groups)
         free_settings = {
-            "the last step": job.schedule.steps,
-            "the number of ranks": world.size,
-            "--micro-batch-size": job.micro_batch_size,
-            "--precision": self.precision,
-            **{flag(name): getattr(config, name) for name in _REPORTED},
+            "last_step": job.schedule.steps,
+            "ranks": world.size,
+            "micro_batch_size": job.micro_batch_size,
+            "precision": self.precision,
+            **{name: getattr(config, name) for name in _REPORTED},
         }
         if self.checkpoint:
             optimizer.load_state(self.checkpoint.optimizer_state())
@@ -163,14 +172,17 @@ class Run:
         stepper = Stepper(network, optimizer, world, self.dtype, config)
         if job.validate and job.yardstick.starts_trained and not self.checkpoint:
             with stepper.evaluating():
-                if figures := job.validate(interruptions.stop_reason):
-                    say(f"The starting model: validation  {validation_figures(figures)}")
-                    self._starting_scores[job.yardstick.data] = figures[job.yardstick.figure]
+                if metrics := job.validate(interruptions.stop_reason):
+                    say(f"The starting model: validation  {validation_summary(metrics)}")
+                    self._starting_score = {
+                        "value": metrics[job.yardstick.metric],
+                        "scored_on": job.yardstick.scored_on,
+                    }
         state = {
             "settings": settings,
             "free_settings": free_settings,
             "kernels": asdict(network.backends),
-            "starting_scores": self._starting_scores,
+            "starting_score": self._starting_score,
         }
         saver = Saver(network, optimizer, world, folder, job.save_unscored, state, config.keep_checkpoints)
         return Loop(
@@ -183,22 +195,21 @@ class Run:
             journal=stack.enter_context(Journal(folder, self.done, config.tensorboard)) if world.is_main else None,
             validate=job.validate,
             validate_every=job.validate_every,
-            keep_if_best=partial(keep_if_best, job, folder, self._starting_scores.get(job.yardstick.data))
-            if job.best_by
-            else None,
+            keep_if_best=partial(keep_if_best, job, folder, self._score_to_beat(job)) if job.best_by else None,
             step=self.done,
             last_step=job.schedule.steps,
         )
 
     def _say_changes(self, before: dict[str, Any], now: dict[str, Any], schedule: Schedule) -> None:
-        for name, change in differences(before, now).items():
+        for key, change in differences(before, now).items():
             effect = "The samples and the schedule stay as they were."
-            if name == "the last step":
-                earlier, done = Schedule(schedule.peak, schedule.warmup_steps, before[name]), torch.tensor(self.done)
+            if key == "last_step":
+                earlier, done = Schedule(schedule.peak, schedule.warmup_steps, before[key]), torch.tensor(self.done)
                 effect = (
                     f"The warm-up stays at {counted(schedule.warmup_steps, 'step')}, and the decay is redrawn to the "
-                    f"new end: the rate goes on at {schedule.rate(done):.3g} instead of {earlier.rate(done):.3g}."
+                    f"new end: the learning rate goes on at {schedule.rate(done):.3g} instead of "
+                    f"{earlier.rate(done):.3g}."
                 )
-            elif name in ("the number of ranks", "--micro-batch-size"):
+            elif key in ("ranks", "micro_batch_size"):
                 effect += " Dropout draws other masks."
             say(f"Changed    {change}. {effect}")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from spanbert_fast.console import say
-from spanbert_fast.errors import InputError
-from spanbert_fast.files import RUN_METRICS, RUN_RECIPE, atomic, remove_folder, remove_leftovers, writing
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import RUN_METRICS, RUN_RECIPE, atomic, remove_folder, remove_leftovers, writing
+from spanbert_fast.io.messages import say, warn
 from spanbert_fast.model.integrity import IF_ON_PURPOSE, damage_in
-from spanbert_fast.model.pretrained import WEIGHTS_FILE
+from spanbert_fast.model.weight_files import WEIGHTS_FILE
 from spanbert_fast.training.checkpoint import Checkpoint, DamagedCheckpoint
 
 _MILESTONE, FINISHED = "milestone", ".finished"
@@ -49,7 +49,7 @@ class RunFolder:
             try:
                 return Checkpoint.open(folder)
             except DamagedCheckpoint as damage:
-                say(f"warning: {folder} is damaged, and is passed over: {damage}.")
+                warn(f"{folder} is damaged, and is passed over: {damage}.")
         if self._seen:
             raise InputError(
                 f"{self._checkpoints}: no checkpoint here is whole. Restore one from a backup, or start again by "

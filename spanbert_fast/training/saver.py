@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.errors import RunError
+from spanbert_fast.io.errors import RunError
 from spanbert_fast.training.checkpoint import SaveModel, write_checkpoint
 from spanbert_fast.training.optimizer import Optimizer
 from spanbert_fast.training.run_folder import RunFolder

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from spanbert_fast.errors import Diverged
+from spanbert_fast.io.errors import Diverged
 from spanbert_fast.model.batch import to_device
 from spanbert_fast.model.network import Network
 from spanbert_fast.ops.dropout import generator_of
+from spanbert_fast.runtime.precision import autocast
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.graphs import GraphedPasses
 from spanbert_fast.training.optimizer import Optimizer, Update
-from spanbert_fast.training.passes import EagerPasses, Passes, autocast
+from spanbert_fast.training.passes import EagerPasses, Passes
 from spanbert_fast.training.world import World
 
 
@@ -80,8 +81,9 @@ class Stepper:
             return
         precision = "Resume with --precision bf16 or fp32, or start" if self.dtype == torch.float16 else "Start"
         raise Diverged(
-            f"training diverged at or before step {step}: {cause}. The checkpoints are from before that. {precision} "
-            "a new run with a lower --lr or more --warmup-steps; a checkpoint can be its --model."
+            f"training diverged at or before step {step}: {cause}",
+            f"The checkpoints are from before that. {precision} a new run with a lower --lr or more --warmup-steps; a "
+            "checkpoint can be its --model.",
         )
 
     @contextmanager

@@ -8,8 +8,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from spanbert_fast.console import counted
-from spanbert_fast.training.hardware import device_name, training_device
+from spanbert_fast.io.messages import counted
+from spanbert_fast.runtime.device import device_name, training_device
 
 _T = TypeVar("_T")
 

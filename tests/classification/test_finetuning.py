@@ -12,10 +12,14 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Bert
 
 from spanbert_fast import InputError, TextClassifier
 from spanbert_fast.model import batch
-from spanbert_fast.tasks.classification.network import ClassifierNetwork, RowSamples
-from spanbert_fast.tasks.glue.benchmark import GLUE
-from spanbert_fast.tasks.glue.reading import Texts
-from spanbert_fast.tasks.glue.rows import TextCoder
+from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.saved import read_model
+from spanbert_fast.tasks.classification.decoding import Output
+from spanbert_fast.tasks.classification.encoding import TextsEncoder
+from spanbert_fast.tasks.classification.glue import GLUE
+from spanbert_fast.tasks.classification.head import ClassifierNetwork
+from spanbert_fast.tasks.classification.reading import Texts
+from spanbert_fast.tasks.training import SequenceSamples
 from tests.support import text
 from tests.support.models import scrambled, small_config
 from tests.support.needs import real_data
@@ -64,20 +68,20 @@ def test_rows_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, 
     bert = small_config(num_labels=3 if labels else 1)
     theirs = scrambled(BertForSequenceClassification(bert))
     theirs.save_pretrained(tmp_path)
-    ours = ClassifierNetwork(bert, labels).load(str(tmp_path))
+    ours = ClassifierNetwork(spec_of(bert), Output(labels or ())).load_for_training(read_model(str(tmp_path)))
     pairs = [
         ("old " * a + "mill", "a " * b + "river")
         for a, b in [(0, 1), (20, 1), (1, 20), (9, 9), (9, 12), (12, 9), (3, 4)]
     ]
     targets = [n % 3 if labels else n / 2 for n in range(len(pairs))]
-    rows = TextCoder(tokenizer, 12, labels).rows([Texts("", pair) for pair in pairs])
+    rows = TextsEncoder(tokenizer, 12).sequences([Texts("", pair) for pair in pairs])
     inputs = tokenizer(
         *map(list, zip(*pairs, strict=True)), truncation=True, max_length=12, padding=True, return_tensors="pt"
     )
     assert [row.ids.tolist() for row in rows] == [ids[ids > 0].tolist() for ids in inputs.input_ids]
-    loss = ours(RowSamples(rows, targets, bert).micro_batch(range(len(rows)), torch.device("cpu")).inputs)[0] / len(
-        rows
-    )
+    loss = ours(SequenceSamples(rows, targets, ours.spec).micro_batch(range(len(rows)), torch.device("cpu")).inputs)[
+        0
+    ] / len(rows)
     torch.testing.assert_close(loss, their_loss := theirs(**inputs, labels=torch.tensor(targets)).loss)
     torch.testing.assert_close(
         torch.autograd.grad(loss, [ours.encoder.embeddings.types.weight, ours.pooler.weight]),

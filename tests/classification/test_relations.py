@@ -12,12 +12,13 @@ from transformers import AutoModel
 
 from spanbert_fast import InputError, RelationExtractor
 from spanbert_fast.tasks.relation.config import MetricConfig
+from spanbert_fast.tasks.relation.encoding import RelationEncoder, marker_names
 from spanbert_fast.tasks.relation.reading import read_relations, relations_of
-from spanbert_fast.tasks.relation.rows import RelationCoder, marker_names
 from spanbert_fast.tasks.relation.scoring import score
 from tests.support import text
 from tests.support.needs import real_data
 from tests.support.runs import flags, weights
+from tests.support.tasks import MODELS
 
 SPANS = {"id": 7, "text": "The mill ( old ) has a wheel", "subject": [4, 8], "object": [23, 28], "relation": "has"}
 TACRED = {"id": "7", "token": ["The", "mill", "-LRB-", "old", "-RRB-", "has", "a", "wheel"], "relation": "has",
@@ -53,7 +54,7 @@ def write_relations(path, count, seed=0, types=False):
 )
 def test_the_three_formats_agree(tmp_path, saved, name, content):
     (tmp_path / name).write_bytes(saved(content).encode())
-    [found] = read_relations(tmp_path / name, True)
+    [found] = list(read_relations(tmp_path / name, True))
     assert (found.id, found.text, found.label) == ("7", SPANS["text"], "has")
     assert (found.subject, found.object) == ((4, 8, None), (23, 28, None))
 
@@ -73,10 +74,10 @@ def test_the_three_formats_agree(tmp_path, saved, name, content):
         (SPANS | {"text": None}, "'text' is missing"),
     ],
 )
-def test_a_bad_record_is_refused_in_training_and_in_prediction(run, small_model, tmp_path, record, message):
+def test_a_bad_record_is_refused_in_training_and_in_prediction(run, tmp_path, record, message):
     (tmp_path / "a.json").write_text(json.dumps([SPANS, record]))
     for command, flag in (("finetune", "--train"), ("predict", "--input")):
-        status, _, err = run(command, "relation", "--model", small_model, flag, "a.json")
+        status, _, err = run(command, "relation", "--model", MODELS["relation"], flag, "a.json")
         assert status == 2 and re.search(f"a.json: record 2: .*{message}", err)
 
 
@@ -91,7 +92,7 @@ def test_a_bad_record_is_refused_in_training_and_in_prediction(run, small_model,
 def test_bad_semeval_text_is_refused(tmp_path, content, message):
     (tmp_path / "a.txt").write_text(content)
     with pytest.raises(InputError, match=message):
-        read_relations(tmp_path / "a.txt", True)
+        list(read_relations(tmp_path / "a.txt", True))
 
 
 def test_real_files_are_read_whole_and_their_two_formats_agree():
@@ -100,7 +101,7 @@ def test_real_files_are_read_whole_and_their_two_formats_agree():
         one, other = (
             [
                 (r.id, r.label, *("".join(r.text[e.start : e.end].split()) for e in (r.subject, r.object)))
-                for r in read_relations(file, True)
+                for r in list(read_relations(file, True))
             ]
             for file in files
         )
@@ -108,10 +109,12 @@ def test_real_files_are_read_whole_and_their_two_formats_agree():
 
 
 def pieces_of(tokenizer, entities, seq_len, **record):
-    [relation] = relations_of([("here", {"subject_type": "X", "object_type": "Y"} | record)])
+    [relation] = list(relations_of([("here", {"subject_type": "X", "object_type": "Y"} | record)]))
     names = text.PIECES + marker_names(entities, [relation])
-    [row] = RelationCoder(tokenizer, seq_len, entities, {name: n for n, name in enumerate(names)}, []).rows([relation])
-    return " ".join(names[piece] for piece in row.ids), [names[row.ids[place]] for place in row.reads]
+    [row] = RelationEncoder(tokenizer, seq_len, entities, {name: n for n, name in enumerate(names)}).sequences(
+        [relation]
+    )
+    return " ".join(names[piece] for piece in row.ids), [names[row.ids[place]] for place in row.selected]
 
 
 def test_both_encodings(tokenizer):
@@ -142,7 +145,7 @@ def test_the_length_limit_never_cuts_an_entity(tokenizer):
         == "[CLS] old <subject> Paris Hotel </subject> and slow <object> river </object> turn [SEP]"
     )
     assert pieces_of(tokenizer, "masks", 8, **record)[0] == "[CLS] old subject:X and slow object:Y turn [SEP]"
-    with pytest.raises(InputError, match="here: .* need a row of 9 tokens, and one holds 8"):
+    with pytest.raises(InputError, match="here: .* need a sequence of 9 tokens, and one holds 8"):
         pieces_of(tokenizer, "markers", 8, **record)
 
 

@@ -11,12 +11,12 @@ from scipy import stats
 from sklearn import metrics
 
 from spanbert_fast import InputError
-from spanbert_fast.tasks.classification.labels import labels_of
-from spanbert_fast.tasks.glue.benchmark import GLUE
-from spanbert_fast.tasks.glue.config import FileConfig, TargetColumns
-from spanbert_fast.tasks.glue.reading import Columns, Texts, columns_of, read_examples
-from spanbert_fast.tasks.glue.scoring import score
-from spanbert_fast.tasks.glue.tables import as_written, table_bytes
+from spanbert_fast.tasks.classification.config import FileConfig, GlueConfig
+from spanbert_fast.tasks.classification.glue import GLUE
+from spanbert_fast.tasks.classification.reading import Columns, Texts, columns_of, read_labelled, read_texts
+from spanbert_fast.tasks.classification.scoring import score
+from spanbert_fast.tasks.classification.tables import as_written, table_lines
+from spanbert_fast.tasks.labelling.labels import labels_of
 from tests.support.needs import real_data
 
 ROWS = [('He said "no", twice;\nthen left', "bad"), ("Fine", "1"), ("", "good")]
@@ -31,7 +31,7 @@ def saved(delimiter=",", header=("text", "label"), above=(), between=(), **optio
 
 def read(tmp_path, content, name="a.csv", is_number=False, **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    found = read_examples(tmp_path / name, Columns(("text",), "label", is_number), FileConfig(**options))
+    found = read_labelled(tmp_path / name, Columns(("text",), "label", is_number), FileConfig(**options))
     return [(*own.texts, own.label) for own in found]
 
 
@@ -126,7 +126,7 @@ def test_a_label_in_another_spelling_is_named(capsys, usual, stray):
 
 def test_text_written_to_a_table_stays_text():
     cells = ["=1+1", "+1", "-x", "@a", " =1", "\tx", "'=1", "-1", "'tis", "a;=1", -0.5]
-    [written] = csv.reader(io.StringIO(table_bytes([cells], ",").decode("utf-8-sig")))
+    [written] = csv.reader(io.StringIO(b"".join(table_lines([cells], ",")).decode("utf-8-sig")))
     assert written == ["'=1+1", "'+1", "'-x", "'@a", "' =1", "'\tx", "''=1", "-1", "'tis", "a;=1", "-0.5"]
     assert list(map(as_written, written)) == list(map(str, cells))
 
@@ -146,14 +146,14 @@ def test_text_written_to_a_table_stays_text():
     ],
 )
 def test_no_row_of_an_official_file_is_lost(task, train, dev):
-    folder, columns = real_data(f"glue/{GLUE[task].name}"), columns_of(TargetColumns(task=task))
+    folder, columns = real_data(f"glue/{GLUE[task].name}"), columns_of(GlueConfig(task=task))
     files = [folder / "train.tsv", next(folder.glob("dev*.tsv"))]
-    assert [len(read_examples(file, columns, FileConfig())) for file in files] == [train, dev]
+    assert [len(read_labelled(file, columns, FileConfig())) for file in files] == [train, dev]
 
 
 def test_official_fields_are_unquoted_and_a_broken_line_is_joined(tmp_path):
     (tmp_path / "dev.tsv").write_text('id\tquestion1\tquestion2\tis_duplicate\n8\t"Why\nnot?\t\t0\n9\ta"\tb\t1\n')
-    found = read_examples(tmp_path / "dev.tsv", columns_of(TargetColumns(task="qqp")), FileConfig())
+    found = read_labelled(tmp_path / "dev.tsv", columns_of(GlueConfig(task="qqp")), FileConfig())
     assert found == [Texts("8", ('"Why not?', ""), "0"), Texts("9", ('a"', "b"), "1")]
 
 
@@ -190,15 +190,17 @@ def test_rows_that_a_quotation_mark_may_have_joined_and_empty_texts_are_named(tm
 
 def test_a_title_that_is_the_column_s_name(tmp_path):
     (tmp_path / "a.csv").write_text("Review,\n\nreview,verdict\nfine,good\n")
-    assert read_examples(tmp_path / "a.csv", Columns(("review",), None, False), FileConfig()) == [Texts("0", ("fine",))]
+    assert list(read_texts(tmp_path / "a.csv", Columns(("review",), None, False), FileConfig())) == [
+        Texts("0", ("fine",))
+    ]
 
 
 def test_only_qqp_s_lines_are_joined(tmp_path):
     (tmp_path / "a.tsv").write_text("sentence\tlabel\nawful\nlovely\t1\n")
     with pytest.raises(InputError, match="line 2: this row does not have the 2 cells"):
-        read_examples(tmp_path / "a.tsv", columns_of(TargetColumns(task="sst-2")), FileConfig())
+        read_labelled(tmp_path / "a.tsv", columns_of(GlueConfig(task="sst-2")), FileConfig())
     (tmp_path / "a.tsv").write_text("id\tquestion1\tquestion2\n0\ta\tb\nc\n1\td\te\n")
-    found = read_examples(tmp_path / "a.tsv", replace(columns_of(TargetColumns(task="qqp")), target=None), FileConfig())
+    found = list(read_texts(tmp_path / "a.tsv", replace(columns_of(GlueConfig(task="qqp")), target=None), FileConfig()))
     assert found == [Texts("0", ("a", "b c")), Texts("1", ("d", "e"))]
 
 

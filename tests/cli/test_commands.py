@@ -6,10 +6,13 @@ import pytest
 from rich.console import Console
 
 import spanbert_fast
-from spanbert_fast import PretrainConfig, console, doctor
+from spanbert_fast import PretrainConfig
+from spanbert_fast.io import messages
+from spanbert_fast.io.progress import Progress
 from spanbert_fast.model.sizes import size_settings
 from spanbert_fast.ops.backend import OPS, launchers
 from spanbert_fast.ops.cases import Workload
+from spanbert_fast.workflows import doctor
 from tests.support import text
 from tests.support.runs import flags, metrics
 
@@ -24,7 +27,7 @@ def test_prepare_prints_one_object_and_its_store_trains_with_its_own_tokenizer(
         {"documents": 60, "tokens": tokens, "phrases": 0, "words": "tokenizer", "files": 1, "out": "[b]store"},
     )
     status, out, err = run("pretrain", "--data", "[b]store", "--steps", 1, "--batch-size", 2, "--out", "my run")
-    assert status == 0 and "[b]store: 60 documents" in err and f"{len(tokenizer)} pieces, case kept" in err
+    assert status == 0 and "[b]store: 60 documents" in err and f"{len(tokenizer)} tokens, case kept" in err
     assert "--model 'my run/model'" in out
 
 
@@ -43,15 +46,15 @@ def test_mask_shows_a_sample_in_colour(run, tokenizer_folder, monkeypatch):
 def test_a_terminal_gets_a_live_display(train, monkeypatch):
     screen = io.StringIO()
     monkeypatch.setattr(
-        console, "_console", Console(file=screen, force_terminal=True, force_interactive=True, width=80, _environ={})
+        messages, "console", Console(file=screen, force_terminal=True, force_interactive=True, width=80, _environ={})
     )
     train()
     assert re.search(r"step 6/6.*━.*left.*\n.*MLM \d\.\d+  SBO \d\.\d+ .* tokens/s", screen.getvalue())
 
 
 def test_the_time_left_shows_before_the_first_logged_step(train, monkeypatch, capsys):
-    monkeypatch.setattr(console.Progress, "FIRST_LINE_AFTER_S", 0)
-    monkeypatch.setattr(console.Progress, "ESTIMATE_AFTER_S", 0)
+    monkeypatch.setattr(Progress, "FIRST_LINE_AFTER_S", 0)
+    monkeypatch.setattr(Progress, "ESTIMATE_AFTER_S", 0)
     train(log_every=100, micro_batch_size=2)
     assert re.search(r"^step 1/6  \d:\d\d:\d\d left$", capsys.readouterr().err, re.MULTILINE)
 

@@ -7,11 +7,11 @@ import pytest
 from transformers import BertForSequenceClassification
 
 from spanbert_fast import InputError, TextClassifier
-from spanbert_fast.data import json_stream
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.sources import read_files
-from spanbert_fast.tasks.glue.config import FileConfig
-from spanbert_fast.tasks.glue.reading import Columns, read_examples
+from spanbert_fast.io import json_stream
+from spanbert_fast.tasks.classification.config import FileConfig
+from spanbert_fast.tasks.classification.reading import Columns, read_labelled, read_texts
 from spanbert_fast.tasks.relation.reading import relations_of
 from tests.support.models import scrambled, small_config
 from tests.support.tasks import MODELS, ROWS
@@ -29,6 +29,7 @@ def test_a_json_list_and_parquet_are_read_as_json_lines_are(run, small_model, tm
         assert status == 0 and ("already finished" in err) == bool(results), err  # So the examples are the same.
         predicted = run("predict", task, "--model", "run/model", "--input", data)[1]
         answers = write_rows(tmp_path / f"answers.{suffix}", [json.loads(line) for line in predicted.splitlines()])
+        predicted = predicted.replace(data.name, "")
         results.append((best, predicted, run("score", task, "--gold", data, "--pred", answers)[:2]))
     assert results[0] == results[1] == results[2] and results[0][2][0] == 0
 
@@ -124,9 +125,9 @@ def test_a_corpus_may_be_json_lists_or_objects_over_several_lines(tmp_path, monk
 
 @pytest.mark.parametrize(
     "content, cause",
-    [('[\n{"text": "a"},\n{"text": "b"}\n', "line 4: not valid JSON .The list never ends"),
-     ('[\n{"text": "a"}\n{"text": "b"}]', "line 3: not valid JSON .Expecting ','"),
-     ('[\n{"text": "a"},\n{"text": "b', "line 3: not valid JSON .Unterminated"),
+    [('[\n{"text": "a"},\n{"text": "b"}\n', "line 4, column \\d+: not valid JSON .The list never ends"),
+     ('[\n{"text": "a"}\n{"text": "b"}]', "line 3, column \\d+: not valid JSON .Expecting ','"),
+     ('[\n{"text": "a"},\n{"text": "b', "line 3, column \\d+: not valid JSON .Unterminated"),
      ('[{"text": "a"}, "b"]', "record 2: the row is not an object"),
      ('{\n"data": []\n}', "record 1: there is no field 'text'")],
 )  # fmt: skip
@@ -175,9 +176,8 @@ ROWS_BELOW = "a,x,1\nb,y,2\nc,x,3\nd,y,4\n"
 def test_no_line_of_a_table_is_dropped_or_learned_without_a_word(tmp_path, monkeypatch, capsys, table, texts, warning):
     monkeypatch.chdir(tmp_path)
     Path("a.csv").write_text(table)
-    examples = read_examples(
-        Path("a.csv"), Columns(("text",), "label" if "label" in table else None, False), FileConfig()
-    )
+    read = read_labelled if "label" in table else read_texts
+    examples = list(read(Path("a.csv"), Columns(("text",), "label" if "label" in table else None, False), FileConfig()))
     err = capsys.readouterr().err
     assert [example.texts[0] for example in examples] == texts and (warning in err if warning else not err)
 
@@ -185,10 +185,10 @@ def test_no_line_of_a_table_is_dropped_or_learned_without_a_word(tmp_path, monke
 def test_whole_numbers_are_read_however_they_are_written(run, tmp_path):
     tacred = {"token": ["a", "b"], "subj_start": 0.0, "subj_end": 0.0, "obj_start": 1.0, "obj_end": 1.0}
     characters = {"text": "a b", "subject": [0.0, 1.0], "object": [2.0, 3.0]}
-    for relation in relations_of([("", tacred), ("", characters)]):
+    for relation in list(relations_of([("", tacred), ("", characters)])):
         assert repr([relation.subject[:2], relation.object[:2]]) == "[(0, 1), (2, 3)]"
     with pytest.raises(InputError, match=r"\[0.5, 1\]"):
-        relations_of([("", characters | {"subject": [0.5, 1]})])
+        list(relations_of([("", characters | {"subject": [0.5, 1]})]))
     gold = write_rows(tmp_path / "gold.jsonl", ROWS["coref"][:1])
     floats = write_rows(tmp_path / "floats.jsonl", [ROWS["coref"][0] | {"clusters": [[[0.0, 0.0], [2.0, 2.0]]]}])
     assert json.loads(run("score", "coref", "--gold", gold, "--pred", floats)[1])["conll_f1"] == 100

@@ -9,9 +9,11 @@ import sys
 import pytest
 from transformers import BertForMultipleChoice, BertForSequenceClassification, BertForTokenClassification
 
-from spanbert_fast import InputError, TextClassifier, console
+from spanbert_fast import InputError, TextClassifier
 from spanbert_fast.cli import prepare
-from spanbert_fast.report import draw, read_curves
+from spanbert_fast.io import progress as progress_module
+from spanbert_fast.io.progress import Progress
+from spanbert_fast.workflows.report import draw, read_curves
 from tests.support.flags import flags_by_command, unknown_flags
 from tests.support.models import scrambled, small_config
 from tests.support.runs import RELEASED, ROOT, flags
@@ -148,8 +150,8 @@ def test_a_missing_package_is_named_with_a_command_that_works_anywhere(run, monk
 def test_no_estimate_of_the_time_left_comes_from_the_wait_for_the_first_results(monkeypatch, capsys):
     """Results come in bursts of 1,000, every ten seconds."""
     now = [0.0]
-    monkeypatch.setattr(console.time, "monotonic", lambda: now[0])
-    with console.Progress(4000) as progress:
+    monkeypatch.setattr(progress_module.time, "monotonic", lambda: now[0])
+    with Progress(4000) as progress:
         for done in range(1, 4001):
             now[0] = 10.0 * ((done + 999) // 1000)
             progress.update(done, f"{done} done")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from spanbert_fast.files import atomic
+from spanbert_fast.io.files import atomic
 from spanbert_fast.model.card import write_card
 from tests.support.runs import RELEASED, flags
 from tests.support.tasks import MODELS, ROWS

@@ -10,13 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbert_fast import InputError
-from spanbert_fast.tasks.coref.conll import conll_text
-from spanbert_fast.tasks.coref.document import Document
-from spanbert_fast.tasks.coref.plain_text import mentions_of, split_text
-from spanbert_fast.tasks.coref.predictions import marked, record_of
-from spanbert_fast.tasks.coref.reading import PlainText, read_documents
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.segments import Segmenter
+from spanbert_fast.documents.splitting import split_text
+from spanbert_fast.io.sources import with_folders_opened
+from spanbert_fast.tasks.coref.decoding import Clusters
+from spanbert_fast.tasks.coref.encoding import EncodedDocument
+from spanbert_fast.tasks.coref.reading import ANY_IN_FOLDERS, PlainText, names_of, read_annotated, read_documents
 from spanbert_fast.tasks.coref.scoring import score
-from spanbert_fast.tasks.coref.segments import Segmenter
+from spanbert_fast.tasks.coref.writing import conll, marked, record_of
+from spanbert_fast.tasks.task import Predicted
 from tests.support.needs import real_data
 from tests.support.text import CLS, SEP, UNK
 
@@ -37,9 +40,24 @@ ONTOGUM = "# begin document \n0\tHer\t(7(3)\n1\tmill\t7)\n2\t/.\t_\n3\tIt\t(7)\n
 RECORD = {"doc_key": "mill", "sentences": [["Her", "mill", "/."], ["It"]], "clusters": [[[0, 0]], [[0, 1], [3, 3]]]}
 
 
+def read_all(paths, plain=None):
+    if not plain:
+        return read_annotated(paths)
+    names = names_of(with_folders_opened(paths, *ANY_IN_FOLDERS))
+    return [document for file, name in names.items() for document in read_documents(file, name, plain)]
+
+
 def read(tmp_path, content, name="mill.conll", **options):
     (tmp_path / name).write_bytes(content.encode())
-    return read_documents([tmp_path / name], **options)
+    return read_all([tmp_path / name], **options)
+
+
+def as_predicted(documents):
+    return (Predicted(None, document, Clusters(document.mentions(document.clusters))) for document in documents)
+
+
+def conll_text(documents):
+    return "".join(conll(as_predicted(documents)))
 
 
 def as_sets(document):
@@ -58,7 +76,7 @@ def as_sets(document):
 )  # fmt: skip
 def test_each_corpus_s_way_of_writing(tmp_path, saved, content, name, key, sentences):
     [document] = read(tmp_path, saved(content), name)
-    assert (document.key, len(document.sentences), document.words) == (key, sentences, ["Her", "mill", "/.", "It"])
+    assert (document.id, len(document.sentences), document.words) == (key, sentences, ["Her", "mill", "/.", "It"])
     assert document.clusters == [[(0, 0)], [(0, 1), (3, 3)]]
     traits = (["Speaker#1"] * 3 + ["Speaker#2"], "tc") if content is ONTONOTES else (None, None)
     assert (document.speakers, document.genre) == traits
@@ -90,24 +108,24 @@ def test_faults_are_given_their_place(tmp_path, content, name, message):
 def test_a_folder_gives_its_annotated_files_or_else_its_texts(tmp_path):
     (tmp_path / "LICENSE.txt").write_text("Free. Take it.")
     plain = PlainText("utf-8", "en")
-    assert read_documents([tmp_path], plain)[0].sentences == [["Free", "."], ["Take", "it", "."]]
+    assert read_all([tmp_path], plain)[0].sentences == [["Free", "."], ["Take", "it", "."]]
     for folder in ("a", "b"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "mill.conll").write_text(ONTOGUM)
-    assert [len(document.words) for document in read_documents([tmp_path], plain)] == [4, 4]
+    assert [len(document.words) for document in read_all([tmp_path], plain)] == [4, 4]
 
 
 @pytest.mark.parametrize(
     "folder, documents, words, mentions", [("litbank", 100, 210_532, 29_103), ("ontogum", 30, 27_802, 3_451)]
 )
 def test_real_corpora_are_read_whole_and_written_back(tmp_path, folder, documents, words, mentions):
-    found = read_documents([real_data(f"coref/{folder}")])
+    found = read_all([real_data(f"coref/{folder}")])
     assert (len(found), sum(len(own.words) for own in found)) == (documents, words)
     assert sum(len(cluster) for own in found for cluster in own.clusters) == mentions
     again = read(tmp_path, conll_text(found))
     for ours, original in zip(again, found, strict=True):  # One word of OntoGUM is only a space.
-        assert (ours.key, ours.words, as_sets(ours)) == (
-            original.key,
+        assert (ours.id, ours.words, as_sets(ours)) == (
+            original.id,
             [word or "_" for word in original.words],
             as_sets(original),
         )
@@ -119,9 +137,9 @@ def test_written_conll_has_the_input_s_header_and_keeps_its_columns_apart(tmp_pa
         "mill\t0\t0\tHer\t(1|(0)",
     ]
     assert conll_text(read(tmp_path, ONTOGUM)).startswith("#begin document \n")
-    odd = Document(key="#a b\nc_1", sentences=[["x\ty", "", "#end document"]], clusters=[[(0, 2), (0, 1), (1, 1)]])
+    odd = Document(id="#a b\nc_1", sentences=[["x\ty", "", "#end document"]], clusters=[[(0, 2), (0, 1), (1, 1)]])
     [again] = read(tmp_path, conll_text([odd]))
-    assert (again.key, again.words, as_sets(again)) == ("#a b c_1", ["x_y", "_", "#end_document"], as_sets(odd))
+    assert (again.id, again.words, as_sets(again)) == ("#a b c_1", ["x_y", "_", "#end_document"], as_sets(odd))
 
 
 def test_all_of_the_reference_scorer_s_cases(run):
@@ -178,8 +196,11 @@ def test_no_visible_character_is_lost(text):
 
 def test_mentions_are_slices_and_are_shown_nested_and_harmless():
     document = replace(split_text("Her\n old [red]mill\x1b[2J. It", "", "en"), clusters=[[(0, 0)], [(0, 1), (9, 9)]])
-    assert [(own.text, own.start, own.end) for own in mentions_of(document)[1]] == [("Her\n old", 0, 8), ("It", 24, 26)]
-    shown = marked([document])
+    assert [(own.text, own.start, own.end) for own in document.mentions(document.clusters)[1]] == [
+        ("Her\n old", 0, 8),
+        ("It", 24, 26),
+    ]
+    [shown] = marked(as_predicted([document]))
     assert shown.plain == "[[Her]\n old]1 [red]mill [2J. [It]1\n"
     assert {span.style for span in shown.spans if shown.plain[span.start : span.end] in ("It", "\n old")} == {
         "bold red"
@@ -188,18 +209,19 @@ def test_mentions_are_slices_and_are_shown_nested_and_harmless():
 
 def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):
     sentences = [["the", "millers"], ["a"] * 5, ["turning", "\u200b"] * 200, ["stone" + "s" * 40], ["old"]]
-    document = Document(key="", sentences=sentences, clusters=[[(1, 1), (408, 408)], [(1, 2)]])
-    segmented = Segmenter(tokenizer, 10)(document)
-    passage = segmented.passage(0, segmented.count, 4)
-    assert [len(row) - 2 for row in passage.rows[:3]] == [4, 5, 8] and passage.rows[2][3] == UNK
-    assert all(row[0] == CLS and row[-1] == SEP and len(row) <= 10 for row in passage.rows)
-    assert np.unique(passage.words).tolist() == list(range(409))
-    assert all(passage.words[cut - 1] != passage.words[cut] for cut in segmented.cuts[1:-1])
+    document = Document(id="", sentences=sentences, clusters=[[(1, 1), (408, 408)], [(1, 2)]])
+    segments = Segmenter(tokenizer, 10)(document)
+    encoded = EncodedDocument(document, segments)
+    window = encoded.window(range(len(segments)), 4)
+    assert [len(row) - 2 for row in window.sequences[:3]] == [4, 5, 8] and window.sequences[2][3] == UNK
+    assert all(row[0] == CLS and row[-1] == SEP and len(row) <= 10 for row in window.sequences)
+    assert np.unique(window.words).tolist() == list(range(409))
+    assert all(window.words[cut - 1] != window.words[cut] for cut in segments.cuts[1:-1])
     # Only whole words of one sentence are candidates, and so gold.
-    assert np.argwhere(passage.candidates[:4]).tolist() == [[0, 0], [0, 3], [1, 2]]
-    assert np.argwhere(passage.gold).tolist() == [[1, 2], [len(passage.words) - 1, 0]]
-    windows = list(segmented.windows(50, 4))
-    assert np.array_equal(np.concatenate([own.words for own in windows]), passage.words)
+    assert np.argwhere(window.candidates[:4]).tolist() == [[0, 0], [0, 3], [1, 2]]
+    assert np.argwhere(window.gold).tolist() == [[1, 2], [len(window.words) - 1, 0]]
+    windows = list(encoded.windows(50, 4))
+    assert np.array_equal(np.concatenate([own.words for own in windows]), window.words)
     assert max(len(own.words) for own in windows) <= 50
 
 
@@ -226,8 +248,8 @@ def test_nameless_documents_keep_their_names_however_their_folder_is_spelled(run
     for name in ("a/x.v1.conll", "a/x.v2.conll", "b/x.v1.conll"):
         (tmp_path / "gold" / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / "gold" / name).write_text(ONTOGUM)
-    documents = read_documents([tmp_path / "gold"])
-    assert [own.key for own in documents] == ["a/x.v1", "a/x.v2", "b/x.v1"]
+    documents = read_all([tmp_path / "gold"])
+    assert [own.id for own in documents] == ["a/x.v1", "a/x.v2", "b/x.v1"]
     for count, recall in [(3, 100), (1, 100 / 3)]:
         (tmp_path / "out.conll").write_text(conll_text(documents[:count]))
         assert json.loads(run("score", "coref", "--gold", "gold", "--pred", "out.conll")[1])["muc"][
@@ -248,5 +270,5 @@ def test_a_speech_is_split_into_its_sentences():
 
 def test_json_output_keeps_speakers_and_genre(tmp_path):
     [document] = read(tmp_path, ONTONOTES)
-    [again] = read(tmp_path, json.dumps(record_of(document)), "a.jsonl")
+    [again] = read(tmp_path, json.dumps(record_of(*as_predicted([document]))), "a.jsonl")
     assert repr(again) == repr(document)

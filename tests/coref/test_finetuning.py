@@ -13,9 +13,9 @@ from transformers import AutoModel
 
 from spanbert_fast import CoreferenceResolver, InputError
 from spanbert_fast.cli.main import main
-from spanbert_fast.tasks.coref import task
+from spanbert_fast.tasks.coref import training
 from spanbert_fast.tasks.coref.config import CorefConfig
-from spanbert_fast.tasks.coref.head import CorefHead
+from spanbert_fast.tasks.coref.ranking import CorefHead
 from tests.support.needs import TINY_BERT, from_hub, real_data
 from tests.support.runs import ROOT, before_step, curve, flags, weights
 
@@ -172,10 +172,10 @@ def test_the_defaults_are_the_paper_s_for_base_and_large():
 
 
 def test_a_step_takes_so_many_segments_from_a_random_place(finetune, monkeypatch):
-    drawn, batch_of = [], task.batch_of
-    monkeypatch.setattr(task, "batch_of", lambda own, device: (drawn.extend(own), batch_of(own, device))[1])
+    drawn, batch_of = [], training.batch_of
+    monkeypatch.setattr(training, "batch_of", lambda own, device: (drawn.extend(own), batch_of(own, device))[1])
     finetune(train_segments=2)
-    assert {len(passage.rows) for passage in drawn} == {2} and len({passage.segments[0] for passage in drawn}) > 1
+    assert {len(window.sequences) for window in drawn} == {2} and len({window.segments[0] for window in drawn}) > 1
 
 
 def test_resuming_draws_the_same_segments(finetune, monkeypatch, tmp_path, device):

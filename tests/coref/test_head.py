@@ -8,27 +8,28 @@ import pytest
 import torch
 
 from benchmarks.plain_coref import plain_head
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.segments import Segmenter
 from spanbert_fast.ops.dropout import draw_dropout, keep_factors
 from spanbert_fast.tasks.coref import pair_scores
 from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
-from spanbert_fast.tasks.coref.document import Document
-from spanbert_fast.tasks.coref.head import CorefHead, Spans
-from spanbert_fast.tasks.coref.segments import Segmenter
+from spanbert_fast.tasks.coref.encoding import EncodedDocument
+from spanbert_fast.tasks.coref.ranking import CorefHead, Spans
 from tests.support import text
 from tests.support.models import scrambled
 
 LIMITS = SearchLimits(antecedents=7)
 
 
-def passage_of(tokenizer, lengths):
+def window_of(tokenizer, lengths):
     random = np.random.default_rng(0)
     sentences = [[stem + random.choice(["", "", "ers"]) for stem in random.choice(text.STEMS[:9], n)] for n in lengths]
     words = sum(lengths)
     clusters = [[(n, min(n + n % 3, words - 1)) for n in range(k, words, 3)] for k in range(3)]
     speakers = random.choice(["a", "b"], words).tolist()
-    document = Document(key="d", sentences=sentences, clusters=clusters, speakers=speakers, genre="tc")
-    segmented = Segmenter(tokenizer, 32)(document)
-    return segmented.passage(0, segmented.count, 6)
+    document = Document(id="d", sentences=sentences, clusters=clusters, speakers=speakers, genre="tc")
+    segments = Segmenter(tokenizer, 32)(document)
+    return EncodedDocument(document, segments).window(range(len(segments)), 6)
 
 
 def head_of(device, refinements=1, features=True):
@@ -43,23 +44,23 @@ def head_of(device, refinements=1, features=True):
 )
 def test_scores_loss_and_gradients(tokenizer, device, monkeypatch, lengths, refinements, features, singletons):
     monkeypatch.setitem(pair_scores._VALUES_AT_ONCE, device.type, 1000)  # Many chunks.
-    passage, head = passage_of(tokenizer, lengths), head_of(device, refinements, features)
-    states = torch.randn(len(passage.words), 8, device=device, requires_grad=True)
+    window, head = window_of(tokenizer, lengths), head_of(device, refinements, features)
+    states = torch.randn(len(window.words), 8, device=device, requires_grad=True)
     exact_head, exact_states = copy.deepcopy(head).double(), states.detach().double().requires_grad_()
-    plain = plain_head(exact_head, exact_states, passage, LIMITS, singletons)
+    plain = plain_head(exact_head, exact_states, window, LIMITS, singletons)
 
     def same(ours, theirs):
         torch.testing.assert_close(ours.double(), theirs, rtol=1e-3, atol=1e-3)
 
-    candidates = passage.candidates.nonzero()
+    candidates = window.candidates.nonzero()
     same(head.candidate_scores(states, candidates[1].max() + 1)[candidates], plain.candidate_scores)
-    spans = head.select(states, passage, LIMITS)
+    spans = head.select(states, window, LIMITS)
     assert np.array_equal(spans, np.array(candidates)[:, plain.kept.cpu().numpy()])
-    links = head.link(*head.represent(states, spans), spans, passage, LIMITS)
+    links = head.link(*head.represent(states, spans), spans, window, LIMITS)
     same(links.scores, plain.scores)
     exists = plain.scores[:, 1:].isfinite()
     assert torch.equal(links.antecedents[exists], plain.antecedents[exists])
-    same(loss := head.loss(states, passage, LIMITS, singletons), plain.loss)
+    same(loss := head.loss(states, window, LIMITS, singletons), plain.loss)
     # Every weight is used, however short the text, as DDP needs.
     ours = torch.autograd.grad(loss, [states, *head.parameters()])
     for our, their in zip(ours, torch.autograd.grad(plain.loss, [exact_states, *exact_head.parameters()]), strict=True):
@@ -67,13 +68,13 @@ def test_scores_loss_and_gradients(tokenizer, device, monkeypatch, lengths, refi
 
 
 def test_spans_linked_in_two_windows_score_as_in_one(tokenizer, device):
-    passage, head = passage_of(tokenizer, [9, 14, 20, 8]), head_of(device)
-    states = torch.randn(len(passage.words), 8, device=device)
-    spans = head.select(states, passage, LIMITS)
+    window, head = window_of(tokenizer, [9, 14, 20, 8]), head_of(device)
+    states = torch.randn(len(window.words), 8, device=device)
+    spans = head.select(states, window, LIMITS)
     forms, scores = head.represent(states, spans)
 
     def link(part, earlier=None):
-        return head.link(forms[part], scores[part], Spans(*np.array(spans)[:, part]), passage, LIMITS, earlier)
+        return head.link(forms[part], scores[part], Spans(*np.array(spans)[:, part]), window, LIMITS, earlier)
 
     whole, second = link(slice(None)), link(slice(12, None), link(slice(12)).kept)
     assert torch.equal(second.antecedents, whole.antecedents[12:]) and (second.antecedents < 12).any()
@@ -99,7 +100,7 @@ def test_pair_scores_have_one_dropout_mask_forward_and_backward(device, monkeypa
 
 
 def test_the_number_of_kept_spans_follows_the_paper(tokenizer, device):
-    passage, head = passage_of(tokenizer, [20] * 5), head_of(device)
-    states = torch.randn(pieces := len(passage.words), 8, device=device)
-    assert len(head.select(states, passage, LIMITS).starts) == int(0.4 * pieces)
-    assert len(head.select(states, passage, replace(LIMITS, max_spans=9)).starts) == 9
+    window, head = window_of(tokenizer, [20] * 5), head_of(device)
+    states = torch.randn(tokens := len(window.words), 8, device=device)
+    assert len(head.select(states, window, LIMITS).starts) == int(0.4 * tokens)
+    assert len(head.select(states, window, replace(LIMITS, max_spans=9)).starts) == 9

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 
 
 @given(st.sets(st.tuples(st.integers(0, 12), st.integers(0, 5)), max_size=40), st.integers(0, 20), st.randoms())

@@ -17,7 +17,7 @@ from spanbert_fast import InputError, SpanMasker, prepare
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.store import TokenStore
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 from tests.support import text
 from tests.support.stores import documents_of, original_rows, store_of
 from tests.support.text import CLS, ENDING_IDS, SEP
@@ -85,15 +85,15 @@ def test_the_packed_batch_is_the_public_masker_s_result_with_its_indices(store, 
         spans += [(len(ids) + first, len(ids) + last) for _, first, last in masked.spans.tolist()]
         starts.append(len(ids))
         ids += masked.input_ids[0].tolist()
-    reads = batch["reads"]
+    reads = batch["queries"]
     assert batch["token_ids"].tolist() == ids
     assert batch["positions"].tolist() == [i - a for a, b in pairwise([*starts, len(ids)]) for i in range(a, b)]
     assert reads.tolist() == sorted({i for first, last in spans for i in range(first - 1, last + 2)})
-    assert (batch["read_offsets"] == np.searchsorted(reads, batch["row_offsets"])).all()
-    assert list(zip(reads[batch["left_reads"]] + 1, reads[batch["right_reads"]] - 1, strict=True)) == spans
+    assert (batch["query_offsets"] == np.searchsorted(reads, batch["sequence_offsets"])).all()
+    assert list(zip(reads[batch["left_queries"]] + 1, reads[batch["right_queries"]] - 1, strict=True)) == spans
     targets = [(i, span, i - first) for span, (first, last) in enumerate(spans) for i in range(first, last + 1)]
     assert (
-        list(zip(reads[batch["target_reads"]], batch["target_spans"], batch["target_positions"], strict=True))
+        list(zip(reads[batch["target_queries"]], batch["target_spans"], batch["target_positions"], strict=True))
         == targets
     )
     assert np.diff(batch["span_offsets"]).tolist() == [last - first + 1 for first, last in spans]
@@ -104,8 +104,8 @@ def test_the_store_s_bits_decide_where_words_start(tmp_path):
     store = store_of(["mill " * 200], tokenizer, tmp_path)
     store.word_starts = np.full(25, 0b00010001, np.uint8)
     batch = Corpus([store], tokenizer, 102, seed=0).batch(0, 50)
-    for side, position in (("left_reads", 0), ("right_reads", 1)):
-        assert set(batch["positions"][batch["reads"][batch[side]]] % 4) == {position}
+    for side, position in (("left_queries", 0), ("right_queries", 1)):
+        assert set(batch["positions"][batch["queries"][batch[side]]] % 4) == {position}
 
 
 def test_the_vector_and_portable_paths_give_the_same_bytes(store, tokenizer):

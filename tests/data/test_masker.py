@@ -11,7 +11,7 @@ from scipy import stats
 
 from spanbert_fast import SpanMasker
 from spanbert_fast.data.masker import masker_arguments
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 from tests.support import text
 from tests.support.text import CLS, ENDING_IDS, MASK, PAD, PIECES, SEP, UNK, WORD_IDS
 

@@ -7,13 +7,11 @@ from hypothesis import strategies as st
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.offsets import OURS, ways_of_counting
 from spanbert_fast.data.sources import read_objects
-from spanbert_fast.tasks.qa.answers import locate_all
 from spanbert_fast.tasks.qa.config import WindowConfig
+from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.reading import Mark, Question
-from spanbert_fast.tasks.qa.samples import QaSamples
-from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.tasks.qa.targets import locate_all, windows_and_targets
 from spanbert_fast.tasks.relation.reading import relations_of
-from tests.support.models import small_config
 
 COUNTS = {
     OURS: len,
@@ -60,7 +58,7 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
         question("the millers", "mill", 4),
     ]
     assert [own.span for own in locate_all(questions)] == [None, (31, 35), (17, 22), None, (4, 8)]
-    assert len(QaSamples(questions, WindowCutter(tokenizer, 32, WindowConfig()), small_config())) == 3
+    assert len(windows_and_targets(questions, WindowCutter(tokenizer, 32, WindowConfig()))[0]) == 3
     err = capsys.readouterr().err
     assert (
         "1 training question: left out: the answer is not at its offset, and the passage has it more than once" in err
@@ -70,7 +68,7 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
 
 
 def entities(*records, drops=True):
-    relations = relations_of([(f"line {n}", own) for n, own in enumerate(records, start=1)], drops)
+    relations = list(relations_of([(f"line {n}", own) for n, own in enumerate(records, start=1)], drops))
     return [[own.text[start:end] for start, end, _ in (own.subject, own.object)] for own in relations]
 
 

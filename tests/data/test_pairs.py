@@ -41,7 +41,7 @@ def pairs_of(batch):
 
 def test_half_the_second_segments_follow_and_half_are_of_another_document(store):
     batch = corpus_of(store).batch(0, 4000)
-    labels, lengths, cuts = batch["next_labels"], np.diff(batch["row_offsets"]), []
+    labels, lengths, cuts = batch["next_labels"], np.diff(batch["sequence_offsets"]), []
     for (one, other), is_random in zip(pairs_of(batch), labels, strict=True):
         assert all(b == a + 1 for part in (one, other) for a, b in pairwise(part))
         assert one[0] // WORDS == one[-1] // WORDS and other[0] // WORDS == other[-1] // WORDS
@@ -56,7 +56,7 @@ def test_half_the_second_segments_follow_and_half_are_of_another_document(store)
 def test_where_a_second_segment_ends_does_not_tell_its_label(store):
     """A document is one full row and a short one. The short one's true second segment always ends the document."""
     batch = corpus_of(store, 128).batch(0, 400)
-    for (one, other), length in zip(pairs_of(batch), np.diff(batch["row_offsets"]), strict=True):
+    for (one, other), length in zip(pairs_of(batch), np.diff(batch["sequence_offsets"]), strict=True):
         assert (other[-1] % WORDS == WORDS - 1) == (one[0] % WORDS > 0) == (length < 100)
 
 
@@ -66,14 +66,16 @@ def test_a_corpus_that_is_nearly_one_document_is_warned_of(store, tmp_path):
     assert corpus_of(store, 128).doubts() is None
 
 
-@pytest.mark.parametrize("reads_boundaries", [False, True])
-def test_types_reads_and_each_segment_s_own_budget(store, reads_boundaries):
-    corpus = corpus_of(store, masking=MaskingConfig(masking="subwords"), reads_boundaries=reads_boundaries)
+@pytest.mark.parametrize("selects_boundaries", [False, True])
+def test_types_reads_and_each_segment_s_own_budget(store, selects_boundaries):
+    corpus = corpus_of(store, masking=MaskingConfig(masking="subwords"), selects_boundaries=selects_boundaries)
     batch = corpus.batch(0, 50)
-    assert np.array_equal(batch["reads"][batch["read_offsets"][:-1]], batch["row_offsets"][:-1])
-    assert (np.diff(batch["reads"]) > 0).all() and (len(batch["reads"]) > len(batch["labels"]) + 50) == reads_boundaries
-    is_target = np.isin(np.arange(len(batch["token_ids"])), batch["reads"][batch["target_reads"]])
-    for row, (first, end) in zip(original_rows(batch), pairwise(batch["row_offsets"]), strict=True):
+    assert np.array_equal(batch["queries"][batch["query_offsets"][:-1]], batch["sequence_offsets"][:-1])
+    assert (np.diff(batch["queries"]) > 0).all() and (
+        len(batch["queries"]) > len(batch["labels"]) + 50
+    ) == selects_boundaries
+    is_target = np.isin(np.arange(len(batch["token_ids"])), batch["queries"][batch["target_queries"]])
+    for row, (first, end) in zip(original_rows(batch), pairwise(batch["sequence_offsets"]), strict=True):
         middle = first + row.index(SEP)
         assert batch["token_types"][first:end].tolist() == [int(place > middle) for place in range(first, end)]
         assert batch["positions"][first:end].tolist() == list(range(end - first))

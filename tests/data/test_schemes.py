@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from spanbert_fast import InputError, SpanMasker
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.masker import masker_arguments
-from spanbert_fast.native import native
+from spanbert_fast.runtime.native import native
 from tests.data.test_masker import assert_follows, batches, covered, mask_all, rows_of
 from tests.support import text
 from tests.support.text import ENDING_IDS, MASK, PIECES, WORD_IDS

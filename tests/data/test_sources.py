@@ -17,10 +17,10 @@ import pytest
 from spanbert_fast import InputError, PretrainConfig, RunError, prepare, pretrain
 from spanbert_fast.data import sources, store_writer
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.paths import find_files
 from spanbert_fast.data.prepare import prepare_files
 from spanbert_fast.data.store import TokenStore, is_store
-from spanbert_fast.text_files import zstd
+from spanbert_fast.io.paths import find_files
+from spanbert_fast.io.text_files import zstd
 from tests.support import text
 from tests.support.runs import python
 from tests.support.stores import documents_of
@@ -165,7 +165,7 @@ def test_weighted_corpora_train_and_their_weights_cannot_change(run, corpus_file
         prepare(TEXTS[:50], tmp_path / name, tokenizer=tokenizer)
     command = ["pretrain", "--data", "part-*", corpus_file, "--seq-len", 24, "--steps", 2, "--data-weights"]
     status, _, err = run(*command, 1, 3)
-    assert status == 0 and err.count("12.5% of the rows") == 2 and "75.0% of the rows" in err
+    assert status == 0 and err.count("12.5% of the sequences") == 2 and "75.0% of the sequences" in err
     assert run(*command, 2, 6)[0] == 0
     status, _, err = run(*command, 1, 1)
     assert status == 2 and "--data-weights was [0.125, 0.125, 0.75]" in err

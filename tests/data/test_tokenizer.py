@@ -53,7 +53,7 @@ def test_a_trained_vocabulary_ends_the_warning_about_unknown_pieces(run, tmp_pat
     assert fingerprint(load_tokenizer("first")) == fingerprint(load_tokenizer("first/vocab.txt"))
     status, _, err = run("prepare", "a.txt", "--tokenizer", "first", "--out", "store")
     assert status == 0 and "unknown" not in err
-    assert run("vocab", "a.txt", "--size", 20, "--lower-case", "--out", "few")[1] == "few: 20 pieces, lower-cased\n"
+    assert run("vocab", "a.txt", "--size", 20, "--lower-case", "--out", "few")[1] == "few: 20 tokens, lower-cased\n"
     status, _, err = run("vocab", "a.txt", "--out", "first")
     assert status == 2 and "first: it is in use" in err
 

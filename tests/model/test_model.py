@@ -10,6 +10,7 @@ from transformers import BertForMaskedLM, BertModel
 from spanbert_fast import SpanBertForPreTraining
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.batch import from_arrays
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.heads import SboHead
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.backend import Backends, fused
@@ -110,7 +111,7 @@ def test_losses_and_every_gradient_match_the_formulas_in_float64(model, inputs, 
 
 
 def test_sbo_reads_both_boundaries_and_the_offset_and_nothing_inside_the_span(backends, device):
-    head = scrambled(SboHead(small_config())).to(device)
+    head = scrambled(SboHead(spec_of(small_config()))).to(device)
     fields = ([2], [6], [0, 3], [0, 0, 0], [0, 1, 2])  # One span, over states 3 to 5.
     spans = Spans(*(torch.tensor(values, dtype=torch.int32, device=device) for values in fields))
     states = torch.randn(9, 32, device=device)
@@ -144,12 +145,12 @@ def test_no_target_gives_zero_loss_and_still_a_gradient_for_every_weight(model, 
 
 def test_filler_weighs_nothing(tokenizer, backends, device, tmp_path):
     corpus = Corpus([store_of(text.documents(10), tokenizer, tmp_path)], tokenizer, 30, seed=0)
-    network = scrambled(PreTrainingNetwork(small_config())).to(device)
+    network = scrambled(PreTrainingNetwork(spec_of(small_config()))).to(device)
     network.backends = backends
     results = []
     for multiples in (None, corpus.multiples(3)):
         batch = from_arrays(corpus.batch(0, 3, multiples), device, multiples and multiples[:2])
-        assert [rows.tokens > rows.offsets[-1] for rows in (batch.tokens.rows, batch.reads.rows)] == [
+        assert [rows.tokens > rows.offsets[-1] for rows in (batch.tokens.sequences, batch.queries.sequences)] == [
             bool(multiples)
         ] * 2
         losses = network(batch)
@@ -167,7 +168,7 @@ def test_dropout_acts_in_training_only(inputs, backends, device, setting):
 
 
 def test_initial_weights_are_bert_s():
-    for name, weight in PreTrainingNetwork(small_config(hidden_size=256)).named_parameters():
+    for name, weight in PreTrainingNetwork(spec_of(small_config(hidden_size=256))).named_parameters():
         if weight.ndim == 2:
             assert weight.std().item() == pytest.approx(0.02, rel=0.2), name
         else:
@@ -177,8 +178,8 @@ def test_initial_weights_are_bert_s():
 @pytest.mark.parametrize(
     "name, place, value, message",
     [
-        ("labels", (1, 0), 7, "row 1: a labelled span has no token before or after it"),
-        ("labels", (1, 16), 7, "row 1: a labelled span has no token before or after it"),
+        ("labels", (1, 0), 7, "sequence 1: a labelled span has no token before or after it"),
+        ("labels", (1, 16), 7, "sequence 1: a labelled span has no token before or after it"),
         ("labels", (0, 1), 999, "the id 999 is outside the vocabulary"),
         ("token_type_ids", (0, 1), 2, "token_type_ids must be from 0 to 1"),
         ("input_ids", (0, 1), -1, "the id -1 is outside the vocabulary"),

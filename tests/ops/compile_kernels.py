@@ -22,13 +22,14 @@ from transformers import BertConfig
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from spanbert_fast.model.batch import from_rows, pack_targets, pack_tokens
+from spanbert_fast.model.batch import from_ids, pack_targets, pack_tokens
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import OPS, fused
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.checks import check_cases
-from spanbert_fast.ops.rows import Rows
+from spanbert_fast.ops.sequences import Sequences
 
 EVERY_SHAPE = (70, 80, 90)  # Other cards get base, in the precision that `auto` takes there.
 
@@ -56,14 +57,14 @@ def run_case(op, workload):
 
 
 def run_last_layer_attention(size):
-    rows = Rows(torch.tensor([0, 4], dtype=torch.int32), 4, 4)
+    rows = Sequences(torch.tensor([0, 4], dtype=torch.int32), 4, 4)
     keys_values, queries = (torch.zeros(4, *parts, 12, size).half().requires_grad_() for parts in ([2], []))
     attention(keys_values, rows, 0, "triton", (queries, rows)).sum().backward()
 
 
 def run_network(dtype, capability):
     """Training and validation, with token types and without, and with the last layer whole and cut short."""
-    network = PreTrainingNetwork(BertConfig(vocab_size=28996, num_hidden_layers=2))
+    network = PreTrainingNetwork(spec_of(BertConfig(vocab_size=28996, num_hidden_layers=2)))
     network.backends = replace(fused("triton"), attention="triton" if capability >= 80 else "torch")
     network.weight_copies(dtype)
     ids, real = torch.ones(2, 16, dtype=torch.int64), torch.ones(2, 16, dtype=torch.bool)
@@ -71,7 +72,7 @@ def run_network(dtype, capability):
     for trains, types in [(True, None), (False, None), (True, ids), (False, ids)]:
         with torch.autocast("cpu", dtype):
             losses = network.train(trains)(pack_targets(pack_tokens(ids, real, types), real, labels))
-            whole = network.encoder(from_rows([np.arange(16)], None, torch.device("cpu")), None, network.backends)
+            whole = network.encoder(from_ids([np.arange(16)], None, torch.device("cpu")), None, network.backends)
         if trains:
             (losses.sum() + whole.sum()).backward()
 

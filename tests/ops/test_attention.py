@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from spanbert_fast.ops.attention import attention
-from spanbert_fast.ops.rows import Rows
+from spanbert_fast.ops.sequences import Sequences
 from tests.support.numerics import assert_as_exact_as_pytorch, dropout_factors, strided, value_and_gradients
 
 
@@ -16,7 +16,7 @@ def card_has_the_kernel(device):
 
 def rows_of(lengths, device, filler=0):
     offsets = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device=device)
-    return Rows(offsets, max(1, *lengths), sum(lengths) + filler, filler)
+    return Sequences(offsets, max(1, *lengths), sum(lengths) + filler, filler)
 
 
 def formula(q, k, v, query_rows, key_rows, dropout=0.0):

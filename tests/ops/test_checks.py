@@ -4,9 +4,10 @@ import pytest
 import torch
 
 from spanbert_fast import InputError
-from spanbert_fast.ops import checks, faults
+from spanbert_fast.ops import checks
 from spanbert_fast.ops.backend import OPS, launchers
 from spanbert_fast.ops.cases import Workload
+from spanbert_fast.runtime import faults
 
 pytestmark = pytest.mark.only("triton-fp16")
 

@@ -27,7 +27,7 @@ def test_boundary_gather_adds_the_gradients_of_a_shared_boundary(backend, device
     states = torch.randn(sum(lengths) + len(lengths) + 3, width, device=device, dtype=dtype)
     assert_as_exact_as_pytorch(
         lambda x: gather_boundaries(x, spans, backend),
-        lambda x: torch.hstack([x[spans.left_reads], x[spans.right_reads]]),
+        lambda x: torch.hstack([x[spans.left_queries], x[spans.right_queries]]),
         [states],
         layout=layout,
     )

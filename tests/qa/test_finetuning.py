@@ -11,16 +11,20 @@ import torch
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, BertForQuestionAnswering
 
 from spanbert_fast import InputError, QuestionAnswerer, RunError
+from spanbert_fast.inference.runtime import TorchRuntime
 from spanbert_fast.model import batch
-from spanbert_fast.tasks.qa.answers import locate_all
+from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.saved import read_model
+from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.config import QaConfig, WindowConfig
-from spanbert_fast.tasks.qa.network import QaNetwork, window_logits
+from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.reading import Question, read_questions
-from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.scoring import score
-from spanbert_fast.tasks.qa.task import QaTask
-from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.tasks.qa.targets import locate_all, windows_and_targets
+from spanbert_fast.tasks.qa.training import QaTraining
 from spanbert_fast.tasks.splits import read_splits
+from spanbert_fast.tasks.training import SequenceSamples
 from tests.support import text
 from tests.support.models import scrambled, small_config
 from tests.support.needs import real_data
@@ -73,7 +77,7 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
         assert json.loads(run("score", "qa", "--gold", dev, "--pred", out)[1]).items() <= best.items()
     rows = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
     assert json.loads((tmp_path / "answers.JSON").read_text()) == {row["id"]: row["answer"] for row in rows}
-    for row, question in zip(rows, read_questions(dev), strict=True):
+    for row, question in zip(rows, list(read_questions(dev)), strict=True):
         assert (row["id"], row["answer"]) == (question.id, question.passage[row["start"] : row["end"]])
     assert f"| `f1` | {best['f1']:.4g} |" in (tmp_path / "moved/README.md").read_text()
 
@@ -96,22 +100,24 @@ def test_logits_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path
     monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_filler)
     theirs = scrambled(BertForQuestionAnswering(small_config()))
     theirs.save_pretrained(tmp_path)
-    ours = QaNetwork(small_config()).load(str(tmp_path))
-    questions = read_questions(write_questions(tmp_path / "a.jsonl", 5))
-    samples = QaSamples(questions, WindowCutter(tokenizer, 32, WindowConfig(window_step=12)), ours.config)
+    ours = QaNetwork(spec_of(small_config())).load_for_training(read_model(str(tmp_path)))
+    questions = list(read_questions(write_questions(tmp_path / "a.jsonl", 5)))
+    samples = SequenceSamples(
+        *windows_and_targets(questions, WindowCutter(tokenizer, 32, WindowConfig(window_step=12))), ours.spec
+    )
     (loss := ours(samples.micro_batch(range(len(samples)), torch.device("cpu")).inputs)).backward()
     with torch.no_grad():
-        logits = window_logits(ours, samples.windows)
+        logits = TorchRuntime(ours, torch.float32).logits(samples.sequences)
     expected = 0
-    for window, targets, own in zip(samples.windows, torch.tensor(samples.targets), logits, strict=True):
-        ids, types = (torch.from_numpy(values)[None].long() for values in (window.ids(), window.types()))
+    for window, targets, own in zip(samples.sequences, samples.targets, logits, strict=True):
+        ids, types = (torch.from_numpy(values)[None].long() for values in (window.ids, token_types(window)))
         output = theirs(ids, token_type_ids=types, start_positions=targets[:1], end_positions=targets[1:])
         torch.testing.assert_close(
             torch.from_numpy(own).T, torch.cat([output.start_logits, output.end_logits]), atol=2e-5, rtol=1e-4
         )
         expected = expected + output.loss
     expected.backward()
-    assert loss.item() == pytest.approx(expected.item(), rel=1e-5) and len({len(w) for w in samples.windows}) > 1
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-5) and len({len(w) for w in samples.sequences}) > 1
     gradients = ours.encoder.embeddings.pieces.weight.grad[1:], theirs.get_input_embeddings().weight.grad[1:]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
@@ -127,13 +133,20 @@ def test_a_pre_trained_model_is_fine_tuned_and_opens_in_transformers(train, fine
     inputs = AutoTokenizer.from_pretrained("run/model")("a mill", passage, return_tensors="pt")
     [windows] = WindowCutter(tokenizer, 32, WindowConfig())([Question("1", "a mill", passage)])
     with torch.no_grad():
-        [logits], output = window_logits(QaNetwork(theirs.config).load("run/model").eval(), windows), theirs(**inputs)
+        [logits], output = (
+            TorchRuntime(
+                QaNetwork(spec_of(theirs.config)).load_for_training(read_model("run/model")).eval(), torch.float32
+            ).logits(windows),
+            theirs(**inputs),
+        )
     torch.testing.assert_close(torch.from_numpy(logits).T, torch.cat([output.start_logits, output.end_logits]))
 
 
 def test_the_best_model_is_kept_across_a_stop_and_resuming_is_exact(finetune, monkeypatch, tmp_path):
-    score, planted = QaTask.score, {}
-    monkeypatch.setattr(QaTask, "score", lambda *a: score(*a) | {"f1": {5: 10.0, 10: 30.0}.get(planted["step"], 20.0)})
+    score, planted = QaTraining.score, {}
+    monkeypatch.setattr(
+        QaTraining, "score", lambda *a: score(*a) | {"f1": {5: 10.0, 10: 30.0}.get(planted["step"], 20.0)}
+    )
     before_step(monkeypatch, lambda step: planted.update(step=step))
     assert finetune(out="whole", val_every=5, keep_checkpoints=9)["step"] == 10
     before_step(monkeypatch, lambda step: step == 12 and signal.raise_signal(signal.SIGTERM))
@@ -168,13 +181,13 @@ def test_the_triton_kernels_give_the_plain_path_s_losses(finetune, triton, tmp_p
 
 def test_the_held_out_share_is_seeded_and_shares_no_passage():
     def split(seed):
-        return read_splits(QaTask, QaConfig(train=ROOT / "examples/questions.jsonl", dev_share=0.5, seed=seed))
+        return read_splits(QaTraining, QaConfig(train=ROOT / "examples/questions.jsonl", dev_share=0.5, seed=seed))
 
     train, dev = split(0)
     assert len(train + dev) == 16 and not {q.passage for q in train} & {q.passage for q in dev}
     assert abs(len({q.passage for q in train}) - len({q.passage for q in dev})) <= 1
     few = QaConfig(train=(every := ROOT / "examples/questions.jsonl"), dev=every, max_examples=3, max_dev_examples=2)
-    assert list(map(len, read_splits(QaTask, few))) == [3, 2]
+    assert list(map(len, read_splits(QaTraining, few))) == [3, 2]
     assert split(0) == (train, dev) and any(split(seed)[1] != dev for seed in (1, 2, 3))
 
 
@@ -239,6 +252,6 @@ def test_broken_weights_are_no_silent_lack_of_answers(tokenizer, tmp_path):
     ],
 )
 def test_real_answers_are_found_in_their_passages(file):
-    questions = [question for question in read_questions(real_data(f"qa/{file}")) if question.answers]
+    questions = [question for question in list(read_questions(real_data(f"qa/{file}"))) if question.answers]
     slices = [q.passage[slice(*span or (0,))] for q, (span, _) in zip(questions, locate_all(questions), strict=True)]
     assert score(questions, slices, "characters")["exact_match"] > 98

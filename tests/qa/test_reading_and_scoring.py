@@ -5,9 +5,9 @@ import datasets
 import pytest
 
 from spanbert_fast import InputError
-from spanbert_fast.tasks.qa.answers import locate_all
 from spanbert_fast.tasks.qa.reading import Mark, Question, read_questions
 from spanbert_fast.tasks.qa.scoring import best_threshold, score
+from spanbert_fast.tasks.qa.targets import locate_all
 from tests.support.needs import real_data
 from tests.support.runs import ROOT, python
 
@@ -41,7 +41,7 @@ MRQA_ROW = DETECTED | {
 )
 def test_every_format_gives_the_same_question(tmp_path, name, content):
     (tmp_path / name).write_bytes(gzip.compress(content.encode()) if name.endswith(".gz") else content.encode())
-    [question] = read_questions(tmp_path / name)
+    [question] = list(read_questions(tmp_path / name))
     assert (question.id, question.text, question.passage, question.answers) == ("7", "Who?", PASSAGE, ("Bo",))
     assert locate_all([question]) == [((9, 11), None)]
 
@@ -49,7 +49,7 @@ def test_every_format_gives_the_same_question(tmp_path, name, content):
 def test_what_hugging_face_datasets_writes(tmp_path):
     rows = [FLAT, FLAT | {"id": "8", "answers": {"text": [], "answer_start": []}}, FLAT | {"id": "9", "answers": None}]
     datasets.Dataset.from_list(rows).to_json(tmp_path / "a.json")
-    assert [question.answers for question in read_questions(tmp_path / "a.json")] == [("Bo",), (), None]
+    assert [question.answers for question in list(read_questions(tmp_path / "a.json"))] == [("Bo",), (), None]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_what_hugging_face_datasets_writes(tmp_path):
 def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
     (tmp_path / "a.json").write_text(content)
     with pytest.raises(InputError, match=message):
-        read_questions(tmp_path / "a.json")
+        list(read_questions(tmp_path / "a.json"))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_odd_answers_never_stop_the_reading_nor_pass_for_no_answer(tmp_path, cha
     (tmp_path / "a.json").write_text(
         json.dumps(FLAT | changes) + "\n" + json.dumps({"version": "1.1", "data": [FLAT | {"answers": []}]})
     )
-    odd, empty_in_version_1 = read_questions(tmp_path / "a.json")
+    odd, empty_in_version_1 = list(read_questions(tmp_path / "a.json"))
     assert (odd.answers, odd.marks, empty_in_version_1.answers) == (answers, marks, None)
 
 
@@ -147,7 +147,7 @@ def test_the_threshold_is_the_best_of_all():
 @pytest.mark.parametrize(
     "gold, predicted, message",
     [([FLAT], {"8": "Bo"}, "none of the ids"), ([FLAT], {"7": 3}, "the answer to '7' is not a text"),
-     ([FLAT, FLAT], {"7": "Bo"}, "item 2: the id '7' is also that of"),
+     ([FLAT, FLAT], {"7": "Bo"}, "record 2: the id '7' is also that of"),
      ([FLAT | {"answers": None}], {}, "no readable answers")],
 )  # fmt: skip
 def test_score_refuses_by_name(run, tmp_path, gold, predicted, message):

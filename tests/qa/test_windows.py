@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
+from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
+from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.reading import Mark, Question, read_questions
-from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.scoring import score
-from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.tasks.qa.targets import windows_and_targets
 from tests.support import text
-from tests.support.models import small_config
 from tests.support.needs import from_hub, real_data
 
 
@@ -32,7 +32,7 @@ def test_every_piece_lies_in_a_window_and_no_window_is_idle(tokenizer, asked, pi
     assert all(a.end - b.first >= min(30, (a.end - a.first) // 2) for a, b in pairwise(windows))
     for window in windows[:1] + windows[-1:]:
         expected = tokenizer("old " * min(asked, 64, (seq_len - 3) // 2), "mill " * (window.end - window.first))
-        assert (window.ids().tolist(), window.types().tolist()) == (expected.input_ids, expected.token_type_ids)
+        assert (window.ids.tolist(), token_types(window).tolist()) == (expected.input_ids, expected.token_type_ids)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 90), st.sampled_from([3, 7, 128]), st.sampled_from([2, 30]))
@@ -56,9 +56,9 @@ def test_decoding_follows_the_paper(tokenizer, seed, pieces, step, longest):
             ends = sorted(inside, key=lambda piece: -inside[piece][1])[:20]
             pairs += [(inside[start][0] + inside[end][1], start, end) for end in ends if 0 <= end - start < longest]
     best, start, end = max(pairs)
-    reading = decode(passage, windows, logits, longest)
-    assert (reading.span.start, reading.span.end) == (5 * start, 5 * end + 4) and 0 < reading.span.score < 1
-    assert reading.lead == pytest.approx(min(own[0].sum() for own in logits) - best)
+    found = decode(passage, windows, logits, longest)
+    assert (found.spans[0].start, found.spans[0].end) == (5 * start, 5 * end + 4) and 0 < found.spans[0].score < 1
+    assert found.no_answer_lead == pytest.approx(min(own[0].sum() for own in logits) - best)
 
 
 @pytest.mark.parametrize("answer", ["long-term  Café", "cafe\u0301", "東京", "😀 x\ud83d y"])
@@ -66,24 +66,22 @@ def test_the_training_target_decodes_to_an_exact_slice(answer):
     tokenizer = text.tokenizer([*text.PIECES, "long", "-", "term", "cafe", "東", "京"], do_lower_case=True)
     passage = "\ufeff " + "mill " * 50 + answer + " the mill" * 30
     question = Question("1", "a", passage, (answer,), (Mark(answer, passage.index(answer)),))
-    samples = QaSamples([question], WindowCutter(tokenizer, 24, WindowConfig(window_step=6)), small_config())
-    logits = [
-        9.0 * (np.arange(len(w))[:, None] == own) for w, own in zip(samples.windows, samples.targets, strict=True)
-    ]
-    span = decode(passage, samples.windows, logits, 30).span
-    assert span.text == passage[span.start : span.end] == answer and (0, 0) in samples.targets
+    windows, targets = windows_and_targets([question], WindowCutter(tokenizer, 24, WindowConfig(window_step=6)))
+    logits = [9.0 * (np.arange(len(w))[:, None] == own) for w, own in zip(windows, targets, strict=True)]
+    span = decode(passage, windows, logits, 30).spans[0]
+    assert span.text == passage[span.start : span.end] == answer and (0, 0) in targets
 
 
 def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
     name = "distilbert/distilbert-base-cased-distilled-squad"
-    questions = read_questions(real_data("qa/squad1/dev-v1.1.json"))[::104]
+    questions = list(read_questions(real_data("qa/squad1/dev-v1.1.json")))[::104]
     model = from_hub(AutoModelForQuestionAnswering.from_pretrained, name)
     all_windows = WindowCutter(AutoTokenizer.from_pretrained(name), 192, WindowConfig())(questions)
     answers = []
     with torch.inference_mode():
         for question, windows in zip(questions, all_windows, strict=True):
-            outputs = [model(torch.from_numpy(window.ids())[None]) for window in windows]
+            outputs = [model(torch.from_numpy(window.ids)[None]) for window in windows]
             logits = [torch.cat([output.start_logits, output.end_logits]).T.numpy() for output in outputs]
-            answers.append(decode(question.passage, windows, logits, 30).span.text)
+            answers.append(decode(question.passage, windows, logits, 30).spans[0].text)
     figures = score(questions, answers, "words")
     assert figures["total"] > 100 and sum(len(windows) > 1 for windows in all_windows) > 20 and figures["f1"] > 80

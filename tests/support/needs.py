@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from spanbert_fast.errors import InputError
+from spanbert_fast.io.errors import InputError
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 

@@ -14,5 +14,5 @@ def documents_of(store):
 def original_rows(batch):
     ids = batch["token_ids"].copy()
     real = batch["labels"] >= 0
-    ids[batch["reads"][batch["target_reads"][real]]] = batch["labels"][real]
-    return [tuple(ids[first:end].tolist()) for first, end in pairwise(batch["row_offsets"])]
+    ids[batch["queries"][batch["target_queries"][real]]] = batch["labels"][real]
+    return [tuple(ids[first:end].tolist()) for first, end in pairwise(batch["sequence_offsets"])]

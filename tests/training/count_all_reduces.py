@@ -7,7 +7,7 @@ import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from spanbert_fast.cli.main import main
-from spanbert_fast.console import is_main_process
+from spanbert_fast.io.messages import is_main_process
 from spanbert_fast.training import passes
 
 events, forward_backward, all_reduce = [], passes.forward_backward, dist.all_reduce

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import torch.distributed as dist
 
 from spanbert_fast.cli.main import main
-from spanbert_fast.console import is_main_process
+from spanbert_fast.io.messages import is_main_process
 from spanbert_fast.training.optimizer import Optimizer
 
 shares, sent, step, all_reduce = [], set(), Optimizer.step, dist.all_reduce

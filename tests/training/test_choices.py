@@ -10,7 +10,7 @@ from spanbert_fast import InputError, PretrainConfig, _cpu_ops
 from spanbert_fast.ops import choice
 from spanbert_fast.ops.backend import launchers
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.training.hardware import DTYPES, choose_precision
+from spanbert_fast.runtime.precision import DTYPES, choose_precision
 from spanbert_fast.training.world import World
 
 CPU = Workload(torch.device("cpu"), torch.float32, 32, 2, 48, 50, 0.1, 0.1)
@@ -103,8 +103,10 @@ def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
     by_rule = choice.by_rule  # What `auto` would try on a GPU.
     monkeypatch.setattr(choice, "by_rule", lambda op, _, workload: by_rule(op, "triton", workload))
     train(steps=1)
-    lines = {line[11:].split()[0]: line for line in capsys.readouterr().err.splitlines() if len(line) > 11}
-    assert f"torch   warning: the sbo_head kernel {message}" in lines["sbo_head"]
+    err = capsys.readouterr().err
+    lines = {line[11:].split()[0]: line for line in err.splitlines() if len(line) > 11}
+    assert f"warning: sbo_head falls back to PyTorch, which is slower: the sbo_head kernel {message}" in err
+    assert lines["sbo_head"].split()[1] == "torch"
     assert lines["cross_entropy"].split()[1] == "triton"
 
 

@@ -13,7 +13,8 @@ from spanbert_fast.data import checksums, store
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.store import TokenStore
-from spanbert_fast.tasks.corrections import corrections
+from spanbert_fast.io.settings import flag
+from spanbert_fast.training.run import Run
 from tests.support import text
 from tests.support.models import small_config
 from tests.support.runs import RELEASED, before_step, checkpoints, flags, weights
@@ -136,7 +137,7 @@ def test_every_shard_of_the_starting_model_counts_and_a_released_run_resumes(fin
     status, _, err = finetune(model="sharded")
     assert status == 2 and "the checksum of --model's weights was" in err
     flip(shard, -4)
-    key = "the checksum of --model's weights"
+    key = "model_checksum"
     edit_state("run", lambda state: state["settings"].update({key: state["settings"][key][:8]}))
     assert "resumes after step 2" in finetune(model="sharded")[2]
 
@@ -171,11 +172,11 @@ def test_a_released_run_goes_on_with_the_examples_that_it_began_with(run, small_
     ]
     assert "warning: 1 " in run(*command, "--out", "new")[2]
     with monkeypatch.context() as patch:
-        patch.setattr("spanbert_fast.tasks.finetune.corrections", lambda _: corrections(False))
+        recorded = Run.recorded
+        patch.setattr(Run, "recorded", lambda *a: False if a[1] == "corrects_examples" else recorded(*a))
         run(*command, "--out", "whole")
         before_step(patch, lambda step: step == 2 and signal.raise_signal(signal.SIGTERM))
         run(*command, "--out", "run")
-    edit_state("run", lambda state: state["settings"].pop("corrects_examples"))
     assert "resumes after step 2" in run(*command, "--out", "run")[2]
     assert "already finished" in run(*command, "--out", "run")[2]
     last = [weights(Path(out), f"checkpoints/step-{checkpoints(Path(out))[-1]:08d}") for out in ("run", "whole", "new")]
@@ -185,10 +186,10 @@ def test_a_released_run_goes_on_with_the_examples_that_it_began_with(run, small_
     ] == [True, False]
 
 
-@pytest.mark.parametrize("name", ["--lr", "--warmup-steps", "--data"])
+@pytest.mark.parametrize("name", ["lr", "warmup_steps", "data"])
 def test_a_setting_that_a_checkpoint_lacks_is_not_taken_to_be_equal(train, name):
     edit_state(train(steps=2, warmup_steps=1), lambda state: state["settings"].pop(name))
-    with pytest.raises(InputError, match=f"does not record {name}"):
+    with pytest.raises(InputError, match=f"does not record {flag(name)}"):
         train(steps=4, warmup_steps=1)
 
 

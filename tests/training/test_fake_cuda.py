@@ -9,15 +9,19 @@ import torch
 
 from spanbert_fast import PretrainConfig
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.sequence import EncodedText
 from spanbert_fast.ops.backend import Backends, fused
-from spanbert_fast.pretraining.batches import load_micro_batch
-from spanbert_fast.tasks.classification.network import ClassifierNetwork, Row, RowSamples
+from spanbert_fast.pretraining.run import load_micro_batch
+from spanbert_fast.tasks.classification.decoding import Output
+from spanbert_fast.tasks.classification.head import ClassifierNetwork
 from spanbert_fast.tasks.qa.config import WindowConfig
-from spanbert_fast.tasks.qa.network import QaNetwork
+from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.reading import Mark, Question
-from spanbert_fast.tasks.qa.samples import QaSamples
-from spanbert_fast.tasks.qa.windows import WindowCutter
+from spanbert_fast.tasks.qa.targets import windows_and_targets
+from spanbert_fast.tasks.training import SequenceSamples
 from spanbert_fast.training.optimizer import Optimizer, Schedule
 from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
@@ -26,7 +30,7 @@ from tests.support.models import small_config
 from tests.support.needs import unavailable
 from tests.support.stores import store_of
 
-BERT = small_config(hidden_dropout_prob=0.1, attention_probs_dropout_prob=0.1)
+SPEC = spec_of(small_config()).with_dropout(0.1)
 CARDS = {
     "H100": (fused("triton"), torch.bfloat16),
     "V100": (replace(fused("triton"), attention="torch"), torch.float16),
@@ -50,16 +54,21 @@ def job(request, tokenizer, tmp_path):
     """A way to make the network, and one to make a micro-batch on a device."""
     if request.param == "qa":
         question = Question("", "the mill", "the old mill " * 5, ("old",), (Mark("old", 4),))
-        samples = QaSamples(
-            [question] * 3, WindowCutter(tokenizer, 64, WindowConfig(window_step=8, max_question=8)), BERT
+        samples = SequenceSamples(
+            *windows_and_targets(
+                [question] * 3, WindowCutter(tokenizer, 64, WindowConfig(window_step=8, max_question=8))
+            ),
+            SPEC,
         )
-        return partial(QaNetwork, BERT), partial(samples.micro_batch, [0, 1, 2])
+        return partial(QaNetwork, SPEC), partial(samples.micro_batch, [0, 1, 2])
     if request.param == "classification":
-        samples = RowSamples([Row(np.arange(length, dtype=np.int32), 2) for length in (5, 9)], [0, 1], BERT)
-        return partial(ClassifierNetwork, BERT, ["a", "b"]), partial(samples.micro_batch, [0, 1])
+        samples = SequenceSamples(
+            [EncodedText(np.arange(length, dtype=np.int32), 2) for length in (5, 9)], [0, 1], SPEC
+        )
+        return partial(ClassifierNetwork, SPEC, Output(["a", "b"])), partial(samples.micro_batch, [0, 1])
     nsp = request.param == "pairs"
     corpus = Corpus([store_of(text.documents(40), tokenizer, tmp_path)], tokenizer, 24, seed=0, has_pairs=nsp)
-    return partial(PreTrainingNetwork, BERT, nsp=nsp), lambda device: load_micro_batch(corpus, BERT, device, 0, 4)
+    return partial(PreTrainingNetwork, SPEC, nsp=nsp), lambda device: load_micro_batch(corpus, SPEC, device, 0, 4)
 
 
 @pytest.mark.parametrize("card", CARDS)

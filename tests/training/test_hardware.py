@@ -9,8 +9,10 @@ import torch
 
 from spanbert_fast import InputError, QuestionAnswerer, RunError
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.ops import faults
-from spanbert_fast.training import hardware
+from spanbert_fast.runtime import device as hardware
+from spanbert_fast.runtime import faults
+from spanbert_fast.runtime import precision as precision_rule
+from spanbert_fast.runtime.precision import choose_precision
 from tests.support import runs
 from tests.support.tasks import MODELS
 
@@ -58,7 +60,7 @@ def machine(monkeypatch, tmp_path):
 @pytest.mark.parametrize("add", [add_device_file, add_nvidia_smi, add_card, lambda root: add_card(root, "nouveau")])
 def test_a_gpu_that_cannot_start_is_refused_with_the_cause_and_the_remedies(machine, add):
     add(machine)
-    with pytest.raises(InputError, match=r"too old \(found version 12020\)\).*driver.*cu126.*--device cpu"):
+    with pytest.raises(InputError, match=r"too old \(found version 12020\).*driver.*cu126.*--device cpu"):
         hardware.training_device("auto")
 
 
@@ -120,16 +122,12 @@ def test_the_readme_gives_the_install_line_of_the_refusals():
 )
 def test_auto_takes_bf16_only_where_the_cpu_has_it(monkeypatch, capabilities, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    assert [hardware.choose_precision(request, CPU) for request in ("auto", "fp32", "bf16")] == [
-        expected,
-        "fp32",
-        "bf16",
-    ]
+    assert [choose_precision(request, CPU) for request in ("auto", "fp32", "bf16")] == [expected, "fp32", "bf16"]
 
 
 def test_auto_stays_in_fp32_for_triton_s_interpreter(monkeypatch):
-    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
-    assert [hardware.choose_precision("auto", CPU, kernels) for kernels in ("triton", "torch")] == ["fp32", "bf16"]
+    monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: True)
+    assert [choose_precision("auto", CPU, kernels) for kernels in ("triton", "torch")] == ["fp32", "bf16"]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +143,7 @@ def test_a_card_that_is_newer_than_the_build_is_refused(monkeypatch, card, built
 
 
 def test_a_bf16_run_takes_every_kernel_follows_fp32_and_resumes_exactly(train, monkeypatch, capsys):
-    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: True)
     settings = {"precision": "auto", "device": "cpu", "dropout": 0.1, "warmup_steps": 20, "micro_batch_size": 4}
     whole, log = train("whole", steps=12, **settings), capsys.readouterr().err
     assert re.search("Machine .* bf16", log) and len(re.findall(" (cpp|blas) ", log)) == 7
@@ -160,14 +158,14 @@ def test_a_bf16_run_takes_every_kernel_follows_fp32_and_resumes_exactly(train, m
 
 def test_a_run_that_began_in_fp32_stays_in_it_on_a_cpu_with_bf16(train, monkeypatch):
     settings = {"precision": "auto", "device": "cpu", "warmup_steps": 20}
-    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: False)
+    monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: False)
     whole, _ = train("whole", **settings), train("parts", steps=3, **settings)
-    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: True)
     assert runs.curve(train("parts", **settings)) == runs.curve(whole) != runs.curve(train("new", **settings))
 
 
 def test_a_predictor_takes_bf16_on_a_cpu_that_has_it_and_fp32_on_request(monkeypatch):
-    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: True)
     scores = {
         name: QuestionAnswerer.from_pretrained(QA_MODEL, device="cpu", **options)("the mill", "the old mill").score
         for name, options in {"auto": {}, "bf16": {"precision": "bf16"}, "fp32": {"precision": "fp32"},

@@ -14,9 +14,12 @@ from transformers import AutoModelForMaskedLM, BertForPreTraining
 from spanbert_fast import InputError, PretrainConfig, RunStopped
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.saved import read_model
 from spanbert_fast.ops.backend import Backends
-from spanbert_fast.pretraining import batches
+from spanbert_fast.pretraining import run as pretraining_run
+from spanbert_fast.pretraining.run import load_micro_batch
 from tests.support import runs, text
 from tests.support.models import scrambled, small_config
 from tests.support.stores import store_of
@@ -28,7 +31,7 @@ CPU = torch.device("cpu")
 def corpus(tokenizer, tmp_path_factory):
     store = store_of(text.documents(20), tokenizer, tmp_path_factory.mktemp("store"))
     return Corpus(
-        [store], tokenizer, 24, 0, masking=MaskingConfig(masking="subwords"), has_pairs=True, reads_boundaries=False
+        [store], tokenizer, 24, 0, masking=MaskingConfig(masking="subwords"), has_pairs=True, selects_boundaries=False
     )
 
 
@@ -52,13 +55,16 @@ def test_each_row_of_the_ablation_table_is_a_recipe():
 def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, monkeypatch, has_filler):
     theirs = scrambled(BertForPreTraining(bert := small_config()))
     theirs.save_pretrained(tmp_path)
-    ours, arrays = PreTrainingNetwork(bert, sbo=False, nsp=True).load(str(tmp_path)), corpus.batch(0, 9)
+    ours, arrays = (
+        PreTrainingNetwork(spec_of(bert), sbo=False, nsp=True).load_for_training(read_model(str(tmp_path))),
+        corpus.batch(0, 9),
+    )
     arrays = {name: torch.from_numpy(values).long() for name, values in arrays.items()}
     labels = torch.full_like(arrays["token_ids"], -100).index_put(
-        (arrays["reads"][arrays["target_reads"]],), arrays["labels"]
+        (arrays["queries"][arrays["target_queries"]],), arrays["labels"]
     )
     ids, mask, types, labels = (
-        pad_sequence([values[a:b] for a, b in pairwise(arrays["row_offsets"])], True, padding)
+        pad_sequence([values[a:b] for a, b in pairwise(arrays["sequence_offsets"])], True, padding)
         for values, padding in [
             (arrays["token_ids"], 0),
             (torch.ones_like(labels), 0),
@@ -67,8 +73,8 @@ def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, m
         ]
     )
     their_loss = theirs(ids, mask, types, labels=labels, next_sentence_label=arrays["next_labels"]).loss
-    monkeypatch.setattr(batches, "wants_few_shapes", lambda _: has_filler)
-    batch = batches.load_micro_batch(corpus, bert, CPU, 0, 9)
+    monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: has_filler)
+    batch = load_micro_batch(corpus, spec_of(bert), CPU, 0, 9)
     torch.testing.assert_close(loss := (ours(batch.inputs) / torch.tensor(batch.counts)).sum(), their_loss)
     embeddings = ours.encoder.embeddings.types, theirs.bert.embeddings.token_type_embeddings
     torch.testing.assert_close(
@@ -79,8 +85,8 @@ def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, m
 
 
 def test_the_flop_count_follows_the_objective(corpus):
-    network = PreTrainingNetwork(small_config(), sbo=False, nsp=True)
-    network.backends, batch = Backends(), batches.load_micro_batch(corpus, network.config, CPU, 0, 1)
+    network = PreTrainingNetwork(spec_of(small_config()), sbo=False, nsp=True)
+    network.backends, batch = Backends(), load_micro_batch(corpus, network.spec, CPU, 0, 1)
     with FlopCounterMode(display=False) as counter, torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         network(batch.inputs).sum().backward()
     assert batch.flops == counter.get_total_flops()

@@ -15,7 +15,8 @@ import torch
 from filelock import FileLock
 from transformers import BertModel
 
-from spanbert_fast import InputError, PretrainConfig, RunError, RunStopped, console
+from spanbert_fast import InputError, PretrainConfig, RunError, RunStopped
+from spanbert_fast.io.messages import console
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.pretraining import run as pretraining_run
 from spanbert_fast.training import interruptions, run_folder, saver
@@ -205,7 +206,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoint(train, tmp_path, monkeypatch,
     train(steps=2)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     before_step(monkeypatch, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1])))
-    monkeypatch.setattr(console._console, "quiet", True)
+    monkeypatch.setattr(console, "quiet", True)
     try:
         with pytest.raises(RunError, match=f"{place}: cannot be written .*File too large.*make room"):
             train(steps=4)
@@ -244,7 +245,7 @@ def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(train, capsys, fil
 def test_with_no_whole_checkpoint_or_a_newer_one_nothing_is_touched(train):
     folder = train()
     state = folder / "checkpoints/step-00000006/training-state.json"
-    for content, message in [("{", "no checkpoint here is whole"), ('{"format_version": 2}', "format version is 2")]:
+    for content, message in [("{", "no checkpoint here is whole"), ('{"format_version": 3}', "format version is 3")]:
         state.write_text(content)
         with pytest.raises(InputError, match=message):
             train(steps=9)

@@ -10,10 +10,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from spanbert_fast import PretrainConfig, RunError
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model.families import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused
-from spanbert_fast.pretraining import batches
+from spanbert_fast.pretraining import run as pretraining_run
+from spanbert_fast.pretraining.run import load_micro_batch
 from spanbert_fast.training import graphs, metrics
 from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.optimizer import Optimizer, Schedule
@@ -37,10 +39,10 @@ def start(corpus, device, dtype, backends=None, **settings):
     """A stepper, and its feed of two micro-batches a step."""
     world, config = World(0, 1, device), PretrainConfig(**settings)
     torch.manual_seed(0)
-    network = PreTrainingNetwork(BERT)
+    network = PreTrainingNetwork(spec_of(BERT))
     network.backends = backends
     optimizer = Optimizer(network.to(device) if device != CPU else network, config, Schedule(3e-3, 2, 50), world, dtype)
-    feed = Feed(partial(batches.load_micro_batch, corpus, BERT, device), 8, 4, world)
+    feed = Feed(partial(load_micro_batch, corpus, network.spec, device), 8, 4, world)
     return Stepper(network, optimizer, world, dtype, config), feed
 
 
@@ -129,7 +131,7 @@ class ReplaysByRunningAgain:
 def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, device, monkeypatch, kernels, dtype):
     if device == CPU:
         monkeypatch.setattr(graphs, "Recorder", ReplaysByRunningAgain)
-        monkeypatch.setattr(batches, "wants_few_shapes", lambda _: True)
+        monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: True)
     curves = []
     for cuda_graphs in (False, True):
         backends = Backends() if kernels == "torch" else None
@@ -163,13 +165,16 @@ def test_the_fastest_path_follows_the_plain_one_for_hundreds_of_steps(train):
 
 def test_the_flop_count_is_pytorch_s_own_and_leaves_filler_out(tokenizer, tmp_path, monkeypatch):
     corpus = Corpus([store_of(["the old mill " * 100], tokenizer, tmp_path)], tokenizer, 62, seed=0)
-    network, batch = PreTrainingNetwork(BERT), batches.load_micro_batch(corpus, BERT, CPU, 0, 1)  # One row: no padding.
+    network, batch = (
+        PreTrainingNetwork(spec_of(BERT)),
+        load_micro_batch(corpus, spec_of(BERT), CPU, 0, 1),
+    )  # One row: no padding.
     network.backends = Backends()
     with FlopCounterMode(display=False) as counter:
         network(batch.inputs).sum().backward()
     assert batch.flops == counter.get_total_flops()
-    monkeypatch.setattr(batches, "wants_few_shapes", lambda _: True)
-    assert batches.load_micro_batch(corpus, BERT, CPU, 0, 1).flops == batch.flops
+    monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: True)
+    assert load_micro_batch(corpus, spec_of(BERT), CPU, 0, 1).flops == batch.flops
 
 
 @pytest.mark.parametrize(
@@ -184,7 +189,9 @@ def test_known_cards_have_a_peak(monkeypatch, name, tflops):
 
 def test_the_log_shows_flops_utilisation_on_a_known_card(train, monkeypatch, capsys):
     monkeypatch.setattr(metrics, "peak_flops", lambda *_: 1e9)
-    monkeypatch.setattr(batches, "training_flops", lambda _, arrays, sbo: 1000 * int(arrays["row_offsets"][-1]))
+    monkeypatch.setattr(
+        pretraining_run, "training_flops", lambda _, arrays, sbo: 1000 * int(arrays["sequence_offsets"][-1])
+    )
     for record in runs.metrics(train()):
         assert record["mfu"] == pytest.approx(record["tokens_per_s"] * 1000 / 1e9)
     assert "MFU" in capsys.readouterr().err

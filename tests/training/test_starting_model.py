@@ -88,7 +88,7 @@ def larger(tmp_path):
 def test_added_tokens_grow_the_embedding_and_both_heads(train, small_model, larger, tmp_path, capsys):
     corpus = text.write_json_lines(tmp_path / "corpus.jsonl", ["the millrace and the old weir turn the mill"] * 8)
     model = train(data=corpus, tokenizer=larger, lr=0.0, steps=2) / "model"
-    assert "2 added tokens that the model" in (err := capsys.readouterr().err) and "grows from 26 to 28 rows" in err
+    assert "2 added tokens that the model" in (err := capsys.readouterr().err) and "grows from 26 to 28." in err
     train(data=corpus, tokenizer=larger, lr=0.0, steps=4)
     assert "grows" not in capsys.readouterr().err
     name = "bert.embeddings.word_embeddings.weight"

@@ -10,9 +10,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import BertForMaskedLM
 
-from spanbert_fast import InputError, RunStopped, SpanBertForPreTraining, report
+from spanbert_fast import InputError, RunStopped, SpanBertForPreTraining
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.pretraining import run as pretraining_run
+from spanbert_fast.workflows import report
 from tests.data.test_corpus import original_rows
 from tests.support import text
 from tests.support.runs import before_step, checkpoints, curve, metrics
@@ -47,7 +48,7 @@ def test_the_figures_are_those_of_transformers_and_of_the_training_loss(train, t
     theirs, ours = (kind.from_pretrained(folder / "model") for kind in (BertForMaskedLM, SpanBertForPreTraining))
     targets, sbo_loss = [], 0
     for row in (corpus.batch(sample, 1) for sample in range(corpus.blocks)):
-        ids, places = torch.tensor(row["token_ids"])[None].long(), row["reads"][row["target_reads"]].tolist()
+        ids, places = torch.tensor(row["token_ids"])[None].long(), row["queries"][row["target_queries"]].tolist()
         labels, lengths = torch.full_like(ids, -100), np.diff(row["span_offsets"])[row["target_spans"]]
         labels[0, places] = torch.tensor(row["labels"]).long()
         sbo_loss += len(places) * ours(ids, labels=labels).sbo_loss.item()

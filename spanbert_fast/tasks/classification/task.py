@@ -1,112 +1,115 @@
-"""What relations and GLUE share, in training and in prediction: a coder between examples and the network."""
+"""Classification, for the commands. `glue` is `classify` with GLUE's files, metrics and submissions."""
 
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, Generic
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
 
-import numpy as np
-from numpy.typing import NDArray
+from spanbert_fast.io.outputs import check_output, write_output
+from spanbert_fast.io.sources import Source, is_folder, paths_among, sources_of
+from spanbert_fast.io.text_files import PLAIN_TEXT, content_suffix
+from spanbert_fast.tasks.classification import writing
+from spanbert_fast.tasks.classification.config import (
+    ClassifyConfig,
+    ClassifyPredictConfig,
+    ClassifyScoreConfig,
+    GlueConfig,
+    GluePredictConfig,
+    GlueScoreConfig,
+    names_columns,
+)
+from spanbert_fast.tasks.classification.glue import GLUE, submission_files
+from spanbert_fast.tasks.classification.reading import Columns, Texts, read_texts
+from spanbert_fast.tasks.classification.scoring import score_files
+from spanbert_fast.tasks.classification.tables import TABLE_FILES, table_lines
+from spanbert_fast.tasks.task import Predicted, Prediction, Task
 
-from spanbert_fast.console import Progress, Tally, counted, say
-from spanbert_fast.model.pretrained import other_head
-from spanbert_fast.tasks.classification.labels import Classification, classification, warn_of_unseen
-from spanbert_fast.tasks.classification.network import ClassifierNetwork, Row, RowSamples
-from spanbert_fast.tasks.inference import predicting
-from spanbert_fast.tasks.task import Example, Task
-
-_EXAMPLES_AT_ONCE = {"cpu": 1024, "cuda": 8192}
-_SHUFFLES = 10
-
-
-class Coder(ABC, Generic[Example]):
-    """From examples to rows and targets, and from logits to results."""
-
-    labels: Sequence[str] | None
-
-    @abstractmethod
-    def rows(self, examples: Sequence[Example]) -> list[Row]: ...
-
-    def counted_rows(self, examples: Sequence[Any], faults: Tally | None) -> list[Row]:
-        rows = self.rows(examples)
-        for example, row in zip(examples, rows, strict=True):
-            if faults and row.is_cut:
-                faults.add(f"the text is cut to fit a row of {len(row.ids)} tokens (--seq-len)", example.place)
-        return rows
-
-    def targets(self, examples: Sequence[Any]) -> Sequence[float]:
-        numbers = {label: number for number, label in enumerate(self.labels or ())}
-        return [numbers[example.label] for example in examples]
-
-    def result(self, logits: NDArray[np.float32]) -> Classification:
-        return classification(logits, self.labels or ())
-
-    def classify(
-        self, network: ClassifierNetwork, examples: Sequence[Example], faults: Tally | None = None
-    ) -> Iterator[Classification]:
-        """The caller chooses the precision, and turns dropout and gradients off."""
-        size = _EXAMPLES_AT_ONCE[network.device.type]
-        for first in range(0, len(examples), size):
-            yield from map(self.result, network.row_logits(self.counted_rows(examples[first : first + size], faults)))
-
-    def classify_all(self, network: ClassifierNetwork, examples: Sequence[Example]) -> list[Classification]:
-        results = []
-        with (
-            Tally("example") as faults,
-            predicting(network),
-            Progress(len(examples), is_shown=len(examples) > 1) as progress,
-        ):
-            for result in self.classify(network, examples, faults):
-                results.append(result)
-                progress.update(len(results), f"{len(results):,} of {len(examples):,} examples")
-        return results
+_WRITTEN = (".jsonl", ".csv", ".tsv")
 
 
-class ClassificationTask(Task[Example, Classification]):
-    SEQ_LEN = 128
+class ClassifyPrediction(Prediction[Texts]):
+    def open(self) -> Any:
+        from spanbert_fast.tasks.classification.predictor import TextClassifier
 
-    @abstractmethod
-    def coder_for(self, examples: Sequence[Example]) -> Coder[Example]: ...
+        return TextClassifier.from_pretrained(**self.config.opening("seq_len", "tokenizer", "threshold"))
 
-    def encode(self, examples: Sequence[Example]) -> RowSamples:
-        self.coder = self.coder_for(examples)
-        if labels := self.coder.labels:
-            say(f"Labels     {len(labels):,}: {', '.join(map(repr, labels[:6]))}{', ...' * (len(labels) > 6)}")
-        with Tally("training example") as faults:
-            return RowSamples(self.coder.counted_rows(examples, faults), self.coder.targets(examples), self.bert)
+    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
+        return self.job([(*TABLE_FILES, *PLAIN_TEXT)], _WRITTEN)
 
-    def check_dev(self, examples: Sequence[Any]) -> None:
-        if self.coder.labels:
-            warn_of_unseen(examples, self.coder.labels)
-        with Tally("dev example") as faults:
-            self.coder.counted_rows(examples, faults)
+    def columns(self) -> Columns:
+        """As in training, but for those that are named."""
+        first, second = [*(self.predictor.columns or ["text"]), None][:2]
+        return Columns(tuple(filter(None, [self.config.text_column or first, self.config.pair_column or second])))
 
-    def chance(self, examples: Sequence[Any]) -> float:
-        """The better of always giving the commonest label, and of a lucky shuffle of the right ones."""
-        labels, random = [example.label for example in examples], np.random.default_rng(0)
+    def read(self, source: Source) -> Iterator[Texts]:
+        return read_texts(source, self.columns(), self.config, self.config.documents)
 
-        def score_of(guesses: Sequence[Any]) -> float:
-            return self.score(examples, [Classification(guess, {}) for guess in guesses])[self.BEST_BY]
+    def record(self, predicted: Predicted) -> dict[str, Any]:
+        return writing.record_of(predicted)
 
-        shuffles = [score_of([labels[at] for at in random.permutation(len(labels))]) for _ in range(_SHUFFLES)]
-        constant = score_of([Counter(labels).most_common(1)[0][0]] * len(labels))
-        return max(constant, float(np.mean(shuffles) + np.std(shuffles)))
+    def names_files_in_tables(self) -> bool:
+        return bool(paths_among(sources_of(self.config.input)))
 
-    def loaded(self, network: ClassifierNetwork, start: str, *decisive: str) -> ClassifierNetwork:
-        """The starting model's classifier is kept only if its labels and the `decisive` settings are this task's."""
-        own = {"name": self.NAME, **self.model_settings({})}
-        is_kept = (
-            not other_head(self.bert, network.architecture)
-            and self.bert.id2label == network.saved_settings()["id2label"]
-            and all(self.earlier_settings.get(name, own[name]) == own[name] for name in ("name", *decisive))
-        )
-        earlier, labels = set(map(str, (self.bert.id2label or {}).values())), set(self.coder.labels or ())
-        if labels and labels < earlier:
-            say(
-                f"warning: the training data lacks {counted(len(earlier - labels), 'label')} of {start}, such as "
-                f"{min(earlier - labels)!r}, so what its head has learned is lost. To keep it, add an example of each."
-            )
-        return network.load(start, replaced=[] if is_kept else ["classifier"])
+    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
+        suffix = content_suffix(out) if out else ""
+        if suffix in (".csv", ".tsv"):
+            rows = writing.table_rows(predictions, self.names_files_in_tables())
+            write_output(out, table_lines(rows, "," if suffix == ".csv" else "\t"))
+        else:
+            super().write(predictions, out)
 
-    def predict(self, network: ClassifierNetwork, examples: Sequence[Example]) -> Iterator[Classification]:
-        return self.coder.classify(network, examples)
+
+class GluePrediction(ClassifyPrediction):
+    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
+        (folder, *others), out = sources_of(self.config.input), self.config.out
+        is_submission = out and content_suffix(Path(out)) not in _WRITTEN and not others and is_folder(folder)
+        if not (is_submission and (task := self.columns().task)):
+            return self.job([TABLE_FILES], _WRITTEN)
+        names = submission_files(cast(Path, folder), task)
+        return {check_output(Path(out, name), paths_among(names), None): [file] for file, name in names.items()}
+
+    def columns(self) -> Columns:
+        is_own_table = names_columns(self.config) or self.config.id_column or self.config.delimiter
+        return replace(super().columns(), task=None if is_own_table else GLUE.get(self.predictor.glue_task))
+
+    def read(self, source: Source) -> Iterator[Texts]:
+        return read_texts(source, self.columns(), self.config)
+
+    def names_files_in_tables(self) -> bool:
+        """The table of one file keeps the columns that programs know."""
+        sources = sources_of(self.config.input)
+        return len(sources) > 1 or is_folder(sources[0])
+
+    def needs_distinct_ids(self, out: Path | None) -> bool:
+        return self._is_submission(out)
+
+    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
+        if self._is_submission(out):
+            write_output(out, writing.submission(predictions, GLUE[self.predictor.glue_task]))
+        else:
+            super().write(predictions, out)
+
+    def _is_submission(self, out: Path | None) -> bool:
+        return bool(out and content_suffix(out) == ".tsv" and self.columns().task)
+
+
+CLASSIFY = Task(
+    name="classify",
+    summary="Your own table: a label, several labels or a number for one text or two.",
+    noun="example",
+    finetune_config=ClassifyConfig,
+    training="spanbert_fast.tasks.classification.training:ClassifierTraining",
+    predict_config=ClassifyPredictConfig,
+    prediction=ClassifyPrediction,
+    score_config=ClassifyScoreConfig,
+    score=score_files,
+)
+GLUE_TASKS = replace(
+    CLASSIFY,
+    name="glue",
+    summary="The GLUE benchmark, with its metrics and submissions.",
+    finetune_config=GlueConfig,
+    predict_config=GluePredictConfig,
+    prediction=GluePrediction,
+    score_config=GlueScoreConfig,
+)

@@ -1,35 +1,59 @@
 """Resolving coreference with a fine-tuned model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import torch
 
-from spanbert_fast.console import Progress
-from spanbert_fast.errors import InputError
-from spanbert_fast.settings import check_types
-from spanbert_fast.tasks.coref.config import GENRES, HeadShape, SearchLimits
-from spanbert_fast.tasks.coref.document import Document
-from spanbert_fast.tasks.coref.network import CorefNetwork
-from spanbert_fast.tasks.coref.plain_text import Mention, mentions_of, split_text
-from spanbert_fast.tasks.coref.segments import Segmenter
-from spanbert_fast.tasks.inference import TrainedModel, predicting, texts_of
-from spanbert_fast.training.config import Kernels, Precision
+from spanbert_fast.documents.document import GENRES, Document
+from spanbert_fast.documents.segments import Segmenter
+from spanbert_fast.inference.batching import groups
+from spanbert_fast.inference.opening import FineTunedModel
+from spanbert_fast.inference.predictor import OnProgress, Predictor, placed, texts_of
+from spanbert_fast.inference.runtime import TorchRuntime
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import check_types
+from spanbert_fast.runtime.options import Kernels, Precision
+from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
+from spanbert_fast.tasks.coref.decoding import Clusters, WindowLinks, decode
+from spanbert_fast.tasks.coref.encoding import EncodedDocument, Window
+from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
+from spanbert_fast.tasks.coref.reading import as_document
 
 
-class CoreferenceResolver:
+class _Part(NamedTuple):
+    document: Document
+    window: Window | None
+    """None for a document with no words."""
+
+    @property
+    def share_done(self) -> float:
+        """Of the document, after this part."""
+        return (int(self.window.words[-1]) + 1) / len(self.document.words) if self.window else 1
+
+
+class CoreferenceResolver(Predictor[Clusters]):
     """Finds which mentions in a text of any length refer to the same thing. Make one with `from_pretrained`."""
 
-    def __init__(self, _network: CorefNetwork, _segmenter: Segmenter, _language: str, _genre: str | None) -> None:
-        self._network, self._segmenter, self._language, self._genre = _network, _segmenter, _language, _genre
+    _NOUN = "document"
+
+    def __init__(
+        self,
+        _runtime: TorchRuntime[CorefNetwork],
+        _segmenter: Segmenter,
+        _language: str = "en",
+        _genre: str | None = None,
+    ) -> None:
+        self._runtime, self._segmenter, self._language, self._genre = _runtime, _segmenter, _language, _genre
 
     @classmethod
     def from_pretrained(
         cls,
         model: str | os.PathLike[str],
         *,
+        revision: str | None = None,
         device: str | torch.device | None = None,
         window: int | None = None,
         singletons: bool = True,
@@ -41,38 +65,64 @@ class CoreferenceResolver:
         """Open a model that `finetune coref` wrote. `language` is for splitting sentences."""
         if genre not in (None, *GENRES):
             raise InputError(f"--genre is {genre!r}, but it must be one of OntoNotes's: {', '.join(GENRES)}.")
-        trained = TrainedModel(model, "coref", "coreference")
+        trained = FineTunedModel(model, revision, ["coref"], "coreference")
         settings = trained.require("seq_len", "head", "limits", "singletons")
-        given: dict[str, Any] = {} if window is None else {"window": window}
-        check_types(limits := SearchLimits(**settings["limits"] | given))
-        network = CorefNetwork(
-            trained.bert, HeadShape(**settings["head"]), limits, singletons and settings["singletons"]
-        )
-        trained.fill(network, device, precision, kernels)
-        return cls(network, Segmenter(trained.tokenizer, settings["seq_len"]), language, genre)
+        limits = SearchLimits(**settings["limits"] | ({} if window is None else {"window": window}))
+        check_types(limits)
+        shape, singletons = HeadShape(**settings["head"]), singletons and settings["singletons"]
+        runtime = trained.load(CorefNetwork(trained.spec, shape, limits, singletons), device, precision, kernels)
+        return cls(runtime, Segmenter(trained.tokenizer, settings["seq_len"]), language, genre)
 
     @overload
-    def __call__(self, text: str) -> list[list[Mention]]: ...  # type: ignore[overload-overlap]
+    def __call__(self, text: str) -> Clusters: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, text: Sequence[str]) -> list[list[list[Mention]]]: ...
+    def __call__(self, text: Sequence[str]) -> list[Clusters]: ...
 
-    def __call__(self, text: str | Sequence[str]) -> list[list[Mention]] | list[list[list[Mention]]]:
+    def __call__(self, text: str | Sequence[str]) -> Clusters | list[Clusters]:
         """The clusters, each a list of mentions in the text's order. A list of texts gives a list of such results."""
-        documents = self._resolve([split_text(own, "", self._language) for own in texts_of(text)])
-        return mentions_of(documents[0]) if isinstance(text, str) else [mentions_of(own) for own in documents]
+        results = self._all(texts_of(text))
+        return results[0] if isinstance(text, str) else results
 
-    def _resolve(self, documents: Sequence[Document]) -> list[Document]:
-        total, done, resolved = sum(len(document.words) for document in documents), 0, []
-        with (
-            predicting(self._network, "lower --window"),
-            Progress(total, is_shown=total > self._network.limits.window) as progress,
-        ):
+    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Clusters]:
+        """Yield the clusters of each text, or of each dict with a `text` or with `sentences` of words, in order."""
+        done, links = 0, []
+        for part, window_links in self._linked(self._parts(inputs)):
+            if window_links:
+                links.append(window_links)
+            if on_progress:
+                on_progress(done + part.share_done)
+            if part.share_done == 1:
+                yield Clusters(part.document.mentions(decode(links, self._runtime.network.singletons)))
+                done, links = done + 1, []
 
-            def show(words: int) -> None:
-                progress.update(done + words, f"{done + words:,} of {total:,} words")
+    def check(self, inputs: Iterable[Any]) -> int:
+        return sum(1 for _ in self._documents_in(inputs))
 
-            for document in documents:
-                segmented = self._segmenter(replace(document, genre=document.genre or self._genre))
-                resolved.append(replace(document, clusters=self._network.resolve(segmented, show)))
-                done += len(document.words)
-        return resolved
+    def _documents_in(self, inputs: Iterable[Any]) -> Iterator[Document]:
+        return (as_document(item, place, self._language) for place, item in placed(inputs))
+
+    def _parts(self, inputs: Iterable[Any]) -> Iterator[_Part]:
+        network = self._runtime.network
+        for document in self._documents_in(inputs):
+            encoded = EncodedDocument(replace(document, genre=document.genre or self._genre), self._segmenter(document))
+            if not document.words:
+                yield _Part(document, None)
+            for window in encoded.windows(network.limits.window, network.coref.shape.max_span):
+                yield _Part(document, window)
+
+    def _linked(self, parts: Iterable[_Part]) -> Iterator[tuple[_Part, WindowLinks | None]]:
+        """The encoder takes the windows of several short documents at once, and the head one after another."""
+        runtime, network, earlier = self._runtime, self._runtime.network, None
+        most = min(runtime.batch_tokens, network.limits.window)
+        for group in groups(parts, lambda part: len(part.window.words) if part.window else 1, most):
+            windows, linked = [part.window for part in group if part.window], []
+            with runtime.running("lower --window"):
+                states = iter(network.states(batch_of(windows, network.device)) if windows else ())
+                for part in group:
+                    links = None
+                    if part.window:
+                        links, earlier = network.links(next(states), part.window, earlier)
+                    if part.share_done == 1:
+                        earlier = None
+                    linked.append((part, links))
+            yield from linked

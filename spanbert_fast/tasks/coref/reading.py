@@ -5,23 +5,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from spanbert_fast.console import Tally
 from spanbert_fast.data.offsets import whole_number
-from spanbert_fast.data.paths import files_under, say_passed_over
-from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import has_records, json_records, only_fields, text_unless_parquet
-from spanbert_fast.parquet_files import PARQUET
-from spanbert_fast.tasks.coref.conll import BEGIN, read_conll
-from spanbert_fast.tasks.coref.document import Clusters, Document, genre_of
-from spanbert_fast.tasks.coref.plain_text import split_text
-from spanbert_fast.tasks.word_pieces import require_whole_words
-from spanbert_fast.text_files import content_suffix, is_compressed, lines_of, require_prose
+from spanbert_fast.documents.conll import BEGIN, read_conll
+from spanbert_fast.documents.document import Document, WordClusters, genre_of
+from spanbert_fast.documents.splitting import split_text
+from spanbert_fast.documents.words import check_whole_words
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import Input, open_input
+from spanbert_fast.io.json_files import JSON_LINES, only_fields
+from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.parquet_files import PARQUET
+from spanbert_fast.io.sources import Source, with_folders_opened
+from spanbert_fast.io.text_files import PLAIN_TEXT, is_compressed
 
 _SHAPE = (
     'A document looks like {"doc_key": "a", "sentences": [["Ann", "ran", "."], ["She", "won", "."]], "clusters": '
     "[[[0, 0], [3, 3]]]}: a mention is its first and last word, counted from 0 through the whole document."
 )
 _ENCODING_REMEDY = "Name the file's encoding with --encoding."
+# Beside annotated files, a .txt is usually their licence, and Parquet a copy of them.
+ANNOTATED_IN_FOLDERS = (("conll", *JSON_LINES), PARQUET)
+ANY_IN_FOLDERS = (("conll", *JSON_LINES), PLAIN_TEXT, PARQUET)
 
 
 @dataclass(frozen=True)
@@ -30,74 +34,77 @@ class PlainText:
     language: str
 
 
-def read_documents(paths: Sequence[Path], plain: PlainText | None = None, is_response: bool = False) -> list[Document]:
-    """With `plain`, the documents are to be predicted on: they may be plain text, and need no clusters."""
+def read_annotated(sources: Sequence[Source], is_response: bool = False, corrects: bool = True) -> list[Document]:
+    """With their clusters. No two may have one name."""
     documents: dict[str, Document] = {}
-    files = document_files(paths, plain)
-    for file, name in zip(files, _names(files), strict=True):
-        if not (own := list(_read(file, name, plain, is_response))):
-            raise InputError(f"{file}: it holds no document. Give CoNLL-2012 or JSON Lines.")
-        for document in own:
-            if (first := documents.setdefault(document.key, document)) is not document:
-                pattern = ", or name fewer files with a pattern such as 'train/**/*gold_conll'" * (first not in own)
+    for source, name in names_of(with_folders_opened(sources, *ANNOTATED_IN_FOLDERS)).items():
+        in_this_file = set()
+        for document in read_documents(source, name, None, is_response, corrects):
+            first = documents.setdefault(document.id, document)
+            if first is not document:
+                pattern = ", or name fewer files with a pattern such as 'train/**/*gold_conll'"
                 raise InputError(
-                    f"{document.place}: the name {document.key!r} is also that of {first.place}. Rename one{pattern}."
+                    f"{document.place}: the name {document.id!r} is also that of {first.place}. Rename "
+                    f"one{'' if first.id in in_this_file else pattern}."
                 )
-    with Tally("document") as faults:
-        for document in documents.values():
-            if document.text is None:
-                require_whole_words(document.sentences, document.place, faults)
+            in_this_file.add(document.id)
     return list(documents.values())
 
 
-def _names(files: Sequence[Path]) -> list[str]:
+def names_of(sources: Sequence[Source]) -> dict[Source, str]:
     """For nameless documents: each file's name, with as many of its folders as tell it from the others."""
-    paths = [file.absolute().with_suffix("") if is_compressed(file) else file.absolute() for file in files]
-    for depth in range(1, max(len(path.parts) for path in paths) + 1):
-        if len(set(names := ["/".join(path.with_suffix("").parts[-depth:]) for path in paths])) == len(paths):
+    files = [Path(str(source)).absolute() for source in sources]
+    paths = [(file.with_suffix("") if is_compressed(file) else file).with_suffix("").parts for file in files]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = ["/".join(parts[-depth:]) for parts in paths]
+        if len(set(names)) == len(names):
             break
-    return names
+    return dict(zip(sources, names, strict=True))
 
 
-def document_files(paths: Sequence[Path], plain: PlainText | None) -> list[Path]:
-    return list(dict.fromkeys(file for path in paths for file in _files(path, plain)))
-
-
-def _files(path: Path, plain: PlainText | None) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    found = list(files_under(path))
-    # Beside annotated files, a .txt is usually their licence, and Parquet a copy of them.
-    kinds = [("conll", ".jsonl", ".jsonlines", ".ndjson"), *[(".txt", ".text", ".md")] * bool(plain), PARQUET]
-    choices = ([file for file in found if content_suffix(file).endswith(kind) and file.is_file()] for kind in kinds)
-    chosen = next(filter(None, choices), [])
-    if not chosen:
-        raise InputError(
-            f"{path}: no file in this folder ends in {'.txt, ' * bool(plain)}conll, .jsonl, .jsonlines or .parquet. "
-            "Name other files outright, or with a pattern."
+def read_documents(
+    source: Source, name: str, plain: PlainText | None, is_response: bool = False, corrects: bool = True
+) -> Iterator[Document]:
+    """With `plain`, the documents are to be predicted on: they may be plain text, and need no clusters."""
+    formats = f"Give {'plain text, ' if plain else ''}CoNLL-2012, JSON Lines or Parquet."
+    encoding, remedy = (plain.encoding, _ENCODING_REMEDY) if plain else ("utf-8-sig", "Save it as UTF-8.")
+    document = None
+    with open_input(source, formats, encoding, remedy) as file, Tally("document") as faults:
+        if file.suffix == ".conllu":
+            raise InputError(f"{file}: CoNLL-U is not read. Convert it to CoNLL-2012 or JSON Lines. {_SHAPE}")
+        if "\0" in file.start:
+            raise InputError(f"{file}: it holds NUL characters, so it is UTF-16 or is not text. {remedy}")
+        if plain and not (file.has_records or file.suffix.endswith("conll") or BEGIN.search(file.start)):
+            yield split_text(file.prose(formats), name, plain.language, str(file))
+            return
+        documents = (
+            _from_records(file, name, plain, is_response) if file.has_records else read_conll(file.lines(), file, name)
         )
-    say_passed_over(sorted(set(found) - set(chosen)), "A pattern such as '*.txt' reads those.")
-    return chosen
+        for document in documents:
+            if document.text is None:
+                check_whole_words(document.sentences, document.place, faults, refuses=corrects)
+            yield document
+    if document is None:
+        raise InputError(f"{source}: it holds no document. Give CoNLL-2012 or JSON Lines.")
 
 
-def _read(path: Path, name: str, plain: PlainText | None, is_response: bool) -> Iterator[Document]:
-    if content_suffix(path) == ".conllu":
-        raise InputError(f"{path}: CoNLL-U is not read. Convert it to CoNLL-2012 or JSON Lines. {_SHAPE}")
-    formats = f"Give {'plain text, ' * bool(plain)}CoNLL-2012, JSON Lines or Parquet."
-    text = text_unless_parquet(path, formats, *([plain.encoding, _ENCODING_REMEDY] if plain else []))
-    if "\0" in text:
-        raise InputError(
-            f"{path}: it holds NUL characters, so it is UTF-16 or is not text. "
-            f"{_ENCODING_REMEDY if plain else 'Save it as UTF-8.'}"
-        )
-    if has_records(path, text):
-        for number, (place, record) in enumerate(json_records(path, _SHAPE, text), start=1):
-            yield _from_json(record, f"{name}-{number}", place, plain, is_response)
-    elif plain and not content_suffix(path).endswith("conll") and not BEGIN.search(text, endpos=10_000):
-        require_prose(path, text, formats)
-        yield split_text(text, name, plain.language, str(path))
-    else:
-        yield from read_conll(lines_of(text), path, name)
+def as_document(item: Any, place: str, language: str) -> Document:
+    """What a program gives to a predictor."""
+    match item:
+        case Document():
+            return item
+        case str():
+            return split_text(item, "", language, place)
+        case dict():
+            return _from_json(item, "", place, PlainText("", language), is_response=False)
+    raise InputError(
+        f"{place}: this is of type {type(item).__name__}. Give each document as a string or a dict. {_SHAPE}"
+    )
+
+
+def _from_records(file: Input, name: str, plain: PlainText | None, is_response: bool) -> Iterator[Document]:
+    for number, (place, record) in enumerate(file.records(_SHAPE), start=1):
+        yield _from_json(record, f"{name}-{number}", place, plain, is_response)
 
 
 def _from_json(
@@ -119,10 +126,10 @@ def _from_json(
     words = sum(map(len, sentences))
     if speakers and not (_is_nested(speakers, object) and sum(map(len, speakers)) == words):
         raise InputError(f"{place}: the field 'speakers' is not a list for each sentence with a name for each word.")
-    names = [str(name or "").strip("-_") for own in speakers or () for name in own]
+    names = [str(name or "").strip("-_") for sentence in speakers or () for name in sentence]
     field = "predicted_clusters" if is_response and "predicted_clusters" in record else "clusters"
     return Document(
-        key=key,
+        id=key,
         is_named=key != unnamed,
         sentences=[sentence for sentence in sentences if sentence],
         clusters=None if plain else _clusters(record.get(field), words, f"{place}: the field {field!r}"),
@@ -132,7 +139,7 @@ def _from_json(
     )
 
 
-def _clusters(clusters: Any, words: int, subject: str) -> Clusters:
+def _clusters(clusters: Any, words: int, subject: str) -> WordClusters:
     if not _is_nested(clusters, list):
         raise InputError(f"{subject} is missing, or is not a list of lists of mentions. {_SHAPE}")
     for mention in (mention for cluster in clusters for mention in cluster):

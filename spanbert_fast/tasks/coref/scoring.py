@@ -5,17 +5,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.errors import InputError
-from spanbert_fast.tasks.coref.document import Clusters, Document, Span
-from spanbert_fast.tasks.figures import precision_recall_f1
+from spanbert_fast.documents.document import Document, WordClusters, WordSpan
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import counted, warn
+from spanbert_fast.io.sources import sources_of
+from spanbert_fast.tasks.coref.config import CorefScoreConfig
+from spanbert_fast.tasks.coref.reading import read_annotated
+from spanbert_fast.tasks.metrics import precision_recall_f1
 
 _METRICS = ("muc", "b_cubed", "ceaf_e")
 
 
-def score(pairs: Iterable[tuple[Clusters, Clusters]], singletons: bool = True) -> dict[str, Any]:
+def score_files(config: CorefScoreConfig) -> dict[str, Any]:
+    gold, predicted = read_annotated(sources_of(config.gold)), read_annotated(sources_of(config.pred), is_response=True)
+    return score(paired(gold, predicted), config.singletons)
+
+
+def score(pairs: Iterable[tuple[WordClusters, WordClusters]], singletons: bool = True) -> dict[str, Any]:
     """Each pair is a document's key and its response."""
     totals = np.zeros((4, 4))
     for key, response in pairs:
@@ -26,10 +33,10 @@ def score(pairs: Iterable[tuple[Clusters, Clusters]], singletons: bool = True) -
     return dict(zip(_METRICS, metrics, strict=True)) | {"conll_f1": mean, "mention_f1": mentions["f1"]}
 
 
-def _without_repeats(response: Clusters, key: Clusters) -> Clusters:
+def _without_repeats(response: WordClusters, key: WordClusters) -> WordClusters:
     """A right mention counts where it first stands. A wrong one counts against the response every time."""
     right, seen = {mention for cluster in key for mention in cluster}, set()
-    kept: Clusters = []
+    kept: WordClusters = []
     for cluster in response:
         kept.append([])
         for mention in cluster:
@@ -39,9 +46,9 @@ def _without_repeats(response: Clusters, key: Clusters) -> Clusters:
     return [cluster for cluster in kept if cluster]
 
 
-def _counts(key: Clusters, response: Clusters) -> list[tuple[float, float, float, float]]:
+def _counts(key: WordClusters, response: WordClusters) -> list[tuple[float, float, float, float]]:
     """The numerator and denominator of precision, then of recall: for each metric, and for finding mentions."""
-    owners: dict[Span, list[int]] = defaultdict(list)
+    owners: dict[WordSpan, list[int]] = defaultdict(list)
     for number, cluster in enumerate(key):
         for mention in cluster:
             owners[mention].append(number)
@@ -62,6 +69,8 @@ def _counts(key: Clusters, response: Clusters) -> list[tuple[float, float, float
 
 
 def _best_alignment(similarities: dict[tuple[int, int], float]) -> float:
+    from scipy.optimize import linear_sum_assignment  # Here, since it would slow every command's start.
+
     if not similarities:
         return 0.0
     rows, columns = (np.unique(side, return_inverse=True)[1] for side in zip(*similarities, strict=True))
@@ -70,29 +79,30 @@ def _best_alignment(similarities: dict[tuple[int, int], float]) -> float:
     return float(matrix[linear_sum_assignment(matrix, maximize=True)].sum())
 
 
-def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tuple[Clusters, Clusters]]:
+def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tuple[WordClusters, WordClusters]]:
     """Documents are matched by name. One with no prediction has its mentions counted as missed."""
-    responses = {document.key: document for document in predicted}
+    responses = {document.id: document for document in predicted}
     if len(gold) == len(predicted) == 1 and not (gold[0].is_named and predicted[0].is_named):
-        responses = {gold[0].key: predicted[0]}
-    if len(missing := [document for document in gold if document.key not in responses]) == len(gold):
+        responses = {gold[0].id: predicted[0]}
+    missing = [document for document in gold if document.id not in responses]
+    if len(missing) == len(gold):
         raise InputError(
-            f"{predicted[0].place}: no document here has the name of a gold one: this is {predicted[0].key!r}, and "
-            f"{gold[0].place} is {gold[0].key!r}. Give --pred the predictions for this --gold."
+            f"{predicted[0].place}: no document here has the name of a gold one: this is {predicted[0].id!r}, and "
+            f"{gold[0].place} is {gold[0].id!r}. Give --pred the predictions for this --gold."
         )
     if missing:
-        say(f"warning: no prediction for {counted(len(missing), 'gold document')}, such as {missing[0].key!r}.")
+        warn(f"no prediction for {counted(len(missing), 'gold document')}, such as {missing[0].id!r}.")
     if extra := len(responses) - len(gold) + len(missing):
-        say(f"warning: {counted(extra, 'predicted document')} with no gold one left out.")
+        warn(f"{counted(extra, 'predicted document')} with no gold one left out.")
     pairs = []
     for document in gold:
-        response = responses.get(document.key)
+        response = responses.get(document.id)
         if response and len(response.words) != len(document.words):
             raise InputError(
                 f"{response.place}: it has {len(response.words):,} words, and {document.place} has "
                 f"{len(document.words):,}, so their mentions cannot be compared. Run `predict` on the gold file."
             )
         if response and 2 * sum(map(str.__ne__, response.words, document.words)) > len(document.words):
-            say(f"warning: {response.place}: most of its words differ from those of {document.place}.")
+            warn(f"{response.place}: most of its words differ from those of {document.place}.")
         pairs.append((document.clusters or [], (response and response.clusters) or []))
     return pairs

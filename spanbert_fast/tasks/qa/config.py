@@ -1,10 +1,15 @@
 """The settings of question answering."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from spanbert_fast.settings import require
-from spanbert_fast.tasks.config import FinetuneConfig
+from spanbert_fast.data.config import check_encoding
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import make_tuples, require
+from spanbert_fast.io.sources import Names
+from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
 
 F1Unit = Literal["words", "characters"]
 
@@ -12,11 +17,11 @@ F1Unit = Literal["words", "characters"]
 @dataclass(kw_only=True, frozen=True)
 class WindowConfig:
     window_step: int = 128
-    """Pieces from the start of one window on a long passage to the start of the next: the step, not the overlap."""
+    """Tokens from the start of one window on a long passage to the start of the next: the step, not the overlap."""
     max_question: int = 64
-    """A question is cut to this many pieces, or to half of the row."""
+    """A question is cut to this many tokens, or to half of the sequence."""
     max_answer: int = 30
-    """The most pieces in a predicted answer."""
+    """The most tokens in a predicted answer."""
 
     def __post_init__(self) -> None:
         for name in ("window_step", "max_question", "max_answer"):
@@ -33,3 +38,51 @@ class QaConfig(WindowConfig, FinetuneConfig):
     def __post_init__(self) -> None:
         FinetuneConfig.__post_init__(self)
         WindowConfig.__post_init__(self)
+
+
+@dataclass(kw_only=True, frozen=True)
+class QaPredictConfig(PredictConfig):
+    """Answer the questions in files, or your own about texts."""
+
+    model: str | Path
+    """A fine-tuned model's folder, or the hub name of a BertForQuestionAnswering."""
+    input: Names
+    """Files, folders or patterns: questions as SQuAD, MRQA or flat rows; with --question, texts or rows with a text."""
+    out: str | Path | None = None
+    """JSON Lines with offsets and scores, or for a .json file the official {id: answer}. Left out: standard output."""
+    question: Sequence[str] | None = None
+    """A question, in quotes, about each text file or row of --input. Repeat it to ask several."""
+    top_k: int | None = None
+    """Also give so many of the best answers, as `candidates`."""
+    seq_len: int | None = None
+    """The most tokens in a window; by default, the model's own."""
+    window_step: int | None = None
+    """Tokens from the start of one window to the start of the next: the step, not the overlap."""
+    max_answer: int | None = None
+    """The most tokens in an answer."""
+    null_threshold: float | None = None
+    """Give no answer when its logits lead the best span's by more than this; inf always answers."""
+    encoding: str = "utf-8-sig"
+    """Of the text files that --question is about."""
+    tokenizer: str | Path | None = None
+    """For a model that comes without one."""
+
+    def __post_init__(self) -> None:
+        make_tuples(self, "question")
+        super().__post_init__()
+        require(self, "top_k", 1)
+        check_encoding(self.encoding)
+        if not all(map(str.strip, self.question or ())):
+            raise InputError("--question is empty. Is a shell variable unset?")
+
+
+@dataclass(kw_only=True, frozen=True)
+class QaScoreConfig(ScoreConfig):
+    """Print exact match and F1, in percent, as the official SQuAD and MRQA evaluations give them."""
+
+    gold: Names
+    """The labelled questions."""
+    pred: Names
+    """What `predict qa` wrote, or any {id: answer} object."""
+    f1_unit: F1Unit = "words"
+    """What F1 counts. characters is for Chinese."""

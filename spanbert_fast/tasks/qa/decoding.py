@@ -2,14 +2,14 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.tasks.qa.windows import Window
+from spanbert_fast.tasks.qa.encoding import Window
 
 _TOP = 20
 
@@ -23,41 +23,62 @@ class Answer:
     score: float
     """From 0 to 1: the probability of the start times that of the end, in the answer's window."""
 
-
-class Reading(NamedTuple):
-    span: Answer
-    """The best one."""
-    nothing: Answer
-    lead: float
-    """By how much the logits of "no answer" pass the span's."""
-
-    def answer(self, null_threshold: float | None) -> Answer:
-        return self.nothing if null_threshold is not None and self.lead > null_threshold else self.span
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
-def decode(passage: str, windows: Sequence[Window], logits: Sequence[NDArray[np.floating]], longest: int) -> Reading:
-    """`logits` has a [tokens, 2] array of starts and ends for each window."""
-    best, span = -math.inf, Answer("", 0, 0, 0.0)
-    lowest_null, nothing = math.inf, span
-    for window, own_L2, may_start in zip(windows, logits, _has_most_context(windows), strict=True):
-        own_L2 = own_L2.astype(np.float64)
-        inside_N2, null = own_L2[len(window.prefix) : -1], own_L2[0].sum()
-        total = np.logaddexp(np.logaddexp.reduce(inside_N2), own_L2[0]).sum()
+@dataclass(frozen=True)
+class Candidates:
+    """A question's best spans, before the model decides whether to answer at all."""
+
+    spans: list[Answer]
+    """The best first. A passage with no text has none."""
+    no_answer: Answer
+    no_answer_lead: float
+    """By how much the logits of "no answer" pass the best span's."""
+
+    def answers(self, null_threshold: float | None) -> list[Answer]:
+        """The best first. "No answer" is among them only where it comes first."""
+        abstains = not self.spans or (null_threshold is not None and self.no_answer_lead > null_threshold)
+        return [self.no_answer, *self.spans] if abstains else self.spans
+
+
+def decode(
+    passage: str, windows: Sequence[Window], logits: Sequence[NDArray[np.floating]], longest: int, top_k: int = 1
+) -> Candidates:
+    """`logits` has a [tokens, 2] array of starts and ends for each window. Spans are ranked by the sum of the two."""
+    ranked: list[tuple[float, Answer]] = []
+    lowest_null, no_answer = math.inf, Answer("", 0, 0, 0.0)
+    for window, logits_L2, may_start in zip(windows, logits, _has_most_context(windows), strict=True):
+        logits_L2 = logits_L2.astype(np.float64)
+        inside_N2, null = logits_L2[len(window.prefix) : -1], logits_L2[0].sum()
+        log_total = np.logaddexp(np.logaddexp.reduce(inside_N2), logits_L2[0]).sum()
         if null < lowest_null:
-            lowest_null, nothing = null, Answer("", 0, 0, math.exp(null - total))
-        if len(allowed := may_start.nonzero()[0]):
-            starts, ends = allowed[_top(inside_N2[allowed, 0])], _top(inside_N2[:, 1])
-            lengths = ends - starts[:, None]
-            if not (fits := (lengths >= 0) & (lengths < longest)).any():  # Then a start is its own end.
-                ends, fits = starts, np.eye(len(starts), dtype=bool)
-            sums = np.where(fits, inside_N2[starts, :1] + inside_N2[ends, 1], -np.inf)
-            row, column = divmod(int(sums.argmax()), len(ends))
-            if sums[row, column] > best:
-                best, offsets = sums[row, column], window.passage.offsets[window.first :]
-                span = _slice(
-                    passage, int(offsets[starts[row], 0]), int(offsets[ends[column], 1]), math.exp(best - total)
-                )
-    return Reading(span, nothing, float(lowest_null - best))
+            lowest_null, no_answer = null, Answer("", 0, 0, math.exp(null - log_total))
+        offsets = window.passage.offsets[window.first :]
+        for logit, first, last in _best_spans(inside_N2, may_start, longest, top_k):
+            score = math.exp(logit - log_total)
+            ranked.append((logit, _slice(passage, int(offsets[first, 0]), int(offsets[last, 1]), score)))
+    ranked.sort(key=lambda pair: -pair[0])
+    distinct: dict[tuple[int, int], Answer] = {}  # Several tokens may share a character.
+    for _, span in ranked:
+        distinct.setdefault((span.start, span.end), span)
+    lead = float(lowest_null - ranked[0][0]) if ranked else math.inf
+    return Candidates(list(distinct.values())[:top_k], no_answer, lead)
+
+
+def _best_spans(
+    logits_N2: NDArray[np.float64], may_start: NDArray[np.bool_], longest: int, count: int
+) -> Iterator[tuple[float, int, int]]:
+    """Each one's sum of logits, first token and last token, from among the best starts and the best ends."""
+    allowed = may_start.nonzero()[0]
+    starts, ends = allowed[_top(logits_N2[allowed, 0])], _top(logits_N2[:, 1])
+    lengths = ends - starts[:, None]
+    start_ranks, end_ranks = ((lengths >= 0) & (lengths < longest)).nonzero()
+    # If no end fits any start, a start is its own end.
+    firsts, lasts = (starts[start_ranks], ends[end_ranks]) if len(start_ranks) else (starts, starts)
+    sums = logits_N2[firsts, 0] + logits_N2[lasts, 1]
+    return ((sums[pair], firsts[pair], lasts[pair]) for pair in np.argsort(-sums, kind="stable")[:count])
 
 
 def _top(values: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -65,7 +86,7 @@ def _top(values: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def _has_most_context(windows: Sequence[Window]) -> list[NDArray[np.bool_]]:
-    """For each window's pieces, whether it is the window that shows the most on their shorter side."""
+    """For each window's tokens, whether it is the window that shows the most on their shorter side."""
     if not windows:
         return []
     most, owner = np.full(windows[-1].end, -1.0), np.zeros(windows[-1].end, np.intp)

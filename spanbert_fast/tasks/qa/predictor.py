@@ -2,35 +2,44 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from itertools import chain
 from typing import Any, Self, overload
 
 import torch
 
-from spanbert_fast.console import Progress
-from spanbert_fast.errors import InputError
-from spanbert_fast.tasks.inference import TrainedModel, paired_texts, predicting
+from spanbert_fast.inference.batching import groups
+from spanbert_fast.inference.opening import FineTunedModel
+from spanbert_fast.inference.predictor import OnProgress, Predictor, paired_texts, placed, reported
+from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import Tally
+from spanbert_fast.runtime.options import Kernels, Precision
 from spanbert_fast.tasks.qa.config import WindowConfig
-from spanbert_fast.tasks.qa.decoding import Answer
-from spanbert_fast.tasks.qa.network import QaNetwork, read_passages
-from spanbert_fast.tasks.qa.reading import Question
-from spanbert_fast.tasks.qa.task import QaTask
-from spanbert_fast.tasks.qa.windows import WindowCutter
-from spanbert_fast.training.config import Kernels, Precision
+from spanbert_fast.tasks.qa.decoding import Answer, Candidates, decode
+from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.head import QaNetwork
+from spanbert_fast.tasks.qa.reading import Question, as_question
+
+# Questions are answered in groups of about this many batches, which bounds the memory and keeps progress moving.
+_BATCHES_IN_A_GROUP, _CHARACTERS_FOR_A_TOKEN = 16, 4
 
 
-class QuestionAnswerer:
+class QuestionAnswerer(Predictor[Any]):
     """Finds a question's answer in a passage of any length. Make one with `from_pretrained`."""
 
-    def __init__(self, _network: QaNetwork, _cutter: WindowCutter, _longest: int, _threshold: float | None) -> None:
-        self._network, self._cutter, self._longest, self._threshold = _network, _cutter, _longest, _threshold
+    _NOUN = "question"
+
+    def __init__(self, _runtime: Runtime, _cutter: WindowCutter, _null_threshold: float | None) -> None:
+        self._runtime, self._cutter, self._null_threshold = _runtime, _cutter, _null_threshold
 
     @classmethod
     def from_pretrained(
         cls,
         model: str | os.PathLike[str],
         *,
+        revision: str | None = None,
         device: str | torch.device | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
         seq_len: int | None = None,
@@ -41,37 +50,68 @@ class QuestionAnswerer:
         kernels: Kernels = "auto",
     ) -> Self:
         """Open one of our models, or any `BertForQuestionAnswering`. Settings that are left out are the model's own."""
-        trained = TrainedModel(model, "qa", "question-answering", tokenizer)
-        given: dict[str, Any] = {"window_step": window_step, "max_answer": max_answer, "null_threshold": null_threshold}
-        settings = trained.settings | {key: value for key, value in given.items() if value is not None}
         if null_threshold is not None and math.isnan(null_threshold):
             raise InputError("--null-threshold is nan, but it must be a number, or inf to answer always.")
+        trained = FineTunedModel(model, revision, ["qa"], "question-answering", tokenizer, takes_tokenizer=True)
+        given = {"window_step": window_step, "max_answer": max_answer, "null_threshold": null_threshold}
+        settings = {**trained.settings, **{name: value for name, value in given.items() if value is not None}}
         windows = WindowConfig(**{f.name: settings[f.name] for f in fields(WindowConfig) if f.name in settings})
-        length = trained.row_length(seq_len, QaTask.SEQ_LEN)
-        network, cutter = (
-            trained.fill(QaNetwork(trained.bert), device, precision, kernels),
-            WindowCutter(trained.tokenizer, length, windows),
-        )
-        return cls(network, cutter, windows.max_answer, settings.get("null_threshold"))
+        cutter = WindowCutter(trained.tokenizer, trained.sequence_length(seq_len, 512), windows)
+        runtime = trained.load(QaNetwork(trained.spec), device, precision, kernels)
+        return cls(runtime, cutter, settings.get("null_threshold"))
 
     @overload
     def __call__(self, question: str, passage: str) -> Answer: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, question: str | Sequence[str], passage: str | Sequence[str]) -> list[Answer]: ...
+    @overload
+    def __call__(self, question: str, passage: str, *, top_k: int) -> list[Answer]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(
+        self, question: str | Sequence[str], passage: str | Sequence[str], *, top_k: int
+    ) -> list[list[Answer]]: ...
 
-    def __call__(self, question: str | Sequence[str], passage: str | Sequence[str]) -> Answer | list[Answer]:
-        """Either may be a list, which gives a list of answers in the same order."""
-        if isinstance(question, str) and isinstance(passage, str):
-            return self._answer([Question("", question, passage)])[0]
-        return self._answer(
-            [Question("", *pair) for pair in paired_texts(question, passage, ("questions", "passages"))]
-        )
+    def __call__(self, question: str | Sequence[str], passage: str | Sequence[str], *, top_k: int | None = None) -> Any:
+        """Either may be a list, which gives a list of results in the same order.
 
-    def _answer(self, questions: Sequence[Question]) -> list[Answer]:
-        self._cutter.warn_of_cuts(questions, "question")
-        answers = []
-        with predicting(self._network), Progress(len(questions), is_shown=len(questions) > 1) as progress:
-            for reading in read_passages(self._network, self._cutter, questions, self._longest):
-                answers.append(reading.answer(self._threshold))
-                progress.update(len(answers), f"{len(answers):,} of {len(questions):,} questions")
-        return answers
+        With `top_k`, a result is a list of up to so many answers, the best first.
+        """
+        pairs = paired_texts(question, passage, ("questions", "passages"))
+        results = self._all([Question("", *pair) for pair in pairs], top_k=top_k)
+        return results[0] if isinstance(question, str) and isinstance(passage, str) else results
+
+    def predict(
+        self, inputs: Iterable[Any], *, top_k: int | None = None, on_progress: OnProgress | None = None
+    ) -> Iterator[Any]:
+        """Yield an answer for each (question, passage), or each dict with a `question` and a `context`, in order.
+
+        With `top_k`, each is a list of up to so many answers, the best first.
+        """
+        for candidates in reported(self.candidates(inputs, top_k=1 if top_k is None else top_k), on_progress):
+            answers = candidates.answers(self._null_threshold)
+            yield answers[0] if top_k is None else answers[:top_k]
+
+    def check(self, inputs: Iterable[Any]) -> int:
+        return sum(1 for _ in _questions_in(inputs))
+
+    def candidates(self, inputs: Iterable[Any], *, top_k: int = 1) -> Iterator[Candidates]:
+        """As `predict`, but before the null threshold is applied. That is what tuning one needs."""
+        if not isinstance(top_k, int) or top_k < 1:
+            raise InputError(f"top_k is {top_k!r}, but it must be a whole number, and at least 1.")
+        characters = self._runtime.batch_tokens * _BATCHES_IN_A_GROUP * _CHARACTERS_FOR_A_TOKEN
+        with Tally("question") as faults:
+            for group in groups(_questions_in(inputs), _characters_of, characters):
+                self._cutter.count_cut_questions(group, faults)
+                all_windows = self._cutter(group)
+                logits = iter(self._runtime.logits(list(chain.from_iterable(all_windows))))
+                for question, windows in zip(group, all_windows, strict=True):
+                    window_logits = [next(logits) for _ in windows]
+                    yield decode(question.passage, windows, window_logits, self._cutter.longest_answer, top_k)
+
+
+def _questions_in(inputs: Iterable[Any]) -> Iterator[Question]:
+    return (as_question(item, place) for place, item in placed(inputs))
+
+
+def _characters_of(question: Question) -> int:
+    return max(1, len(question.passage) + len(question.text))

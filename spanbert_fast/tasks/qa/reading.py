@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import has_records, json_records, json_values, only_fields, text_unless_parquet
-from spanbert_fast.tasks.classification.labels import as_name
-from spanbert_fast.text_files import require_prose
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import open_input
+from spanbert_fast.io.json_files import only_fields
+from spanbert_fast.io.sources import Source
+from spanbert_fast.tasks.ids import as_name
 
 _SHAPE = (
     'Use SQuAD\'s or MRQA\'s format, or JSON Lines or Parquet with rows such as {"id": "1", "question": "Who?", '
@@ -17,6 +17,7 @@ _SHAPE = (
     "To ask about a text file, use `spanbert-fast predict qa --question`."
 )
 _PASSAGES = 'With --question, give a text file, or JSON Lines or Parquet with rows such as {"id": "a", "text": "..."}.'
+_GIVEN = 'Give each as a pair of strings, or as {"question": "Who?", "context": "Ann did."}.'
 
 
 class Mark(NamedTuple):
@@ -36,54 +37,70 @@ class Question:
     answers: tuple[str, ...] | None = None
     """The right answers: empty if there is none, and None if they are missing or cannot be read."""
     marks: tuple[Mark, ...] = ()
-    place: str = field(default="", repr=False, compare=False)
+    place: str = field(default="", compare=False)
+    text_id: str = field(default="", compare=False)
+    """Which text of its file it is about: a row's id, or else the text's number."""
 
 
-def read_questions(path: Path) -> list[Question]:
-    if path.is_dir():
-        raise InputError(f"{path}: this is a folder. Name the files of questions in it.")
-    questions: list[Question] = []
-    passages: dict[str, str] = {}  # Flat rows repeat their passage.
-    for place, value in json_values(path, _SHAPE):
-        is_v1 = isinstance(value, dict) and str(value.get("version")).lstrip("v") == "1.1"
-        for where, record, passage in _records(value, place):
-            questions.append(_question(record, passages.setdefault(passage, passage), where, len(questions) + 1, is_v1))
-    if not questions:
-        raise InputError(f"{path}: it holds no question. {_SHAPE}")
-    return questions
+def read_questions(source: Source) -> Iterator[Question]:
+    number = text_number = 0
+    last_passage: Any = None
+    with open_input(source, _SHAPE) as file:
+        for place, value in file.values(_SHAPE):
+            is_v1 = isinstance(value, dict) and str(value.get("version")).lstrip("v") == "1.1"
+            for where, record, passage in _records(value, place):
+                if passage != last_passage:  # Flat rows repeat their passage, which is then kept once.
+                    last_passage, text_number = passage, text_number + 1
+                number += 1
+                yield _question(record, last_passage, where, number, str(text_number), is_v1)
+    if not number:
+        raise InputError(f"{source}: it holds no question. {_SHAPE}")
 
 
-def questions_about(path: Path, texts: Sequence[str], encoding: str) -> list[Question]:
-    """Each of the `texts`, asked of a text file, or of each row of a file of records."""
-    content = text_unless_parquet(path, _PASSAGES, encoding, "Name the file's encoding with --encoding.")
-    if not has_records(path, content):
-        require_prose(path, content, _PASSAGES)
-        return [Question(str(number), text, content) for number, text in enumerate(texts, start=1)]
-    questions = []
-    for row, (place, record) in enumerate(json_records(path, _PASSAGES, content), start=1):
-        if "question" in record or any(isinstance(record.get(key), list) for key in ("qas", "data")):
-            raise InputError(f"{place}: it has questions of its own. To answer those, leave --question out.")
-        if not (key := next((key for key in ("text", "context", "passage") if key in record), None)):
-            raise InputError(f"{place}: this {only_fields(record)}, and no text. {_PASSAGES}")
-        passage = "" if record[key] is None else _field(record, key, str, place)
-        name = as_name(record.get("id")) or str(row)
-        for number, text in enumerate(texts, start=1):
-            questions.append(Question(name + f"-{number}" * (len(texts) > 1), text, passage, place=place))
-    if not questions:
-        raise InputError(f"{path}: it holds no text. {_PASSAGES}")
-    return questions
+def questions_about(source: Source, asked: Sequence[str], encoding: str) -> Iterator[Question]:
+    """Each question, asked of a text file, or of each row of a file of records."""
+    with open_input(source, _PASSAGES, encoding, "Name the file's encoding with --encoding.") as file:
+        if not file.has_records:
+            passage = file.prose(_PASSAGES)
+            for number, text in enumerate(asked, start=1):
+                yield Question(str(number), text, passage, place=str(source), text_id="1")
+            return
+        row = 0
+        for row, (place, record) in enumerate(file.records(_PASSAGES), start=1):
+            if "question" in record or any(isinstance(record.get(key), list) for key in ("qas", "data")):
+                raise InputError(f"{place}: it has questions of its own. To answer those, leave --question out.")
+            passage, text_id = _passage_of(record, place, _PASSAGES), as_name(record.get("id")) or str(row)
+            for number, text in enumerate(asked, start=1):
+                name = f"{text_id}-{number}" if len(asked) > 1 else text_id
+                yield Question(name, text, passage, place=place, text_id=text_id)
+    if not row:
+        raise InputError(f"{source}: it holds no text. {_PASSAGES}")
+
+
+def as_question(item: Any, place: str) -> Question:
+    """What a program gives to a predictor."""
+    match item:
+        case Question():
+            return item
+        case [str(text), str(passage)]:
+            return Question("", text, passage, place=place)
+        case {"question": str(text)}:
+            return Question(as_name(item.get("id")) or "", text, _passage_of(item, place, _GIVEN), place=place)
+    raise InputError(f"{place}: this is not a question with its passage. {_GIVEN}")
+
+
+def _passage_of(record: dict[str, Any], place: str, shape: str) -> str:
+    # Beside a question, its `context` is the passage, whatever else the row has.
+    for key in ("context", "passage", "text") if "question" in record else ("text", "context", "passage"):
+        if key in record:
+            return "" if record[key] is None else _field(record, key, str, place)
+    raise InputError(f"{place}: this {only_fields(record)}, and no text. {shape}")
 
 
 def require_answers(questions: Sequence[Question]) -> None:
-    if unlabelled := next((question for question in questions if question.answers is None), None):
-        raise InputError(f"{unlabelled.place}: the question has no readable answers to score against. {_SHAPE}")
-
-
-def require_distinct_ids(questions: Sequence[Question]) -> None:
-    seen: dict[str, Question] = {}
     for question in questions:
-        if (first := seen.setdefault(question.id, question)) is not question:
-            raise InputError(f"{question.place}: the id {question.id!r} is also that of {first.place}. Change one.")
+        if question.answers is None:
+            raise InputError(f"{question.place}: the question has no readable answers to score against. {_SHAPE}")
 
 
 def _records(value: Any, place: str) -> Iterator[tuple[str, Any, str]]:
@@ -96,7 +113,9 @@ def _records(value: Any, place: str) -> Iterator[tuple[str, Any, str]]:
             for number, record in enumerate(_field(value, "qas", list, place), start=1):
                 yield f"{place}, question {number}", record, passage
         case {"paragraphs": list(items)} | {"data": list(items)} | list(items):
-            kind = "paragraph" if "paragraphs" in value else "article" if isinstance(value, dict) else "item"
+            kind = "item"
+            if isinstance(value, dict):
+                kind = "paragraph" if "paragraphs" in value else "article"
             for number, item in enumerate(items, start=1):
                 yield from _records(item, f"{place}, {kind} {number}")
         case {"header": _}:
@@ -106,7 +125,7 @@ def _records(value: Any, place: str) -> Iterator[tuple[str, Any, str]]:
             raise InputError(f"{place}: this {found}, and no question. {_SHAPE}")
 
 
-def _question(record: Any, passage: str, place: str, number: int, is_v1: bool) -> Question:
+def _question(record: Any, passage: str, place: str, number: int, text_id: str, is_v1: bool) -> Question:
     text = _field(record, "question", str, place)
     name = next((record[key] for key in ("qid", "id") if record.get(key) not in (None, "")), number)
     given, impossible = record.get("answers"), record.get("is_impossible")
@@ -115,11 +134,11 @@ def _question(record: Any, passage: str, place: str, number: int, is_v1: bool) -
         answers = tuple(mark.text for mark in marks)
         marks = tuple(sorted(_detected(record.get("detected_answers") or ()), key=lambda mark: mark[1:])) or marks
     except (KeyError, TypeError, ValueError):
-        return Question(str(name), text, passage, None, (), place)
+        return Question(str(name), text, passage, None, (), place, text_id)
     if impossible is True:  # If it has answers all the same, they are scored, as officially, but not learned.
-        return Question(str(name), text, passage, tuple(filter(None, answers)), (), place)
+        return Question(str(name), text, passage, tuple(filter(None, answers)), (), place, text_id)
     is_unlabelled = not answers and (given is None or impossible is False or is_v1)
-    return Question(str(name), text, passage, None if is_unlabelled else answers, marks, place)
+    return Question(str(name), text, passage, None if is_unlabelled else answers, marks, place, text_id)
 
 
 def _marks(answers: Any) -> Iterator[Mark]:
@@ -145,7 +164,9 @@ def _detected(detected: Any) -> Iterator[Mark]:
 
 
 def _listed(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _offset(number: Any) -> int | None:

@@ -5,43 +5,60 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.data.pieces import HAN
-from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import json_values
-from spanbert_fast.tasks.qa.config import F1Unit
-from spanbert_fast.tasks.qa.reading import Question, read_questions, require_answers, require_distinct_ids
+from spanbert_fast.data.characters import HAN
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import open_input
+from spanbert_fast.io.json_files import RECORD_FILES
+from spanbert_fast.io.messages import counted, warn
+from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
+from spanbert_fast.tasks.ids import as_name, by_id, matched_by_file
+from spanbert_fast.tasks.qa.config import F1Unit, QaScoreConfig
+from spanbert_fast.tasks.qa.reading import Question, read_questions, require_answers
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _SHAPE = 'Predictions are one object of ids and answers, or JSON Lines such as {"id": "1", "answer": "Ann"}.'
 
 
-def score_files(gold: Path, predicted: Path, unit: F1Unit) -> dict[str, Any]:
-    questions, answers = read_questions(gold), _read_predictions(predicted)
+@dataclass(frozen=True)
+class _Given:
+    id: str
+    text: str
+    place: str
+
+
+def score_files(config: QaScoreConfig) -> dict[str, Any]:
+    gold, predicted = (with_folders_opened(sources_of(names), RECORD_FILES) for names in (config.gold, config.pred))
+    questions, given = matched_by_file(
+        [(file_name(source), question) for source in gold for question in read_questions(source)],
+        [answer for source in predicted for answer in _read_predictions(source)],
+    )
     require_answers(questions)
-    require_distinct_ids(questions)
-    missing, extra = sum(q.id not in answers for q in questions), len(answers.keys() - {q.id for q in questions})
+    known, answers = by_id(questions), dict[str, str]()
+    for answer in given:
+        if answers.setdefault(answer.id, answer.text) != answer.text:
+            raise InputError(f"{answer.place}: {answer.id!r} has two different answers. {_SHAPE}")
+    missing, extra = len(known.keys() - answers.keys()), len(answers.keys() - known.keys())
     if missing == len(questions):
         raise InputError(
-            f"{predicted}: it has none of the ids of {gold}, such as {questions[0].id!r}. Check both files."
+            f"{predicted[0]}: it has none of the ids of {gold[0]}, such as {questions[0].id!r}. Check both files."
         )
     if missing or extra:
-        say(f"warning: {counted(missing, 'question')} with no prediction, scored 0; {extra:,} unknown ids, ignored.")
-    warn_of_unit(questions, unit)
-    return score(questions, [answers.get(question.id) for question in questions], unit)
+        warn(f"{counted(missing, 'question')} with no prediction, scored 0; {extra:,} unknown ids, ignored.")
+    warn_of_unit(questions, config.f1_unit)
+    return score(questions, [answers.get(question.id) for question in questions], config.f1_unit)
 
 
 def warn_of_unit(questions: Sequence[Question], unit: F1Unit) -> None:
     if unit == "words" and sum(bool(HAN.search(question.text)) for question in questions) > len(questions) / 2:
-        say("warning: these questions are Chinese, where F1 over words says little. Pass --f1-unit characters.")
+        warn("these questions are Chinese, where F1 over words says little. Pass --f1-unit characters.")
 
 
 def score(questions: Sequence[Question], answers: Sequence[str | None], unit: F1Unit) -> dict[str, Any]:
-    """In percent. If any question has no answer, the rules and the further figures are those of SQuAD 2.0."""
+    """In percent. If any question has no answer, the rules and the further metrics are those of SQuAD 2.0."""
     is_v2 = any(not question.answers for question in questions)
     scores = [_compare(question, answer, unit, is_v2) for question, answer in zip(questions, answers, strict=True)]
 
@@ -49,15 +66,15 @@ def score(questions: Sequence[Question], answers: Sequence[str | None], unit: F1
         values = [100 * sum(column) / len(chosen) for column in zip(*chosen, strict=True)]
         return dict(zip(names, [*values, len(chosen)], strict=True)) if chosen else {}
 
-    figures = means(scores, "exact_match", "f1", "total")
+    metrics = means(scores, "exact_match", "f1", "total")
     if is_v2:
-        figures["exact"] = figures["exact_match"]
+        metrics["exact"] = metrics["exact_match"]
         for name, wanted in (("HasAns", True), ("NoAns", False)):
             chosen = [
                 pair for pair, question in zip(scores, questions, strict=True) if bool(question.answers) == wanted
             ]
-            figures |= means(chosen, f"{name}_exact", f"{name}_f1", f"{name}_total")
-    return figures
+            metrics |= means(chosen, f"{name}_exact", f"{name}_f1", f"{name}_total")
+    return metrics
 
 
 def best_threshold(questions: Sequence[Question], spans: Sequence[str], leads: Sequence[float], unit: F1Unit) -> float:
@@ -72,7 +89,8 @@ def best_threshold(questions: Sequence[Question], spans: Sequence[str], leads: S
         return 0.0
     threshold, total, best = ordered[0] - 1, 0.0, 0.0
     for lead, following in zip(ordered, [*ordered[1:], ordered[-1] + 2], strict=True):
-        if (total := total + gains[lead]) > best:
+        total += gains[lead]
+        if total > best:
             threshold, best = (lead + following) / 2, total
     return threshold
 
@@ -99,20 +117,16 @@ def _units(text: str, unit: F1Unit) -> list[str]:
     return re.sub(r"\b(a|an|the)\b", " ", text).split()
 
 
-def _read_predictions(path: Path) -> dict[str, str]:
-    answers: dict[str, str] = {}
-    for place, value in json_values(path, _SHAPE):
-        for row in value if isinstance(value, list) else [value]:
-            match row:
+def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
+    """Each with the file that it says it is for."""
+    with open_input(source, _SHAPE) as file:
+        for place, record in file.records(_SHAPE):
+            match record:
                 case {"id": name, "answer": answer} | {"id": name, "prediction_text": answer}:
-                    pairs = [(str(name), answer)]
-                case dict():
-                    pairs = list(row.items())
+                    origin, answers = as_name(record.get("file")), {str(name): answer}
                 case _:
-                    raise InputError(f"{place}: this is not an object. {_SHAPE}")
-            for name, answer in pairs:
+                    origin, answers = None, record
+            for name, answer in answers.items():
                 if not isinstance(answer, str):
                     raise InputError(f"{place}: the answer to {name!r} is not a text. {_SHAPE}")
-                if answers.setdefault(name, answer) != answer:
-                    raise InputError(f"{place}: {name!r} has two different answers. {_SHAPE}")
-    return answers
+                yield origin, _Given(name, answer, place)

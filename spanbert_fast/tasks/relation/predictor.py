@@ -1,45 +1,55 @@
 """Naming relations with a fine-tuned model."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, Self, overload
 
 import torch
 
-from spanbert_fast.errors import InputError
-from spanbert_fast.tasks.classification.labels import Classification
-from spanbert_fast.tasks.classification.network import ClassifierNetwork
-from spanbert_fast.tasks.inference import TrainedModel
+from spanbert_fast.inference.opening import FineTunedModel
+from spanbert_fast.inference.predictor import OnProgress, Predictor, placed, reported
+from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import muted
+from spanbert_fast.io.sources import as_json_value
+from spanbert_fast.runtime.options import Kernels, Precision
+from spanbert_fast.tasks.labelling.decoding import Classification
+from spanbert_fast.tasks.labelling.predictor import logits_of
+from spanbert_fast.tasks.relation.decoding import decode
+from spanbert_fast.tasks.relation.encoding import RelationEncoder
+from spanbert_fast.tasks.relation.head import RelationNetwork
 from spanbert_fast.tasks.relation.reading import SHAPE, Relation, relations_of
-from spanbert_fast.tasks.relation.rows import RelationCoder
-from spanbert_fast.training.config import Kernels, Precision
 
 _Span = tuple[int, int] | str
 
 
-class RelationExtractor:
+class RelationExtractor(Predictor[Classification]):
     """Names the relation between two entities in a sentence. Make one with `from_pretrained`."""
 
-    def __init__(self, _network: ClassifierNetwork, _coder: RelationCoder) -> None:
-        self._network, self._coder = _network, _coder
+    _NOUN = "example"
+
+    def __init__(self, _runtime: Runtime, _encoder: RelationEncoder, _labels: Sequence[str]) -> None:
+        self._runtime, self._encoder, self._labels = _runtime, _encoder, _labels
 
     @classmethod
     def from_pretrained(
         cls,
         model: str | os.PathLike[str],
         *,
+        revision: str | None = None,
         device: str | torch.device | None = None,
         seq_len: int | None = None,
         precision: Precision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
         """Open a model that `finetune relation` wrote."""
-        trained = TrainedModel(model, "relation", "relation")
-        settings = trained.require("seq_len", "entities", "markers")
-        length = trained.row_length(seq_len, settings["seq_len"])
-        coder = RelationCoder(trained.tokenizer, length, settings["entities"], settings["markers"], trained.labels)
-        network = ClassifierNetwork(trained.bert, coder.labels, coder.reads)
-        return cls(trained.fill(network, device, precision, kernels), coder)
+        trained = FineTunedModel(model, revision, ["relation"], "relation")
+        settings, labels = trained.require("seq_len", "entities", "markers"), trained.saved.labels
+        length = trained.sequence_length(seq_len, settings["seq_len"])
+        encoder = RelationEncoder(trained.tokenizer, length, settings["entities"], settings["markers"])
+        network = RelationNetwork(trained.spec, labels, encoder.entities)
+        return cls(trained.load(network, device, precision, kernels), encoder, labels)
 
     @overload
     def __call__(
@@ -69,14 +79,29 @@ class RelationExtractor:
         """
         if isinstance(text, str):
             types = {"subject_type": subject_type, "object_type": object_type}
-            return self._classify(
-                relations_of([("the call", {"text": text, "subject": subject, "object": object} | types)])
-            )[0]
+            record = as_json_value({"text": text, "subject": subject, "object": object} | types)
+            return self._all(list(relations_of([("the call", record)])))[0]
         records = list(text) if isinstance(text, Iterable) else [text]
         if subject or object or not all(isinstance(record, Mapping) for record in records):
             raise InputError(f"give one text with its subject and object, or else only a list of dicts. {SHAPE}")
-        return self._classify(relations_of((f"record {n}", own) for n, own in enumerate(records, start=1)))
+        return self._all(records)
 
-    def _classify(self, relations: Sequence[Relation]) -> list[Classification]:
-        self._coder.check(relations)
-        return self._coder.classify_all(self._network, relations)
+    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Classification]:
+        """Yield the relation of each dict, in order. It has the keys of a call, or is one of TACRED's records."""
+        relations = self._encoder.checked(_relations_in(inputs))
+        all_logits = logits_of(relations, lambda relation: len(relation.text), self._encoder, self._runtime)
+        return reported(decode(all_logits, self._labels), on_progress)
+
+    def check(self, inputs: Iterable[Any]) -> int:
+        with muted():
+            return sum(1 for _ in self._encoder.checked(_relations_in(inputs)))
+
+
+def _relations_in(inputs: Iterable[Any]) -> Iterator[Relation]:
+    for kind, run in groupby(placed(inputs), key=lambda pair: type(pair[1])):
+        if kind is Relation:
+            yield from (relation for _, relation in run)
+        elif kind is dict:
+            yield from relations_of(run)
+        else:
+            raise InputError(f"{next(run)[0]}: this is of type {kind.__name__}, and no dict. {SHAPE}")

@@ -1,31 +1,32 @@
 """Reading relations: TACRED's JSON, SemEval-2010 task 8's text, and JSON Lines with character spans."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from pathlib import Path
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
-from spanbert_fast.console import Tally
 from spanbert_fast.data import offsets
+from spanbert_fast.data.characters import UNSPACED
 from spanbert_fast.data.offsets import whole_number
-from spanbert_fast.data.pieces import UNSPACED
-from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import has_records, json_records, only_fields, text_unless_parquet
-from spanbert_fast.tasks.classification.labels import as_name
-from spanbert_fast.tasks.corrections import corrections_are_on
-from spanbert_fast.tasks.treebank import unescaped
-from spanbert_fast.tasks.word_pieces import require_whole_words
+from spanbert_fast.documents.words import check_whole_words, unescaped
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import Input, open_input
+from spanbert_fast.io.json_files import RECORD_FILES, only_fields
+from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.sources import Source
+from spanbert_fast.tasks.ids import as_name
 
 SHAPE = (
     'Use TACRED\'s JSON, SemEval\'s text, or JSON Lines or Parquet with rows such as {"text": "Ann founded Acme.", '
     '"subject": [0, 3], "object": [12, 16], "relation": "founder_of"}.'
 )
+IN_FOLDERS = (*RECORD_FILES, ".txt")
 _SEMEVAL_SHAPE = (
     'SemEval\'s format has a line such as 1<tab>"<e1>Ann</e1> founded <e2>Acme</e2>.", and its label on the next.'
 )
 _TAG = re.compile("</?e[12]>")
+_VOTERS = 10_000
 
 
 class Entity(NamedTuple):
@@ -41,55 +42,69 @@ class Relation:
     subject: Entity
     object: Entity
     label: str | None
-    place: str = field(default="", repr=False, compare=False)
-    fields: tuple[str, str] = field(default=("subject", "object"), repr=False, compare=False)
+    place: str = field(default="", compare=False)
+    fields: tuple[str, str] = field(default=("subject", "object"), compare=False)
     """What its format calls the two entities."""
 
 
-def read_relations(path: Path, needs_labels: bool) -> list[Relation]:
-    if path.is_dir():
-        raise InputError(f"{path}: this is a folder. Name the file of relations in it.")
-    return relations_in(text_unless_parquet(path, SHAPE), path, needs_labels)
+def read_relations(source: Source, needs_labels: bool, corrects: bool = True) -> Iterator[Relation]:
+    with open_input(source, SHAPE) as file:
+        yield from relations_in(file, needs_labels, corrects)
 
 
-def relations_in(text: str, path: Path, needs_labels: bool) -> list[Relation]:
-    if has_records(path, text):
-        relations = relations_of(json_records(path, SHAPE, text), drops_doubtful=needs_labels)
-    elif text.strip() and not _TAG.search(text):
-        raise InputError(f"{path}: this is not JSON or Parquet, and has none of SemEval's tags, such as <e1>. {SHAPE}")
+def relations_in(file: Input, needs_labels: bool, corrects: bool = True) -> Iterator[Relation]:
+    if file.has_records:
+        relations = relations_of(file.records(SHAPE), is_labelled=needs_labels, corrects=corrects)
+    elif file.start.strip() and not _TAG.search(file.start):
+        raise InputError(f"{file}: this is not JSON or Parquet, and has none of SemEval's tags, such as <e1>. {SHAPE}")
     else:
-        relations = _read_semeval(text, path)
-    if not relations:
-        raise InputError(f"{path}: it holds no sentence. {SHAPE}")
-    if needs_labels and (bare := next((relation for relation in relations if relation.label is None), None)):
-        raise InputError(f"{bare.place}: the field 'relation', its label, is missing or empty. Give a labelled file.")
-    return relations
+        relations = _read_semeval(file)
+    relation = None
+    for relation in relations:
+        if needs_labels and relation.label is None:
+            raise InputError(
+                f"{relation.place}: the field 'relation', its label, is missing or empty. Give a labelled file."
+            )
+        yield relation
+    if relation is None:
+        raise InputError(f"{file}: it holds no sentence. {SHAPE}")
 
 
-def relations_of(records: Iterable[tuple[str, Mapping[str, Any]]], drops_doubtful: bool = False) -> list[Relation]:
-    """From records with their places. Offsets are read in the way that fits them."""
-    placed = list(records)
-    given = [_given_offsets(record) for _, record in placed]
-    readings = [
-        offsets.readings_on_words(record["text"], list(own.values()))
-        for (_, record), own in zip(placed, given, strict=True)
-        if own
-    ]
-    choices, relations = zip(readings, offsets.choose_ways(readings, is_proof=False), strict=True), []
+def relations_of(
+    records: Iterable[tuple[str, Mapping[str, Any]]], is_labelled: bool = False, corrects: bool = True
+) -> Iterator[Relation]:
+    """From records with their places. Offsets are read in the way that fits the most records.
+
+    Labelled records all vote on that together. Others vote in groups, which bounds the memory of prediction.
+    """
+    numbered = enumerate(records, start=1)
     with Tally("example") as faults:
-        for number, ((place, record), own) in enumerate(zip(placed, given, strict=True), start=1):
-            fits, (way, is_in_doubt) = next(choices) if own and corrections_are_on() else ({}, (None, False))
-            if is_in_doubt:
-                faults.add(f"{'left out' if drops_doubtful else 'read as they are'}: {offsets.IN_DOUBT}", place)
-                if drops_doubtful:
-                    continue
-            elif way not in (None, offsets.OURS):
-                faults.add(offsets.recounted(way), place)
-                own = dict(zip(own, fits[way], strict=True))
-            relations.append(relation := _relation({**record, **own}, place, number, faults))
-            if cut := next((span for span in own.values() if offsets.cuts_a_word(relation.text, span)), None):
-                faults.add(offsets.CUTS_A_WORD, place, relation.text[slice(*cut)])
-    return relations
+        while voters := list(islice(numbered, None if is_labelled else _VOTERS)):
+            choices = _ways_of_counting([record for _, (_, record) in voters]) if corrects else {}
+            for voter, (number, (place, record)) in enumerate(voters):
+                spans = _given_offsets(record)
+                fits, (way, is_in_doubt) = choices.get(voter, (None, offsets.Choice(None)))
+                if is_in_doubt:
+                    faults.add(f"{'left out' if is_labelled else 'read as they are'}: {offsets.IN_DOUBT}", place)
+                    if is_labelled:
+                        continue
+                elif fits and way not in (None, offsets.OURS):
+                    faults.add(offsets.recounted(way), place)
+                    spans = dict(zip(spans, fits[way], strict=True))
+                relation = _relation({**record, **spans}, place, number, faults, corrects)
+                if cut := [span for span in spans.values() if offsets.cuts_a_word(relation.text, span)]:
+                    faults.add(offsets.CUTS_A_WORD, place, relation.text[slice(*cut[0])])
+                yield relation
+
+
+def _ways_of_counting(records: Sequence[Mapping[str, Any]]) -> dict[int, tuple[Any, offsets.Choice]]:
+    """By their numbers, for the records that give offsets: the ways that fit with what they read, and the choice."""
+    fits = {}
+    for number, record in enumerate(records):
+        if spans := _given_offsets(record):
+            fits[number] = offsets.readings_on_words(record["text"], list(spans.values()))
+    choices = offsets.choose_ways(list(fits.values()), is_proof=False)
+    return {number: (fits[number], choice) for number, choice in zip(fits, choices, strict=True)}
 
 
 def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
@@ -102,14 +117,14 @@ def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
     return spans
 
 
-def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally) -> Relation:
+def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally, corrects: bool) -> Relation:
     is_tacred = any(f"{role}_{edge}" in record for role in ("subj", "obj") for edge in ("start", "end"))
     is_tacred &= "subj_start" in record or "text" not in record
     if not is_tacred and "subject" not in record and "object" not in record:
-        known = ", as OpenNRE's and FewRel's rows have" * ("h" in record and "t" in record)
+        known = ", as OpenNRE's and FewRel's rows have" if "h" in record and "t" in record else ""
         raise InputError(f"{place}: this {only_fields(record)}{known}, and that layout is not read. {SHAPE}")
     fields = ("subj", "obj") if is_tacred else ("subject", "object")
-    text, spans = _from_tokens(record, place, faults) if is_tacred else _from_characters(record, place)
+    text, spans = _from_tokens(record, place, faults, corrects) if is_tacred else _from_characters(record, place)
     subject, other = (
         Entity(*span, as_name(record.get(f"{name}_type"))) for span, name in zip(spans, fields, strict=True)
     )
@@ -117,17 +132,20 @@ def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally)
     return _checked(Relation(name, text, subject, other, label, place, fields))
 
 
-def _from_tokens(record: Mapping[str, Any], place: str, faults: Tally) -> tuple[str, list[tuple[int, int]]]:
+def _from_tokens(
+    record: Mapping[str, Any], place: str, faults: Tally, corrects: bool
+) -> tuple[str, list[tuple[int, int]]]:
     tokens = record.get("token", record.get("tokens"))
     if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
         raise InputError(f"{place}: the field 'token' is missing, or is not a list of words. {SHAPE}")
-    require_whole_words([tokens], place, faults)
+    check_whole_words([tokens], place, faults, refuses=corrects)
     words = [unescaped(token) for token in tokens]
     starts, spans = [0, *accumulate(len(word) + 1 for word in words)], []
     for role in ("subj", "obj"):
         edges = [0]
         for name in (f"{role}_start", f"{role}_end"):
-            if (value := whole_number(record.get(name))) is None or not edges[-1] <= value < len(words):
+            value = whole_number(record.get(name))
+            if value is None or not edges[-1] <= value < len(words):
                 raise InputError(
                     f"{place}: the field {name!r} is {_shown(record, name)}, but it must be a whole number from "
                     f"{edges[-1]} to {len(words) - 1}. Positions count tokens from 0, and the end is inclusive."
@@ -146,7 +164,8 @@ def _from_characters(record: Mapping[str, Any], place: str) -> tuple[str, list[t
             spans.append(given[name])
         elif isinstance(words := record.get(name), str) and words.strip():
             pattern = re.escape(words) if UNSPACED.search(text) else rf"(?<!\w){re.escape(words)}(?!\w)"
-            if len(found := [match.span() for match in re.finditer(pattern, text)]) != 1:
+            found = [match.span() for match in re.finditer(pattern, text)]
+            if len(found) != 1:
                 raise InputError(
                     f"{place}: the field {name!r} is {_shown(record, name)}, which the text has {len(found)} "
                     "times. Give its characters, as [start, end]."
@@ -160,23 +179,26 @@ def _from_characters(record: Mapping[str, Any], place: str) -> tuple[str, list[t
     return text, spans
 
 
-def _read_semeval(text: str, path: Path) -> list[Relation]:
-    relations: list[Relation] = []
-    for place, line in numbered_lines(text, path):
-        if line.startswith("Comment:") and relations:
+def _read_semeval(file: Input) -> Iterator[Relation]:
+    last = None
+    for place, line in numbered_lines(file):
+        if last and line.startswith("Comment:"):
             continue
-        if "\t" in line or _TAG.search(line) or not relations or relations[-1].label:
-            relations.append(_tagged(line, place))
-        else:
-            relations[-1] = replace(relations[-1], label=as_name(line))
-    return relations
+        if last and not last.label and "\t" not in line and not _TAG.search(line):
+            last = replace(last, label=as_name(line))
+            continue
+        if last:
+            yield last
+        last = _tagged(line, place)
+    if last:
+        yield last
 
 
-def numbered_lines(text: str, path: Path) -> Iterator[tuple[str, str]]:
+def numbered_lines(file: Input) -> Iterator[tuple[str, str]]:
     """Those that are not blank, stripped, with their places."""
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(file.lines(), start=1):
         if line := line.removeprefix("\ufeff").strip():
-            yield f"{path}: line {number}", line
+            yield f"{file}: line {number}", line
 
 
 def _tagged(line: str, place: str) -> Relation:
@@ -211,6 +233,7 @@ def _checked(relation: Relation) -> Relation:
 
 
 def _shown(record: Mapping[str, Any], name: str) -> str:
-    return (
-        repr(list(value) if isinstance(value := record[name], tuple) else value)[:40] if name in record else "missing"
-    )
+    if name not in record:
+        return "missing"
+    value = record[name]
+    return repr(list(value) if isinstance(value, tuple) else value)[:40]

@@ -2,32 +2,36 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-from spanbert_fast.console import counted, say
-from spanbert_fast.errors import InputError
-from spanbert_fast.json_files import has_records, json_records, text_unless_parquet
-from spanbert_fast.tasks.classification.labels import as_name, by_id, require_known_ids, warn_of_strays
-from spanbert_fast.tasks.figures import precision_recall_f1
-from spanbert_fast.tasks.relation.config import MetricConfig
-from spanbert_fast.tasks.relation.reading import numbered_lines, relations_in
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import Input, open_input
+from spanbert_fast.io.messages import aligned, counted, say, warn
+from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
+from spanbert_fast.tasks.ids import as_name, by_id, matched_by_file, require_known_ids
+from spanbert_fast.tasks.labelling.labels import warn_of_strays
+from spanbert_fast.tasks.metrics import precision_recall_f1
+from spanbert_fast.tasks.relation.config import MetricConfig, RelationScoreConfig
+from spanbert_fast.tasks.relation.reading import IN_FOLDERS, numbered_lines, relations_in
 
 _DIRECTION = re.compile(r"\((e1,e2|e2,e1)\)$")
 _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1", "relation": "founder_of"}.'
 
 
-class Answer(NamedTuple):
+@dataclass(frozen=True)
+class _Answer:
     id: str
     label: str
     place: str
 
 
 def resolved(config: MetricConfig, labels: Sequence[str]) -> MetricConfig:
-    has_directions = any(map(_DIRECTION.search, labels))
-    metric = config.metric if config.metric != "auto" else "semeval" if has_directions else "tacred"
+    metric = config.metric
+    if metric == "auto":
+        metric = "semeval" if any(map(_DIRECTION.search, labels)) else "tacred"
     negative = config.negative_label or ("Other" if metric == "semeval" else "no_relation")
     if negative not in labels and (config.negative_label or metric == "tacred"):
         say(f"No example has the label {negative!r}, so every label is scored. --negative-label names one that is not.")
@@ -51,43 +55,60 @@ def score(gold: Sequence[str], predicted: Sequence[str | None], config: MetricCo
         for name in names
     }
     micro = precision_recall_f1(hits.total(), sum(given[name] for name in names), hits.total(), wanted.total())
-    macro = {figure: fmean([table[name][figure] for name in wanted] or [0]) for figure in micro}
+    macro = {metric: fmean([table[name][metric] for name in wanted] or [0]) for metric in micro}
     both = {"micro_f1": micro["f1"], "macro_f1": macro["f1"]}
     return {"metric": config.metric, **(macro if is_semeval else micro), **both, "relations": table}
 
 
-def score_files(gold_path: Path, predicted_path: Path, config: MetricConfig) -> dict[str, Any]:
-    gold, predicted = _read_answers(gold_path), _read_answers(predicted_path)
+def score_files(config: RelationScoreConfig) -> dict[str, Any]:
+    gold_files, predicted_files = (
+        with_folders_opened(sources_of(names), IN_FOLDERS) for names in (config.gold, config.pred)
+    )
+    gold, predicted = matched_by_file(
+        [(file_name(source), answer) for source in gold_files for _, answer in _read_answers(source)],
+        [answer for source in predicted_files for answer in _read_answers(source)],
+    )
     require_known_ids(predicted, by_id(gold))
-    labels, answers = [answer.label for answer in gold], {id_: str(own.label) for id_, own in by_id(predicted).items()}
+    labels = [answer.label for answer in gold]
+    answers = {name: answer.label for name, answer in by_id(predicted).items()}
     directed = [any(map(_DIRECTION.search, side)) for side in (labels, answers.values())]
     pooled = [{_DIRECTION.sub("", label) for label in side} - {"Other"} for side in (labels, answers.values())]
     if directed[0] != directed[1] and pooled[0] & pooled[1]:
         raise InputError(
-            f"{predicted_path if directed[0] else gold_path}: its labels have no direction, such as (e1,e2), and the "
-            "other file's have, so none could match. For SemEval's test set, give --gold TEST_FILE_FULL.TXT."
+            f"{(predicted_files if directed[0] else gold_files)[0]}: its labels have no direction, such as (e1,e2), "
+            "and the other file's have, so none could match. For SemEval's test set, give --gold TEST_FILE_FULL.TXT."
         )
     warn_of_strays(predicted, labels)
     if skipped := len(gold) - len(answers):
-        say(f"warning: no prediction for {counted(skipped, 'example')} of {len(gold):,}, which lowers the recall.")
-    return score(labels, [answers.get(answer.id) for answer in gold], resolved(config, labels))
+        warn(f"no prediction for {counted(skipped, 'example')} of {len(gold):,}, which lowers the recall.")
+    metrics = score(labels, [answers.get(answer.id) for answer in gold], resolved(config, labels))
+    header = ["relation", "precision", "recall", "f1", "gold", "predicted"]
+    say(aligned([header, *([name, *row.values()] for name, row in metrics["relations"].items())]))
+    return metrics
 
 
-def _read_answers(path: Path) -> list[Answer]:
-    """A key or predictions, or any labelled data."""
-    if has_records(path, text := text_unless_parquet(path, _SHAPE)):
-        records = enumerate(json_records(path, _SHAPE, text), start=1)
-        rows = [(as_name(own.get("id")) or str(number), own.get("relation"), place) for number, (place, own) in records]
-    elif (lines := list(numbered_lines(text, path))) and "<e1>" in lines[0][1]:
-        rows = [
-            (relation.id, relation.label, relation.place) for relation in relations_in(text, path, needs_labels=True)
-        ]
-    else:
-        cells = [(place, *line.split("\t" if "\t" in line else None, 1), None) for place, line in lines]
-        rows = [(str(name).strip(), label, place) for place, name, label, *_ in cells]  # type: ignore[misc]
-    if not rows:
-        raise InputError(f"{path}: it holds no label. {_SHAPE}")
-    answers = [Answer(name, as_name(label) or "", place) for name, label, place in rows]
-    if bare := next((answer for answer in answers if not answer.label), None):
-        raise InputError(f"{bare.place}: the field 'relation', its label, is missing or empty. {_SHAPE}")
+def _read_answers(source: Source) -> list[tuple[str | None, _Answer]]:
+    """A key or predictions, or any labelled data. Each comes with the file that it says it is for."""
+    answers = []
+    with open_input(source, _SHAPE) as file:
+        for origin, name, label, place in _fields_in(file):
+            if not (label := as_name(label)):
+                raise InputError(f"{place}: the field 'relation', its label, is missing or empty. {_SHAPE}")
+            answers.append((origin, _Answer(name, label, place)))
+    if not answers:
+        raise InputError(f"{source}: it holds no label. {_SHAPE}")
     return answers
+
+
+def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str]]:
+    """Each answer's file, id, label and place."""
+    if file.has_records:
+        for number, (place, record) in enumerate(file.records(_SHAPE), start=1):
+            yield as_name(record.get("file")), as_name(record.get("id")) or str(number), record.get("relation"), place
+    elif "<e1>" in file.start.lstrip().partition("\n")[0]:
+        for relation in relations_in(file, needs_labels=True):
+            yield None, relation.id, relation.label, relation.place
+    else:
+        for place, line in numbered_lines(file):
+            name, *label = line.split("\t" if "\t" in line else None, 1)
+            yield None, name.strip(), label[0] if label else None, place

@@ -1,0 +1,101 @@
+"""One document from one row of JSON Lines, Parquet or a Python iterable."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanbert_fast.data import offsets
+from spanbert_fast.data.config import TextConfig
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import Tally
+
+# A corpus is a stream of fragments. A string is a stretch of text, cut anywhere, and None ends a document.
+# An array may come first in a document: its phrases' [start, end) character positions.
+Fragment = str | NDArray[np.int64] | None
+
+FRAGMENT_CHARACTERS = 1 << 13
+
+
+def fragments_of_row(row: Mapping[str, Any], place: str, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
+    text = _text_of(row, place, config)
+    if not text or text.isspace():
+        faults.add("left out, having no text", place)
+        return
+    phrases = row.get(config.phrase_field)
+    if phrases is not None and len(spans := _phrases_of(phrases, text, place, config.phrase_field, faults)):
+        yield spans
+    for start in range(0, len(text), FRAGMENT_CHARACTERS):
+        fragment = text[start : start + FRAGMENT_CHARACTERS]
+        yield fragment if fragment.isascii() else _without_surrogates(fragment, place, config.encoding_errors)
+    yield None
+
+
+def missing_field(place: str, field: str, present: list[str]) -> InputError:
+    return InputError(
+        f"{place}: there is no field {field!r}, only {present[:10]}. Name the field that holds the text with "
+        "--text-field."
+    )
+
+
+def _text_of(row: Mapping[str, Any], place: str, config: TextConfig) -> str | None:
+    field = config.text_field
+    if field not in row:
+        raise missing_field(place, field, list(row))
+    if not isinstance(text := row[field], str | None):
+        raise InputError(
+            f"{place}: the field {field!r} holds {type(text).__name__}, not a string. Mend the row, or name "
+            "another field with --text-field."
+        )
+    return text
+
+
+def _without_surrogates(text: str, place: str, errors: str) -> str:
+    """JSON can spell half of a surrogate pair, which is no character."""
+    try:
+        return text.encode("utf-8", errors).decode("utf-8")
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{place}: the text holds {text[error.start]!a}, half of a surrogate pair. Mend the row, or pass "
+            "--encoding-errors replace."
+        ) from None
+
+
+def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) -> NDArray[np.int64]:
+    shape = (
+        'Phrases are a list of [start, end] or {"start": ..., "end": ...}, which count characters from 0 and leave '
+        "the end out. If the field means something else, give --phrase-field another name."
+    )
+    if not isinstance(phrases, list | tuple | np.ndarray):
+        raise InputError(f"{place}: the field {field!r} holds {type(phrases).__name__}, not a list. {shape}")
+    spans = []
+    for number, phrase in enumerate(phrases, start=1):
+        match phrase.tolist() if isinstance(phrase, np.ndarray) else phrase:
+            case [first, last, *_] | {"start": first, "end": last} if span := offsets.as_span(first, last):
+                spans.append(span)
+            case _:
+                raise InputError(f"{place}: phrase {number} of the field {field!r} is {str(phrase)[:60]!r}. {shape}")
+    if not all(offsets.is_whole_words(text, span) for span in spans):
+        spans = _recounted(spans, text, place, faults)
+    for number, (start, end) in enumerate(spans, start=1):
+        if not 0 <= start < end <= len(text):
+            raise InputError(
+                f"{place}: phrase {number} is [{start}, {end}], and the text has {len(text):,} characters. {shape}"
+            )
+    return np.array(spans, np.int64)
+
+
+def _recounted(spans: list[offsets.Span], text: str, place: str, faults: Tally) -> list[offsets.Span]:
+    """A corpus is read once, so each row decides alone."""
+    readings = offsets.readings_on_words(text, spans)
+    [(way, is_in_doubt)] = offsets.choose_ways([readings], is_proof=False)
+    if way:
+        faults.add(f"in its phrases, {offsets.recounted(way)}", place)
+        return list(readings[way])
+    if is_in_doubt:
+        faults.add(f"its phrases are left out: {offsets.IN_DOUBT}", place)
+        return []
+    if cut := next((span for span in spans if offsets.cuts_a_word(text, span)), None):
+        faults.add("a phrase begins or ends inside a word, and is widened to whole words", place, text[slice(*cut)])
+    return spans

@@ -1,0 +1,85 @@
+"""From the texts of a task to pieces."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer, models
+
+from spanbert_fast.data.passages import parts_of
+from spanbert_fast.data.tokens import HfTokenizer, special_ids
+from spanbert_fast.io.text_files import without_surrogates
+
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 1 << 17
+_CHARACTERS_FOR_A_PIECE = 8  # Ample for most text.
+_PIECES_IN_A_WORD = 100  # WordPiece gives up on a longer one.
+
+
+def plain_encoder(tokenizer: HfTokenizer) -> Tokenizer:
+    """A copy of the back end that neither pads nor truncates, and reads "[MASK]" in a text as text."""
+    saved = tokenizer.backend_tokenizer.to_str()
+    if isinstance(tokenizer.backend_tokenizer.model, models.Unigram):
+        # This model would find "<s>" among its own pieces. With a space in them, they are in no word.
+        for token in tokenizer.convert_ids_to_tokens(special_ids(tokenizer)):
+            spelled = json.dumps(token, ensure_ascii=False)
+            saved = saved.replace(f"[{spelled},", f'[" {spelled[1:]},').replace(
+                f'"content":{spelled}', f'"content":" {spelled[1:]}'
+            )
+    encoder = Tokenizer.from_str(saved)
+    encoder.no_padding()
+    encoder.no_truncation()
+    encoder.encode_special_tokens = True
+    if getattr(encoder.model, "dropout", None):  # It would make the ids random.
+        encoder.model.dropout = None
+    return encoder
+
+
+class TextEncoder:
+    """Adds no special token, and reads none out of a text."""
+
+    def __init__(self, tokenizer: HfTokenizer) -> None:
+        self._encoder, self.cls, self.sep = plain_encoder(tokenizer), tokenizer.cls_token_id, tokenizer.sep_token_id
+        self.unknown = np.array([tokenizer.unk_token_id or 0], np.int32)
+
+    def ids(self, texts: Sequence[str], most: int | None = None) -> list[NDArray[np.int32]]:
+        """With `most`, only so many of each text's first pieces are wanted, though some more may come."""
+        if most is None:
+            return [ids for ids, _ in self._encoded(texts, False)]
+        length = _CHARACTERS_FOR_A_PIECE * (most + _PIECES_IN_A_WORD)
+        found = self.ids([text[:length] for text in texts])
+        for number, text in enumerate(texts):
+            if len(text) > length and len(found[number]) < most + _PIECES_IN_A_WORD:  # The last word may be cut.
+                [found[number]] = self.ids([text], 2 * (most + _PIECES_IN_A_WORD))
+        return found
+
+    def ids_and_offsets(self, texts: Sequence[str]) -> list[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+        return list(self._encoded(texts, True))
+
+    def _encoded(self, texts: Sequence[str], with_offsets: bool) -> Iterator[tuple[NDArray[np.int32], Any]]:
+        """The tokenizer takes hundreds of bytes for each piece, so it gets a bounded amount of text at a time."""
+        encode = self._encoder.encode_batch if with_offsets else self._encoder.encode_batch_fast
+        ids, offsets = [], []
+        for batch in _batches(texts):
+            encodings = encode([without_surrogates(part) for part, _, _ in batch], add_special_tokens=False)
+            for (_, start, is_last), encoding in zip(batch, encodings, strict=True):
+                ids.append(np.array(encoding.ids, np.int32))
+                if with_offsets:
+                    offsets.append(np.array(encoding.offsets, np.int32).reshape(-1, 2) + start)
+                if is_last:
+                    yield np.concatenate(ids), np.concatenate(offsets) if with_offsets else None
+                    ids, offsets = [], []
+
+
+def _batches(texts: Sequence[str]) -> Iterator[list[tuple[str, int, bool]]]:
+    """Of the texts' parts, each with its start in its text and whether it is the last."""
+    batch, size = [], 0
+    for text in texts:
+        for start, end in parts_of(text):
+            batch.append((text[start:end], start, end == len(text)))
+            size += end - start
+            if size >= _CHARACTERS_AT_ONCE or len(batch) >= _TEXTS_AT_ONCE:
+                yield batch
+                batch, size = [], 0
+    yield batch

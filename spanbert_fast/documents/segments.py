@@ -1,0 +1,83 @@
+"""A document as tokens, packed into segments that the encoder can take."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.words import unescaped
+
+_FULL_STOPS = (".", "?", "!", "\u3002")
+
+
+@dataclass(frozen=True)
+class Segments:
+    ids: NDArray[np.int32]
+    """The whole document's, without special tokens."""
+    word_offsets: NDArray[np.int64]
+    """Word w has the tokens from word_offsets[w] to before word_offsets[w + 1]."""
+    sentences: NDArray[np.intp]
+    """Each word's."""
+    cuts: list[int]
+    """Segment s has the tokens from cuts[s] to before cuts[s + 1]."""
+    special_ids: tuple[int, int]
+    """[CLS] and [SEP]."""
+
+    def __len__(self) -> int:
+        return len(self.cuts) - 1
+
+    def sequence(self, segment: int) -> NDArray[np.int32]:
+        cls, sep = self.special_ids
+        return np.concatenate([[cls], self.ids[self.cuts[segment] : self.cuts[segment + 1]], [sep]], dtype=np.int32)
+
+    def windows(self, tokens: int) -> Iterator[range]:
+        """Runs of segments that cover the document, each of at most so many tokens or else of one segment."""
+        first = 0
+        while first < len(self):
+            end = max(first + 1, bisect_right(self.cuts, self.cuts[first] + tokens) - 1)
+            yield range(first, end)
+            first = end
+
+
+class Segmenter:
+    def __init__(self, tokenizer: HfTokenizer, seq_len: int) -> None:
+        self._encoder, self._room = TextEncoder(tokenizer), seq_len - 2
+
+    def __call__(self, document: Document) -> Segments:
+        """Every word has a token, and none has more than a segment holds."""
+        encoder, distinct = self._encoder, list(dict.fromkeys(document.words))
+        encoded = encoder.ids([f" {unescaped(word)}" for word in distinct], self._room)
+        ids_of = {
+            word: ids[: self._room] if len(ids) else encoder.unknown
+            for word, ids in zip(distinct, encoded, strict=True)
+        }
+        tokens = [ids_of[word] for word in document.words]
+        word_offsets = np.array([0, *accumulate(map(len, tokens))])
+        ids = np.concatenate([np.empty(0, np.int32), *tokens])
+        return segments_of(document, ids, word_offsets, self._room, (encoder.cls, encoder.sep))
+
+
+def segments_of(
+    document: Document, ids: NDArray[np.int32], word_offsets: NDArray[np.int64], room: int, special_ids: tuple[int, int]
+) -> Segments:
+    """Of at most `room` tokens each. One ends with a sentence if it can, or else at a full stop or a word."""
+    sentence_ends = list(accumulate(map(len, document.sentences)))
+    stops = [number for number, word in enumerate(document.words, start=1) if word in _FULL_STOPS]
+    cuts = _cuts([word_offsets[sentence_ends], word_offsets[stops], word_offsets], room)
+    sentences = np.searchsorted(sentence_ends, np.arange(len(document.words)), side="right")
+    return Segments(ids, word_offsets, sentences, cuts, special_ids)
+
+
+def _cuts(choices: list[NDArray[np.int64]], room: int) -> list[int]:
+    """Each segment ends at the latest place that fits, of the first kind that has one. The last kind always has."""
+    cuts = [0]
+    while cuts[-1] < choices[-1][-1]:
+        latest = (places[: np.searchsorted(places, cuts[-1] + room, side="right")][-1:] for places in choices)
+        cuts.append(next(int(place[0]) for place in latest if len(place) and place[0] > cuts[-1]))
+    return cuts

@@ -1,0 +1,42 @@
+"""From a string to sentences and words."""
+
+from itertools import pairwise
+
+import regex
+import sentencex
+
+from spanbert_fast.documents.document import Document
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.text_files import without_surrogates
+
+# As treebanks cut words: `do n't`, `Ann 's`, `drawing-room`, `3.5`. In a script with no spaces, each character is one.
+_LETTERS = r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
+_WORD = regex.compile(
+    rf"(?:n['\u2019]t|['\u2019](?:s|d|m|ll|re|ve))(?!{_LETTERS})|--+|\.\.+"
+    rf"|(?:(?!n['\u2019]t\b){_LETTERS}|(?<={_LETTERS})-(?={_LETTERS})|(?<=\d)[.,:](?=\d))+|(?![\s\p{{C}}])\X",
+    regex.IGNORECASE | regex.VERSION1,
+)
+_QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb'
+_OPENED = regex.compile(rf"(?<=\s[{_QUOTES}])")
+
+
+def language_code(language: str) -> str:
+    language = language.lower().replace("_", "-")
+    if not regex.fullmatch(r"[a-z]{2,3}(-[a-z-]+)?", language):
+        raise InputError(f"--language is {language!r}, but it must be a code, such as en, de or zh.")
+    return language.partition("-")[0]
+
+
+def split_text(text: str, name: str, language: str, place: str = "") -> Document:
+    # The splitter would keep a whole speech together, so it sees no quotation mark. An opening one joins what follows.
+    unquoted = regex.sub(f"[{_QUOTES}]", " ", without_surrogates(text))
+    cuts = {0, len(text)}
+    for sentence in sentencex.get_sentence_boundaries(language_code(language), unquoted):
+        start = sentence["start_index"]
+        cuts.add(start - 1 if _OPENED.match(text, start) else start)
+    sentences, offsets = [], []
+    for start, end in pairwise(sorted(cuts)):
+        if words := list(_WORD.finditer(text, start, end)):
+            sentences.append([word[0] for word in words])
+            offsets += [word.span() for word in words]
+    return Document(id=name, is_named=False, sentences=sentences, text=text, offsets=offsets, place=place)

@@ -1,0 +1,72 @@
+"""What every predictor is: a stream of inputs in, a stream of results out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.progress import counting
+from spanbert_fast.io.sources import as_json_value
+
+Result = TypeVar("Result")
+OnProgress = Callable[[float], None]
+
+
+class Predictor(ABC, Generic[Result]):
+    _NOUN: ClassVar[str]
+    """What it calls an input."""
+
+    @abstractmethod
+    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Result]:
+        """Yield each input's result, in order. Inputs are read a group at a time, so there may be any number.
+
+        `on_progress` is told how many inputs are done.
+        """
+
+    @abstractmethod
+    def check(self, inputs: Iterable[Any]) -> int:
+        """Raise what `predict` would for these inputs, without running the model. Return how many there are."""
+
+    def _all(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
+        """For `__call__`, which shows its progress."""
+        with counting(len(inputs), self._NOUN) as on_progress:
+            return list(self.predict(inputs, on_progress=on_progress, **options))
+
+
+def reported(results: Iterable[Result], on_progress: OnProgress | None) -> Iterator[Result]:
+    for done, result in enumerate(results, start=1):
+        if on_progress:
+            on_progress(done)
+        yield result
+
+
+def placed(inputs: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    """Each input that a program gives, with its place for messages."""
+    # Going through one of these would give characters or keys.
+    if isinstance(inputs, str | bytes | Mapping) or hasattr(inputs, "columns") or not isinstance(inputs, Iterable):
+        raise InputError(
+            f"`predict` takes an iterable of inputs, not one {type(inputs).__name__}. Give a list, a generator or one "
+            "split of a dataset."
+        )
+    return ((f"record {number}", as_json_value(item)) for number, item in enumerate(inputs, start=1))
+
+
+def texts_of(value: Any) -> list[str]:
+    """One text or many, as a list."""
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    texts = list(value) if is_many else [value]
+    if wrong := [type(text).__name__ for text in texts if not isinstance(text, str)]:
+        raise InputError(f"a text is of type {wrong[0]}. Give each as a string.")
+    return texts
+
+
+def paired_texts(one: object, other: object, names: tuple[str, str]) -> list[tuple[str, str]]:
+    """A single text goes with each of a list."""
+    ones, others = texts_of(one), texts_of(other)
+    if isinstance(one, str):
+        ones *= len(others)
+    elif isinstance(other, str):
+        others *= len(ones)
+    if len(ones) != len(others):
+        raise InputError(f"there are {len(ones)} {names[0]} and {len(others)} {names[1]}. Give as many of each.")
+    return list(zip(ones, others, strict=True))

@@ -1,0 +1,165 @@
+"""Our own files: their versions, and writing so that a kill never leaves half a file under a good name."""
+
+import errno
+import json
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from spanbert_fast.io.errors import InputError, RunError, first_line
+from spanbert_fast.io.text_files import open_text
+
+TEMPORARY_PREFIX = ".partial-"
+_REPLACED_PREFIX = f"{TEMPORARY_PREFIX}old-"
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
+# The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
+RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
+DEV_SCORES = "dev-scores.json"  # In a fine-tuned model's folder.
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("SPANBERT_FAST_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanbert-fast"
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if found != supported:
+        raise InputError(
+            f"{path}: its format version is {found!r}, and this spanbert-fast reads version {supported}. "
+            "If a newer release wrote it, upgrade."
+        )
+
+
+def read_json(path: Path, remedy: str) -> Any:
+    if not path.is_file():
+        raise InputError(f"{path}: this file is missing. {remedy}")
+    with open_text(path, remedy=remedy) as file:
+        try:
+            return json.load(file)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}: line {error.lineno}: damaged ({error.msg}). {remedy}") from None
+
+
+def read_versioned_json(path: Path, version: int, remedy: str) -> dict[str, Any]:
+    """Read one of our own JSON files, whose `format_version` must be `version`."""
+    content = read_json(path, remedy)
+    check_version(path, content.get("format_version") if isinstance(content, dict) else None, version)
+    return content
+
+
+@contextmanager
+def writing(path: Path, remedy: str) -> Iterator[None]:
+    """Report a full disk or a failing one."""
+    try:
+        yield
+    except Exception as error:
+        is_from_a_saver = isinstance(error, SafetensorError) or type(error) is Exception  # `tokenizers` raises that.
+        if not (is_from_a_saver or (isinstance(error, OSError) and error.errno in _DISK_FAULTS)):
+            raise
+        raise RunError(f"{path}: cannot be written ({first_line(error)}). {remedy}") from None
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file or folder, which replaces `path` once it is safely on disk.
+
+    What is replaced hands on its mode and its owners.
+    """
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary_beside(path)
+    try:
+        yield temporary
+        for written in [*temporary.rglob("*"), temporary]:
+            _sync(written)
+            if (earlier := path / written.relative_to(temporary)).exists() and earlier.is_dir() == written.is_dir():
+                _hand_on_permissions(earlier, written)
+        # A rename cannot replace a folder, so the old one steps aside until the new one is in place.
+        _remove(old := path.with_name(_REPLACED_PREFIX + path.name))
+        if path.is_dir():
+            path.rename(old)
+        temporary.replace(path)
+        _sync(path.parent)
+        _remove(old)
+    finally:
+        _remove(temporary)
+
+
+@contextmanager
+def atomic_files(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, whose files then join `folder` one by one, each of them whole."""
+    temporary = _temporary_beside(folder / "files")
+    temporary.mkdir(parents=True)
+    try:
+        yield temporary
+        for written in list(temporary.iterdir()):
+            with atomic(folder / written.name) as destination:
+                written.rename(destination)
+    finally:
+        _remove(temporary)
+
+
+def remove_folder(path: Path) -> None:
+    """Remove a folder without ever leaving a part of it under its name."""
+    _remove(path.rename(_temporary_beside(path)))
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove what killed writers left in a folder. The caller must be its only writer."""
+    for path in list(folder.glob(f"{TEMPORARY_PREFIX}*")):
+        restore_if_set_aside(path.with_name(path.name.removeprefix(_REPLACED_PREFIX)))
+        _remove(path)
+
+
+def restore_if_set_aside(path: Path) -> None:
+    """A writer may have been killed after the old folder stepped aside, and before its successor came."""
+    if not path.exists() and (old := path.with_name(_REPLACED_PREFIX + path.name)).exists():
+        old.rename(path)
+
+
+def _hand_on_permissions(earlier: Path, written: Path) -> None:
+    status = earlier.stat()
+    for owners in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):  # Only root may give a file away, and some file systems have no owners or modes.
+            os.chown(written, *owners)
+    with suppress(OSError):
+        shutil.copymode(earlier, written)
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f"{TEMPORARY_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def checksum(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 24):
+            crc = zlib.crc32(block, crc)
+    return crc

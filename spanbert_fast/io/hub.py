@@ -1,0 +1,53 @@
+"""Getting models' and tokenizers' files from the hub or a folder: quietly, and with a failure reported in one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import INFO
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from transformers.utils import logging
+
+from spanbert_fast.io.errors import InputError, first_line
+from spanbert_fast.io.messages import is_shown
+
+
+def fetch(name: str, file: str, revision: str | None = None, *, is_required: bool = False) -> Path | None:
+    """A file of the folder or hub model `name`, or None if it has none. Call it inside `loading`."""
+    if Path(name).is_dir():
+        path = Path(name, file)
+        if is_required and not path.is_file():
+            raise FileNotFoundError(f"it has no {file}")
+        return path if path.is_file() else None
+    try:
+        return Path(hf_hub_download(name, file, revision=revision, library_name="spanbert-fast"))
+    except EntryNotFoundError:  # Offline, that also means one that is not in the cache.
+        if is_required:
+            raise
+        return None
+
+
+@contextmanager
+def loading(kind: str, name: str, remedy: str) -> Iterator[None]:
+    """`kind` is what is being loaded, "model" or "tokenizer", from the hub name or folder `name`."""
+    path = Path(name)
+    if path.is_file():
+        raise InputError(f"{name}: this is a file, and a {kind} is a folder or a hub name. {remedy}")
+    if not path.is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1):
+        raise InputError(f"{name}: there is no such {kind} folder. {remedy}")
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    if path.is_dir() or not is_shown(INFO):  # Otherwise a download keeps its progress bar.
+        logging.disable_progress_bar()
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # The loaders raise a dozen unrelated types, `tokenizers` a bare Exception.
+        where = "this folder" if path.is_dir() else "the hub, and there is no folder of that name"
+        raise InputError(f"{name}: cannot load a {kind} from {where} ({first_line(error)}). {remedy}") from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,85 @@
+"""Opening a task's data, whose format shows in its extension or in how it begins. It is read once, as a stream."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.json_files import has_records, json_values
+from spanbert_fast.io.parquet_files import PARQUET, parquet_rows
+from spanbert_fast.io.sources import Records, Source
+from spanbert_fast.io.text_files import content_suffix, open_text, require_prose, require_text
+
+_START_CHARACTERS = 10_000
+
+
+class Input:
+    def __init__(self, source: Source, file: TextIO | None = None) -> None:
+        """With no `file`, the source is Parquet or is in memory."""
+        self.source = source
+        self.suffix = content_suffix(source) if isinstance(source, Path) else ""
+        self.start = file.read(_START_CHARACTERS) if file else ""
+        self.has_records = file is None or has_records(cast(Path, source), self.start)
+        self._file = cast(TextIO, _Rejoined(self.start, file or io.StringIO()))
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+    def lines(self) -> Iterator[str]:
+        return iter(self._file)
+
+    def prose(self, remedy: str) -> str:
+        """All of it, as one running text. `remedy` names the formats that would do."""
+        text = self._file.read()
+        require_prose(cast(Path, self.source), text, remedy)
+        return text
+
+    def values(self, shape: str) -> Iterator[tuple[str, Any]]:
+        """Each with its place. `shape` says what was expected."""
+        if isinstance(self.source, Records):
+            return iter(self.source)
+        if self.suffix in PARQUET:
+            return parquet_rows(self.source)
+        if not re.match(r"[\s\ufeff]*([{\[]|\Z)", self.start):
+            beginning = self.start.strip().partition("\n")[0][:40]
+            raise InputError(f"{self}: this is not JSON, JSON Lines or Parquet: it begins {beginning!r}. {shape}")
+        return json_values(self._file, self.source, shape)
+
+    def records(self, shape: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        for place, value in self.values(shape):
+            if not isinstance(value, dict):
+                raise InputError(f"{place}: this is not an object. {shape}")
+            yield place, value
+
+
+@contextmanager
+def open_input(
+    source: Source, formats: str, encoding: str = "utf-8-sig", remedy: str = "Save it as UTF-8."
+) -> Iterator[Input]:
+    """`formats` names those that would do, and `remedy` is for undecodable bytes."""
+    if isinstance(source, Records) or (content_suffix(source) in PARQUET and not source.is_dir()):
+        yield Input(source)
+        return
+    if source.is_dir():
+        raise InputError(f"{source}: this is a folder. Name the files in it, or give a pattern in quotes.")
+    require_text(source, formats)
+    with open_text(source, encoding, remedy=remedy) as file:
+        yield Input(source, file)
+
+
+class _Rejoined(io.TextIOBase):
+    """A file with its beginning put back, since a pipe cannot be rewound."""
+
+    def __init__(self, start: str, rest: TextIO) -> None:
+        self._start, self._rest = io.StringIO(start), rest
+
+    def read(self, size: int | None = -1) -> str:
+        text = self._start.read(size)
+        return text + self._rest.read(-1 if size is None or size < 0 else size - len(text))
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        line = self._start.readline(size)
+        return line if line.endswith("\n") else line + self._rest.readline(-1 if size < 0 else size - len(line))

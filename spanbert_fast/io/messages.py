@@ -1,0 +1,98 @@
+"""Messages to the user. They go through the logger `spanbert_fast`, and by default to standard error."""
+
+import logging
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Self
+
+from rich.console import Console
+
+# Paths and users' text are never read as markup.
+console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+logger = logging.getLogger("spanbert_fast")
+_IS_MUTED = ContextVar("is_muted", default=False)
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints above a live progress bar, or into a notebook's cell."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        handlers = [*logger.handlers, *(logging.root.handlers if logger.propagate else [])]
+        if any(getattr(handler, "stream", None) in (sys.stderr, sys.stdout) for handler in handlers):
+            return  # The program has set up logging, and shows the message in its own format.
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        if console.is_jupyter:  # There, rich would put each line in a box of its own.
+            print(prefix + record.getMessage(), file=sys.stderr if prefix else sys.stdout, flush=True)
+        else:
+            console.print(prefix + record.getMessage(), soft_wrap=True)
+
+
+logger.addHandler(_ConsoleHandler())
+logger.setLevel(logger.level or logging.INFO)
+
+
+def is_main_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def is_shown(level: int, on_any_rank: bool = False) -> bool:
+    return (on_any_rank or is_main_process()) and not _IS_MUTED.get() and logger.isEnabledFor(level)
+
+
+def say(message: str, *, on_any_rank: bool = False) -> None:
+    if is_shown(logging.INFO, on_any_rank):
+        logger.info(message, stacklevel=2)
+
+
+def warn(message: str, *, on_any_rank: bool = False) -> None:
+    if is_shown(logging.WARNING, on_any_rank):
+        logger.warning(message, stacklevel=2)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For work whose warnings are given at another time."""
+    earlier = _IS_MUTED.set(True)
+    try:
+        yield
+    finally:
+        _IS_MUTED.reset(earlier)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
+
+
+class Tally:
+    """Counts what is wrong with examples of one kind, and at the end warns once of each fault."""
+
+    def __init__(self, noun: str, *, on_any_rank: bool = False) -> None:
+        self._noun, self._on_any_rank = noun, on_any_rank
+        self._counts: Counter[str] = Counter()
+        self._firsts: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def add(self, fault: str, place: str = "", name: str = "") -> None:
+        """`name` is the example's id, or the part of it that is at fault."""
+        self._counts[fault] += 1
+        if fault not in self._firsts:
+            self._firsts[fault] = ", ".join(filter(None, [name and repr(name[:60]), place and f"at {place}"]))
+
+    def __exit__(self, *_: object) -> None:
+        for fault, first in self._firsts.items():
+            which = f" The first is {first}." if first else ""
+            warn(f"{counted(self._counts[fault], self._noun)}: {fault}.{which}", on_any_rank=self._on_any_rank)
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """A plain table, with its first column on the left. A character that a terminal would obey is shown escaped."""
+    cells = [[f"{cell:.2f}" if isinstance(cell, float) else repr(str(cell))[1:-1] for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)

@@ -1,0 +1,43 @@
+"""Reading Parquet's rows, a few at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.io.errors import InputError, first_line
+from spanbert_fast.io.extras import import_extra
+from spanbert_fast.io.text_files import is_compressed
+
+PARQUET = (".parquet", ".pq")
+_BATCH_BYTES, _BATCH_ROWS = 1 << 22, 32
+
+
+def parquet_rows(
+    path: Path,
+    choose_columns: Callable[[list[str]], Sequence[str]] = list,
+    on_read: Callable[[int], None] = lambda _: None,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with its place. `on_read` is told about how many of the file's bytes have been read."""
+    if is_compressed(path) or not path.is_file():
+        raise InputError(f"{path}: Parquet is not read through a pipe or an archive. Save it as a plain file first.")
+    parquet, arrow = (import_extra(name, f"{path}: Parquet") for name in ("pyarrow.parquet", "pyarrow"))
+    number, size = 0, path.stat().st_size
+    try:
+        # With a buffer, a row group is read a page at a time.
+        with path.open("rb") as raw, parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
+            columns, metadata = choose_columns(file.schema_arrow.names), file.metadata
+            for group in range(metadata.num_row_groups):
+                about = metadata.row_group(group)
+                rows = _BATCH_BYTES * about.num_rows // max(1, about.total_byte_size)
+                for batch in file.iter_batches(min(max(1, rows), _BATCH_ROWS), [group], columns, False):
+                    for row in batch.to_pylist():
+                        number += 1
+                        yield f"{path}: row {number}", row
+                    on_read(size * number // metadata.num_rows)
+    except PermissionError:
+        raise
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(
+            f"{path}: row {number + 1}: cut short, damaged or not Parquet ({first_line(error)}). Copy it again, or "
+            "correct its extension if that is wrong."
+        ) from None

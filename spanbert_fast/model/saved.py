@@ -1,0 +1,97 @@
+"""A model on disk or on the hub, as its config.json describes it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import check_version, read_json
+from spanbert_fast.io.hub import fetch, loading
+from spanbert_fast.io.messages import warn
+from spanbert_fast.model.families import BERT, FAMILIES, REMEDY, family_named, spec_of
+from spanbert_fast.model.spec import EncoderSpec
+from spanbert_fast.model.weight_files import folder_of, read_tensors
+
+FORMAT_VERSION = 1
+VERSION_KEY = "spanbert_fast_format_version"
+TASK_KEY = "spanbert_fast_task"
+_PURPOSES = {
+    "ForSequenceClassification": "classifying texts",
+    "ForTokenClassification": "labelling tokens",
+    "ForMultipleChoice": "multiple choice",
+    "ForQuestionAnswering": "answering questions",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedModel:
+    name: str
+    """A hub name, a folder, or a file of weights."""
+    revision: str | None
+    spec: EncoderSpec
+    labels: list[str]
+    problem_type: str | None
+    architectures: list[str]
+    """The classes of Transformers that saved it."""
+    task_settings: Mapping[str, Any]
+    """If we fine-tuned it: the task's name, and what the task needs in prediction."""
+    is_ours: bool
+
+    def tensors(self) -> dict[str, Tensor]:
+        return read_tensors(self.name, self.revision, FAMILIES[self.spec.family].weight_prefix, self.is_ours)
+
+    def other_head(self, architecture: str) -> str | None:
+        """What its head is for, if that is not the `architecture`'s. Several keep their weights under one name."""
+        endings = [ending for ending in _PURPOSES if any(name.endswith(ending) for name in self.architectures)]
+        return _PURPOSES[endings[0]] if endings and not architecture.endswith(tuple(endings)) else None
+
+
+def read_model(model: str | os.PathLike[str], revision: str | None = None) -> SavedModel:
+    """Reads no weights, unless there is no config to read."""
+    name = os.fspath(model)
+    folder = folder_of(name)
+    with loading("model", folder, REMEDY):
+        if Path(folder).is_dir():
+            if revision:
+                warn(f"{name} is a folder, which has no revisions, so the revision {revision!r} is ignored.")
+            path = fetch(folder, "config.json") or fetch(folder, "bert_config.json")
+        else:
+            path = fetch(folder, "config.json", revision, is_required=True)
+        settings = read_json(path, REMEDY) if path else _settings_from_shapes(name)
+        family = family_named(settings.pop("model_type", "bert"), name)
+        config = family.config_class(**settings | {"tie_word_embeddings": True})
+    spec = spec_of(config, name)
+    check_version(Path(name), settings.get(VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
+    labels: Any = config.id2label or {}
+    return SavedModel(
+        name=name,
+        revision=revision,
+        spec=spec,
+        labels=[str(labels[number]) for number in sorted(labels)],
+        problem_type=settings.get("problem_type"),
+        architectures=list(map(str, config.architectures or ())),
+        task_settings=settings.get(TASK_KEY, {}),
+        is_ours=VERSION_KEY in settings,
+    )
+
+
+def _settings_from_shapes(name: str) -> dict[str, Any]:
+    """The authors' file with heads has no config. Nothing in a file tells the head count, but theirs is known."""
+    tensors = read_tensors(name, None, BERT.weight_prefix, is_ours=False)
+    embedding = tensors.get("embeddings.word_embeddings.weight")
+    if embedding is None or not any(key.startswith("cls.pair_target_predictions.") for key in tensors):
+        raise InputError(f"{name}: there is no config.json here. {REMEDY}")
+    vocab_size, hidden_size = embedding.shape
+    return {
+        "vocab_size": vocab_size,
+        "hidden_size": hidden_size,
+        "num_attention_heads": max(1, hidden_size // 64),
+        "num_hidden_layers": sum(key.endswith("attention.self.query.weight") for key in tensors),
+        "intermediate_size": len(tensors["encoder.layer.0.intermediate.dense.weight"]),
+        "max_position_embeddings": len(tensors["embeddings.position_embeddings.weight"]),
+        "type_vocab_size": len(tensors["embeddings.token_type_embeddings.weight"]),
+    }

@@ -1,0 +1,39 @@
+"""What the layers above need to know of an encoder, whatever its family."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from spanbert_fast.io.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderSpec:
+    family: str
+    """Transformers' `model_type`."""
+    vocab_size: int
+    hidden_size: int
+    layers: int
+    heads: int
+    intermediate_size: int
+    max_length: int
+    """The most tokens in a sequence."""
+    token_types: int
+    norm_eps: float
+    dropout: float
+    attention_dropout: float
+    initial_std: float
+    """Of new weights."""
+    origin: Any = field(repr=False, compare=False)
+    """The Transformers config that it was read from, whose other settings are saved again. Only `model` looks in it."""
+
+    def with_dropout(self, dropout: float) -> Self:
+        return replace(self, dropout=float(dropout), attention_dropout=float(dropout))
+
+    def sequence_length(self, asked: int | None, default: int, model: object) -> int:
+        """What --seq-len asks for, or else as much of the default as fits. `model` is for the message."""
+        if asked is not None and asked > self.max_length:
+            raise InputError(
+                f"--seq-len {asked} is past the {self.max_length} positions of the model {model}. Use "
+                f"{self.max_length} or less."
+            )
+        return asked or min(self.max_length, default)

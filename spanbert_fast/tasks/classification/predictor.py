@@ -1,0 +1,126 @@
+"""Classifying texts with a fine-tuned model."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, overload
+
+import torch
+
+from spanbert_fast.inference.opening import FineTunedModel
+from spanbert_fast.inference.predictor import OnProgress, Predictor, paired_texts, placed, reported, texts_of
+from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.model.saved import SavedModel
+from spanbert_fast.runtime.options import Kernels, Precision
+from spanbert_fast.tasks.classification.config import THRESHOLD
+from spanbert_fast.tasks.classification.decoding import Output
+from spanbert_fast.tasks.classification.encoding import TextsEncoder
+from spanbert_fast.tasks.classification.head import ClassifierNetwork
+from spanbert_fast.tasks.classification.reading import Texts, text_in
+from spanbert_fast.tasks.labelling.decoding import Classification
+from spanbert_fast.tasks.labelling.predictor import logits_of
+
+TASK_NAMES = ("classify", "glue")
+
+
+class TextClassifier(Predictor[Classification]):
+    """Gives a text, or a pair of texts, a label, several labels or a number. Make one with `from_pretrained`."""
+
+    _NOUN = "example"
+
+    def __init__(
+        self, _runtime: Runtime, _encoder: TextsEncoder, _output: Output, _settings: Mapping[str, Any]
+    ) -> None:
+        self._runtime, self._encoder, self._output = _runtime, _encoder, _output
+        self.columns: tuple[str, ...] | None = tuple(_settings["columns"]) if "columns" in _settings else None
+        """The names of the one or two columns that it was trained on, if we trained it."""
+        self.glue_task: str | None = _settings.get("task")
+        """The GLUE task that it was trained for, if any."""
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        device: str | torch.device | None = None,
+        seq_len: int | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
+        threshold: float | None = None,
+        precision: Precision = "auto",
+        kernels: Kernels = "auto",
+    ) -> Self:
+        """Open one of our models, or any `BertForSequenceClassification`.
+
+        For one that gives several labels, `threshold` is the probability from which a label applies.
+        """
+        trained = FineTunedModel(model, revision, TASK_NAMES, "classification", tokenizer, takes_tokenizer=True)
+        output = _output_of(trained.saved, threshold)
+        encoder = TextsEncoder(trained.tokenizer, trained.sequence_length(seq_len, 512))
+        runtime = trained.load(ClassifierNetwork(trained.spec, output), device, precision, kernels)
+        return cls(runtime, encoder, output, trained.settings)
+
+    @overload
+    def __call__(self, text: str, pair: str | None = None) -> Classification: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, text: str | Sequence[str], pair: str | Sequence[str] | None = None) -> list[Classification]: ...
+
+    def __call__(
+        self, text: str | Sequence[str], pair: str | Sequence[str] | None = None
+    ) -> Classification | list[Classification]:
+        """Either may be a list, which gives a list of results in the same order."""
+        results = self._all(texts_of(text) if pair is None else paired_texts(text, pair, ("texts", "pairs")))
+        return results[0] if isinstance(text, str) and isinstance(pair, str | None) else results
+
+    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Classification]:
+        """Yield a result for each text, pair of texts, or dict with the columns of training or `text`, in order."""
+        examples = self._examples_in(inputs)
+        all_logits = logits_of(examples, lambda example: sum(map(len, example.texts)), self._encoder, self._runtime)
+        return reported(map(self._output.decode, all_logits), on_progress)
+
+    def check(self, inputs: Iterable[Any]) -> int:
+        return sum(1 for _ in self._examples_in(inputs))
+
+    def _examples_in(self, inputs: Iterable[Any]) -> Iterator[Texts]:
+        for place, item in placed(inputs):
+            example = item if isinstance(item, Texts) else Texts("", self._texts_in(item, place), place=place)
+            if self.columns and len(self.columns) != len(example.texts):
+                trained_on = (
+                    "pairs of texts. Give the second too: as `pair`, or with --pair-column."
+                    if len(self.columns) == 2
+                    else "single texts. Leave out `pair`, or --pair-column."
+                )
+                raise InputError(f"{example.place}: this model was trained on {trained_on}")
+            yield example
+
+    def _texts_in(self, item: Any, place: str) -> tuple[str, ...]:
+        match item:
+            case str(text):
+                return (text.strip(),)
+            case [str(text), str(pair)]:
+                return text.strip(), pair.strip()
+            case dict():
+                for columns in (self.columns, ("text", "pair"), ("text",)):
+                    if columns and item.keys() >= set(columns):
+                        return tuple(text_in(item[column], column, place) for column in columns)
+        wanted = " and ".join(map(repr, self.columns or ["text"]))
+        raise InputError(f"{place}: this is no text. Give each as a string, a pair of strings or a dict with {wanted}.")
+
+
+def _output_of(saved: SavedModel, threshold: float | None) -> Output:
+    if saved.problem_type == "multi_label_classification":
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"--threshold is {threshold}, but it must be from 0 to 1.")
+        return Output(saved.labels, saved.task_settings.get("threshold", THRESHOLD) if threshold is None else threshold)
+    if threshold is not None:
+        raise InputError(
+            f"{saved.name}: it gives each text one label or number, so --threshold has no use. Leave it out."
+        )
+    if len(saved.labels) == 1:
+        return Output(scaling=saved.task_settings.get("scaling", (0.0, 1.0)))
+    if saved.problem_type not in (None, "single_label_classification"):
+        raise InputError(
+            f"{saved.name}: its problem_type is {saved.problem_type}, with {len(saved.labels)} outputs. Use a model "
+            "that gives labels, or one number."
+        )
+    return Output(saved.labels)

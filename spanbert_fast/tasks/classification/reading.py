@@ -1,0 +1,163 @@
+"""Reading examples from a user's own table, from text files, or from GLUE's official files."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import Input
+from spanbert_fast.io.messages import counted, warn
+from spanbert_fast.io.sources import Source, is_folder
+from spanbert_fast.io.text_files import MARKUP, PLAIN_TEXT, TABLES, require_prose
+from spanbert_fast.tasks.classification import targets
+from spanbert_fast.tasks.classification.config import FileConfig
+from spanbert_fast.tasks.classification.glue import GLUE, GlueTask, official_rows
+from spanbert_fast.tasks.classification.stray_rows import Cells
+from spanbert_fast.tasks.classification.tables import Table, has_header, open_table, read_columns
+from spanbert_fast.tasks.ids import as_name
+from spanbert_fast.tasks.labelling.labels import labels_in
+
+NAME_TEXTS = "Name the columns with --text-column and, for pairs, --pair-column"
+
+
+@dataclass(frozen=True, slots=True)
+class Texts:
+    id: str
+    texts: tuple[str, ...]
+    label: str | float | tuple[str, ...] | None = None
+    """A tuple, where a text may have several."""
+    part: str = ""
+    """Which of a GLUE task's dev sets it is from."""
+    place: str = field(default="", compare=False)
+    is_whole_file: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Columns:
+    texts: tuple[str, ...]
+    target: str | None = None
+    is_number: bool = False
+    task: GlueTask | None = None
+    takes_lists: bool = False
+    """Whether a text may have several labels."""
+    separator: str | None = None
+    """Between those, in one cell."""
+
+
+def columns_of(config: Any) -> Columns:
+    """From the settings of `finetune` or `score`, which names no texts."""
+    if task := GLUE.get(config.task):
+        return Columns(task.texts, task.label, task.labels is None, task)
+    texts = tuple(filter(None, [getattr(config, "text_column", None) or "text", getattr(config, "pair_column", None)]))
+    target = config.number_column or config.label_column or "label"
+    return Columns(texts, target, config.number_column is not None, None, config.takes_lists, config.label_separator)
+
+
+def read_texts(source: Source, columns: Columns, config: FileConfig, documents: str | None = None) -> Iterator[Texts]:
+    """To predict on. With `documents`, which is "file" or "line", a text file is read as that and not as a table."""
+    with open_table(source, config.encoding) as file:
+        if documents and _is_prose(file, columns, config, documents):
+            yield from _prose(file, documents)
+        else:
+            rows, _ = _table(file, columns, config, NAME_TEXTS, drops_units=False)
+            yield from (example for example, _ in _examples(file, rows, columns, config))
+
+
+def read_labelled(source: Source, columns: Columns, config: FileConfig, corrects: bool = True) -> list[Texts]:
+    """To train on or, if `columns` names no texts, to score against."""
+    assert columns.target
+    flags = "--text-column and --label-column" if columns.texts else "--label-column or --number-column"
+    remedy = f"Name the columns with {flags}" + ("" if columns.takes_lists else ", or a GLUE task with --task")
+    if is_folder(source) and not columns.takes_lists:
+        raise InputError(f"{source}: this is a folder. Name a file in it or, if it holds a GLUE task, add --task.")
+    with open_table(source, config.encoding) as file:
+        rows, delimiter = _table(file, columns, config, remedy, drops_units=corrects and bool(columns.texts))
+        found = list(_examples(file, rows, columns, config))
+    labels = labels_from([(example.place, cell) for example, cell in found], columns, delimiter)
+    alone = [label for label, count in Counter(labels).items() if count == 1]
+    if delimiter and columns.texts and isinstance(labels[0], str) and alone == labels[:1] and len(set(labels)) > 2:
+        warn(
+            f"{found[0][0].place}: only this row has the label {labels[0]!r}. If it describes the columns, as a row "
+            "of units does, remove it."
+        )
+    return [replace(example, label=label) for (example, _), label in zip(found, labels, strict=True)]
+
+
+def labels_from(cells: Sequence[tuple[str, Any]], columns: Columns, delimiter: str | None) -> Sequence[Any]:
+    """From the target column's cells, each with its place."""
+    name = str(columns.target)
+    if columns.is_number:
+        return targets.numbers_in(cells, name, delimiter)
+    if columns.separator or (columns.takes_lists and targets.has_lists(cells, delimiter is not None)):
+        return targets.label_sets(cells, name, columns.separator)
+    return [targets.one_label(cell, name, place, columns.task) for place, cell in cells]
+
+
+def with_label_sets(examples: Iterable[Texts]) -> list[Texts]:
+    """A single label becomes a set of one."""
+    return [replace(example, label=labels_in(example)) for example in examples]
+
+
+def has_label_sets(examples: Iterable[Texts]) -> bool:
+    return any(isinstance(example.label, tuple) for example in examples)
+
+
+def _is_prose(file: Input, columns: Columns, config: FileConfig, documents: str) -> bool:
+    if file.has_records or file.suffix in TABLES or config.delimiter:
+        return False
+    return documents == "line" or (file.suffix in (*PLAIN_TEXT, *MARKUP) and not has_header(file, columns.texts[0]))
+
+
+def _prose(file: Input, documents: str) -> Iterator[Texts]:
+    remedy = "Give text files, CSV, JSON Lines or Parquet."
+    if documents == "file":
+        yield Texts("0", (file.prose(remedy).strip(),), place=str(file), is_whole_file=True)
+        return
+    require_prose(Path(str(file)), file.start, remedy)
+    for number, line in enumerate(file.lines()):
+        if text := line.removeprefix("\ufeff").strip():
+            yield Texts(str(number), (text,), place=f"{file}: line {number + 1}")
+
+
+def _is_official(file: Input, columns: Columns, config: FileConfig) -> bool:
+    is_named = config.id_column or config.delimiter
+    return bool(columns.task) and file.suffix in (".tsv", ".txt", "") and not (file.has_records or is_named)
+
+
+def _table(file: Input, columns: Columns, config: FileConfig, remedy: str, drops_units: bool) -> Table:
+    """Each row has its texts, its target if one is named, and its id if it has one."""
+    names = [*columns.texts, *filter(None, [columns.target])]
+    if columns.task and _is_official(file, columns, config):
+        return Table(official_rows(file, columns.task, names))
+    return read_columns(file, [*names, *filter(None, [config.id_column])], config, remedy, drops_units)
+
+
+def _examples(file: Input, rows: Iterable[Cells], columns: Columns, config: FileConfig) -> Iterator[tuple[Texts, Any]]:
+    """Each with no label, beside its target's cell."""
+    has_ids, stem = config.id_column or _is_official(file, columns, config), Path(str(file)).name.partition(".")[0]
+    part = next((end for end, _ in columns.task.parts if stem.endswith(end)), "") if columns.task else ""
+    count, empty, first_empty = 0, Counter[str](), dict[str, str]()
+    for place, cells in rows:
+        name = targets.one_name(cells[-1], config.id_column or "index", place) if has_ids else str(count)
+        texts = {column: text_in(cell, column, place) for cell, column in zip(cells, columns.texts, strict=False)}
+        for column, text in texts.items():
+            if not text:
+                empty[column] += 1
+                first_empty.setdefault(column, place)
+        example = Texts(name, tuple(texts[column] for column in columns.texts), None, part, place)
+        yield example, cells[len(columns.texts)] if columns.target else None
+        count += 1
+    if not count:
+        raise InputError(f"{file}: it has no rows. Give a table with a header and rows.")
+    for column, place in first_empty.items():
+        if empty[column] == count and columns.target:
+            raise InputError(f"{file}: the column {column!r} is empty in every row. Name the one with the texts.")
+        warn(f"the column {column!r} is empty in {counted(empty[column], 'row')}, first at {place}.")
+
+
+def text_in(cell: Any, column: str, place: str) -> str:
+    if isinstance(cell, list | dict):
+        raise InputError(f"{place}: the column {column!r} is a list or an object. Give it one text.")
+    return cell.strip() if isinstance(cell, str) else as_name(cell) or ""

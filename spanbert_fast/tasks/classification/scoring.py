@@ -1,0 +1,149 @@
+"""The metrics of labels and numbers, in percent, and scoring a file of predictions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
+from spanbert_fast.tasks.classification.config import FileConfig, with_task_of
+from spanbert_fast.tasks.classification.reading import (
+    Columns,
+    Texts,
+    columns_of,
+    has_label_sets,
+    labels_from,
+    read_labelled,
+    with_label_sets,
+)
+from spanbert_fast.tasks.classification.tables import TABLE_FILES, as_written, open_table, read_columns
+from spanbert_fast.tasks.classification.targets import one_name
+from spanbert_fast.tasks.ids import as_name, by_id, matched_by_file, require_known_ids
+from spanbert_fast.tasks.labelling.labels import labels_in, warn_of_strays
+
+
+def _accuracy(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
+    return fmean(one == other for one, other in zip(gold, predicted, strict=True))
+
+
+def _f1s(gold: Sequence[Any], predicted: Sequence[Any]) -> dict[Any, float]:
+    hits = Counter(one for one, other in zip(gold, predicted, strict=True) if one == other)
+    return {label: 2 * hits[label] / count for label, count in Counter([*gold, *predicted]).items()}
+
+
+def _pearson(gold: Any, predicted: Any) -> float:
+    """0 where one side is constant, and so it is undefined."""
+    return float(np.corrcoef(gold, predicted)[0, 1]) if np.ptp(gold) and np.ptp(predicted) else 0.0
+
+
+def _ranks(values: Sequence[float]) -> Any:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[places]
+
+
+def _set_counts(gold: Sequence[Any], predicted: Sequence[Any]) -> tuple[Counter[str], Counter[str]]:
+    """For texts with several labels: each label's hits, and how often it stands on either side."""
+    hits = Counter(label for one, other in zip(gold, predicted, strict=True) for label in set(one) & set(other))
+    return hits, Counter(chain(*gold, *predicted))
+
+
+def _micro_f1(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
+    hits, counts = _set_counts(gold, predicted)
+    return 2 * hits.total() / max(1, counts.total())
+
+
+def _macro_f1(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
+    if isinstance(gold[0], tuple):
+        hits, counts = _set_counts(gold, predicted)
+        return fmean([2 * hits[label] / count for label, count in counts.items()] or [0])
+    return fmean(_f1s(gold, predicted).values())
+
+
+def _matthews(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
+    """For two labels, Matthews's correlation is Pearson's."""
+    return _pearson(*([int(label == "1") for label in side] for side in (gold, predicted)))
+
+
+_METRICS: dict[str, Callable[[Sequence[Any], Sequence[Any]], float]] = {
+    "accuracy": _accuracy,
+    "f1": lambda gold, predicted: _f1s(gold, predicted).get("1", 0.0),
+    "micro_f1": _micro_f1,
+    "macro_f1": _macro_f1,
+    "matthews": _matthews,
+    "pearson": _pearson,
+    "spearman": lambda gold, predicted: _pearson(_ranks(gold), _ranks(predicted)),
+}
+
+
+def metric_names(columns: Columns, is_multi_label: bool) -> tuple[str, ...]:
+    if columns.task:
+        return columns.task.metrics
+    if columns.is_number:
+        return ("pearson", "spearman")
+    return ("micro_f1", "macro_f1") if is_multi_label else ("accuracy", "macro_f1")
+
+
+def score(examples: Sequence[Texts], predicted: Sequence[Any], names: Sequence[str]) -> dict[str, float]:
+    """Each metric, on each of several dev sets if there are several, and as `score` their mean."""
+    parts = defaultdict(list)
+    for example, answer in zip(examples, predicted, strict=True):
+        parts[example.part].append((example.label, answer))
+    metrics = {}
+    for part, pairs in parts.items():
+        for name in names:
+            metrics[name + part if len(parts) > 1 else name] = 100 * _METRICS[name](*zip(*pairs, strict=True))
+    return metrics | {"score": fmean(metrics.values())}
+
+
+def score_files(config: Any) -> dict[str, float]:
+    gold_files, predicted_files = (
+        with_folders_opened(sources_of(names), TABLE_FILES) for names in (config.gold, config.pred)
+    )
+    columns = replace(columns_of(with_task_of(config, gold_files[0])), texts=())
+    gold, predicted = matched_by_file(
+        [(file_name(source), row) for source in gold_files for row in read_labelled(source, columns, config)],
+        [row for source in predicted_files for row in _read_predictions(source, columns)],
+    )
+    require_known_ids(predicted, by_id(gold))
+    gold_ids, predicted_ids = [example.id for example in gold], [example.id for example in predicted]
+    is_numbered = list(map(str, range(len(gold)))) in (gold_ids, predicted_ids)
+    if not columns.task and len(predicted) == len(gold) and gold_ids != predicted_ids and is_numbered:
+        raise InputError(
+            f"{predicted_files[0]}: its ids are in another order than those of {gold_files[0]}, and one side's are "
+            "only the rows' numbers. Give `predict` and `score` the same --id-column."
+        )
+    is_multi_label = has_label_sets([*gold, *predicted])
+    if is_multi_label:
+        gold, predicted = with_label_sets(gold), with_label_sets(predicted)
+    answers = by_id(predicted)
+    if missing := [example for example in gold if example.id not in answers]:
+        raise InputError(
+            f"{predicted_files[0]}: it has no prediction for {len(missing):,} of the {len(gold):,} rows, such as "
+            f"{missing[0].place}. Give `predict` the whole gold file."
+        )
+    if not columns.is_number:
+        gold_labels = [label for example in gold for label in labels_in(example)]
+        warn_of_strays(predicted, (columns.task and columns.task.labels) or gold_labels)
+    return score(gold, [answers[example.id].label for example in gold], metric_names(columns, is_multi_label))
+
+
+def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, Texts]]:
+    """Each with the file that it says it is for."""
+    with open_table(source, FileConfig.encoding) as file:
+        id_column = "index" if file.start.startswith("index\t") else "id"  # The first is a GLUE submission's.
+        remedy = "Give --pred what `predict` wrote"
+        table = read_columns(file, [id_column, "prediction"], FileConfig(), remedy, optional="file")
+        rows = [(place, list(map(as_written, cells)) if table.delimiter else cells) for place, cells in table.rows]
+    if not rows:
+        raise InputError(f"{source}: it has no rows. {remedy}.")
+    columns = Columns((), "prediction", gold.is_number, takes_lists=gold.takes_lists)
+    labels = labels_from([(place, cell) for place, (_, cell, _) in rows], columns, table.delimiter)
+    return [
+        (as_name(origin), Texts(one_name(name, id_column, place), (), label, place=place))
+        for (place, (name, _, origin)), label in zip(rows, labels, strict=True)
+    ]

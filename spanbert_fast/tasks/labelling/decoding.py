@@ -1,0 +1,30 @@
+"""From logits to labels."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Classification:
+    label: str | float | list[str]
+    """The likeliest label. A model may predict a number instead, or a list of all the labels that apply."""
+    probabilities: dict[str, float]
+    """Of every label, the likeliest first. It is empty for a number."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def likeliest(logits: NDArray[np.float32], labels: Sequence[str]) -> Classification:
+    weights = np.exp(logits.astype(float) - logits.max())
+    probabilities = ranked(logits, weights / weights.sum(), labels)
+    return Classification(next(iter(probabilities)), probabilities)
+
+
+def ranked(logits: NDArray[np.float32], probabilities: NDArray[np.float64], labels: Sequence[str]) -> dict[str, float]:
+    values = probabilities.tolist()
+    return {labels[number]: values[number] for number in np.argsort(-logits, kind="stable").tolist()}

@@ -1,0 +1,77 @@
+"""Cutting questions and passages into windows: sequences of `[CLS] question [SEP] passage [SEP]`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import starmap
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.io.messages import Tally
+from spanbert_fast.tasks.qa.config import WindowConfig
+from spanbert_fast.tasks.qa.reading import Question
+
+
+class PassageTokens(NamedTuple):
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.int32]
+    """[tokens, 2]: each one's characters."""
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A `TokenSequence` with an output for each token."""
+
+    prefix: NDArray[np.int32]
+    """[CLS], the question and [SEP]."""
+    passage: PassageTokens
+    first: int
+    end: int
+    """It shows the passage's tokens from `first` to before `end`."""
+    selected: None = None
+
+    def __len__(self) -> int:
+        return len(self.prefix) + self.end - self.first + 1
+
+    @property
+    def ids(self) -> NDArray[np.int32]:
+        return np.concatenate([self.prefix, self.passage.ids[self.first : self.end], self.prefix[-1:]])
+
+    @property
+    def second_start(self) -> int:
+        return len(self.prefix)
+
+
+class WindowCutter:
+    def __init__(self, tokenizer: HfTokenizer, seq_len: int, config: WindowConfig) -> None:
+        self._encoder = TextEncoder(tokenizer)
+        self._seq_len, self._step, self.longest_answer = seq_len, config.window_step, config.max_answer
+        self._longest_question = min(config.max_question, (seq_len - 3) // 2)
+
+    def __call__(self, questions: Sequence[Question]) -> list[list[Window]]:
+        """Each question's windows, which cover its passage. A passage with no token has none."""
+        texts = list(dict.fromkeys(question.passage for question in questions))
+        passages = dict(zip(texts, starmap(PassageTokens, self._encoder.ids_and_offsets(texts)), strict=True))
+        asked = self._encoder.ids([question.text.strip() for question in questions], self._longest_question)
+        return [self._cut(ids, passages[question.passage]) for question, ids in zip(questions, asked, strict=True)]
+
+    def count_cut_questions(self, questions: Sequence[Question], faults: Tally) -> None:
+        # No character gives more tokens than its bytes, so only a long question needs a look.
+        longest = self._longest_question
+        long = [question for question in questions if len(question.text.encode(errors="replace")) >= longest]
+        encoded = self._encoder.ids([question.text.strip() for question in long], longest + 1)
+        for question, ids in zip(long, encoded, strict=True):
+            if len(ids) > longest:
+                faults.add(f"the question is cut to its first {longest} tokens", question.place, question.id)
+
+    def _cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
+        cls, sep = self._encoder.cls, self._encoder.sep
+        prefix = np.concatenate([[cls], question[: self._longest_question], [sep]], dtype=np.int32)
+        room, length = self._seq_len - len(prefix) - 1, len(passage.ids)
+        # So that no answer falls between two windows.
+        step = min(self._step, max(room // 2, room - self.longest_answer))
+        firsts = range(0, max(1, length - room + step), step) if length else ()
+        return [Window(prefix, passage, first, min(first + room, length)) for first in firsts]

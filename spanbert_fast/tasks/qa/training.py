@@ -1,0 +1,93 @@
+"""Extractive question answering on the fine-tuning path."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from spanbert_fast.inference.runtime import TorchRuntime
+from spanbert_fast.io.messages import Tally, counted, say
+from spanbert_fast.io.sources import Source
+from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.tasks.qa import scoring
+from spanbert_fast.tasks.qa.config import QaConfig
+from spanbert_fast.tasks.qa.decoding import Candidates
+from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.head import QaNetwork
+from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
+from spanbert_fast.tasks.qa.reading import Question, read_questions, require_answers
+from spanbert_fast.tasks.qa.targets import windows_and_targets
+from spanbert_fast.tasks.training import SequenceSamples, Training
+
+_WINDOW_SETTINGS = ("window_step", "max_question", "max_answer")
+_CHARACTERS_FOR_A_TOKEN = 4
+
+
+class QaTraining(Training[Question]):
+    KEY, BEST_BY = "qa", "f1"
+    CARD = (
+        "Fine-tuned with spanbert-fast to find a question's answer in a passage. The scores are on the dev data that "
+        "chose it, in percent.",
+        "question-answering",
+        "AutoModelForQuestionAnswering",
+    )
+    FIXED = (*_WINDOW_SETTINGS, "f1_unit")
+
+    def __init__(self, config: QaConfig, model: OpenModel, examples: Sequence[Question], corrects: bool = True) -> None:
+        super().__init__(config, model, examples, corrects)
+        self._cutter = WindowCutter(model.tokenizer, self.config.seq_len, config)
+        self._unanswerable = sum(question.answers == () for question in examples)
+        scoring.warn_of_unit(examples, config.f1_unit)
+        if self._unanswerable:
+            say(f"The model will learn to abstain, from {counted(self._unanswerable, 'question')} with no answer.")
+
+    @staticmethod
+    def read(config: QaConfig, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[Question]:
+        questions = [question for source in sources for question in read_questions(source)]
+        if is_dev:
+            require_answers(questions)
+        return questions
+
+    @staticmethod
+    def content(example: Question) -> list[Any]:
+        marks = [[mark.text, mark.start, mark.end] for mark in example.marks]
+        return [example.id, example.text, example.passage, example.answers, marks]
+
+    @staticmethod
+    def text_of(example: Question) -> Hashable:
+        return example.passage
+
+    def samples(self) -> SequenceSamples:
+        return SequenceSamples(*windows_and_targets(self.examples, self._cutter, self.corrects), self.model.spec)
+
+    def network(self) -> QaNetwork:
+        return QaNetwork(self.model.spec).load_for_training(self.model.saved)
+
+    def check_dev(self, examples: Sequence[Question]) -> None:
+        with Tally("dev question") as faults:
+            self._cutter.count_cut_questions(examples, faults)
+
+    def chance(self, examples: Sequence[Question]) -> float:
+        """The better of never answering, and of giving each passage's start, as long as an answer may be."""
+        questions = [question for question in examples if question.answers is not None]
+        starts = [question.passage[: _CHARACTERS_FOR_A_TOKEN * self.config.max_answer] for question in questions]
+        guesses = (starts, [""] * len(starts))
+        return max(scoring.score(questions, answers, self.config.f1_unit).get("f1", 0.0) for answers in guesses)
+
+    def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Question]) -> Iterator[Candidates]:
+        return QuestionAnswerer(runtime, self._cutter, None).candidates(examples)
+
+    def score(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> dict[str, Any]:
+        # A share held out of the training data may have unlabelled questions.
+        labelled = [pair for pair in zip(examples, predictions, strict=True) if pair[0].answers is not None]
+        questions, found = [question for question, _ in labelled], [candidates for _, candidates in labelled]
+        tuned = {}
+        if any(not question.answers for question in questions):
+            spans = [candidates.answers(None)[0].text for candidates in found]
+            leads = [candidates.no_answer_lead for candidates in found]
+            tuned["null_threshold"] = scoring.best_threshold(questions, spans, leads, self.config.f1_unit)
+        threshold = self.model_settings(tuned)["null_threshold"]
+        answers = [candidates.answers(threshold)[0].text for candidates in found]
+        return {"exact_match": 0.0, "f1": 0.0} | scoring.score(questions, answers, self.config.f1_unit) | tuned
+
+    def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:
+        settings = {name: getattr(self.config, name) for name in ("seq_len", *_WINDOW_SETTINGS)}
+        return settings | {"null_threshold": dev_metrics.get("null_threshold", 0.0 if self._unanswerable else None)}

@@ -1,0 +1,44 @@
+"""The tasks by name, and `finetune` and `score` for any of them. Only `finetune` imports PyTorch, when it is called."""
+
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import from_keywords
+from spanbert_fast.tasks.classification.task import CLASSIFY, GLUE_TASKS
+from spanbert_fast.tasks.coref.task import COREF
+from spanbert_fast.tasks.qa.task import QA
+from spanbert_fast.tasks.relation.task import RELATION
+from spanbert_fast.tasks.task import Task
+from spanbert_fast.training.config import with_recipe
+
+TASKS = {task.name: task for task in (QA, COREF, RELATION, CLASSIFY, GLUE_TASKS)}
+
+
+def task_named(name: str) -> Task:
+    if name not in TASKS:
+        raise InputError(f"{name!r} is not a task. The tasks are {', '.join(TASKS)}.")
+    return TASKS[name]
+
+
+def finetune(task: str, /, **settings: Any) -> Path:
+    """Fine-tune a model, or resume doing so, and return the folder of the one that was best on dev.
+
+    The settings are the flags of `spanbert-fast finetune TASK`, such as `model`, `train`, `dev`, `out` and `epochs`.
+    `train` and `dev` are paths, lists of dicts or datasets.
+    """
+    chosen = task_named(task)
+    config = with_recipe(chosen.finetune_config, settings, f"finetune {task}")
+
+    from spanbert_fast.tasks.finetune import run_finetuning
+
+    return run_finetuning(chosen, config)
+
+
+def score(task: str, /, gold: Any, pred: Any, **settings: Any) -> dict[str, Any]:
+    """Score predictions with a task's official metrics, in percent.
+
+    `gold` and `pred` are paths, lists of dicts or datasets. The settings are the flags of `spanbert-fast score TASK`.
+    """
+    chosen = task_named(task)
+    return chosen.score(from_keywords(chosen.score_config, {"gold": gold, "pred": pred, **settings}, f"score {task}"))
