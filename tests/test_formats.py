@@ -18,6 +18,7 @@ from spanbert_fast import (
     pretrain,
 )
 from spanbert_fast.data.store import TokenStore
+from spanbert_fast.training.migration import from_version_1
 from tests.support.runs import before_step, curve
 from tests.support.stores import documents_of
 
@@ -97,3 +98,39 @@ def test_an_unfinished_run_still_refuses_other_data_and_settings(resume, task):
     data.write_text(data.read_text().replace("river", "stone").replace("stone and stone", "stone and river"))
     status, _, err = resume(task)
     assert status == 2 and "--train was" in err
+
+
+def test_a_version_1_state_is_given_the_keys_and_values_of_version_2():
+    """With what only later checkpoints of version 1 had: several stores, and the starting model's score."""
+    stores = "1,200 tokens (faa47a406fcf) + 5 tokens (0123456789ab)"
+    plain = [{"tokens": 1200, "digest": "faa47a406fcf"}, {"tokens": 5, "digest": "0123456789ab"}]
+    state = from_version_1({
+        "settings": {"--data": stores, "--tokenizer": "30,522 pieces, lower-cased (2788a2373215)", "--sbo": False},
+        "free_settings": {"the last step": 9, "the number of ranks": 2, "--log-every": 1},
+        "starting_scores": {f"1024 rows of {stores}": 2.5},
+    })  # fmt: skip
+    tokenizer = {"size": 30_522, "lower_case": True, "fingerprint": "2788a2373215"}
+    assert state["settings"] == {"data": plain, "tokenizer": tokenizer, "sbo": False, "nsp": False}
+    assert state["free_settings"] == {"last_step": 9, "ranks": 2, "log_every": 1}
+    assert state["starting_score"] == {"value": 2.5, "scored_on": {"sequences": 1024, "data": plain}}
+    state = from_version_1(
+        {"settings": {"the task": "qa", "corrects_examples": True}, "starting_scores": {"dev": 40.0}}
+    )
+    assert state["settings"]["corrects_examples"] and state["starting_score"] == {"value": 40.0, "scored_on": None}
+
+
+VERSION_2_LOSSES = {
+    "qa": [2.329088, 2.006889, 1.508426, 1.180459],
+    "coref": [7.613209, 5.88905, 4.0495, 2.933606],
+    "relation": [0.660103, 0.337118, 2.392907, 2.306614],
+    "classify": [0.693696, 0.691342, 0.743441, 0.794516],
+    "pretrain": [6.887604, 8.433725, 6.594603, 7.094277],
+}
+
+
+@pytest.mark.parametrize("task", VERSION_2_LOSSES)
+def test_a_checkpoint_of_version_2_resumes(run, tmp_path, monkeypatch, task):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("formats") / "v2", tmp_path / "v2"))
+    command = ["pretrain"] if task == "pretrain" else ["finetune", task]
+    assert "resumes after step 2" in run(*command, "--recipe", f"{task}/resolved-recipe.toml", "--out", task)[2]
+    assert curve(Path(task), ["loss"]) == pytest.approx(VERSION_2_LOSSES[task], rel=2e-3)

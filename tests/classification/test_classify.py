@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics, preprocessing
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, BertForSequenceClassification
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, BertForSequenceClassification, BertModel
 
 from spanbert_fast import InputError, TextClassifier, finetune, predict, score
 from spanbert_fast.model.saved import read_model
@@ -34,10 +34,13 @@ def labels_in(tmp_path, cells, **settings):
     return [example.label for example in read_labelled(tmp_path / "a.csv", columns_of(config), config)]
 
 
-def test_several_labels_from_end_to_end(run, small_model):
+def test_several_labels_from_end_to_end(run, tokenizer):
+    torch.manual_seed(0)
+    for part in (BertModel(small_config(initializer_range=0.1)), tokenizer):
+        part.save_pretrained("start")
     data = write_rows(Path("a.jsonl"), TAGGED)
     model = finetune(
-        "classify", model=small_model, train=TAGGED * 4, dev=data, epochs=40, batch_size=8, lr=5e-3, val_every=999
+        "classify", model="start", train=TAGGED * 4, dev=data, epochs=40, batch_size=8, lr=5e-3, val_every=999
     )
     assert json.loads((model / "dev-scores.json").read_text())["micro_f1"] == 100
     for out in ("out.jsonl", "out.csv"):
@@ -84,8 +87,9 @@ def test_the_metrics_are_scikit_learn_s():
         (["late| it's", "late|", ""], {"label_separator": "|"}),
     ],
 )
-def test_lists_as_a_table_holds_them(tmp_path, cells, settings):
+def test_lists_as_a_table_holds_them(tmp_path, capsys, cells, settings):
     assert labels_in(tmp_path, cells, **settings) == [("it's", "late"), ("late",), ()]
+    assert ("read as a text that has no label" in capsys.readouterr().err) == (cells[-1] == "" and not settings)
 
 
 def test_brackets_alone_make_no_list_and_flags_name_no_labels(tmp_path):

@@ -115,7 +115,7 @@ def test_a_row_of_totals_is_named(tmp_path, capsys, last, is_named):
     assert ("line 5: its 'label' is the sum of the rows above" in capsys.readouterr().err) == is_named
 
 
-@pytest.mark.parametrize("usual, stray", [("bad", "Bad"), ("bad", "bad."), ("1", "1.0")])
+@pytest.mark.parametrize("usual, stray", [("bad", "Bad"), ("bad", "bad."), ("1", "1.0"), ("bad", "ｂａｄ")])
 def test_a_label_in_another_spelling_is_named(capsys, usual, stray):
     labels_of([Texts("", (), label, place=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])])
     assert (

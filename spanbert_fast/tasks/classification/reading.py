@@ -112,6 +112,8 @@ def _is_prose(file: Input, columns: Columns, config: FileConfig, documents: str)
 
 def _prose(file: Input, documents: str) -> Iterator[Texts]:
     remedy = "Give text files, CSV, JSON Lines or Parquet."
+    if not file.start.strip():
+        warn(f"{file}: it has no text.")
     if documents == "file":
         yield Texts("0", (file.prose(remedy).strip(),), place=str(file), is_whole_file=True)
         return

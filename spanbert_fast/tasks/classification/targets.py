@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import warn
+from spanbert_fast.io.messages import Tally, warn
 from spanbert_fast.tasks.classification.glue import GlueTask
 from spanbert_fast.tasks.ids import as_name
 
@@ -49,6 +49,10 @@ def has_lists(cells: Sequence[tuple[str, Any]], is_delimited: bool) -> bool:
 def label_sets(cells: Sequence[tuple[str, Any]], column: str, separator: str | None) -> list[tuple[str, ...]]:
     """Each sorted. An empty cell is a text with no label."""
     lists = [_labels_in(cell, column, place, separator) for place, cell in cells]
+    with Tally("row") as faults:
+        for place, cell in cells:
+            if not separator and isinstance(cell, str) and not cell.strip():
+                faults.add(f"the column {column!r} is empty, which is read as a text that has no label", place)
     is_binary = {label for labels in lists for label in labels} <= {"0", "1", "true", "false"}
     if is_binary and len(set(map(len, lists))) == 1 and any(len(set(labels)) < len(labels) for labels in lists):
         raise InputError(

@@ -1,5 +1,6 @@
 """The set of labels: learning it from examples, and warning of labels outside it."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
@@ -29,7 +30,9 @@ def labels_of(examples: Sequence[Labelled]) -> list[str]:
     counts = Counter(label for example in examples for label in labels_in(example))
     spellings: dict[str, str] = {}
     for label, _ in counts.most_common():
-        usual = spellings.setdefault(label.casefold().removesuffix(".0").rstrip("."), label)
+        usual = spellings.setdefault(
+            unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip("."), label
+        )
         if usual != label:
             place = next(example.place for example in examples if label in labels_in(example))
             warn(f"{place}: the label {label!r} looks like {usual!r}, but is learned as another.")
