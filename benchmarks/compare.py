@@ -35,7 +35,7 @@ class Comparison:
     model: str
     """A size, or a model to continue from."""
     tokens: float
-    """Each recipe's budget, such as 16e6. Every row counts as full."""
+    """Each recipe's budget, such as 16e6. Every sequence counts as full."""
     finetune: str
     """The task and flags of `finetune`, in quotes, such as 'qa --train train.json --dev dev.json'."""
     pretrain: str = ""
@@ -113,13 +113,14 @@ def main(comparison: Comparison) -> None:
 
 
 def table(scores: dict[str, list[dict[str, object]]]) -> str:
-    """Each figure's mean over the seeds, and their standard deviation."""
+    """Each metric's mean over the seeds, and their standard deviation."""
     names = [name for name, value in next(iter(scores.values()))[0].items() if isinstance(value, float)]
     rows = [["Recipe", *names], ["---"] * (1 + len(names))]
     for recipe, runs in scores.items():
         columns = ([float(str(run[name])) for run in runs] for name in names)
         cells = (
-            f"{statistics.mean(own):.1f}" + (f" ± {statistics.stdev(own):.1f}" if runs[1:] else "") for own in columns
+            f"{statistics.mean(values):.1f}" + (f" ± {statistics.stdev(values):.1f}" if len(runs) > 1 else "")
+            for values in columns
         )
         rows.append([f"`{recipe}`", *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

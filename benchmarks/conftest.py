@@ -17,7 +17,7 @@ RESULTS, KEEPS_MEMORY = pytest.StashKey[list](), pytest.StashKey[bool]()
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--small", action="store_true", help="Shrink every case, to see that it runs. Figures mean nothing."
+        "--small", action="store_true", help="Shrink every case, to see that it runs. The results mean nothing."
     )
     parser.addoption("--precision", default="auto", choices=["auto", *DTYPES], help="Ours, as in pre-training.")
     parser.addoption("--results", help="Append each result to this JSON Lines file as it comes.")
@@ -25,7 +25,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("predicts"))  # See `allocator`.
-    for item in items:  # A figure must never be PyTorch's under our name.
+    for item in items:  # A result must never be PyTorch's under our name.
         item.add_marker(pytest.mark.filterwarnings("error:spanbert-fast uses plain PyTorch"))
 
 
@@ -96,7 +96,8 @@ def compiled(small, device):
 @pytest.fixture
 def report(pytestconfig, benchmark, small):
     def add(result):
-        result.case += " (shrunk)" * small
+        if small:
+            result.case += " (shrunk)"
         benchmark.extra_info.update(asdict(result))
         pytestconfig.stash.setdefault(RESULTS, []).append(result)
         append_result(result, pytestconfig.getoption("--results", None))

@@ -1,4 +1,4 @@
-"""A race in fine-tuning: on the same rows, which are shuffled for us, and sorted and ready for Transformers."""
+"""A race in fine-tuning: on the same sequences, which are shuffled for us, and sorted and ready for Transformers."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -23,13 +23,14 @@ from spanbert_fast.training.world import World
 def padded_sequences(
     ids: Sequence[NDArray[Any]], types: Sequence[NDArray[Any]], device: torch.device
 ) -> dict[str, Tensor]:
-    def tensor(rows: Sequence[NDArray[Any]]) -> Tensor:
-        return torch.nn.utils.rnn.pad_sequence([torch.from_numpy(row).long() for row in rows], True).to(device)
+    def tensor(sequences: Sequence[NDArray[Any]]) -> Tensor:
+        tensors = [torch.from_numpy(sequence).long() for sequence in sequences]
+        return torch.nn.utils.rnn.pad_sequence(tensors, True).to(device)
 
     return {
         "input_ids": tensor(ids),
         "token_type_ids": tensor(types),
-        "attention_mask": tensor([np.ones(len(row)) for row in ids]),
+        "attention_mask": tensor([np.ones(len(sequence)) for sequence in ids]),
     }
 
 
@@ -45,12 +46,12 @@ def contenders(
     device, config, numbers = network.device, TrainingConfig(), count(1)
     world = World(0, 1, device)
     stepper = Stepper(network, Optimizer(network, config, Schedule(2e-5, 1, 10**6), world, dtype), world, dtype, config)
-    batches, compiled_peer = [peer_batch(rows) for rows in sorted_batches], deepcopy(peer.to(device))
+    batches, compiled_peer = [peer_batch(indices) for indices in sorted_batches], deepcopy(peer.to(device))
     compile_layers(compiled_peer.bert, compiled)
 
     def ours() -> None:
-        for rows in shuffled:
-            stepper(next(numbers), [samples.micro_batch(rows, device)])
+        for indices in shuffled:
+            stepper(next(numbers), [samples.micro_batch(indices, device)])
 
     def theirs(model: Any, trainer: PeerTrainer, peer_dtype: torch.dtype) -> None:
         for batch in batches:
@@ -58,4 +59,4 @@ def contenders(
 
     models = {"eager": peer, "compiled": compiled_peer}
     peers: dict[str, Any] = {name: partial(theirs, model, PeerTrainer(model, device)) for name, model in models.items()}
-    return sum(lengths[row] for row in shuffled.flat), ours, peers
+    return sum(lengths[index] for index in shuffled.flat), ours, peers

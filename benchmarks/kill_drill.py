@@ -81,7 +81,8 @@ class Victim:
         self._process.wait()
 
     def logged_bytes(self) -> int:
-        return metrics.stat().st_size if (metrics := self.folder / "metrics.jsonl").exists() else 0
+        metrics = self.folder / "metrics.jsonl"
+        return metrics.stat().st_size if metrics.exists() else 0
 
     def partial_checkpoints(self) -> set[Path]:
         """Those being written, and not the older ones that are on their way out under such a name."""
@@ -117,7 +118,8 @@ def kill_once(victim: Victim, draws: random.Random, while_saving: bool) -> bool:
 
 def drill(settings: Drill) -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as scratch:
-        (out := settings.out or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        out = settings.out or Path(scratch)
+        out.mkdir(parents=True, exist_ok=True)
         for ranks in settings.ranks:
             draws = random.Random(f"{settings.seed}, {ranks}")
             victim, undisturbed = (Victim(settings, ranks, out / f"{name}-{ranks}") for name in ("killed", "whole"))

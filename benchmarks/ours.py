@@ -25,19 +25,19 @@ def model_config(size: str, small: bool, **changes: Any) -> BertConfig:
 
 class OurStep:
     def __init__(
-        self, bert: BertConfig, corpus: Corpus, world: World, dtype: torch.dtype, config: TrainingConfig,
+        self, bert_config: BertConfig, corpus: Corpus, world: World, dtype: torch.dtype, config: TrainingConfig,
         backends: Backends | None = None, repeats_batch: bool = True,
     ) -> None:  # fmt: skip
         """With `repeats_batch`, every step builds the first batch anew: the one that the peers are given."""
         torch.manual_seed(0)
         with world.device:
-            self.network = PreTrainingNetwork(spec_of(bert))
+            self.network = PreTrainingNetwork(spec_of(bert_config))
         self.network.backends, self.network.encoder.recomputes = backends, config.checkpoint_activations
         optimizer = Optimizer(self.network, config, Schedule(config.lr or 1e-4, 30, 10**6), world, dtype)
         self.stepper = Stepper(self.network, optimizer, world, dtype, config)
         self.feed = Feed(
-            lambda first, rows: load_micro_batch(
-                corpus, self.network.spec, world.device, 0 if repeats_batch else first, rows
+            lambda first, batch_size: load_micro_batch(
+                corpus, self.network.spec, world.device, 0 if repeats_batch else first, batch_size
             ),
             config.batch_size,
             config.micro_batch_size or config.batch_size,

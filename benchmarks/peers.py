@@ -13,7 +13,7 @@ from transformers import BertConfig, BertForMaskedLM
 
 
 class PaddedBatch(NamedTuple):
-    """The last five have an entry for each target; places count through the flattened rows."""
+    """The last five have an entry for each target; places count through the flattened sequences."""
 
     input_ids: Tensor
     attention_mask: Tensor | None
@@ -25,14 +25,15 @@ class PaddedBatch(NamedTuple):
 
 
 def padded(arrays: Mapping[str, NDArray[np.int32]], device: torch.device) -> PaddedBatch:
-    """Our packed batch, padded to its longest row."""
+    """Our packed batch, padded to its longest sequence."""
     lengths = np.diff(arrays["sequence_offsets"])
     real = np.arange(lengths.max()) < lengths[:, None]
     ids = np.zeros(real.shape, np.int64)
     ids[real] = arrays["token_ids"]
-    place_of_read, spans = np.flatnonzero(real)[arrays["queries"]], arrays["target_spans"]
-    reads = (arrays["target_queries"], arrays["left_queries"][spans], arrays["right_queries"][spans])
-    parts = (ids, real, arrays["labels"], *(place_of_read[r] for r in reads), arrays["target_positions"].clip(max=31))
+    place_of_query, spans = np.flatnonzero(real)[arrays["queries"]], arrays["target_spans"]
+    queries = (arrays["target_queries"], arrays["left_queries"][spans], arrays["right_queries"][spans])
+    places = (place_of_query[numbers] for numbers in queries)
+    parts = (ids, real, arrays["labels"], *places, arrays["target_positions"].clip(max=31))
     batch = PaddedBatch(*(torch.tensor(part, dtype=torch.int64, device=device) for part in parts))
     return batch._replace(attention_mask=None) if real.all() else batch
 
@@ -52,12 +53,12 @@ class Peer(nn.Module):
 
     def __init__(self, config: BertConfig, tuned: bool, compiled: Callable[[Any], Any] | None = None) -> None:
         super().__init__()
-        width, self.tuned = config.hidden_size, tuned
+        hidden_size, self.tuned = config.hidden_size, tuned
         self.bert: Any = BertForMaskedLM._from_config(config, attn_implementation="sdpa")
         self.positions = nn.Embedding(32, 200)
         self.sbo = nn.Sequential(
-            *(nn.Linear(2 * width + 200, width), nn.GELU(), nn.LayerNorm(width, 1e-12)),
-            *(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width, 1e-12)),
+            *(nn.Linear(2 * hidden_size + 200, hidden_size), nn.GELU(), nn.LayerNorm(hidden_size, 1e-12)),
+            *(nn.Linear(hidden_size, hidden_size), nn.GELU(), nn.LayerNorm(hidden_size, 1e-12)),
         )
         self.sbo_bias = nn.Parameter(torch.zeros(config.vocab_size))
         self.linear_loss: Callable[..., Tensor] = _plain_loss

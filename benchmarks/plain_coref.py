@@ -54,10 +54,11 @@ def plain_head(head: Any, states: Tensor, window: Window, limits: SearchLimits, 
     }
     features = [table(values[name]).to(g) for name, table in head.features.items()]
     for rounds_left in range(head.shape.refinements, -1, -1):
-        own, other = g[:, None].expand(-1, j.shape[1], -1), g[j]
-        scores = F.pad(coarse_KC + head.pair(torch.cat([own, other, own * other, *features], 2)), (1, 0))
+        mention, antecedent = g[:, None].expand(-1, j.shape[1], -1), g[j]
+        pairs = torch.cat([mention, antecedent, mention * antecedent, *features], 2)
+        scores = F.pad(coarse_KC + head.pair(pairs), (1, 0))
         if rounds_left:
-            a = (scores.softmax(1)[:, None] @ torch.cat([g[:, None], other], 1))[:, 0]
+            a = (scores.softmax(1)[:, None] @ torch.cat([g[:, None], antecedent], 1))[:, 0]
             f = head.gate(torch.cat([g, a], 1)).sigmoid()
             g = f * a + (1 - f) * g
 

@@ -45,14 +45,16 @@ def main(precision: Precision = "auto", small: bool = False, results: Path | Non
 
     Args:
         precision: As in pre-training.
-        small: Shrink the run, to see that this works. The figures then mean nothing.
+        small: Shrink the run, to see that this works. The results then mean nothing.
         results: Append the result to this JSON Lines file.
     """
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     ranks, model = min(2, max(1, gpus)), "base" if gpus and not small else "tiny"
-    steps, rows, length = (12, 2, 32) if small else (60, 32, 512) if gpus else (60, 8, 128)
+    steps, per_rank, length = (60, 32, 512) if gpus else (60, 8, 128)
+    if small:
+        steps, per_rank, length = 12, 2, 32
     middle = steps // 2
-    flags = [f"--model={model}", f"--precision={precision}", f"--batch-size={rows * ranks}", f"--seq-len={length}"]
+    flags = [f"--model={model}", f"--precision={precision}", f"--batch-size={per_rank * ranks}", f"--seq-len={length}"]
     flags += [f"--steps={steps}", f"--save-every={middle}", f"--log-every={steps // 6}"]
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
@@ -70,7 +72,9 @@ def main(precision: Precision = "auto", small: bool = False, results: Path | Non
         + (f", MFU {last['mfu']:.0%}" if "mfu" in last else "")
     )
     speed = statistics.median(record["tokens_per_s"] for record in whole[1:])
-    case = f"torchrun: {model}, batch {rows * ranks}, {precision}, through {backend}" + " (shrunk)" * small
+    case = f"torchrun: {model}, batch {per_rank * ranks}, {precision}, through {backend}"
+    if small:
+        case += " (shrunk)"
     print(f"{case}: {speed:,.0f} tokens/s; {note}")
     append_result(Result(case, f"{speed:,.0f} tokens/s", note=note), results)
     faults = {
@@ -78,7 +82,7 @@ def main(precision: Precision = "auto", small: bool = False, results: Path | Non
         "a kernel was replaced by PyTorch": "falls back to PyTorch" in messages,
         "the second run did not resume": f"resumes after step {middle}." not in later_messages,
         "the loss did not fall": not last["loss"] < first["loss"],
-        "the resumed run took another course": gap > _LARGEST_GAP * bool(gpus),
+        "the resumed run took another course": gap > (_LARGEST_GAP if gpus else 0),
     }
     sys.exit("; ".join(fault for fault, is_found in faults.items() if is_found) or None)
 

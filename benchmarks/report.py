@@ -51,20 +51,21 @@ def every_part(out: Path, small: bool) -> list[Part]:
 
     # Most of the tests' time goes into compiling, which more processes share.
     workers = min(8, (os.cpu_count() or 1) // 2) if on_gpu else 0
-    kernel_tests = "triton and not fp32" if on_gpu else "cpp and dropout" if small else "cpp"
+    cpu_tests = "cpp and dropout" if small else "cpp"
+    kernel_tests = "triton and not fp32" if on_gpu else cpu_tests
     tests = ["tests/ops", "tests/training/test_speed_features.py", "-k", f"({kernel_tests}) or graphs or never_waits"]
     return [
         Part("checks", 100, ["-m", "spanbert_fast", "doctor"]),
         *([] if lacks_bf16 else [real_run("bf16", 100)]),
         real_run("fp16", 130),
-        benchmarks("base", 150, "step", "base and (full_rows or cuda_graphs)"),
+        benchmarks("base", 150, "step", "base and (full_sequences or cuda_graphs)"),
         Part("tests", 120, ["-m", "pytest", "-q", *tests, f"--numprocesses={workers}"]),
         benchmarks("profile", 70, "step", "follows or profile or issued"),
         benchmarks("tiles", 90, "attention_tiles"),
         benchmarks("ops", 120, "ops"),
         benchmarks("memory", 90, "memory", "test_peak"),
         benchmarks("v100", 80, "step", "v100"),
-        benchmarks("other-sizes", 180, "step", "(full_rows or cuda_graphs) and not base"),
+        benchmarks("other-sizes", 180, "step", "(full_sequences or cuda_graphs) and not base"),
         benchmarks("uneven", 80, "step", "uneven"),
         benchmarks("qa", 240, "qa"),
         benchmarks("other-tasks", 240, "coref classification checkpoint"),
@@ -99,12 +100,12 @@ def _kill_with_workers(process: psutil.Popen) -> None:
 def write_report(out: Path, every: list[Part]) -> list[Result]:
     """From what this call and earlier ones left in `out`. Returns each part's outcome."""
     found = {part.name: read_results(out / f"{part.name}.jsonl") for part in every}
-    figures = [result for own in found.values() for result in own if not result.case.startswith("part: ")]
+    measured = [result for results in found.values() for result in results if not result.case.startswith("part: ")]
     outcomes = [
-        own[-1] if own and own[-1].case == f"part: {name}" else Result(f"part: {name}", "NOT RUN")
-        for name, own in found.items()
+        results[-1] if results and results[-1].case == f"part: {name}" else Result(f"part: {name}", "NOT RUN")
+        for name, results in found.items()
     ]
-    (out / "report.md").write_text(table(figures + outcomes) + "\n")
+    (out / "report.md").write_text(table(measured + outcomes) + "\n")
     return outcomes
 
 
@@ -117,7 +118,7 @@ def main(
         out: Where report.md and each part's log go.
         parts: Run only these, and keep what --out has of the others. The report lists their names.
         minutes: The time limit. A longer one stretches each part's own limit too.
-        small: Shrink every case, to see that all of this runs. The figures then mean nothing.
+        small: Shrink every case, to see that all of this runs. The results then mean nothing.
     """
     out = out.resolve()
     every = {part.name: part for part in every_part(out, small)}
@@ -145,8 +146,12 @@ def main(
         seconds_left, is_first = seconds_left - (time.monotonic() - start), False
     print((out / "report.md").read_text(), end="")
     if waiting:
-        command = ["python", "-m", "benchmarks.report", "--out", str(out), *["--small"] * small]
-        command += [*[f"--minutes={minutes:g}"] * (minutes > MINUTES), "--parts", *waiting]
+        command = ["python", "-m", "benchmarks.report", "--out", str(out)]
+        if small:
+            command.append("--small")
+        if minutes > MINUTES:
+            command.append(f"--minutes={minutes:g}")
+        command += ["--parts", *waiting]
         print(f"The time is up. To go on: {shlex.join(command)}", file=sys.stderr)
     sys.exit(failed or bool(waiting))
 

@@ -23,7 +23,9 @@ def relinked(document: Document) -> Document:
 
 
 def main(gold: Path, predicted: Path, /) -> None:
-    print(json.dumps(score(paired(read_annotated([gold]), [relinked(own) for own in read_annotated([predicted])]))))
+    annotated = read_annotated([gold])
+    documents = [relinked(document) for document in read_annotated([predicted])]
+    print(json.dumps(score(paired(annotated, documents))))
 
 
 if __name__ == "__main__":

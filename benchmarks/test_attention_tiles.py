@@ -55,6 +55,6 @@ def test_tiles(benchmark, report, device, dtype, length, small, name):
                 return None
 
     ours, others = benchmark.pedantic(seconds), {tiles: seconds((*tiles, 255)) for tiles in TILES[name]}
-    ratios = {"{} x {}, {} warps, {} stages".format(*tiles): own / ours for tiles, own in others.items() if own}
+    ratios = {"{} x {}, {} warps, {} stages".format(*tiles): other / ours for tiles, other in others.items() if other}
     note = "forward and backward together; tiles under 1.00x are faster than those in use"
     report(Result(f"tiles: attention's {name}", f"{1e3 * ours:.3f} ms", ratios, note))

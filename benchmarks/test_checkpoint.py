@@ -15,8 +15,8 @@ from spanbert_fast.training.world import World
 
 
 def test_save_stall(benchmark, report, device, dtype, small, tmp_path):
-    bert, world = model_config("base", small), World(0, 1, device)
-    network = PreTrainingNetwork(spec_of(bert)).to(device)
+    bert_config, world = model_config("base", small), World(0, 1, device)
+    network = PreTrainingNetwork(spec_of(bert_config)).to(device)
     optimizer = Optimizer(network, TrainingConfig(), Schedule(1e-4, 1, 10), world, dtype)
 
     def save(saver, step):

@@ -38,7 +38,9 @@ def document_of(words, seq_len):
     whole = split_text(" ".join(demo_texts())[:40_000], "", "en")
     ends = accumulate(map(len, whole.sentences))
     sentences = [
-        own[: len(own) + words - end] for own, end in zip(whole.sentences, ends, strict=True) if end - len(own) < words
+        sentence[: len(sentence) + words - end]
+        for sentence, end in zip(whole.sentences, ends, strict=True)
+        if end - len(sentence) < words
     ]
     document = replace(
         whole, sentences=sentences, clusters=[[(n, n) for n in range(k, words, 400)] for k in range(0, 400, 8)]
@@ -51,11 +53,13 @@ def document_of(words, seq_len):
 
 def head_run(device, dtype, trains, small, loss_of):
     """The tokens, and a call of the head through `loss_of`, on a 2,000-word document at base's sizes."""
-    width, document = 16 if small else 768, document_of(50 if small else 2000, 384)
+    hidden_size, document = 16 if small else 768, document_of(50 if small else 2000, 384)
     window, limits = document.window(range(len(document.segments)), 30), SearchLimits()
     with device:
-        head = CorefHead(width, HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True), 0.3)
-        states = torch.randn(len(window.words), width, dtype=dtype, requires_grad=trains)
+        head = CorefHead(
+            hidden_size, HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True), 0.3
+        )
+        states = torch.randn(len(window.words), hidden_size, dtype=dtype, requires_grad=trains)
     initialise(head.train(trains), 0.02)
 
     def run():
@@ -115,8 +119,8 @@ def test_peak(benchmark, report, dtype, small, work):
 @pytest.mark.parametrize("segments", [3, 10])
 def test_large_on_a_long_document(benchmark, report, small, segments):
     """A whole fp16 step on 4,000 words, which are ten segments. Counted, it has a V100's choices."""
-    bert, config = model_config("large", small), CorefConfig(train_segments=segments)
-    samples = CorefSamples([document_of(50 if small else 4000, 512)], config, spec_of(bert))
+    bert_config, config = model_config("large", small), CorefConfig(train_segments=segments)
+    samples = CorefSamples([document_of(50 if small else 4000, 512)], config, spec_of(bert_config))
 
     def make(device):
         shape, world = (
@@ -124,7 +128,7 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
             World(0, 1, device),
         )
         with device:
-            network = CorefNetwork(spec_of(bert), shape, SearchLimits(), True, 0.3)
+            network = CorefNetwork(spec_of(bert_config), shape, SearchLimits(), True, 0.3)
         network.backends = None if ON_GPU else replace(fused("triton"), attention="torch")
         optimizer = Optimizer(network, config, Schedule(1e-5, 1, 10), world, torch.float16)
         stepper = Stepper(network, optimizer, world, torch.float16, config)

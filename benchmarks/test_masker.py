@@ -1,4 +1,4 @@
-"""The masker on 256 rows of 512 tokens of real text, on one core, against Transformers' collator."""
+"""The masker on 256 sequences of 512 tokens of real text, on one core, against Transformers' collator."""
 
 from functools import partial
 from itertools import count
@@ -12,7 +12,7 @@ from benchmarks import corpora
 from spanbert_fast import SpanMasker
 from spanbert_fast.data.masker import masker_arguments
 
-ROWS, LENGTH = 256, 512
+BATCH_SIZE, LENGTH = 256, 512
 TIMING = {"rounds": 7, "calls": 10}
 
 
@@ -25,8 +25,8 @@ def one_thread(device):
 
 
 def test_public_masker(race):
-    tokenizer, samples = corpora.tokenizer(), np.arange(ROWS)
-    ids = np.resize(corpora.full_rows(LENGTH).stores[0].tokens, (ROWS, LENGTH)).astype(np.int64)
+    tokenizer, samples = corpora.tokenizer(), np.arange(BATCH_SIZE)
+    ids = np.resize(corpora.full_sequences(LENGTH).stores[0].tokens, (BATCH_SIZE, LENGTH)).astype(np.int64)
     ids[:, 0], ids[:, -1] = tokenizer.cls_token_id, tokenizer.sep_token_id
     special = np.isin(ids, tokenizer.all_special_ids)
     collator = DataCollatorForLanguageModeling(tokenizer)
@@ -37,7 +37,7 @@ def test_public_masker(race):
 
     peers = {
         "collator": partial(collator, list(torch.from_numpy(ids))),
-        # Its best case: the rows already stacked, and the special tokens already marked.
+        # Its best case: the sequences already stacked, and the special tokens already marked.
         "collator at its best": lambda: collator.torch_mask_tokens(torch.tensor(ids), torch.from_numpy(special)),
     }
     variants = {
@@ -55,5 +55,7 @@ def test_public_masker(race):
 
 
 def test_store_to_packed_batch(race):
-    ours, portable = (partial(corpora.full_rows(LENGTH, path).batch, 0, ROWS) for path in ("auto", "portable"))
-    race("masker: store to packed batch", ROWS * LENGTH, ours, {"our portable path": portable}, **TIMING)
+    ours, portable = (
+        partial(corpora.full_sequences(LENGTH, path).batch, 0, BATCH_SIZE) for path in ("auto", "portable")
+    )
+    race("masker: store to packed batch", BATCH_SIZE * LENGTH, ours, {"our portable path": portable}, **TIMING)

@@ -25,23 +25,23 @@ ON_GPU = torch.cuda.is_available()
 FUSED = fused("triton")
 
 
-def ours(bert, rows, backends, ranks=1, **settings):
-    corpus = corpora.full_rows(512)
+def ours(bert_config, batch_size, backends, ranks=1, **settings):
+    corpus = corpora.full_sequences(512)
 
     def make(device):
-        config = TrainingConfig(batch_size=rows * ranks, **settings)
-        our = OurStep(bert, corpus, World(0, ranks, device), torch.float16, config, backends)
+        config = TrainingConfig(batch_size=batch_size * ranks, **settings)
+        our = OurStep(bert_config, corpus, World(0, ranks, device), torch.float16, config, backends)
         return lambda: our.stepper(1, our.feed.step_batches(1))
 
     return make
 
 
-def tuned(bert, rows, compiled=None):
-    arrays = corpora.full_rows(512).batch(0, rows)
+def tuned(bert_config, batch_size, compiled=None):
+    arrays = corpora.full_sequences(512).batch(0, batch_size)
 
     def make(device):
         with device:
-            peer = Peer(bert, True, compiled)
+            peer = Peer(bert_config, True, compiled)
         return partial(peer_step(peer, padded(arrays, device), scales_loss=False), torch.float16)
 
     return make
@@ -49,31 +49,36 @@ def tuned(bert, rows, compiled=None):
 
 @pytest.mark.parametrize("size", ["base", "large"])
 def test_peak(benchmark, report, compiled, small, size):
-    bert = model_config(size, small)
+    bert_config = model_config(size, small)
     counted = not ON_GPU or torch.cuda.get_device_properties(0).total_memory < {"base": 14, "large": 30}[size] * GIB
-    peak = benchmark.pedantic(peak_gib, (ours(bert, 32, FUSED if counted else None), counted))
-    peers = {"tuned": tuned(bert, 32)} | ({} if counted else {"tuned+compile": tuned(bert, 32, compiled)})
+    peak = benchmark.pedantic(peak_gib, (ours(bert_config, 32, FUSED if counted else None), counted))
+    peers = {"tuned": tuned(bert_config, 32)} | ({} if counted else {"tuned+compile": tuned(bert_config, 32, compiled)})
     ratios = {name: peak / peak_gib(make, counted, is_peer=True) for name, make in peers.items()}
     report(Result(f"memory: {size}, batch 32", f"{peak:.2f} GiB", ratios, "counted" if counted else "measured"))
 
 
 def test_ten_times_the_batch(benchmark, report, small):
-    bert = model_config("base", small)
-    peak = benchmark.pedantic(peak_gib, (ours(bert, 320, FUSED), True))
-    ratios = {"batch 32": peak / peak_gib(ours(bert, 32, FUSED), True)}
+    bert_config = model_config("base", small)
+    peak = benchmark.pedantic(peak_gib, (ours(bert_config, 320, FUSED), True))
+    ratios = {"batch 32": peak / peak_gib(ours(bert_config, 32, FUSED), True)}
     report(Result("memory: base, batch 320 at once", f"{peak:.2f} GiB", ratios, "counted"))
 
 
 @pytest.mark.parametrize(
-    "rows, settings",
+    "batch_size, settings",
     [(8, {}), (32, {"checkpoint_activations": True}), (32, {"checkpoint_activations": True, "shard_optimizer": True})],
     ids=["plain", "checkpointed", "sharded"],
 )
-def test_large_with_a_v100_s_choices(benchmark, report, monkeypatch, small, rows, settings):
+def test_large_with_a_v100_s_choices(benchmark, report, monkeypatch, small, batch_size, settings):
     """One of eight ranks. A second micro-batch keeps the gradients in memory, as DDP's buckets do."""
     monkeypatch.setattr(step, "EagerPasses", lambda model, world, *rest: EagerPasses(model, World(0, 1, CPU), *rest))
     make = ours(
-        model_config("large", small), 2 * rows, replace(FUSED, attention="torch"), 8, micro_batch_size=rows, **settings
+        model_config("large", small),
+        2 * batch_size,
+        replace(FUSED, attention="torch"),
+        8,
+        micro_batch_size=batch_size,
+        **settings,
     )
     dist.init_process_group("fake", rank=0, world_size=8, store=FakeStore())
     try:
@@ -81,4 +86,4 @@ def test_large_with_a_v100_s_choices(benchmark, report, monkeypatch, small, rows
     finally:
         dist.destroy_process_group()
     flags = "".join(f" --{name.replace('_', '-')}" for name in settings)
-    report(Result(f"memory: large on a V100, {rows} rows", f"{peak:.2f} GiB", note=f"counted{flags}"))
+    report(Result(f"memory: large on a V100, {batch_size} sequences", f"{peak:.2f} GiB", note=f"counted{flags}"))

@@ -22,18 +22,18 @@ from spanbert_fast.ops.choice import automatic_backends, choose_one
 from spanbert_fast.pretraining.run import load_micro_batch
 
 ON_GPU = torch.cuda.is_available()
-ROWS = 32 if ON_GPU else 2
+BATCH_SIZE = 32 if ON_GPU else 2
 TIMING = {"rounds": 7, "calls": 10 if ON_GPU else 1, "is_op": True}
 
 
 @pytest.fixture
-def bert(small):
+def bert_config(small):
     return model_config("base", small)
 
 
 @pytest.fixture
-def workload(bert, device, dtype):
-    return workload_of(spec_of(bert), device, dtype)
+def workload(bert_config, device, dtype):
+    return workload_of(spec_of(bert_config), device, dtype)
 
 
 @pytest.fixture
@@ -60,25 +60,26 @@ def require(op, backend, workload):
 @pytest.mark.parametrize("op", [op for op in OPS if op not in ("attention", "linear")])
 def test_op(race, compiled, workload, peer_workloads, length, backend, op):
     require(op, backend, workload)
-    case = getattr(Cases(workload, [length] * ROWS), op)()
+    case = getattr(Cases(workload, [length] * BATCH_SIZE), op)()
     peers = {}
     for kind, theirs in peer_workloads.items():
-        own = getattr(Cases(theirs, [length] * ROWS), op)()
-        plain = partial(own.run, "torch")
-        peers[f"eager {kind}"] = both_passes(theirs, plain, *own.inputs)
-        peers[f"compiled {kind}"] = both_passes(theirs, compiled(plain), *own.inputs)
+        their_case = getattr(Cases(theirs, [length] * BATCH_SIZE), op)()
+        plain = partial(their_case.run, "torch")
+        peers[f"eager {kind}"] = both_passes(theirs, plain, *their_case.inputs)
+        peers[f"compiled {kind}"] = both_passes(theirs, compiled(plain), *their_case.inputs)
     ours = both_passes(workload, partial(case.run, backend), *case.inputs)
-    race(f"op: {op} ({backend})", ROWS * length, ours, peers, **TIMING)
+    race(f"op: {op} ({backend})", BATCH_SIZE * length, ours, peers, **TIMING)
 
 
-@pytest.mark.parametrize("rows", ["full", "uneven"])
-def test_attention(race, compiled, workload, peer_workloads, length, backend, rows):
+@pytest.mark.parametrize("layout", ["full", "uneven"])
+def test_attention(race, compiled, workload, peer_workloads, length, backend, layout):
     require("attention", backend, workload)
-    lengths = [length] * ROWS if rows == "full" else np.linspace(length, length / 4, ROWS, dtype=int).tolist()
+    shortest = length if layout == "full" else length / 4
+    lengths = np.linspace(length, shortest, BATCH_SIZE, dtype=int).tolist()
     case, device = Cases(workload, lengths).attention(), workload.device
-    shape = (ROWS, length, workload.heads, workload.width // workload.heads)
+    shape = (BATCH_SIZE, length, workload.heads, workload.hidden_size // workload.heads)
     visible = torch.arange(length, device=device) < torch.tensor(lengths, device=device).view(-1, 1, 1, 1)
-    sdpa = partial(F.scaled_dot_product_attention, attn_mask=None if rows == "full" else visible, dropout_p=0.1)
+    sdpa = partial(F.scaled_dot_product_attention, attn_mask=None if layout == "full" else visible, dropout_p=0.1)
 
     def through(kind, *inputs):
         with sdpa_kernel(getattr(SDPBackend, kind)):
@@ -92,39 +93,41 @@ def test_attention(race, compiled, workload, peer_workloads, length, backend, ro
             peer = both_passes(theirs, partial(through, kind), *qkv)
             try:
                 peer()
-            except RuntimeError:  # This back end does not take this card, a mask or dropout.
+            except RuntimeError:  # This back end does not take this GPU, a mask or dropout.
                 continue
             peers[f"SDPA {kind.partition('_')[0].lower()} {name}"] = peer
     ours = both_passes(workload, partial(case.run, backend), *case.inputs)
-    race(f"op: attention, {rows} rows ({backend})", sum(lengths), ours, peers, **TIMING)
+    race(f"op: attention, {layout} sequences ({backend})", sum(lengths), ours, peers, **TIMING)
 
 
-def test_both_heads_with_their_loss(race, compiled, bert, workload, peer_workloads, length, backend):
+def test_both_heads_with_their_loss(race, compiled, bert_config, workload, peer_workloads, length, backend):
     require("cross_entropy", backend, workload)
-    bert.num_hidden_layers, device, corpus = 1, workload.device, corpora.full_rows(length)
+    bert_config.num_hidden_layers, device, corpus = 1, workload.device, corpora.full_sequences(length)
     with device:
-        network, peers = (
-            PreTrainingNetwork(spec_of(bert)),
-            {"eager": Peer(bert, True), "compiled": Peer(bert, True, compiled)},
-        )
+        network = PreTrainingNetwork(spec_of(bert_config))
+        peers = {"eager": Peer(bert_config, True), "compiled": Peer(bert_config, True, compiled)}
         if ON_GPU and importlib.util.find_spec("liger_kernel"):
             from liger_kernel.transformers import LigerFusedLinearCrossEntropyLoss
 
-            peers["Liger"], liger = Peer(bert, True), LigerFusedLinearCrossEntropyLoss()
+            peers["Liger"], liger = Peer(bert_config, True), LigerFusedLinearCrossEntropyLoss()
             peers["Liger"].linear_loss = lambda hidden, weight, bias, labels: liger(weight, hidden, labels, bias)
-    batch, backends = load_micro_batch(corpus, spec_of(bert), device, 0, ROWS).inputs, automatic_backends(workload)
+    batch = load_micro_batch(corpus, spec_of(bert_config), device, 0, BATCH_SIZE).inputs
+    backends = automatic_backends(workload)
     # All start from the same states, those of the targets and the boundaries.
-    reads = torch.randn(
-        batch.queries.sequences.tokens, bert.hidden_size, device=device, dtype=workload.dtype
+    states = torch.randn(
+        batch.queries.sequences.tokens, bert_config.hidden_size, device=device, dtype=workload.dtype
     ).requires_grad_()
-    arrays = corpus.batch(0, ROWS)
+    arrays = corpus.batch(0, BATCH_SIZE)
     their_batch = padded(arrays | {"queries": np.arange(len(arrays["queries"]))}, device)
-    ours = both_passes(workload, lambda x, model: model.head_losses(x, batch, backends).mean(), reads, network)
+    ours = both_passes(workload, lambda x, model: model.head_losses(x, batch, backends).mean(), states, network)
     theirs = {
         f"{name} {kind}": both_passes(
-            own, lambda x, model: model.heads(x, their_batch), reads.detach().to(own.dtype).requires_grad_(), peer
+            peer_workload,
+            lambda x, model: model.heads(x, their_batch),
+            states.detach().to(peer_workload.dtype).requires_grad_(),
+            peer,
         )
         for name, peer in peers.items()
-        for kind, own in peer_workloads.items()
+        for kind, peer_workload in peer_workloads.items()
     }
-    race(f"op: both heads with their loss ({backend})", ROWS * length, ours, theirs, **TIMING)
+    race(f"op: both heads with their loss ({backend})", BATCH_SIZE * length, ours, theirs, **TIMING)

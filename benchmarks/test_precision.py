@@ -13,7 +13,7 @@ from spanbert_fast.ops.products import Library, library
 
 def test_bf16_learns_as_fp32_does(benchmark, report, device, small, tmp_path):
     if device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
-        pytest.skip("this card has no bf16")
+        pytest.skip("this GPU has no bf16")
     steps = 2 if small else 1000
 
     def losses(precision):
@@ -28,5 +28,7 @@ def test_bf16_learns_as_fp32_does(benchmark, report, device, small, tmp_path):
     bf16, fp32 = benchmark.pedantic(losses, ("bf16",)), losses("fp32")
     gap = statistics.mean(bf16) - statistics.mean(fp32)
     note = "fp32 {:.4f} and {:.4f}; ".format(*fp32) + f"the means differ by {gap:+.4f}, fp32's seeds by "
-    note += f"{abs(fp32[0] - fp32[1]):.4f}" + "; bf16 emulated" * (library(device, torch.bfloat16) is Library.EMULATED)
+    note += f"{abs(fp32[0] - fp32[1]):.4f}"
+    if library(device, torch.bfloat16) is Library.EMULATED:
+        note += "; bf16 emulated"
     report(Result(f"validation loss: bf16, {steps:,} steps", "{:.4f} and {:.4f}".format(*bf16), note=note))

@@ -25,7 +25,7 @@ from spanbert_fast.tasks.training import SequenceSamples
 
 
 @pytest.fixture
-def bert(device, small):
+def bert_config(device, small):
     return model_config("base" if device.type == "cuda" else "mini", small, attn_implementation="sdpa")
 
 
@@ -49,20 +49,22 @@ def padded(windows, device):
     return padded_sequences([w.ids for w in windows], [token_types(w) for w in windows], device)
 
 
-def test_finetuning(race, bert, cutter, device, dtype, peer_dtypes, compiled, small):
-    size, steps = (2, 2) if small else (32, 8) if device.type == "cuda" else (16, 3)
-    samples = SequenceSamples(*windows_and_targets(questions_of(200 * size), cutter), spec_of(bert))
+def test_finetuning(race, bert_config, cutter, device, dtype, peer_dtypes, compiled, small):
+    size, steps = (32, 8) if device.type == "cuda" else (16, 3)
+    if small:
+        size, steps = 2, 2
+    samples = SequenceSamples(*windows_and_targets(questions_of(200 * size), cutter), spec_of(bert_config))
 
-    def peer_batch(rows):
-        starts, ends = samples.targets[rows].to(device).T
-        return padded([samples.sequences[row] for row in rows], device) | {
+    def peer_batch(indices):
+        starts, ends = samples.targets[indices].to(device).T
+        return padded([samples.sequences[index] for index in indices], device) | {
             "start_positions": starts,
             "end_positions": ends,
         }
 
     network, peer, lengths = (
-        QaNetwork(spec_of(bert)).to(device),
-        BertForQuestionAnswering(bert),
+        QaNetwork(spec_of(bert_config)).to(device),
+        BertForQuestionAnswering(bert_config),
         list(map(len, samples.sequences)),
     )
     case = f"QA: fine-tuning, {'base' if device.type == 'cuda' else 'mini'}, batch {size}"
@@ -71,10 +73,11 @@ def test_finetuning(race, bert, cutter, device, dtype, peer_dtypes, compiled, sm
 
 
 @pytest.mark.predicts
-def test_prediction(race, bert, cutter, device, precision, peer_dtypes, compiled, small, tmp_path):
+def test_prediction(race, bert_config, cutter, device, precision, peer_dtypes, compiled, small, tmp_path):
     """From texts to answers. The peer has our windows and decoding, and the better of two batch sizes."""
-    questions = questions_of(4 if small else 2048 if device.type == "cuda" else 128)
-    peer = BertForQuestionAnswering(bert).to(device).eval()
+    count = 2048 if device.type == "cuda" else 128
+    questions = questions_of(4 if small else count)
+    peer = BertForQuestionAnswering(bert_config).to(device).eval()
     peer.save_pretrained(tmp_path)
     corpora.tokenizer().save_pretrained(tmp_path)
     answerer = QuestionAnswerer.from_pretrained(tmp_path, seq_len=384, precision=precision)
@@ -82,21 +85,23 @@ def test_prediction(race, bert, cutter, device, precision, peer_dtypes, compiled
     @torch.inference_mode()
     def theirs(model, size, dtype):
         windows, logits = cutter(questions), {}
-        by_length = sorted((window for own in windows for window in own), key=len)
+        by_length = sorted((window for its_windows in windows for window in its_windows), key=len)
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             for first in range(0, len(by_length), size):
-                output = model(**padded(batch := by_length[first : first + size], device))
+                batch = by_length[first : first + size]
+                output = model(**padded(batch, device))
                 both = torch.stack([output.start_logits, output.end_logits], 2).float().cpu().numpy()
-                logits |= {id(window): own[: len(window)] for window, own in zip(batch, both, strict=True)}
+                logits |= {id(window): scores[: len(window)] for window, scores in zip(batch, both, strict=True)}
         return [
-            decode(q.passage, own, [logits[id(w)] for w in own], 30) for q, own in zip(questions, windows, strict=True)
+            decode(q.passage, its_windows, [logits[id(w)] for w in its_windows], 30)
+            for q, its_windows in zip(questions, windows, strict=True)
         ]
 
     ours = partial(answerer, [question.text for question in questions], [question.passage for question in questions])
     models = {"eager": peer, "compiled": compiled(peer, dynamic=True)}
     sizes = (64, 256) if device.type == "cuda" else (4, 8)
     peers = {f"{name}, batch {size}": partial(theirs, model, size) for name, model in models.items() for size in sizes}
-    tokens = sum(len(window) for own in cutter(questions) for window in own)
+    tokens = sum(len(window) for its_windows in cutter(questions) for window in its_windows)
     race(
         f"QA: prediction, {'base' if device.type == 'cuda' else 'mini'}",
         tokens,

@@ -31,22 +31,26 @@ TIMING = {"rounds": 5, "calls": 8} if ON_GPU else {"rounds": 5}
 
 @pytest.fixture
 def our_step(device, dtype):
-    def make(bert, corpus, rows, backends=None, repeats_batch=True, dtype=dtype, **settings):
-        config = TrainingConfig(batch_size=rows, **settings)
-        return OurStep(bert, corpus, World(0, 1, device), dtype, config, backends, repeats_batch)
+    def make(bert_config, corpus, batch_size, backends=None, repeats_batch=True, dtype=dtype, **settings):
+        config = TrainingConfig(batch_size=batch_size, **settings)
+        return OurStep(bert_config, corpus, World(0, 1, device), dtype, config, backends, repeats_batch)
 
     return make
 
 
 @pytest.fixture
 def against_peers(race, our_step, device, precision, peer_dtypes, small, compiled):
-    def run(title, size, corpus, rows, backends=None, precision=precision):
+    def run(title, size, corpus, batch_size, backends=None, precision=precision):
         dtype = DTYPES[precision]
-        bert, rows = model_config(size, small), sequences_that_fit(size, rows, small)
-        batch = padded(corpus.batch(0, rows), device)
-        ours = our_step(bert, corpus, rows, backends, dtype=dtype)
+        bert_config, batch_size = model_config(size, small), sequences_that_fit(size, batch_size, small)
+        batch = padded(corpus.batch(0, batch_size), device)
+        ours = our_step(bert_config, corpus, batch_size, backends, dtype=dtype)
         with device:
-            peers = {"stock": Peer(bert, False), "tuned": Peer(bert, True), "tuned+compile": Peer(bert, True, compiled)}
+            peers = {
+                "stock": Peer(bert_config, False),
+                "tuned": Peer(bert_config, True),
+                "tuned+compile": Peer(bert_config, True, compiled),
+            }
         [built] = ours.feed.step_batches(1)
 
         def note(seconds):
@@ -65,9 +69,9 @@ def against_peers(race, our_step, device, precision, peer_dtypes, small, compile
         in_bf16_on_a_cpu = not ON_GPU and dtype == torch.bfloat16
         variants = {}
         if in_bf16_on_a_cpu:
-            in_fp32 = our_step(bert, corpus, rows, dtype=torch.float32)
+            in_fp32 = our_step(bert_config, corpus, batch_size, dtype=torch.float32)
             variants = {"ours in fp32": in_fp32, "ours in fp32 on AVX2 and the default BLAS": partial(untuned, in_fp32)}
-        case = f"step: {size}, batch {rows}, {precision}{title}"
+        case = f"step: {size}, batch {batch_size}, {precision}{title}"
         race(case, built.tokens, ours, steps, variants=variants, note=note, **TIMING)
 
     return run
@@ -82,25 +86,25 @@ def untuned(step):
     _cpu_ops.use_vector_path(fastest)
 
 
-def sequences_that_fit(size, rows, small):
-    """Four models share the card, so a smaller card gets a smaller batch, which the case's name shows."""
+def sequences_that_fit(size, batch_size, small):
+    """Four models share the GPU, so a smaller GPU gets a smaller batch, which the case's name shows."""
     if not ON_GPU or size not in ("base", "large"):
-        return 2 if small else rows
+        return 2 if small else batch_size
     gib = torch.cuda.get_device_properties(0).total_memory / 2**30
-    states, per_row = (7, 0.6) if size == "base" else (20, 1.1)
-    if gib < states + 4 * per_row:
+    states, per_sequence = (7, 0.6) if size == "base" else (20, 1.1)
+    if gib < states + 4 * per_sequence:
         pytest.skip(f"four {size} models do not fit in {gib:.0f} GiB")
-    return next(fewer for fewer in (rows, 16, 8, 4) if states + fewer * per_row <= gib)
+    return next(fewer for fewer in (batch_size, 16, 8, 4) if states + fewer * per_sequence <= gib)
 
 
-@pytest.mark.parametrize("size, rows", [("base", 32), ("large", 32)] if ON_GPU else [("mini", 8), ("base", 2)])
-def test_full_rows(against_peers, length, size, rows):
-    against_peers("", size, corpora.full_rows(length), rows)
+@pytest.mark.parametrize("size, batch_size", [("base", 32), ("large", 32)] if ON_GPU else [("mini", 8), ("base", 2)])
+def test_full_sequences(against_peers, length, size, batch_size):
+    against_peers("", size, corpora.full_sequences(length), batch_size)
 
 
-def test_uneven_rows(against_peers, length):
-    size, rows = ("base", 32) if ON_GPU else ("tiny", 8)
-    against_peers(", uneven rows", size, corpora.uneven_rows(length), rows)
+def test_uneven_sequences(against_peers, length):
+    size, batch_size = ("base", 32) if ON_GPU else ("tiny", 8)
+    against_peers(", uneven sequences", size, corpora.uneven_sequences(length), batch_size)
 
 
 def test_with_a_v100_s_choices(against_peers, length, device, precision, small):
@@ -111,25 +115,26 @@ def test_with_a_v100_s_choices(against_peers, length, device, precision, small):
     backends = replace(automatic_backends(workload), attention="torch")
     with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if ON_GPU else nullcontext():
         against_peers(
-            ", all with memory-efficient attention", "base", corpora.full_rows(length), 32, backends, precision
+            ", all with memory-efficient attention", "base", corpora.full_sequences(length), 32, backends, precision
         )
 
 
-@pytest.mark.parametrize("size, rows", [("base", 32), ("mini", 8)])
-def test_cuda_graphs(race, our_step, device, peer_dtypes, compiled, length, small, size, rows):
+@pytest.mark.parametrize("size, batch_size", [("base", 32), ("mini", 8)])
+def test_cuda_graphs(race, our_step, device, peer_dtypes, compiled, length, small, size, batch_size):
     """Where launches dominate, the peer is also compiled whole into graphs of its own. For base that takes minutes."""
     if not ON_GPU:
         pytest.skip("CUDA graphs need a GPU")
-    bert, corpus, rows = model_config(size, small), corpora.full_rows(length), sequences_that_fit(size, rows, small)
-    graphed, eager = (our_step(bert, corpus, rows, cuda_graphs=on) for on in (True, False))
+    bert_config, corpus = model_config(size, small), corpora.full_sequences(length)
+    batch_size = sequences_that_fit(size, batch_size, small)
+    graphed, eager = (our_step(bert_config, corpus, batch_size, cuda_graphs=on) for on in (True, False))
     with device:
-        peers = {"tuned+compile": Peer(bert, True, compiled)}
+        peers = {"tuned+compile": Peer(bert_config, True, compiled)}
         if size == "mini":
-            peers["tuned+graphs"] = torch.compile(Peer(bert, True), mode="reduce-overhead")
-    batch = padded(corpus.batch(0, rows), device)
+            peers["tuned+graphs"] = torch.compile(Peer(bert_config, True), mode="reduce-overhead")
+    batch = padded(corpus.batch(0, batch_size), device)
     steps = in_each(peer_dtypes, {name: peer_step(peer, batch) for name, peer in peers.items()})
-    case = f"step: {size}, batch {rows}, CUDA graphs"
-    race(case, rows * length, graphed, steps, variants={"ours without": eager}, **TIMING)
+    case = f"step: {size}, batch {batch_size}, CUDA graphs"
+    race(case, batch_size * length, graphed, steps, variants={"ours without": eager}, **TIMING)
 
 
 @pytest.mark.parametrize("kind", ["bf16", "fp16"])
@@ -139,9 +144,9 @@ def test_ops_issued(benchmark, report, small, kind):
     from benchmarks.op_count import TRITON, count_ops
     from benchmarks.shapes_only import shapes_only
 
-    bert, corpus, cpu = model_config("base", small), corpora.full_rows(512), torch.device("cpu")
+    bert_config, corpus, cpu = model_config("base", small), corpora.full_sequences(512), torch.device("cpu")
     with shapes_only():
-        ours = OurStep(bert, corpus, World(0, 1, cpu), DTYPES[kind], TrainingConfig(), fused("triton"))
+        ours = OurStep(bert_config, corpus, World(0, 1, cpu), DTYPES[kind], TrainingConfig(), fused("triton"))
         batches = ours.feed.step_batches(1)
         counts = benchmark.pedantic(count_ops, (lambda: ours.stepper(1, batches),))
     multiplied = sum(counts[name] for name in ("mm", "addmm", "addmm_"))
@@ -150,18 +155,21 @@ def test_ops_issued(benchmark, report, small, kind):
 
 
 def test_ten_times_the_batch(race, our_step, length, small):
-    size, rows = ("mini", 32) if ON_GPU else ("tiny", 4)
-    bert, corpus = model_config(size, small), corpora.full_rows(length)
-    large, usual = our_step(bert, corpus, 10 * rows), our_step(bert, corpus, rows)
-    variants = {f"ten steps of batch {rows}": lambda: [usual() for _ in range(10)]}
-    race(f"step: {size}, batch {10 * rows}", 10 * rows * length, large, {}, variants=variants, **TIMING | {"rounds": 2})
+    size, batch_size = ("mini", 32) if ON_GPU else ("tiny", 4)
+    bert_config, corpus = model_config(size, small), corpora.full_sequences(length)
+    large, usual = our_step(bert_config, corpus, 10 * batch_size), our_step(bert_config, corpus, batch_size)
+    variants = {f"ten steps of batch {batch_size}": lambda: [usual() for _ in range(10)]}
+    case = f"step: {size}, batch {10 * batch_size}"
+    race(case, 10 * batch_size * length, large, {}, variants=variants, **TIMING | {"rounds": 2})
 
 
 def test_fused_training_follows_the_plain_model(benchmark, report, our_step, dtype, small):
-    bert = model_config("mini" if ON_GPU else "tiny", small, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
-    bert.vocab_size, steps = len(corpora.tokenizer()), 5 if small else 300
+    bert_config = model_config(
+        "mini" if ON_GPU else "tiny", small, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0
+    )
+    bert_config.vocab_size, steps = len(corpora.tokenizer()), 5 if small else 300
     fused, plain = (
-        our_step(bert, corpora.uneven_rows(128), 16 if ON_GPU else 2, path, False, lr=3e-4)
+        our_step(bert_config, corpora.uneven_sequences(128), 16 if ON_GPU else 2, path, False, lr=3e-4)
         for path in (None, Backends())
     )
     for run in (fused, plain):  # Low enough for neither to skip a step, which would part the curves.
@@ -180,9 +188,9 @@ def test_fused_training_follows_the_plain_model(benchmark, report, our_step, dty
 
 
 def test_profile(benchmark, report, our_step, length, small):
-    size, rows = ("base", 32) if ON_GPU else ("mini", 8)
-    rows = sequences_that_fit(size, rows, small)
-    ours = our_step(model_config(size, small), corpora.full_rows(length), rows)
+    size, batch_size = ("base", 32) if ON_GPU else ("mini", 8)
+    batch_size = sequences_that_fit(size, batch_size, small)
+    ours = our_step(model_config(size, small), corpora.full_sequences(length), batch_size)
     ours.losses(2).cpu()
     with torch.profiler.profile() as profiler:
         benchmark.pedantic(lambda: ours.losses(3).cpu())
@@ -195,4 +203,4 @@ def test_profile(benchmark, report, our_step, length, small):
     total = sum(times.values())
     top = sorted(times.items(), key=lambda item: -item[1])[: 16 if ON_GPU else 10]
     shares = ", ".join(f"{name[:60]} {time / total:.1%}" for name, time in top)
-    report(Result(f"profile: {size}, batch {rows}", f"{total / 3e3:,.0f} ms busy", note=shares))
+    report(Result(f"profile: {size}, batch {batch_size}", f"{total / 3e3:,.0f} ms busy", note=shares))

@@ -6,12 +6,12 @@ from torch import Tensor
 
 
 class Layout(NamedTuple):
-    """Where attention's rows lie. The offsets are int32, and the lengths are upper bounds."""
+    """Where attention's sequences lie. The offsets are int32, and the lengths are upper bounds."""
 
     query_offsets: Tensor
     key_offsets: Tensor
-    longest_query_row: int
-    longest_key_row: int
+    longest_query_sequence: int
+    longest_key_sequence: int
 
 
 class Dropout(NamedTuple):

@@ -1,4 +1,4 @@
-"""Flash attention (Dao 2023) over packed rows, with dropout, for sm_80 and later.
+"""Flash attention (Dao 2023) over packed sequences, with dropout, for sm_80 and later.
 
 Q counts queries, T keys and H heads; D is a head's width. Only a tensor's first dimension may be strided.
 Dropout's salts are [H, Q] for rows and [H, T] for columns.
@@ -21,7 +21,7 @@ _LOG2_E = 1.4426950408889634
 
 
 @triton.jit
-def _row_bounds(offsets_ptr: tl.tensor) -> tl.tensor:
+def _sequence_bounds(offsets_ptr: tl.tensor) -> tl.tensor:
     start = tl.load(offsets_ptr + tl.program_id(2))
     return start.to(tl.int64), tl.load(offsets_ptr + tl.program_id(2) + 1) - start
 
@@ -31,7 +31,7 @@ def _tile(
     ptr: tl.tensor, stride: tl.tensor, start: tl.tensor, token: tl.tensor, length: tl.tensor, HEAD_SIZE: tl.constexpr,
     BLOCK_D: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """The pointers to this program's head of some tokens of a row, and which of them exist."""
+    """The pointers to this program's head of some tokens of a sequence, and which of them exist."""
     feature = tl.arange(0, BLOCK_D)[None, :]
     inside = token[:, None] < length
     if HEAD_SIZE != BLOCK_D:
@@ -53,7 +53,7 @@ def _zero_filler(
     ptr: tl.tensor, stride: tl.tensor, offsets_ptr: tl.tensor, tokens: tl.tensor, HEAD_SIZE: tl.constexpr,
     BLOCK_D: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The tokens after the last row belong to none. A head's programs share them, which saves a launch."""
+    """The tokens after the last sequence belong to none. A head's programs share them, which saves a launch."""
     start = tl.load(offsets_ptr + tl.num_programs(2))
     program = tl.program_id(2) * tl.num_programs(0) + tl.program_id(0)
     for first in range(program * 32, tokens - start, tl.num_programs(2) * tl.num_programs(0) * 32):
@@ -81,8 +81,8 @@ def _forward(
     BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     _zero_filler(out_ptr, OUT_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
-    q_start, q_length = _row_bounds(q_offsets_ptr)
-    k_start, k_length = _row_bounds(k_offsets_ptr)
+    q_start, q_length = _sequence_bounds(q_offsets_ptr)
+    k_start, k_length = _sequence_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_Q >= q_length:
         return
     query = tl.program_id(0) * BLOCK_Q + tl.arange(0, BLOCK_Q)
@@ -131,8 +131,8 @@ def _backward_queries(
 ) -> None:  # fmt: skip
     """Also stores delta, each query's sum of weight times weight gradient, for the keys' kernel."""
     _zero_filler(d_q_ptr, Q_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
-    q_start, q_length = _row_bounds(q_offsets_ptr)
-    k_start, k_length = _row_bounds(k_offsets_ptr)
+    q_start, q_length = _sequence_bounds(q_offsets_ptr)
+    k_start, k_length = _sequence_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_Q >= q_length:
         return
     query = tl.program_id(0) * BLOCK_Q + tl.arange(0, BLOCK_Q)
@@ -182,13 +182,13 @@ def _backward_keys(
     """Works on transposed scores, so that no tile in registers has to be transposed."""
     _zero_filler(d_k_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
     _zero_filler(d_v_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
-    q_start, q_length = _row_bounds(q_offsets_ptr)
-    k_start, k_length = _row_bounds(k_offsets_ptr)
+    q_start, q_length = _sequence_bounds(q_offsets_ptr)
+    k_start, k_length = _sequence_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_K >= k_length:
         return
     key = tl.program_id(0) * BLOCK_K + tl.arange(0, BLOCK_K)
     q_place, k_place = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
-    # Keys past the row's end repeat its last one. Their results are not stored, and they stay finite.
+    # Keys past the sequence's end repeat its last one. Their results are not stored, and they stay finite.
     k = _load(k_ptr, K_STRIDE, k_start, tl.minimum(key, k_length - 1), k_length, HEAD_SIZE, BLOCK_D)
     v = _load(v_ptr, K_STRIDE, k_start, key, k_length, HEAD_SIZE, BLOCK_D)
     if q_salts_ptr is not None:
@@ -200,7 +200,7 @@ def _backward_keys(
         query = first + tl.arange(0, BLOCK_Q)
         q = _load(q_ptr, Q_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
         d_out = _load(d_out_ptr, OUT_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
-        # A query past the row's end is all zeros, as are its gradient and delta, so it adds nothing.
+        # A query past the sequence's end is all zeros, as are its gradient and delta, so it adds nothing.
         lse = tl.load(lse_ptr + q_place + query, query < q_length, other=0.0)
         delta = tl.load(delta_ptr + q_place + query, query < q_length, other=0.0)
         weights = tl.math.exp2(_dot(k, tl.trans(q), None) * LOG2_SCALE - lse[None, :])
@@ -227,23 +227,23 @@ def _architecture() -> int:
 
 
 def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
-    """Tiles that do not spill registers, and fit the 99 KB of shared memory of every card since sm_80.
+    """Tiles that do not spill registers, and fit the 99 KB of shared memory of every GPU since sm_80.
 
-    A program owns `own` queries, or keys, and loops over the other kind `other` at a time.
+    A program holds `held` queries, or keys, and loops over the other kind `looped` at a time.
     """
     registers = 255  # With no stated limit, the assembler may spill a little to fit one more program.
     if q.dtype == torch.float32:
-        own, other, warps, stages = 32, 32, 8, 1
+        held, looped, warps, stages = 32, 32, 8, 1
     elif q.shape[2] > 64:
-        own, other, warps, stages = 64, 32, 8, 2
+        held, looped, warps, stages = 64, 32, 8, 2
     elif (architecture := _architecture()) != 90:
-        other = 32 if architecture >= 120 else 64
-        own, other, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, other, 8, 3)
+        looped = 32 if architecture >= 120 else 64
+        held, looped, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, looped, 8, 3)
     elif kernel is _forward:
-        own, other, warps, stages, registers = 128, 64, 8, 3, 128  # Two programs on each multiprocessor.
+        held, looped, warps, stages, registers = 128, 64, 8, 3, 128  # Two programs on each multiprocessor.
     else:
-        own, other, warps, stages = 64, 64, 4, 3
-    block_q, block_k = (other, own) if kernel is _backward_keys else (own, other)
+        held, looped, warps, stages = 64, 64, 4, 3
+    block_q, block_k = (looped, held) if kernel is _backward_keys else (held, looped)
     return {"BLOCK_Q": block_q, "BLOCK_K": block_k, "num_warps": warps, "num_stages": stages, "maxnreg": registers}
 
 
@@ -251,9 +251,9 @@ def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: D
     q, k = tensors[:2]
     (queries, heads, head_size), tiles = q.shape, _tiles(kernel, q)
     if kernel is _backward_keys:
-        blocks = triton.cdiv(layout.longest_key_row, tiles["BLOCK_K"])
+        blocks = triton.cdiv(layout.longest_key_sequence, tiles["BLOCK_K"])
     else:
-        blocks = triton.cdiv(layout.longest_query_row, tiles["BLOCK_Q"])
+        blocks = triton.cdiv(layout.longest_query_sequence, tiles["BLOCK_Q"])
     kernel[(blocks, heads, layout.key_offsets.shape[0] - 1)](
         *tensors, layout.query_offsets, layout.key_offsets, *dropout, queries, k.shape[0],
         q.stride(0), k.stride(0), heads * head_size, head_size**-0.5, head_size**-0.5 * _LOG2_E,

@@ -1,4 +1,4 @@
-"""Turns logits into losses and their gradients in place. There is no `tl.dot`, so it serves every card."""
+"""Turns logits into losses and their gradients in place. There is no `tl.dot`, so it serves every GPU."""
 
 import torch
 import triton

@@ -1,4 +1,4 @@
-"""Bias and GeLU. There is no `tl.dot`, so it serves every card. Tensors are contiguous [T, F], and the bias [F]."""
+"""Bias and GeLU. There is no `tl.dot`, so it serves every GPU. Tensors are contiguous [T, F], and the bias [F]."""
 
 import torch
 import triton

@@ -1,4 +1,4 @@
-"""The encoder's LayerNorms, fused with what is around them. There is no `tl.dot`, so they serve every card.
+"""The encoder's LayerNorms, fused with what is around them. There is no `tl.dot`, so they serve every GPU.
 
 T counts tokens, and D is the width. All tensors are contiguous. Dropout masks are regenerated, not stored.
 """
@@ -57,7 +57,7 @@ def _residual_norm_forward(
 
 @triton.jit(do_not_specialize=["rows", "threshold"])
 def _embedding_norm_forward(
-    pieces_ptr: tl.tensor, positions_ptr: tl.tensor, types_ptr: tl.tensor, piece_ids_ptr: tl.tensor,
+    tokens_ptr: tl.tensor, positions_ptr: tl.tensor, types_ptr: tl.tensor, token_ids_ptr: tl.tensor,
     position_ids_ptr: tl.tensor, type_ids_ptr: tl.tensor, gain_ptr: tl.tensor, shift_ptr: tl.tensor,
     out_ptr: tl.tensor, normal_ptr: tl.tensor, factors_ptr: tl.tensor, rows: tl.tensor, eps: tl.tensor,
     row_salts_ptr: tl.tensor, column_salts_ptr: tl.tensor, threshold: tl.tensor, keep_scale: tl.tensor,
@@ -66,9 +66,9 @@ def _embedding_norm_forward(
     row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
     column = tl.arange(0, BLOCK_WIDTH)[None, :]
     inside = (row < rows) & (column < WIDTH)
-    piece = tl.load(piece_ids_ptr + row, row < rows, other=0).to(tl.int64)
+    token = tl.load(token_ids_ptr + row, row < rows, other=0).to(tl.int64)
     position = tl.load(position_ids_ptr + row, row < rows, other=0)
-    x = load_fp32(pieces_ptr + piece * WIDTH + column, inside)
+    x = load_fp32(tokens_ptr + token * WIDTH + column, inside)
     x += load_fp32(positions_ptr + position * WIDTH + column, inside)
     if type_ids_ptr is None:
         x += load_fp32(types_ptr + column, column < WIDTH)
@@ -123,7 +123,7 @@ def embedding_norm_forward(
     tables: tuple[Tensor, ...], ids: tuple[Tensor, Tensor, Tensor | None], gain: Tensor, shift: Tensor,
     result: Normalised, eps: float, dropout: Dropout,
 ) -> None:  # fmt: skip
-    """Fill `result` with dropout(LayerNorm(piece + position + type)). With no type ids, all are 0."""
+    """Fill `result` with dropout(LayerNorm(token + position + type)). With no type ids, all are 0."""
     rows, tile = result.out.shape[0], row_tile(result.out.shape[1])
     _embedding_norm_forward[(tile_count(rows, tile),)](*tables, *ids, gain, shift, *result, rows, eps, *dropout, **tile)
 

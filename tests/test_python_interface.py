@@ -110,6 +110,10 @@ def test_a_search_gives_plain_values(small_model):
         (lambda: sf.finetune("qa", model="m", train=[ROWS["qa"][0], "text"]), "train: record 2: this is not an object"),
         (lambda: sf.score("qa", [{"question": "a"}], []), "--pred is empty"),
         (lambda: sf.score("qa", [{"question": "a"}], [{"1": "a"}]), "gold: record 1: the field 'context' is missing"),
+        (lambda: sf.predict("classify", MODELS["glue"], ["The soup was cold."]), "If it is a text, not a path"),
+        (lambda: sf.predict("classify", MODELS["glue"], [{0: "a"}]), "no 'text' among '0'"),
+        (lambda: sf.predict("classify", MODELS["glue"], [{"text": b"a"}]), "or bytes"),
+        (lambda: opened("qa", seq_len="64"), "a whole number"),
         (lambda: sf.search("qa", lr=1e-3), "as 'lrs'"),
         (lambda: list(opened("qa").predict("a text")), "not one str"),
         (lambda: list(opened("qa").predict(["a text"])), "record 1: this is not a question with its passage"),
@@ -179,10 +183,53 @@ def test_a_revision_is_that_of_every_file(task, monkeypatch):
     assert len(revisions) >= 3 and set(revisions) == {"v2"}
 
 
-def test_messages_are_logged_and_can_be_silenced(small_model, capsys, caplog):
+def test_messages_are_logged_and_can_be_silenced(small_model, capsys, caplog, monkeypatch):
     sf.finetune("qa", model=small_model, train=ROWS["qa"], epochs=1, out="a")
     assert "Schedule" in capsys.readouterr().err and {record.name for record in caplog.records} == {"spanbert_fast"}
     with caplog.at_level(logging.ERROR, "spanbert_fast"):
         sf.finetune("qa", model=small_model, train=ROWS["qa"], epochs=1, out="b")
         sf.predict("qa", "b/model", ROWS["qa"], out="answers.jsonl")
+    with monkeypatch.context() as patch:  # As after `logging.basicConfig(level=logging.ERROR)`.
+        patch.setattr(logging.root, "handlers", [logging.StreamHandler()])
+        patch.setattr(logging.root, "level", logging.ERROR)
+        sf.predict("qa", "b/model", ROWS["qa"], out="answers.jsonl")
     assert capsys.readouterr() == ("", "")
+
+
+def test_an_iterable_that_cannot_start_again_loses_no_record():
+    class Once:
+        def __init__(self, rows):
+            self.rows = iter(rows)
+
+        def __iter__(self):
+            return (row for row in self.rows)
+
+    assert sf.score("qa", Once(ROWS["qa"]), {"0": "no", "1": "the", "2": "the", "3": "the"})["total"] == 4
+    assert len(sf.predict("classify", MODELS["glue"], Once(ROWS["glue"]))) == 4
+    assert sf.predict("classify", MODELS["glue"], []) == []
+
+
+def test_a_dataset_s_label_names_count_and_its_format_does_not(small_model):
+    rows = [row | {"label": number % 2} for number, row in enumerate(ROWS["glue"])]
+    named = datasets.Dataset.from_list(rows).cast_column("label", datasets.ClassLabel(names=["bad", "good"]))
+    model = sf.finetune(
+        "classify", model=small_model, train=named.with_format("torch"), lr=np.float64(1e-3), epochs=np.int64(1)
+    )
+    assert sf.TextClassifier.from_pretrained(model)("a").probabilities.keys() == {"bad", "good"}
+    with pytest.raises(sf.InputError, match="record 1: the column 'label' is empty"):
+        sf.finetune("classify", model=small_model, train=named.map(lambda _: {"label": -1}))
+    relations = datasets.Dataset.from_list(ROWS["relation"])
+    found = [
+        sf.predict("relation", MODELS["relation"], relations.with_format(form)) for form in (None, "torch", "pandas")
+    ]
+    assert found[0] == found[1] == found[2]
+
+
+def test_nameless_documents_are_scored_in_order():
+    rows = [{key: row[key] for key in ("sentences", "clusters")} for row in ROWS["coref"]]
+    assert sf.score("coref", rows, rows)["conll_f1"] == 100
+    for folder in ("a", "b"):
+        Path(folder).mkdir()
+        write_rows(Path(folder, "x.jsonl"), rows)
+    records = [record | {"clusters": [[[0, 0], [2, 2]]]} for record in sf.predict("coref", MODELS["coref"], ["a", "b"])]
+    assert sf.score("coref", "a", records)["conll_f1"] == 100

@@ -79,8 +79,8 @@ Dropout dropout_of(const DropoutArguments& arguments, int64_t rows, int64_t colu
 }
 
 Scratch& scratch() {
-  static thread_local Scratch own;
-  return own;
+  static thread_local Scratch of_this_thread;
+  return of_this_thread;
 }
 
 template <typename Body>
@@ -110,10 +110,10 @@ void over_rows(int64_t rows, const MaybeArray& totals, int64_t length, int threa
   }
 }
 
-const int32_t* offsets_of(const Array& array, int64_t rows, int64_t tokens) {
-  const int32_t* offsets = data<int32_t>(array, rows + 1);
-  require(rows >= 0 && offsets[0] == 0 && offsets[rows] <= tokens &&
-          std::is_sorted(offsets, offsets + rows + 1));
+const int32_t* offsets_of(const Array& array, int64_t sequences, int64_t tokens) {
+  const int32_t* offsets = data<int32_t>(array, sequences + 1);
+  require(sequences >= 0 && offsets[0] == 0 && offsets[sequences] <= tokens &&
+          std::is_sorted(offsets, offsets + sequences + 1));
   return offsets;
 }
 
@@ -127,9 +127,9 @@ void attention(const std::vector<Array>& arrays, const Array& lse_array, const A
   require(count == 4 || count == 8);
   const int64_t queries = arrays[0].shape(0), keys = arrays[1].shape(0);
   const int64_t heads = arrays[0].shape(1), size = arrays[0].shape(2);
-  const int64_t rows = key_offsets.size() - 1;
-  const int32_t* const query_at = offsets_of(query_offsets, rows, queries);
-  const int32_t* const key_at = offsets_of(key_offsets, rows, keys);
+  const int64_t sequences = key_offsets.size() - 1;
+  const int32_t* const query_at = offsets_of(query_offsets, sequences, queries);
+  const int32_t* const key_at = offsets_of(key_offsets, sequences, keys);
   float* const lse = data(lse_array, heads * queries);
   const Dropout all_dropout = dropout_of(dropout_arguments, heads * queries, heads * keys);
 
@@ -146,22 +146,22 @@ void attention(const std::vector<Array>& arrays, const Array& lse_array, const A
                                     (heads == 1 || array.strides(1) == kBytes * size)));
       whole[i] = {static_cast<T*>(const_cast<void*>(array.data())), array.strides(0) / kBytes};
     }
-    in_parallel(rows * heads, threads, [&](int64_t share) {
-      const int64_t row = share / heads, head = share % heads;
+    in_parallel(sequences * heads, threads, [&](int64_t share) {
+      const int64_t sequence = share / heads, head = share % heads;
       AttentionHead<T> task{};
-      task.queries = query_at[row + 1] - query_at[row];
-      task.keys = key_at[row + 1] - key_at[row];
+      task.queries = query_at[sequence + 1] - query_at[sequence];
+      task.keys = key_at[sequence + 1] - key_at[sequence];
       task.size = static_cast<int>(size);
-      task.lse = lse + head * queries + query_at[row];
+      task.lse = lse + head * queries + query_at[sequence];
       task.dropout = all_dropout;
       if (task.dropout.row_salts) {
-        task.dropout.row_salts += head * queries + query_at[row];
-        task.dropout.column_salts += head * keys + key_at[row];
+        task.dropout.row_salts += head * queries + query_at[sequence];
+        task.dropout.column_salts += head * keys + key_at[sequence];
       }
       const std::array parts{&task.q,     &task.k,   &task.v,   &task.out,
                              &task.d_out, &task.d_q, &task.d_k, &task.d_v};
       for (size_t i = 0; i < count; ++i) {
-        const int64_t first = kOfKeys[i] ? key_at[row] : query_at[row];
+        const int64_t first = kOfKeys[i] ? key_at[sequence] : query_at[sequence];
         *parts[i] = {whole[i][first] + head * size, whole[i].stride};
       }
       (count == 4 ? kernels.attention_forward : kernels.attention_backward)(task, scratch());

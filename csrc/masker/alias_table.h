@@ -20,7 +20,7 @@ class AliasTable {
         total += weights[id];
       }
     }
-    if (buckets_.empty()) throw std::invalid_argument("no ordinary piece has a count above zero");
+    if (buckets_.empty()) throw std::invalid_argument("no ordinary token has a count above zero");
 
     std::vector<double> fill(buckets_.size());
     std::vector<uint32_t> under, over;

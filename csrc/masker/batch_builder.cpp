@@ -22,12 +22,12 @@ void pad(std::vector<int32_t>& values, int multiple, int32_t filler = 0) {
   values.resize((values.size() + multiple - 1) / multiple * multiple, filler);
 }
 
-// `source` is the row's text before masking, and `base` the packed position of its first piece.
+// `source` is the text before masking, and `base` the packed position of its first token.
 template <typename Id>
-void append_targets(const Row& row, const Id* source, int32_t base, bool selects_boundaries,
-                    PackedBatch& batch) {
-  for (int unit = 0; unit < row.unit_count; ++unit) {
-    const Span span = row.units[unit];
+void append_targets(const Sequence& sequence, const Id* source, int32_t base,
+                    bool selects_boundaries, PackedBatch& batch) {
+  for (int unit = 0; unit < sequence.unit_count; ++unit) {
+    const Span span = sequence.units[unit];
     const int32_t left = base + span.first - 1;
     // One token can be the right boundary of a span and the left boundary of the next.
     if (selects_boundaries && (batch.queries.empty() || batch.queries.back() != left)) {
@@ -48,17 +48,18 @@ void append_targets(const Row& row, const Id* source, int32_t base, bool selects
 }
 
 // The phrases that lie wholly in the tokens [first, end), with positions from `first`.
-void take_phrases(const StoreView& store, int64_t first, int64_t end, Row& row) {
+void take_phrases(const StoreView& store, int64_t first, int64_t end, Sequence& sequence) {
   using Phrase = int64_t[2];
   const auto* const all = reinterpret_cast<const Phrase*>(store.phrase_offsets);
   const auto* phrase = std::partition_point(all, all + store.phrases,
                                             [first](const Phrase& p) { return p[0] < first; });
-  row.phrases.clear();
+  sequence.phrases.clear();
   for (; phrase != all + store.phrases && (*phrase)[0] < end; ++phrase) {
     const auto [from, to] = *phrase;
     if (from < first || to <= from) throw std::invalid_argument("the phrases are out of order");
     if (to <= end)
-      row.phrases.push_back({static_cast<int32_t>(from - first), static_cast<int32_t>(to - first)});
+      sequence.phrases.push_back(
+          {static_cast<int32_t>(from - first), static_cast<int32_t>(to - first)});
   }
 }
 
@@ -77,19 +78,19 @@ std::vector<Source> checked(std::vector<Source> sources, const std::vector<Store
 }  // namespace
 
 BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores,
-                           std::vector<Source> sources, RowLayout layout)
+                           std::vector<Source> sources, SequenceLayout layout)
     : masker_(std::move(masker)),
       stores_(std::move(stores)),
       order_(checked(std::move(sources), stores_), masker_.seed()),
       layout_(layout),
       capacity_(std::max(layout.length, 0) - 2 - layout.has_pair) {
-  if (capacity_ < 1 || layout.length > kLongestRow) {
-    throw std::invalid_argument("the row length is out of range");
+  if (capacity_ < 1 || layout.length > kLongestSequence) {
+    throw std::invalid_argument("the sequence length is out of range");
   }
 }
 
 // Masks the text, and appends it with a [SEP].
-void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample, Row& row,
+void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample, Sequence& sequence,
                                   PackedBatch& batch) const {
   const StoreView& store = stores_[text.store];
   const int32_t base = size_of(batch.token_ids);
@@ -100,12 +101,12 @@ void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample,
 
   const auto mask = [&](const auto* source) {
     int32_t* ids = batch.token_ids.data() + base;
-    masker_.pieces().read(source, text.length(), ids, row);
+    masker_.token_table().read(source, text.length(), ids, sequence);
     // The store, not the vocabulary, says where words start: its bits may come from a segmenter.
-    copy_bits(store.word_starts, text.first, text.length(), row.starts.data());
-    if (masker_.scheme().uses_phrases()) take_phrases(store, text.first, text.end, row);
-    masker_.mask(epoch, sample, row, ids);
-    append_targets(row, source, base, layout_.selects_boundaries, batch);
+    copy_bits(store.word_starts, text.first, text.length(), sequence.starts.data());
+    if (masker_.scheme().uses_phrases()) take_phrases(store, text.first, text.end, sequence);
+    masker_.mask(epoch, sample, sequence, ids);
+    append_targets(sequence, source, base, layout_.selects_boundaries, batch);
   };
   if (store.narrow_tokens) {
     mask(store.narrow_tokens + text.first);
@@ -114,33 +115,33 @@ void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample,
   }
 }
 
-void BatchBuilder::append_row(uint64_t sample, Row& row, PackedBatch& batch) const {
+void BatchBuilder::append_sequence(uint64_t sample, Sequence& sequence, PackedBatch& batch) const {
   const Sample place = order_.locate(sample);
   const Stretch block = stores_[place.store].block(place.store, place.block, capacity_);
-  const int32_t row_start = size_of(batch.token_ids);
+  const int32_t sequence_start = size_of(batch.token_ids);
   batch.token_ids.push_back(layout_.cls_id);
   if (layout_.has_pair) {
     const uint64_t key = derive_key(derive_key(masker_.seed(), kPairLabel), sample);
     const SegmentPair pair = draw_pair(stores_, order_, block, capacity_, key);
     batch.next_labels.push_back(pair.is_random);
-    batch.queries.push_back(row_start);
-    append_segment(pair.first, place.epoch, sample, row, batch);
+    batch.queries.push_back(sequence_start);
+    append_segment(pair.first, place.epoch, sample, sequence, batch);
     batch.token_types.resize(batch.token_ids.size(), 0);
-    append_segment(pair.second, place.epoch + kSecondSegment, sample, row, batch);
+    append_segment(pair.second, place.epoch + kSecondSegment, sample, sequence, batch);
     batch.token_types.resize(batch.token_ids.size(), 1);
   } else {
-    append_segment(block, place.epoch, sample, row, batch);
+    append_segment(block, place.epoch, sample, sequence, batch);
   }
   batch.positions.resize(batch.token_ids.size());
-  std::iota(batch.positions.begin() + row_start, batch.positions.end(), 0);
+  std::iota(batch.positions.begin() + sequence_start, batch.positions.end(), 0);
   batch.sequence_offsets.push_back(size_of(batch.token_ids));
   batch.query_offsets.push_back(size_of(batch.queries));
 }
 
-PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multiples) const {
-  const int64_t most_tokens = int64_t{rows} * layout_.length;
-  if (rows < 0 || most_tokens > INT32_MAX / 2) {
-    throw std::invalid_argument("the number of rows is out of range");
+PackedBatch BatchBuilder::build(uint64_t first_sample, int batch_size, Multiples multiples) const {
+  const int64_t most_tokens = int64_t{batch_size} * layout_.length;
+  if (batch_size < 0 || most_tokens > INT32_MAX / 2) {
+    throw std::invalid_argument("the number of sequences is out of range");
   }
   for (const int multiple :
        {multiples.tokens, multiples.queries, multiples.targets, multiples.spans}) {
@@ -153,10 +154,10 @@ PackedBatch BatchBuilder::build(uint64_t first_sample, int rows, Multiples multi
   for (auto* values : {&batch.token_ids, &batch.positions}) values->reserve(most_tokens);
   for (auto* values :
        {&batch.labels, &batch.target_queries, &batch.target_spans, &batch.target_positions}) {
-    values->reserve(static_cast<size_t>(rows) * masker_.scheme().budget(capacity_));
+    values->reserve(static_cast<size_t>(batch_size) * masker_.scheme().budget(capacity_));
   }
-  Row row(capacity_);
-  for (int i = 0; i < rows; ++i) append_row(first_sample + i, row, batch);
+  Sequence sequence(capacity_);
+  for (int i = 0; i < batch_size; ++i) append_sequence(first_sample + i, sequence, batch);
 
   pad(batch.token_ids, multiples.tokens, layout_.sep_id);
   pad(batch.token_types, multiples.tokens);

@@ -13,14 +13,14 @@ namespace spanbert {
 // The label of a filler target.
 constexpr int32_t kNoLabel = -1;
 
-struct RowLayout {
+struct SequenceLayout {
   int32_t cls_id, sep_id;
   int length;
-  bool has_pair;          // Two segments; [CLS] is then each row's first query.
+  bool has_pair;            // Two segments; [CLS] is then each sequence's first query.
   bool selects_boundaries;  // Without SBO, nothing needs their states.
 };
 
-// Filler brings each count up to a multiple of these. Filler belongs to no row and has no label.
+// Filler brings each count up to a multiple of these. It is in no sequence and has no label.
 struct Multiples {
   int tokens, queries, targets, spans;
 };
@@ -39,20 +39,20 @@ struct PackedBatch {
 class BatchBuilder {
  public:
   BatchBuilder(Masker masker, std::vector<StoreView> stores, std::vector<Source> sources,
-               RowLayout layout);
+               SequenceLayout layout);
 
-  // Builds samples [first_sample, first_sample + rows) of the endless sequence of epochs.
-  PackedBatch build(uint64_t first_sample, int rows, Multiples multiples) const;
+  // Builds samples [first_sample, first_sample + batch_size) of the endless run of epochs.
+  PackedBatch build(uint64_t first_sample, int batch_size, Multiples multiples) const;
 
  private:
-  void append_row(uint64_t sample, Row& row, PackedBatch& batch) const;
-  void append_segment(Stretch text, uint64_t epoch, uint64_t sample, Row& row,
+  void append_sequence(uint64_t sample, Sequence& sequence, PackedBatch& batch) const;
+  void append_segment(Stretch text, uint64_t epoch, uint64_t sample, Sequence& sequence,
                       PackedBatch& batch) const;
 
   Masker masker_;
   std::vector<StoreView> stores_;
   SampleOrder order_;
-  RowLayout layout_;
+  SequenceLayout layout_;
   int capacity_;
 };
 

@@ -55,28 +55,28 @@ std::vector<int64_t> triples(const Array<int64_t>& values, const std::string& na
 py::tuple mask_ids(const Masker& masker, const Array<int64_t>& ids, const Array<uint64_t>& samples,
                    uint64_t epoch, const std::optional<Array<uint8_t>>& word_starts,
                    const std::optional<Array<int64_t>>& phrases) {
-  if (ids.ndim() != 2 || ids.shape(1) > kLongestRow) {
-    throw std::invalid_argument("token_ids must be [rows, length], with at most " +
-                                std::to_string(kLongestRow) + " ids in a row");
+  if (ids.ndim() != 2 || ids.shape(1) > kLongestSequence) {
+    throw std::invalid_argument("token_ids must be [batch, length], with at most " +
+                                std::to_string(kLongestSequence) + " ids in a sequence");
   }
-  const py::ssize_t rows = ids.shape(0), length = ids.shape(1);
-  if (samples.ndim() != 1 || samples.shape(0) != rows) {
+  const py::ssize_t batch_size = ids.shape(0), length = ids.shape(1);
+  if (samples.ndim() != 1 || samples.shape(0) != batch_size) {
     throw std::invalid_argument("sample_ids must have one entry for each of the " +
-                                std::to_string(rows) + " rows");
+                                std::to_string(batch_size) + " sequences");
   }
-  if (word_starts && (word_starts->ndim() != 2 || word_starts->shape(0) != rows ||
+  if (word_starts && (word_starts->ndim() != 2 || word_starts->shape(0) != batch_size ||
                       word_starts->shape(1) != length)) {
     throw std::invalid_argument("word_starts must have the shape of token_ids");
   }
   const PaddedBatch batch{ids.data(),
-                          rows,
+                          batch_size,
                           static_cast<int>(length),
                           samples.data(),
                           word_starts ? word_starts->data() : nullptr,
                           phrases ? triples(*phrases, "phrases") : std::vector<int64_t>()};
-  py::array_t<int64_t> corrupted({rows, length});
+  py::array_t<int64_t> corrupted({batch_size, length});
   int64_t* const output = corrupted.mutable_data();
-  std::vector<RowSpan> spans;
+  std::vector<SequenceSpan> spans;
   {
     py::gil_scoped_release unlocked;
     spans = mask_padded(masker, batch, epoch, output);
@@ -153,7 +153,7 @@ struct OwningBuilder {
 // Each source is its runs of blocks (store, first block, end) and its weight.
 OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores,
                            const std::vector<std::pair<Array<int64_t>, double>>& source_arrays,
-                           int32_t cls_id, int32_t sep_id, int row_length, bool has_pair,
+                           int32_t cls_id, int32_t sep_id, int sequence_length, bool has_pair,
                            bool selects_boundaries) {
   std::vector<StoreView> views;
   for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
@@ -166,15 +166,15 @@ OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores
   }
   return {std::move(stores),
           BatchBuilder(masker, std::move(views), std::move(sources),
-                       {cls_id, sep_id, row_length, has_pair, selects_boundaries})};
+                       {cls_id, sep_id, sequence_length, has_pair, selects_boundaries})};
 }
 
-py::dict build(const OwningBuilder& self, uint64_t first_sample, int rows,
+py::dict build(const OwningBuilder& self, uint64_t first_sample, int batch_size,
                std::array<int, 4> multiples) {
   PackedBatch batch;
   {
     py::gil_scoped_release unlocked;
-    batch = self.builder.build(first_sample, rows,
+    batch = self.builder.build(first_sample, batch_size,
                                {multiples[0], multiples[1], multiples[2], multiples[3]});
   }
   py::dict arrays;
@@ -246,10 +246,10 @@ PYBIND11_MODULE(_native, module) {
            "mask_rate"_a, "geometric_p"_a, "longest_span"_a, "mask_share"_a, "random_share"_a)
       .def(
           "budget",
-          [](const Masker& self, int pieces) {
-            return self.scheme().budget(std::clamp(pieces, 0, kLongestRow));
+          [](const Masker& self, int tokens) {
+            return self.scheme().budget(std::clamp(tokens, 0, kLongestSequence));
           },
-          "pieces"_a)
+          "tokens"_a)
       .def("mask_padded", &mask_ids, "token_ids"_a, "sample_ids"_a, "epoch"_a,
            "word_starts"_a = py::none(), "phrases"_a = py::none());
 
@@ -262,16 +262,16 @@ PYBIND11_MODULE(_native, module) {
       .def(
           "join",
           [](WordCache& self, const Array<uint32_t>& ids, const Array<int64_t>& offsets) {
-            IdRows rows = self.join({to_vector(ids), to_vector(offsets)});
-            return py::make_tuple(to_numpy<uint32_t>(std::move(rows.ids)),
-                                  to_numpy<int64_t>(std::move(rows.offsets)));
+            PackedIds joined = self.join({to_vector(ids), to_vector(offsets)});
+            return py::make_tuple(to_numpy<uint32_t>(std::move(joined.ids)),
+                                  to_numpy<int64_t>(std::move(joined.offsets)));
           },
           "ids"_a, "offsets"_a);
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,
-           "row_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true)
-      .def("build", &build, "first_sample"_a, "rows"_a, "multiples"_a);
+           "sequence_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true)
+      .def("build", &build, "first_sample"_a, "batch_size"_a, "multiples"_a);
 }
 
 }  // namespace spanbert

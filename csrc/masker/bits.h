@@ -1,4 +1,4 @@
-// One bit for each token of a row, lowest bit first.
+// One bit for each token of a sequence, lowest bit first.
 #pragma once
 
 #include <algorithm>

@@ -15,12 +15,12 @@ std::vector<double> without_specials(std::vector<double> counts,
                                      const std::vector<uint8_t>& classes) {
   if (counts.size() != classes.size()) {
     throw std::invalid_argument("there are " + std::to_string(counts.size()) +
-                                " piece counts for a vocabulary of " +
+                                " token counts for a vocabulary of " +
                                 std::to_string(classes.size()));
   }
   for (size_t id = 0; id < counts.size(); ++id) {
     if (!(counts[id] >= 0 && counts[id] < 0x1p64)) {
-      throw std::invalid_argument("the count of piece " + std::to_string(id) +
+      throw std::invalid_argument("the count of token " + std::to_string(id) +
                                   " is negative or not finite");
     }
     if (classes[id] & kSpecial) counts[id] = 0;
@@ -39,23 +39,23 @@ void write_positions(Span unit, int32_t* list) {
   }
 }
 
-void merge_touching_units(Row& row) {
+void merge_touching_units(Sequence& sequence) {
   int runs = 0;
-  for (int i = 0; i < row.unit_count; ++i) {
-    if (runs > 0 && row.units[runs - 1].end == row.units[i].first) {
-      row.units[runs - 1].end = row.units[i].end;
+  for (int i = 0; i < sequence.unit_count; ++i) {
+    if (runs > 0 && sequence.units[runs - 1].end == sequence.units[i].first) {
+      sequence.units[runs - 1].end = sequence.units[i].end;
     } else {
-      row.units[runs++] = row.units[i];
+      sequence.units[runs++] = sequence.units[i];
     }
   }
-  row.unit_count = runs;
+  sequence.unit_count = runs;
 }
 
 }  // namespace
 
 Masker::Masker(const std::vector<uint8_t>& classes, std::vector<double> counts, int32_t mask_id,
                const Settings& settings, uint64_t seed, const VectorPath& path)
-    : pieces_(classes, path),
+    : token_table_(classes, path),
       scheme_(settings, path),
       replacements_(without_specials(std::move(counts), classes)),
       mask_id_(mask_id),
@@ -72,16 +72,16 @@ Masker::Masker(const std::vector<uint8_t>& classes, std::vector<double> counts, 
 }
 
 template <typename Id>
-void Masker::mask(uint64_t epoch, uint64_t sample, Row& row, Id* ids) const {
+void Masker::mask(uint64_t epoch, uint64_t sample, Sequence& sequence, Id* ids) const {
   const uint64_t key = derive_key(derive_key(seed_, epoch), sample);
   DrawBlock block;
   Stream draws(path_, key, kCorruption, block);
-  scheme_.choose_units(key, row);
+  scheme_.choose_units(key, sequence);
 
-  int32_t *const to_mask = row.positions.data(), *const to_replace = row.order.data();
+  int32_t *const to_mask = sequence.positions.data(), *const to_replace = sequence.order.data();
   int masked = 0, replaced = 0;
-  for (int i = 0, count = row.unit_count; i < count; ++i) {
-    const Span unit = row.units[i];
+  for (int i = 0, count = sequence.unit_count; i < count; ++i) {
+    const Span unit = sequence.units[i];
     const uint32_t kind = draws.next();
     const int is_masked = kind < mask_below_, is_replaced = (kind < random_below_) - is_masked;
     int32_t* const lists[] = {to_replace + replaced, to_mask + masked};
@@ -95,10 +95,10 @@ void Masker::mask(uint64_t epoch, uint64_t sample, Row& row, Id* ids) const {
   const Id mask_id = mask_id_;
 #pragma GCC unroll 4
   for (int i = 0; i < masked; ++i) ids[to_mask[i]] = mask_id;
-  if (scheme_.units_may_touch()) merge_touching_units(row);
+  if (scheme_.units_may_touch()) merge_touching_units(sequence);
 }
 
-template void Masker::mask(uint64_t, uint64_t, Row&, int32_t*) const;
-template void Masker::mask(uint64_t, uint64_t, Row&, int64_t*) const;
+template void Masker::mask(uint64_t, uint64_t, Sequence&, int32_t*) const;
+template void Masker::mask(uint64_t, uint64_t, Sequence&, int64_t*) const;
 
 }  // namespace spanbert

@@ -11,9 +11,9 @@ namespace spanbert {
 namespace {
 
 // At 15% about half of all starts are free even for the longest span. These limits are reached at
-// high rates, and in a row where no word fits what is left of the budget.
+// high rates, and in a sequence where no word fits what is left of the budget.
 constexpr int kStartAttempts = 64;
-constexpr int kFailedSpansInARow = 4;
+constexpr int kConsecutiveFailedSpans = 4;
 constexpr uint32_t kPhraseBelow = 1u << 31;
 
 // The distribution function of a geometric law that is truncated and renormalised, not clamped.
@@ -33,9 +33,9 @@ std::vector<uint32_t> length_thresholds(double p, int longest) {
   return thresholds;
 }
 
-void sort_units(const VectorPath& path, Row& row) {
-  const int count = row.unit_count;
-  Span* const units = row.units.data();
+void sort_units(const VectorPath& path, Sequence& sequence) {
+  const int count = sequence.unit_count;
+  Span* const units = sequence.units.data();
   if (count <= kDrawBlock) {  // The usual case. Each unit's place is its rank among all.
     DrawBlock firsts = {}, ranks = {};
     Span unsorted[kDrawBlock];
@@ -44,14 +44,14 @@ void sort_units(const VectorPath& path, Row& row) {
     for (int i = 0; i < count; ++i) units[ranks[i] - 1] = unsorted[i];
     return;
   }
-  int32_t *const end_at = row.positions.data(), *const firsts = row.order.data();
-  uint64_t* const bits = row.taken.data();
-  std::fill_n(bits, words_for_bits(row.length), 0);
+  int32_t *const end_at = sequence.positions.data(), *const firsts = sequence.order.data();
+  uint64_t* const bits = sequence.taken.data();
+  std::fill_n(bits, words_for_bits(sequence.length), 0);
   for (int i = 0; i < count; ++i) {
     bits[units[i].first >> 6] |= 1ull << (units[i].first & 63);
     end_at[units[i].first] = units[i].end;
   }
-  path.list_bits(bits, row.length, firsts);
+  path.list_bits(bits, sequence.length, firsts);
   for (int i = 0; i < count; ++i) units[i] = {firsts[i], end_at[firsts[i]]};
 }
 
@@ -85,39 +85,39 @@ Scheme::Kind Scheme::kind_named(const std::string& name) {
 }
 
 // In integers, because 0.15 * 100 rounds up to 16 in floating point.
-int Scheme::budget(int pieces) const {
-  return static_cast<int>((pieces * millionths_masked_ + 999'999) / 1'000'000);
+int Scheme::budget(int tokens) const {
+  return static_cast<int>((tokens * millionths_masked_ + 999'999) / 1'000'000);
 }
 
-void Scheme::choose_units(uint64_t key, Row& row) const {
-  const int length = row.length;
-  int pieces = length;
+void Scheme::choose_units(uint64_t key, Sequence& sequence) const {
+  const int length = sequence.length;
+  int tokens = length;
   for (int word = 0; word < words_for_bits(length); ++word) {
-    if (kind_ == Kind::kSubwords) row.starts[word] = bits_in_word(word, length);
-    row.starts[word] &= ~row.specials[word];
-    if (row.specials[word] != 0) pieces -= __builtin_popcountll(row.specials[word]);
+    if (kind_ == Kind::kSubwords) sequence.starts[word] = bits_in_word(word, length);
+    sequence.starts[word] &= ~sequence.specials[word];
+    if (sequence.specials[word] != 0) tokens -= __builtin_popcountll(sequence.specials[word]);
   }
-  std::fill_n(row.taken.data(), length / 64 + 1, 0);
-  row.unit_count = 0;
-  const int words = path_.list_bits(row.starts.data(), length, row.positions.data());
-  // The row's end cuts a span short.
-  std::fill_n(row.positions.data() + words, length_thresholds_.size() + 1, length);
+  std::fill_n(sequence.taken.data(), length / 64 + 1, 0);
+  sequence.unit_count = 0;
+  const int words = path_.list_bits(sequence.starts.data(), length, sequence.positions.data());
+  // The sequence's end cuts a span short.
+  std::fill_n(sequence.positions.data() + words, length_thresholds_.size() + 1, length);
   if (words > 0 && kind_ == Kind::kSpans) {
-    place_spans(key, words, budget(pieces), row);
+    place_spans(key, words, budget(tokens), sequence);
   } else if (words > 0) {
-    place_words_and_phrases(key, words, budget(pieces), row);
+    place_words_and_phrases(key, words, budget(tokens), sequence);
   }
-  sort_units(path_, row);
+  sort_units(path_, sequence);
 }
 
-void Scheme::place_spans(uint64_t key, int words, int left, Row& row) const {
+void Scheme::place_spans(uint64_t key, int words, int left, Sequence& sequence) const {
   DrawBlock length_block, start_block;
   Stream lengths(path_, key, kLengths, length_block, &length_thresholds_);
   Stream starts(path_, key, kStarts, start_block);
-  const int32_t* const word_at = row.positions.data();
-  const uint64_t* const specials = row.specials.data();
-  uint64_t* const taken = row.taken.data();
-  Span* const units = row.units.data();
+  const int32_t* const word_at = sequence.positions.data();
+  const uint64_t* const specials = sequence.specials.data();
+  uint64_t* const taken = sequence.taken.data();
+  Span* const units = sequence.units.data();
   int count = 0;
   for (int misses = 0; left > 0;) {
     const int span_words = 1 + static_cast<int>(lengths.peek());
@@ -154,34 +154,34 @@ void Scheme::place_spans(uint64_t key, int words, int left, Row& row) const {
     lengths.skip(is_free);
     misses = (misses + 1) & -int{!is_free};
     if (__builtin_expect(misses >= kStartAttempts, 0) && misses % kStartAttempts == 0) {
-      if (misses == kStartAttempts * kFailedSpansInARow) break;
+      if (misses == kStartAttempts * kConsecutiveFailedSpans) break;
       lengths.skip(true);
     }
   }
-  row.unit_count = count;
+  sequence.unit_count = count;
 }
 
-void Scheme::place_words_and_phrases(uint64_t key, int words, int left, Row& row) const {
+void Scheme::place_words_and_phrases(uint64_t key, int words, int left, Sequence& sequence) const {
   DrawBlock block;
   Stream draws(path_, key, kStarts, block);
-  std::iota(row.order.data(), row.order.data() + words, 0);
-  int phrases = uses_phrases() ? static_cast<int>(row.phrases.size()) : 0;
+  std::iota(sequence.order.data(), sequence.order.data() + words, 0);
+  int phrases = uses_phrases() ? static_cast<int>(sequence.phrases.size()) : 0;
   while (left > 0 && words > 0) {
     const bool is_phrase = phrases > 0 && draws.next() < kPhraseBelow;
     // A unit that is masked already or does not fit is drawn again, so the two kinds stay even.
     while (is_phrase ? phrases > 0 : words > 0) {
       Span unit;
       if (is_phrase) {
-        unit = take(row.phrases.data(), phrases, draws);
+        unit = take(sequence.phrases.data(), phrases, draws);
       } else {
-        const int32_t word = take(row.order.data(), words, draws);
-        unit = {row.positions[word], row.positions[word + 1]};
+        const int32_t word = take(sequence.order.data(), words, draws);
+        unit = {sequence.positions[word], sequence.positions[word + 1]};
       }
-      const int end = find_bit(row.specials.data(), unit.first, unit.end);
+      const int end = find_bit(sequence.specials.data(), unit.first, unit.end);
       if (end == unit.first || end - unit.first > left) continue;
-      if (find_bit(row.taken.data(), unit.first, end) < end) continue;
-      set_bits(row.taken.data(), unit.first, end);
-      row.units[row.unit_count++] = {unit.first, end};
+      if (find_bit(sequence.taken.data(), unit.first, end) < end) continue;
+      set_bits(sequence.taken.data(), unit.first, end);
+      sequence.units[sequence.unit_count++] = {unit.first, end};
       left -= end - unit.first;
       break;
     }

@@ -1,11 +1,11 @@
-// Choosing what to mask in a row: the schemes of Joshi et al. 2020, sections 3.1 and 6.1.
+// Choosing what to mask in a sequence: the schemes of Joshi et al. 2020, sections 3.1 and 6.1.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "row.h"
+#include "sequence.h"
 #include "vector_path.h"
 
 namespace spanbert {
@@ -22,11 +22,11 @@ class Scheme {
  public:
   Scheme(const Settings& settings, const VectorPath& path);
 
-  // Fills `row.units`: spans, phrases, words or pieces. None holds a special token.
-  void choose_units(uint64_t key, Row& row) const;
+  // Fills `sequence.units`: spans, phrases, words or tokens. None holds a special token.
+  void choose_units(uint64_t key, Sequence& sequence) const;
 
-  // The most pieces that are masked among `pieces`.
-  int budget(int pieces) const;
+  // The most tokens that are masked among `tokens`.
+  int budget(int tokens) const;
 
   bool units_may_touch() const { return kind_ != Kind::kSpans; }
   bool uses_phrases() const { return kind_ == Kind::kPhrases; }
@@ -35,8 +35,8 @@ class Scheme {
   enum class Kind { kSpans, kSubwords, kWords, kPhrases };
 
   static Kind kind_named(const std::string& name);
-  void place_spans(uint64_t key, int words, int budget, Row& row) const;
-  void place_words_and_phrases(uint64_t key, int words, int budget, Row& row) const;
+  void place_spans(uint64_t key, int words, int budget, Sequence& sequence) const;
+  void place_words_and_phrases(uint64_t key, int words, int budget, Sequence& sequence) const;
 
   Kind kind_;
   int64_t millionths_masked_;

@@ -36,13 +36,13 @@ int64_t draw_cut(const StoreView& store, Stretch block, uint32_t draw) {
 
 SegmentPair draw_pair(const std::vector<StoreView>& stores, const SampleOrder& order, Stretch block,
                       int capacity, uint64_t key) {
-  const StoreView& own = stores[block.store];
-  const int64_t cut = draw_cut(own, block, static_cast<uint32_t>(derive_key(key, kCut)));
+  const StoreView& block_store = stores[block.store];
+  const int64_t cut = draw_cut(block_store, block, static_cast<uint32_t>(derive_key(key, kCut)));
   const Stretch first{block.store, block.first, cut}, rest{block.store, cut, block.end};
   if (rest.length() > 0 && derive_key(key, kCoin) % 2 == 0) return {first, rest, false};
 
   const int wanted = rest.length() > 0 ? rest.length() : std::min(8, capacity - first.length());
-  const Stretch home = document_around(own, block);
+  const Stretch home = document_around(block_store, block);
   Stretch best{block.store, cut, cut};
   for (uint64_t attempt = 0; attempt < kTries; ++attempt) {
     // Through the order, so that it keeps to the weights, and out of the held-out documents.

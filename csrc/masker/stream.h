@@ -1,4 +1,4 @@
-// A row's random numbers for one purpose.
+// A sequence's random numbers for one purpose.
 #pragma once
 
 #include <cstdint>
@@ -17,9 +17,9 @@ using DrawBlock = uint32_t[kDrawBlock];
 class Stream {
  public:
   // With thresholds, the stream yields its numbers' ranks among them instead.
-  Stream(const VectorPath& path, uint64_t row_key, StreamLabel label, DrawBlock& block,
+  Stream(const VectorPath& path, uint64_t sequence_key, StreamLabel label, DrawBlock& block,
          const std::vector<uint32_t>* thresholds = nullptr)
-      : path_(path), key_(mix64(row_key + label)), thresholds_(thresholds), block_(block) {
+      : path_(path), key_(mix64(sequence_key + label)), thresholds_(thresholds), block_(block) {
     refill();
   }
 

@@ -12,12 +12,12 @@ constexpr int kListSlack = 8;
 // Random numbers are made this many at a time.
 constexpr int kDrawBlock = 32;
 
-// Bits of a piece's class.
+// Bits of a token's class.
 constexpr uint8_t kStartsWord = 1;
 constexpr uint8_t kSpecial = 2;
 constexpr uint8_t kEndsWord = 4;
 constexpr uint8_t kInsideCharacter = 8;  // Its first byte is not a character's first.
-constexpr uint8_t kOnlySpace = 16;       // The piece after it goes on with its word.
+constexpr uint8_t kOnlySpace = 16;       // The token after it goes on with its word.
 
 // The class of each id.
 struct ClassTable {
@@ -55,10 +55,10 @@ bool scan_from(int first, const In* ids, int count, ClassTable table, Out* copy,
     for (int i = std::min(base + 64, count) - 1; i >= base; --i) {
       const In id = ids[i];
       if (static_cast<uint64_t>(id) >= table.size) return false;
-      const uint8_t piece_class = table.classes[id];
+      const uint8_t token_class = table.classes[id];
       copy[i] = static_cast<Out>(id);
-      starts = 2 * starts + ((piece_class & kStartsWord) != 0);
-      specials = 2 * specials + ((piece_class & kSpecial) != 0);
+      starts = 2 * starts + ((token_class & kStartsWord) != 0);
+      specials = 2 * specials + ((token_class & kSpecial) != 0);
     }
     bits.starts[base / 64] = starts;
     bits.specials[base / 64] = specials;

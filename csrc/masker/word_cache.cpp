@@ -74,7 +74,7 @@ std::vector<std::string_view> WordCache::new_words() const {
   return words;
 }
 
-IdRows WordCache::join(const IdRows& learned) {
+PackedIds WordCache::join(const PackedIds& learned) {
   const std::vector<int64_t>& offsets = learned.offsets;
   if (offsets.size() != size() + 2 - known_.offsets.size() || offsets.front() != 0 ||
       offsets.back() != static_cast<int64_t>(learned.ids.size()) ||
@@ -85,16 +85,16 @@ IdRows WordCache::join(const IdRows& learned) {
     known_.offsets.push_back(static_cast<int64_t>(known_.ids.size()) + offsets[i]);
   known_.ids.insert(known_.ids.end(), learned.ids.begin(), learned.ids.end());
 
-  IdRows rows;
+  PackedIds joined;
   size_t word = 0;
   for (const size_t end : text_ends_) {
     for (; word < end; ++word) {
       const int64_t* const range = &known_.offsets[words_[word]];
-      for (int64_t i = range[0]; i < range[1]; ++i) rows.ids.push_back(known_.ids[i]);
+      for (int64_t i = range[0]; i < range[1]; ++i) joined.ids.push_back(known_.ids[i]);
     }
-    rows.offsets.push_back(static_cast<int64_t>(rows.ids.size()));
+    joined.offsets.push_back(static_cast<int64_t>(joined.ids.size()));
   }
-  return rows;
+  return joined;
 }
 
 void WordCache::clear() { *this = WordCache(); }

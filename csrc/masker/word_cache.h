@@ -10,7 +10,7 @@
 namespace spanbert {
 
 // Sequences end to end: where each one starts, and where the last one ends.
-struct IdRows {
+struct PackedIds {
   std::vector<uint32_t> ids;
   std::vector<int64_t> offsets{0};
 };
@@ -22,7 +22,7 @@ class WordCache {
   // Those of the words whose ids are not known, each once.
   std::vector<std::string_view> new_words() const;
   // Takes the new words' ids, and returns those of the texts.
-  IdRows join(const IdRows& learned);
+  PackedIds join(const PackedIds& learned);
   void clear();
 
  private:
@@ -33,7 +33,7 @@ class WordCache {
 
   std::string spellings_;
   std::vector<size_t> spelling_offsets_{0};
-  IdRows known_;
+  PackedIds known_;
   std::vector<uint32_t> slots_;    // Open addressing: an entry's number plus one, or zero.
   std::vector<uint32_t> words_;    // The entries of the last texts,
   std::vector<size_t> text_ends_;  // and where each text ends among them.

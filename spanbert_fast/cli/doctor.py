@@ -1,4 +1,4 @@
-"""Check the installation, the card and the kernels."""
+"""Check the installation, the GPU and the kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ def main(arguments: Sequence[str]) -> None:
     problems = 0
     for finding in examine(flags.device, flags.precision):
         print(f"{'PROBLEM' if finding.is_problem else 'ok':<9}{finding.subject:<16}{finding.text}", flush=True)
-        problems += finding.is_problem
+        if finding.is_problem:
+            problems += 1
     if problems:
         raise RunError(f"found {counted(problems, 'problem')}; each is marked above, with its remedy.")

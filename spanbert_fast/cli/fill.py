@@ -1,4 +1,4 @@
-"""Show the MLM and SBO heads' best pieces for each [MASK] in a text."""
+"""Show the MLM and SBO heads' best tokens for each [MASK] in a text."""
 
 import sys
 from collections.abc import Sequence
@@ -18,13 +18,13 @@ class Flags:
     __doc__ = __doc__
 
     text: tyro.conf.Positional[str]
-    """The text, in quotes, with one [MASK] for each piece."""
+    """The text, in quotes, with one [MASK] for each token."""
     model: str | None = None
     """A folder or hub name; by default the newest pre-trained model under runs/, or else BERT."""
     tokenizer: str | None = None
     """For a model that comes without one."""
     top: int = 3
-    """How many pieces to show for each mask."""
+    """How many tokens to show for each mask."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -44,20 +44,20 @@ def main(arguments: Sequence[str]) -> None:
     from spanbert_fast.data.example import mask_example
 
     example = mask_example(flags.text, flags.tokenizer, flags.seed, flags.epoch, flags, flags.words)
-    pieces = [Text(piece) for piece in example.corrupted]
+    tokens = [Text(token) for token in example.corrupted]
     for span in example.spans:
-        for piece in pieces[span.first : span.last + 1]:
-            piece.stylize(_STYLES[span.kind])
+        for token in tokens[span.first : span.last + 1]:
+            token.stylize(_STYLES[span.kind])
         for boundary in (span.first - 1, span.last + 1):
-            pieces[boundary].stylize("underline")
+            tokens[boundary].stylize("underline")
     console = Console(soft_wrap=True)
-    console.print(Text(" ").join(pieces), end="\n\n")
+    console.print(Text(" ").join(tokens), end="\n\n")
     for span in example.spans:
         targets = Text(" ".join(example.original[span.first : span.last + 1]), _STYLES[span.kind])
         left, right = (Text(example.original[side], "underline") for side in (span.first - 1, span.last + 1))
         console.print(Text.assemble(f"{span.kind:<8}", left, " { ", targets, " } ", right))
     masked = sum(span.last + 1 - span.first for span in example.spans)
     say(
-        f"\n{masked} of {counted(len(pieces) - 2, 'piece')} in {counted(len(example.spans), 'span')}. "
-        "SBO predicts what is in the braces from the two pieces outside them."
+        f"\n{masked} of {counted(len(tokens) - 2, 'token')} in {counted(len(example.spans), 'span')}. "
+        "SBO predicts what is in the braces from the two tokens outside them."
     )

@@ -1,4 +1,4 @@
-"""Draw the losses, validation, rate, loss scale and speed of runs."""
+"""Draw the losses, validation, learning rate, loss scale and speed of runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

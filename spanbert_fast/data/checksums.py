@@ -38,10 +38,11 @@ def whole_digest(columns: Iterable[NDArray[Any]]) -> str:
 
 class Checksums:
     def __init__(self, columns: Mapping[str, NDArray[Any]], sums: NDArray[np.uint32]) -> None:
-        own_sums = np.split(np.asarray(sums), np.cumsum([blocks_in(column) for column in columns.values()])[:-1])
+        column_ends = np.cumsum([blocks_in(column) for column in columns.values()])
+        sums_by_column = np.split(np.asarray(sums), column_ends[:-1])
         self._columns = {
-            name: (_bytes_of(column), column.itemsize, own)
-            for (name, column), own in zip(columns.items(), own_sums, strict=True)
+            name: (_bytes_of(column), column.itemsize, column_sums)
+            for (name, column), column_sums in zip(columns.items(), sums_by_column, strict=True)
         }
 
     def first_damage(self, name: str, ranges: Iterable[tuple[int, int]]) -> int | None:

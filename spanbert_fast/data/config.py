@@ -71,9 +71,9 @@ class VocabConfig(ReadingConfig):
 @dataclass(kw_only=True, frozen=True)
 class MaskingConfig:
     masking: Masking = "spans"
-    """What is masked: spans of words, single pieces, whole words, or half the corpus's phrases and half words."""
+    """What is masked: spans of words, single tokens, whole words, or half the corpus's phrases and half words."""
     mask_rate: float = 0.15
-    """The share of a row's pieces to mask."""
+    """The share of a sequence's tokens to mask."""
     geometric_p: float = 0.2
     """The chance that a span ends after each word."""
     longest_span: int = 10
@@ -81,7 +81,7 @@ class MaskingConfig:
     mask_share: float = 0.8
     """The share of spans that become [MASK]."""
     random_share: float = 0.1
-    """The share that become random pieces. The rest stay as they are."""
+    """The share that become random tokens. The rest stay as they are."""
 
     def __post_init__(self) -> None:
         require(self, "mask_rate", 0.001, 1)

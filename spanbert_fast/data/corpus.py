@@ -1,20 +1,21 @@
-"""Token stores as an endless, shuffled sequence of masked and packed samples."""
+"""Token stores as an endless, shuffled stream of masked and packed samples."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.config import MaskingConfig
-from spanbert_fast.data.held_out import Part, block_runs, held_out_documents
 from spanbert_fast.data.masker import masker_arguments
-from spanbert_fast.data.store import COUNTS, TokenStore
+from spanbert_fast.data.store import COUNTS, DOCUMENTS, TokenStore
 from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.data.tokens import HfTokenizer, special_ids
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.runtime.native import native
+
+Part = Literal["training", "held-out"]
 
 
 class Multiples(NamedTuple):
@@ -25,13 +26,13 @@ class Multiples(NamedTuple):
 
 
 class Corpus:
-    """Sample n is a pure function of the stores, their weights, the row length, the masking, the seed and n."""
+    """Sample n is a pure function of the stores, their weights, the sequence length, the masking, the seed and n."""
 
     def __init__(
         self,
         stores: Sequence[TokenStore],
         tokenizer: HfTokenizer,
-        row_length: int,
+        sequence_length: int,
         seed: int,
         vector_path: str = "auto",
         *,
@@ -43,17 +44,18 @@ class Corpus:
         selects_boundaries: bool = True,
         name: str = "the corpus",
     ) -> None:
-        """`weights` are the stores' shares of the rows. Without them, all blocks are shuffled together.
+        """`weights` are the stores' shares of the sequences. Without them, all blocks are shuffled together.
 
         `name` is for messages.
         """
         _check_stores(stores, tokenizer)
-        self.stores, self.row_length, self._masking = stores, row_length, masking
-        self.has_pairs, self.selects_boundaries, self._specials = has_pairs, selects_boundaries, 2 + has_pairs
-        offsets = [store.block_offsets(row_length - self._specials) for store in stores]
-        held = held_out_documents(stores, held_share)
+        self.stores, self.sequence_length, self._masking = stores, sequence_length, masking
+        self.has_pairs, self.selects_boundaries = has_pairs, selects_boundaries
+        self._specials = 3 if has_pairs else 2  # [CLS], and a [SEP] after each segment.
+        offsets = [store.block_offsets(sequence_length - self._specials) for store in stores]
+        held = _held_out_documents(stores, held_share)
         runs = [
-            np.insert(block_runs(store, offsets[number], held[number], part), 0, number, axis=1)
+            np.insert(_block_runs(store, offsets[number], held[number], part), 0, number, axis=1)
             for number, store in enumerate(stores)
         ]
         everything, left_out = sum(store.manifest.documents for store in stores), sum(map(len, held))
@@ -66,7 +68,7 @@ class Corpus:
         sizes = self.store_blocks if weights is None else np.array(weights)
         self.shares = sizes / sizes.sum()
         visits = self.shares / self.store_blocks if weights else np.ones(len(stores))
-        self._counts = np.sum([store.piece_counts * rate for store, rate in zip(stores, visits, strict=True)], axis=0)
+        self._counts = np.sum([store.token_counts * times for store, times in zip(stores, visits, strict=True)], axis=0)
         self._counts[special_ids(tokenizer)] = 0
         if not self._counts.any():
             raise InputError(
@@ -83,49 +85,55 @@ class Corpus:
             list(zip(runs, weights, strict=True)) if weights else [(np.concatenate(runs), 1.0)],
             tokenizer.cls_token_id,
             tokenizer.sep_token_id,
-            row_length,
+            sequence_length,
             has_pairs,
             selects_boundaries,
         )
 
     def unigram_entropy(self) -> float:
-        """In nats: the loss of a model that knows only how often each piece occurs."""
+        """In nats: the loss of a model that knows only how often each token occurs."""
         shares = self._counts[self._counts > 0] / self._counts.sum()
         return float((shares * np.log(1 / shares)).sum())
 
     def doubts(self) -> str | None:
-        """Why an objective will teach much less than it should, if the first rows show that."""
+        """Why an objective will teach much less than it should, if the first sequences show that."""
         batch = self.batch(0, 256)
         targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
-        idle, rate = (targets == 0).mean(), self._masking.mask_rate
+        idle, mask_rate = (targets == 0).mean(), self._masking.mask_rate
         masked = len(batch["labels"]) / (len(batch["token_ids"]) - self._specials * 256)
         if idle > 0.2:
             return (
-                f"{idle:.0%} of rows have no word short enough to mask within {rate:.0%} of the row, and teach "
-                "nothing. Use longer documents (--documents), a larger --seq-len, or --words and a tokenizer that "
-                "suit the text."
+                f"{idle:.0%} of sequences have no word short enough to mask within {mask_rate:.0%} of the sequence, "
+                "and teach nothing. Use longer documents (--documents), a larger --seq-len, or --words and a "
+                "tokenizer that suit the text."
             )
-        if masked < 0.8 * rate:
+        if masked < 0.8 * mask_rate:
             return (
-                f"only {masked:.0%} of pieces are masked, where --mask-rate is {rate}. Spans are whole words, leave "
-                "unknown pieces out and never touch; --masking words or subwords can reach a higher rate."
+                f"only {masked:.0%} of tokens are masked, where --mask-rate is {mask_rate}. Spans are whole words, "
+                "leave unknown tokens out and never touch; --masking words or subwords can reach a higher rate."
             )
-        if self.has_pairs and abs((share := batch["next_labels"].mean()) - 0.5) > 0.12:
+        if not self.has_pairs:
+            return None
+        share = batch["next_labels"].mean()
+        if abs(share - 0.5) > 0.12:
             return (
                 f"{share:.0%} of the pairs have a random second segment, where --nsp needs half: one document is "
                 "nearly all of the corpus, or many are a single word. Split the text otherwise with --documents."
             )
         return None
 
-    def multiples(self, rows: int) -> Multiples:
+    def multiples(self, batch_size: int) -> Multiples:
         """Multiples of 16 that leave each count of a batch at most sixteen sizes."""
-        tokens, targets = rows * self.row_length, rows * self._masker.budget(self.row_length - 2)
+        tokens = batch_size * self.sequence_length
+        targets = batch_size * self._masker.budget(self.sequence_length - 2)
         return Multiples(*(-(-most // 256) * 16 for most in (tokens, tokens // 2, targets, targets)))
 
-    def batch(self, first_sample: int, rows: int, multiples: Multiples | None = None) -> dict[str, NDArray[np.int32]]:
+    def batch(
+        self, first_sample: int, batch_size: int, multiples: Multiples | None = None
+    ) -> dict[str, NDArray[np.int32]]:
         """The fields of a packed batch, with filler up to the `multiples`."""
         try:
-            arrays = self._builder.build(first_sample, rows, multiples or (1, 1, 1, 1))
+            arrays = self._builder.build(first_sample, batch_size, multiples or (1, 1, 1, 1))
         except ValueError as error:
             folders = ", ".join(str(store.folder) for store in self.stores)
             raise InputError(f"{folders}: damaged ({error}). Delete the store and prepare it again.") from None
@@ -146,3 +154,29 @@ def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer) -> None:
                 f"differs from this run's, {tokenizer.name_or_path}. Prepare it again with this run's."
             )
         store.check(COUNTS)
+
+
+def _held_out_documents(stores: Sequence[TokenStore], share: float | None) -> list[NDArray[np.int64]]:
+    """The documents kept out of training, which depend on nothing but the stores and the share.
+
+    They are evenly spaced in each store, which gives at least one and keeps at least one, unless it has only one.
+    """
+    chosen = []
+    for documents in (store.manifest.documents for store in stores):
+        count = min(max(1, round(share * documents)), documents - 1) if share else 0
+        chosen.append(((np.arange(count) + 0.5) * (documents / max(1, count))).astype(np.int64))
+    if share and not any(map(len, chosen)):
+        raise InputError(
+            "--val-share holds out whole documents, and the corpus is one document. Split it with --documents, or "
+            "name other text with --val-data."
+        )
+    return chosen
+
+
+def _block_runs(
+    store: TokenStore, offsets: NDArray[np.int64], held: NDArray[np.int64], part: Part
+) -> NDArray[np.int64]:
+    """The [first, end) numbers of the blocks in one part."""
+    store.check(DOCUMENTS, ((document, document + 2) for document in held.tolist()))
+    edges = np.searchsorted(offsets, store.document_offsets[np.stack([held, held + 1], axis=1).ravel()])
+    return (edges if part == "held-out" else np.concatenate([[0], edges, [len(offsets) - 1]])).reshape(-1, 2)

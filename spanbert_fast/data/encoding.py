@@ -11,7 +11,7 @@ from spanbert_fast.data.config import Words
 from spanbert_fast.data.passages import Passages
 from spanbert_fast.data.store import Chunk
 from spanbert_fast.data.text_encoder import plain_encoder
-from spanbert_fast.data.token_classes import piece_classes
+from spanbert_fast.data.token_classes import token_classes
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.data.word_cache import CachingTokenizer, ids_of, offsets_of
 from spanbert_fast.data.words import phrase_tokens, segmenter_for
@@ -24,7 +24,7 @@ _BATCHES_AT_ONCE = 2
 class Encoder:
     def __init__(self, tokenizer: HfTokenizer, words: Words) -> None:
         self._segmenter = segmenter_for(words)
-        self._classes, self._backend = piece_classes(tokenizer), plain_encoder(tokenizer)
+        self._classes, self._backend = token_classes(tokenizer), plain_encoder(tokenizer)
         self._tokenise = CachingTokenizer(self._backend, len(self._classes))
 
     def encode_all(self, batches: Iterable[Passages]) -> Iterator[Chunk]:

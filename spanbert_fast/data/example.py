@@ -1,4 +1,4 @@
-"""One masked sample of a given text, as pieces that a person can read."""
+"""One masked sample of a given text, as tokens that a person can read."""
 
 from dataclasses import dataclass
 
@@ -42,7 +42,12 @@ def mask_example(
     corrupted = batch.input_ids[0].tolist()
     spans = []
     for _, first, last in batch.spans.tolist():
-        kept = corrupted[first : last + 1] == ids[first : last + 1]
-        kind = "masked" if tokenizer.mask_token_id in corrupted[first : last + 1] else "kept" if kept else "random"
+        shown = corrupted[first : last + 1]
+        if tokenizer.mask_token_id in shown:
+            kind = "masked"
+        elif shown == ids[first : last + 1]:
+            kind = "kept"
+        else:
+            kind = "random"
         spans.append(ExampleSpan(first, last, kind))
     return Example(tokenizer.convert_ids_to_tokens(ids), tokenizer.convert_ids_to_tokens(corrupted), spans)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spanbert_fast.data.config import MaskingConfig
-from spanbert_fast.data.token_classes import piece_classes
+from spanbert_fast.data.token_classes import token_classes
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.settings import check_types
 from spanbert_fast.runtime.native import native
@@ -17,22 +17,22 @@ from spanbert_fast.runtime.native import native
 @dataclass(frozen=True)
 class MaskedBatch:
     input_ids: NDArray[np.int64]
-    """[rows, length]: the corrupted ids."""
+    """[batch, length]: the corrupted ids."""
     spans: NDArray[np.int64]
-    """[spans, 3]: row, first position and last position (inclusive), in reading order."""
+    """[spans, 3]: sequence, first position and last position (inclusive), in reading order."""
 
 
 def masker_arguments(
     tokenizer: HfTokenizer,
     seed: int,
-    piece_counts: ArrayLike | None,
+    token_counts: ArrayLike | None,
     vector_path: str = "auto",
     masking: MaskingConfig = MaskingConfig(),  # noqa: B008 (It is frozen.)
 ) -> dict[str, Any]:
-    classes = piece_classes(tokenizer)
+    classes = token_classes(tokenizer)
     return {
         "classes": classes,
-        "counts": np.ones(len(classes)) if piece_counts is None else np.array(piece_counts, np.float64),
+        "counts": np.ones(len(classes)) if token_counts is None else np.array(token_counts, np.float64),
         "mask_id": tokenizer.mask_token_id,
         "seed": _key_part("seed", seed),
         "vector_path": vector_path,
@@ -43,7 +43,7 @@ def masker_arguments(
 class SpanMasker:
     """Masks spans of whole words as SpanBERT does. Make one with `from_tokenizer`.
 
-    A row's mask is a pure function of its ids, the seed, the epoch and its sample id.
+    A sequence's mask is a pure function of its ids, the seed, the epoch and its sample id.
     """
 
     def __init__(self, _arguments: dict[str, Any]) -> None:
@@ -73,7 +73,7 @@ class SpanMasker:
         word_starts: ArrayLike | None = None,
         phrases: ArrayLike | None = None,
     ) -> MaskedBatch:
-        """Mask [rows, length] ids that already have their special tokens and padding.
+        """Mask [batch, length] ids that already have their special tokens and padding.
 
         `word_starts`, of the same shape, replaces the vocabulary's word boundaries. `phrases` is laid out like
         the result's `spans`, and is for masking="phrases".

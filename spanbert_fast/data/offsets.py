@@ -58,15 +58,16 @@ def ways_of_counting(text: str) -> dict[str, Callable[[int], int]]:
     points = code_points(text, "surrogatepass")
     is_feed, is_astral = points == ord("\n"), points > 0xFFFF
     is_paired = is_feed & np.append(False, points[:-1] == ord("\r"))
-    extra_units = {
-        "with CR LF as one character": -1 * is_paired,
-        "in UTF-16 units": 1 * is_astral,
-        "in UTF-16 units, with CR LF as one": 1 * is_astral - is_paired,
-        "with each line end as two characters": 1 * (is_feed & ~is_paired),
-        "in UTF-8 bytes": 1 * (points > 0x7F) + (points > 0x7FF) + is_astral,
+    utf16_units = np.where(is_astral, 2, 1)
+    units_of_characters = {
+        "with CR LF as one character": np.where(is_paired, 0, 1),
+        "in UTF-16 units": utf16_units,
+        "in UTF-16 units, with CR LF as one": np.where(is_paired, 0, utf16_units),
+        "with each line end as two characters": np.where(is_feed & ~is_paired, 2, 1),
+        "in UTF-8 bytes": np.select([is_astral, points > 0x7FF, points > 0x7F], [4, 3, 2], 1),
     }
-    for name, extra in extra_units.items():
-        ways[name] = _place_of(np.append(0, np.cumsum(1 + extra))) if extra.any() else ways[OURS]
+    for name, units in units_of_characters.items():
+        ways[name] = ways[OURS] if (units == 1).all() else _place_of(np.append(0, np.cumsum(units)))
     return ways
 
 
@@ -78,22 +79,22 @@ def _place_of(offsets: Any) -> Callable[[int], int]:
     return place
 
 
-def readings_on_words(text: str, spans: Sequence[Span]) -> dict[str, tuple[Span, ...]]:
+def ways_that_fit(text: str, spans: Sequence[Span]) -> dict[str, tuple[Span, ...]]:
     """For spans that come without their text: the ways of counting by which all are whole words.
 
     A way must mend at least as many spans as it moves that needed no mending.
     """
-    readings = {
+    spans_by_way = {
         name: tuple((at(start), at(end)) for start, end in spans) for name, at in ways_of_counting(text).items()
     }
     if all(start == end or is_inside_a_word(text, end) for start, end in spans):
-        readings["with the end included"] = tuple((start, end + 1) for start, end in spans)
+        spans_by_way["with the end included"] = tuple((start, end + 1) for start, end in spans)
     gains = [-1 if is_whole_words(text, span) else 1 for span in spans]
     return {
-        name: own
-        for name, own in readings.items()
-        if all(is_whole_words(text, span) for span in own)
-        and sum(gain for gain, old, new in zip(gains, spans, own, strict=True) if old != new) >= 0
+        name: moved
+        for name, moved in spans_by_way.items()
+        if all(is_whole_words(text, span) for span in moved)
+        and sum(gain for gain, old, new in zip(gains, spans, moved, strict=True) if old != new) >= 0
     }
 
 
@@ -108,17 +109,17 @@ def choose_ways(examples: Sequence[Mapping[str, Any]], is_proof: bool) -> Iterat
 
     Unless a fit `is_proof`, another way must fit more examples than ours, and such ways must explain most misfits.
     """
-    votes = Counter(way for readings in examples for way in readings)
+    votes = Counter(way for fits in examples for way in fits)
     trusted = {way for way in votes if is_proof or votes[way] > votes[OURS]}
-    explained = [bool(trusted & readings.keys()) for readings in examples if OURS not in readings]
+    explained = [bool(trusted & fits.keys()) for fits in examples if OURS not in fits]
     if not is_proof and sum(explained) < _SHARE_EXPLAINED * len(explained):
         trusted = set()
-    for readings in examples:
-        ways = [way for way in readings if way == OURS or way in trusted]
+    for fits in examples:
+        ways = [way for way in fits if way == OURS or way in trusted]
         best = [way for way in ways if votes[way] == max(votes[other] for other in ways)]
-        if OURS in readings and (OURS in best or all(readings[way] == readings[OURS] for way in best)):
+        if OURS in fits and (OURS in best or all(fits[way] == fits[OURS] for way in best)):
             yield Choice(OURS)
-        elif len({readings[way] for way in best}) == 1:
+        elif len({fits[way] for way in best}) == 1:
             yield Choice(best[0])
         else:
             yield Choice(None, bool(best))

@@ -78,10 +78,15 @@ def parts_of(text: str) -> Iterator[tuple[int, int]]:
     """The [start, end) of passages that make up one text."""
     start = 0
     while len(text) - start > _LONGEST_PASSAGE:
-        yield start, (start := start + _cut(text[start : start + _LONGEST_PASSAGE]))
+        end = start + _cut(text[start : start + _LONGEST_PASSAGE])
+        yield start, end
+        start = end
     yield start, len(text)
 
 
 def _cut(text: str) -> int:
     patterns = _CUTS if len(text) >= _LONGEST_PASSAGE else _CUTS[:1]
-    return next((match.end() for pattern in patterns if (match := pattern.match(text))), 0)
+    for pattern in patterns:
+        if match := pattern.match(text):
+            return match.end()
+    return 0

@@ -24,8 +24,10 @@ def fragments_of_row(row: Mapping[str, Any], place: str, config: TextConfig, fau
         faults.add("left out, having no text", place)
         return
     phrases = row.get(config.phrase_field)
-    if phrases is not None and len(spans := _phrases_of(phrases, text, place, config.phrase_field, faults)):
-        yield spans
+    if phrases is not None:
+        spans = _phrases_of(phrases, text, place, config.phrase_field, faults)
+        if len(spans):
+            yield spans
     for start in range(0, len(text), FRAGMENT_CHARACTERS):
         fragment = text[start : start + FRAGMENT_CHARACTERS]
         yield fragment if fragment.isascii() else _without_surrogates(fragment, place, config.encoding_errors)
@@ -43,7 +45,8 @@ def _text_of(row: Mapping[str, Any], place: str, config: TextConfig) -> str | No
     field = config.text_field
     if field not in row:
         raise missing_field(place, field, list(row))
-    if not isinstance(text := row[field], str | None):
+    text = row[field]
+    if not isinstance(text, str | None):
         raise InputError(
             f"{place}: the field {field!r} holds {type(text).__name__}, not a string. Mend the row, or name "
             "another field with --text-field."
@@ -72,10 +75,13 @@ def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) 
     spans = []
     for number, phrase in enumerate(phrases, start=1):
         match phrase.tolist() if isinstance(phrase, np.ndarray) else phrase:
-            case [first, last, *_] | {"start": first, "end": last} if span := offsets.as_span(first, last):
-                spans.append(span)
+            case [first, last, *_] | {"start": first, "end": last}:
+                span = offsets.as_span(first, last)
             case _:
-                raise InputError(f"{place}: phrase {number} of the field {field!r} is {str(phrase)[:60]!r}. {shape}")
+                span = None
+        if span is None:
+            raise InputError(f"{place}: phrase {number} of the field {field!r} is {str(phrase)[:60]!r}. {shape}")
+        spans.append(span)
     if not all(offsets.is_whole_words(text, span) for span in spans):
         spans = _recounted(spans, text, place, faults)
     for number, (start, end) in enumerate(spans, start=1):
@@ -88,11 +94,11 @@ def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) 
 
 def _recounted(spans: list[offsets.Span], text: str, place: str, faults: Tally) -> list[offsets.Span]:
     """A corpus is read once, so each row decides alone."""
-    readings = offsets.readings_on_words(text, spans)
-    [(way, is_in_doubt)] = offsets.choose_ways([readings], is_proof=False)
+    spans_by_way = offsets.ways_that_fit(text, spans)
+    [(way, is_in_doubt)] = offsets.choose_ways([spans_by_way], is_proof=False)
     if way:
         faults.add(f"in its phrases, {offsets.recounted(way)}", place)
-        return list(readings[way])
+        return list(spans_by_way[way])
     if is_in_doubt:
         faults.add(f"its phrases are left out: {offsets.IN_DOUBT}", place)
         return []

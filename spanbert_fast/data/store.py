@@ -80,12 +80,12 @@ class TokenStore:
         self.tokens = self._map(TOKENS, "<u2" if manifest.token_bits == 16 else "<u4", manifest.tokens)
         self.word_starts = self._map(WORD_STARTS, np.uint8, (manifest.tokens + 7) // 8)
         self.document_offsets = self._map(DOCUMENTS, "<i8", manifest.documents + 1)
-        self.piece_counts = self._map(COUNTS, "<i8", manifest.vocabulary_size)
+        self.token_counts = self._map(COUNTS, "<i8", manifest.vocabulary_size)
         phrases = self._map(PHRASES, "<i8", 2 * manifest.phrases) if manifest.phrases else np.empty(0, np.int64)
         self.phrases = phrases.reshape(-1, 2)
-        arrays = (self.tokens, self.word_starts, self.document_offsets, phrases, self.piece_counts)
+        arrays = (self.tokens, self.word_starts, self.document_offsets, phrases, self.token_counts)
         self._columns = dict(zip((*DIGESTED, COUNTS), arrays, strict=True))
-        if self.document_offsets[-1] != manifest.tokens or self.piece_counts.min() < 0:
+        if self.document_offsets[-1] != manifest.tokens or self.token_counts.min() < 0:
             raise InputError(f"{folder}: damaged (its files disagree with its manifest). {_REMEDY}")
 
     def load_tokenizer(self) -> HfTokenizer:
@@ -99,7 +99,8 @@ class TokenStore:
     def block_offsets(self, capacity: int) -> NDArray[np.int64]:
         """Where the blocks of at most `capacity` tokens start, and where the last one ends."""
         path = self.folder / BLOCKS / f"{capacity}.bin"
-        if path.is_file() and (size := path.stat().st_size) >= 16 and size % 8 == 0:
+        size = path.stat().st_size if path.is_file() else 0
+        if size >= 16 and size % 8 == 0:
             cached = np.memmap(path, "<i8", "r")
             if cached[0] == 0 and cached[-1] == self.manifest.tokens:
                 return cached
@@ -125,11 +126,16 @@ class TokenStore:
         """Refuse damage in these [first, end) tokens, and if asked in what was looked up about them."""
         self.check(TOKENS, stretches)
         self.check(WORD_STARTS, [(first // 8, end // 8 + 1) for first, end in stretches])
-        for name, width in [(PHRASES, 2)] * phrases + [(DOCUMENTS, 1)] * documents:
-            # A search has found the right place if the entries on both sides of it are whole.
-            starts = np.asarray(self._columns[name])[::width]
-            found = ((bisect_left(starts, first), bisect_left(starts, end)) for first, end in stretches)
-            self.check(name, [(width * (first - 1), width * (end + 1)) for first, end in found])
+        if phrases:
+            self._check_searches(PHRASES, stretches, entry_size=2)
+        if documents:
+            self._check_searches(DOCUMENTS, stretches, entry_size=1)
+
+    def _check_searches(self, name: str, stretches: Sequence[tuple[int, int]], entry_size: int) -> None:
+        """A search has found the right place if the entries on both sides of it are whole."""
+        starts = np.asarray(self._columns[name])[::entry_size]
+        found = ((bisect_left(starts, first), bisect_left(starts, end)) for first, end in stretches)
+        self.check(name, [(entry_size * (first - 1), entry_size * (end + 1)) for first, end in found])
 
     def keep_checksums(self) -> NDArray[np.uint32]:
         """Of the files as they are now."""
@@ -149,8 +155,8 @@ class TokenStore:
         if whole_digest(self._columns[name] for name in DIGESTED) != self.manifest.digest:
             raise InputError(f"{self.folder}: damaged (its files differ from its manifest's digest). {_RESTORE}")
         parts = np.array_split(self.tokens, 1 + len(self.tokens) // _TOKENS_AT_ONCE)
-        counts = sum(np.bincount(part, minlength=len(self.piece_counts)) for part in parts)
-        if not np.array_equal(counts, self.piece_counts):
+        counts = sum(np.bincount(part, minlength=len(self.token_counts)) for part in parts)
+        if not np.array_equal(counts, self.token_counts):
             raise InputError(f"{self.folder / COUNTS}: damaged (it does not count the store's tokens). {_RESTORE}")
         return Checksums(self._columns, self.keep_checksums())
 

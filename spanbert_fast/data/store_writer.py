@@ -59,10 +59,10 @@ def write_store(
     return TokenStore(folder)
 
 
-def _write_columns(folder: Path, chunks: Iterable[Chunk], pieces: int) -> dict[str, Any]:
+def _write_columns(folder: Path, chunks: Iterable[Chunk], vocab_size: int) -> dict[str, Any]:
     """Returns the manifest's fields that describe the content."""
-    token_bits = 16 if pieces <= 2**16 else 32
-    counts = np.zeros(pieces, "<i8")
+    token_bits = 16 if vocab_size <= 2**16 else 32
+    counts = np.zeros(vocab_size, "<i8")
     tokens = documents = phrases = last_end = 0
     spare_bits = np.empty(0, bool)
     with ExitStack() as stack:
@@ -70,13 +70,14 @@ def _write_columns(folder: Path, chunks: Iterable[Chunk], pieces: int) -> dict[s
 
         def append(name: str, values: NDArray[Any], dtype: str) -> None:
             file, digest = columns[name]
-            file.write(data := values.astype(dtype).tobytes())
+            data = values.astype(dtype).tobytes()
+            file.write(data)
             digest.update(data)
 
         append(store.DOCUMENTS, np.zeros(1), "<i8")
         for chunk in chunks:
             append(store.TOKENS, chunk.ids, f"<u{token_bits // 8}")
-            counts += np.bincount(chunk.ids, minlength=pieces)
+            counts += np.bincount(chunk.ids, minlength=vocab_size)
             bits = np.concatenate([spare_bits, chunk.word_starts])
             whole, spare_bits = np.split(bits, [len(bits) // 8 * 8])
             append(store.WORD_STARTS, np.packbits(whole, bitorder="little"), "u1")
@@ -89,7 +90,7 @@ def _write_columns(folder: Path, chunks: Iterable[Chunk], pieces: int) -> dict[s
         append(store.WORD_STARTS, np.packbits(spare_bits, bitorder="little"), "u1")
     (folder / store.COUNTS).write_bytes(counts.tobytes())
     digest = digest_of(digest for _, digest in columns.values())
-    sizes = {"token_bits": token_bits, "vocabulary_size": pieces}
+    sizes = {"token_bits": token_bits, "vocabulary_size": vocab_size}
     return {"documents": documents, "tokens": tokens, "phrases": phrases, "digest": digest, **sizes}
 
 

@@ -1,4 +1,4 @@
-"""From the texts of a task to pieces."""
+"""From the texts of a task to tokens."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,15 +13,15 @@ from spanbert_fast.data.tokens import HfTokenizer, special_ids
 from spanbert_fast.io.text_files import without_surrogates
 
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 1 << 17
-_CHARACTERS_FOR_A_PIECE = 8  # Ample for most text.
-_PIECES_IN_A_WORD = 100  # WordPiece gives up on a longer one.
+_CHARACTERS_FOR_A_TOKEN = 8  # Ample for most text.
+_TOKENS_IN_A_WORD = 100  # WordPiece gives up on a longer one.
 
 
 def plain_encoder(tokenizer: HfTokenizer) -> Tokenizer:
     """A copy of the back end that neither pads nor truncates, and reads "[MASK]" in a text as text."""
     saved = tokenizer.backend_tokenizer.to_str()
     if isinstance(tokenizer.backend_tokenizer.model, models.Unigram):
-        # This model would find "<s>" among its own pieces. With a space in them, they are in no word.
+        # This model would find "<s>" among its own tokens. With a space in them, they are in no word.
         for token in tokenizer.convert_ids_to_tokens(special_ids(tokenizer)):
             spelled = json.dumps(token, ensure_ascii=False)
             saved = saved.replace(f"[{spelled},", f'[" {spelled[1:]},').replace(
@@ -44,21 +44,21 @@ class TextEncoder:
         self.unknown = np.array([tokenizer.unk_token_id or 0], np.int32)
 
     def ids(self, texts: Sequence[str], most: int | None = None) -> list[NDArray[np.int32]]:
-        """With `most`, only so many of each text's first pieces are wanted, though some more may come."""
+        """With `most`, only so many of each text's first tokens are wanted, though some more may come."""
         if most is None:
             return [ids for ids, _ in self._encoded(texts, False)]
-        length = _CHARACTERS_FOR_A_PIECE * (most + _PIECES_IN_A_WORD)
+        length = _CHARACTERS_FOR_A_TOKEN * (most + _TOKENS_IN_A_WORD)
         found = self.ids([text[:length] for text in texts])
         for number, text in enumerate(texts):
-            if len(text) > length and len(found[number]) < most + _PIECES_IN_A_WORD:  # The last word may be cut.
-                [found[number]] = self.ids([text], 2 * (most + _PIECES_IN_A_WORD))
+            if len(text) > length and len(found[number]) < most + _TOKENS_IN_A_WORD:  # The last word may be cut.
+                [found[number]] = self.ids([text], 2 * (most + _TOKENS_IN_A_WORD))
         return found
 
     def ids_and_offsets(self, texts: Sequence[str]) -> list[tuple[NDArray[np.int32], NDArray[np.int32]]]:
         return list(self._encoded(texts, True))
 
     def _encoded(self, texts: Sequence[str], with_offsets: bool) -> Iterator[tuple[NDArray[np.int32], Any]]:
-        """The tokenizer takes hundreds of bytes for each piece, so it gets a bounded amount of text at a time."""
+        """The tokenizer takes hundreds of bytes for each token, so it gets a bounded amount of text at a time."""
         encode = self._encoder.encode_batch if with_offsets else self._encoder.encode_batch_fast
         ids, offsets = [], []
         for batch in _batches(texts):

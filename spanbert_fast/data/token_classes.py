@@ -1,4 +1,4 @@
-"""What each piece of a vocabulary says about word boundaries."""
+"""What each token of a vocabulary says about word boundaries."""
 
 import unicodedata
 from collections.abc import Callable
@@ -21,13 +21,13 @@ _FIRST_BYTES_OF_MARKS = bytes([*range(0xE2, 0xEA), 0xEF, 0xF0]).decode(errors="s
 _STARTS, _ENDS = native.STARTS_WORD, native.ENDS_WORD
 
 
-def piece_classes(tokenizer: HfTokenizer) -> NDArray[np.uint8]:
+def token_classes(tokenizer: HfTokenizer) -> NDArray[np.uint8]:
     """For each id, whether it starts a word, ends one, or is a special token."""
     classify = _convention(tokenizer)
     vocabulary = tokenizer.get_vocab()
-    classes = np.full(max(vocabulary.values()) + 1, native.SPECIAL, np.uint8)  # An id with no piece is inert.
-    classes[list(vocabulary.values())] = [classify(piece) for piece in vocabulary]
-    # Where continuations are not marked, the first piece after [CLS] has nothing to show that it starts a word.
+    classes = np.full(max(vocabulary.values()) + 1, native.SPECIAL, np.uint8)  # An id with no token is inert.
+    classes[list(vocabulary.values())] = [classify(token) for token in vocabulary]
+    # Where continuations are not marked, the first token after [CLS] has nothing to show that it starts a word.
     classes[special_ids(tokenizer)] = native.SPECIAL | _STARTS | (0 if continuation_mark(tokenizer) else _ENDS)
     return classes
 
@@ -47,9 +47,9 @@ def _convention(tokenizer: HfTokenizer) -> Callable[[str], int]:
     if hasattr(tokenizer, "backend_tokenizer"):
         model, spelled = tokenizer.backend_tokenizer.model, "".join(split_words(tokenizer, "a b"))
         if prefix := continuation_mark(tokenizer):
-            return lambda piece: 0 if piece.startswith(prefix) else _STARTS
+            return lambda token: 0 if token.startswith(prefix) else _STARTS
         if suffix := getattr(model, "end_of_word_suffix", None):
-            return lambda piece: _ENDS if piece.endswith(suffix) else 0
+            return lambda token: _ENDS if token.endswith(suffix) else 0
         if isinstance(model, models.WordLevel):
             return lambda _: _STARTS
         if "Ġ" in spelled:
@@ -62,27 +62,29 @@ def _convention(tokenizer: HfTokenizer) -> Callable[[str], int]:
     )
 
 
-def _sentencepiece_class(piece: str) -> int:
+def _sentencepiece_class(token: str) -> int:
     """Words lie between spaces, as the tokenizer splits them."""
-    if piece == "▁":
+    if token == "▁":
         return _STARTS | native.ONLY_SPACE
-    if piece == "<0x0A>" or piece.isspace():
+    if token == "<0x0A>" or token.isspace():
         return _STARTS | _ENDS
-    starts = piece.startswith("▁") or (UNSPACED.match(piece) and unicodedata.category(piece[0])[0] != "M")
-    return (_STARTS if starts else 0) | (_ENDS if HAN.match(piece[-1:]) else 0)
+    starts = token.startswith("▁") or (UNSPACED.match(token) and unicodedata.category(token[0])[0] != "M")
+    return (_STARTS if starts else 0) | (_ENDS if HAN.match(token[-1:]) else 0)
 
 
-def _byte_level_class(piece: str) -> int:
-    """Punctuation is a word, as the tokenizer splits it. A piece may hold only some of a character's bytes."""
-    if piece == "Ġ":
+def _byte_level_class(token: str) -> int:
+    """Punctuation is a word, as the tokenizer splits it. A token may hold only some of a character's bytes."""
+    if token == "Ġ":
         return _STARTS | native.ONLY_SPACE
-    data = piece.translate(_TO_BYTES).encode("latin-1", "replace")
+    data = token.translate(_TO_BYTES).encode("latin-1", "replace")
     if not (text := data.decode(errors="surrogateescape")):
         return 0
-    # A stray byte decodes to U+DC00 plus its value. The last character may have begun in an earlier piece.
+    # A stray byte decodes to U+DC00 plus its value. The last character may have begun in an earlier token.
     first, last = text[0], text.rstrip(_LATER_BYTES)[-1:]
-    starts, ends = _stands_alone(first), last not in " " and _stands_alone(last)
-    return _STARTS * starts | _ENDS * ends | native.INSIDE_CHARACTER * (first in _LATER_BYTES)
+    starts = _STARTS if _stands_alone(first) else 0
+    ends = _ENDS if last not in " " and _stands_alone(last) else 0
+    inside = native.INSIDE_CHARACTER if first in _LATER_BYTES else 0
+    return starts | ends | inside
 
 
 def _stands_alone(character: str) -> bool:

@@ -48,10 +48,10 @@ def _bare_vocabulary(path: Path) -> Path | None:
 
 
 def _from_vocabulary_file(path: Path) -> HfTokenizer:
-    """One WordPiece on each line, whose number is its id. The pieces show whether case is kept."""
+    """One WordPiece on each line, whose number is its id. The entries show whether case is kept."""
     with open_text(path) as file:
-        pieces = file.read().rstrip("\n").split("\n")
-    vocabulary = {piece.strip(" \t"): number for number, piece in enumerate(pieces)}
+        tokens = file.read().rstrip("\n").split("\n")
+    vocabulary = {token.strip(" \t"): number for number, token in enumerate(tokens)}
     if missing := [token for token in BERT_SPECIALS if token not in vocabulary]:
         raise InputError(
             f"{path}: no line holds {', '.join(missing)}. A vocab.txt has one WordPiece on each line, BERT's special "
@@ -78,7 +78,7 @@ def identify(tokenizer: HfTokenizer) -> dict[str, Any]:
 
 
 def vocabulary_size(tokenizer: HfTokenizer) -> int:
-    """One more than the highest id. `len` is less where a vocab.txt repeats a piece."""
+    """One more than the highest id. `len` is less where a vocab.txt repeats a token."""
     return max(tokenizer.get_vocab().values()) + 1
 
 
@@ -90,5 +90,5 @@ def fingerprint(tokenizer: HfTokenizer) -> str:
 
 
 def _is_cased(vocabulary: dict[str, int]) -> bool:
-    words = [piece for piece in vocabulary if piece.isalpha() and piece.lower() != piece.upper()]
+    words = [token for token in vocabulary if token.isalpha() and token.lower() != token.upper()]
     return sum(word != word.lower() for word in words) > 0.05 * len(words)

@@ -21,6 +21,6 @@ def normalised(tokenizer: HfTokenizer, text: str) -> str:
 
 
 def split_words(tokenizer: HfTokenizer, text: str) -> list[str]:
-    """What the tokenizer makes of a text before it looks for pieces."""
+    """What the tokenizer makes of a text before it looks in its vocabulary."""
     splitter, text = tokenizer.backend_tokenizer.pre_tokenizer, normalised(tokenizer, text)
     return [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]

@@ -40,8 +40,11 @@ def vocab(documents: Any, out: str | os.PathLike[str], **settings: Any) -> Path:
 
 def learn_vocabulary(corpus: Records | Sequence[Path], folder: Path, config: VocabConfig) -> HfTokenizer:
     _check_free(folder)
-    reading = TextConfig(**values_of(config, ReadingConfig), phrase_field="")
-    fragments = read_objects(corpus.items, reading) if isinstance(corpus, Records) else read_files(corpus, reading)
+    text_config = TextConfig(**values_of(config, ReadingConfig), phrase_field="")
+    if isinstance(corpus, Records):
+        fragments = read_objects(corpus.items, text_config)
+    else:
+        fragments = read_files(corpus, text_config)
     texts = sample_of(fragments, config.sample)
     say(f"Learning up to {config.size:,} tokens from {sum(map(len, texts)):,} characters")
     tokenizer = train_tokenizer(texts, config.size, config.lower_case)
@@ -68,7 +71,7 @@ def sample_of(fragments: Iterable[Fragment], characters: int) -> list[str]:
 
 
 def train_tokenizer(texts: Sequence[str], size: int, lower_case: bool = False) -> HfTokenizer:
-    """A vocabulary of at most `size` pieces; the same texts give the same one."""
+    """A vocabulary of at most `size` tokens; the same texts give the same one."""
     empty = BertTokenizer(do_lower_case=lower_case)
     alphabet, continuations = _alphabet(texts, empty, size - len(BERT_SPECIALS))
     backend = plain_encoder(empty)
@@ -97,8 +100,10 @@ def _alphabet(texts: Sequence[str], empty: HfTokenizer, room: int) -> tuple[list
             counts[character] += int(raw[point])
     alphabet, continuations = [], []
     for character, _ in counts.most_common():
-        forms = [f"##{character}"] * (len(split_words(empty, f"a{character}")) == 1)
-        if (room := room - 1 - len(forms)) < 0:
+        continues_a_word = len(split_words(empty, f"a{character}")) == 1
+        forms = [f"##{character}"] if continues_a_word else []
+        room -= 1 + len(forms)
+        if room < 0:
             break
         alphabet.append(character)
         continuations += forms
@@ -116,5 +121,5 @@ def _save(tokenizer: HfTokenizer, folder: Path) -> None:
     vocabulary = tokenizer.get_vocab()
     with atomic(folder) as temporary:
         tokenizer.save_pretrained(temporary)
-        lines = "".join(f"{piece}\n" for piece in sorted(vocabulary, key=vocabulary.__getitem__))
+        lines = "".join(f"{token}\n" for token in sorted(vocabulary, key=vocabulary.__getitem__))
         (temporary / "vocab.txt").write_text(lines, encoding="utf-8")

@@ -55,7 +55,7 @@ def phrase_tokens(phrases: NDArray[np.int64], offsets: NDArray[np.int64], starts
 
 
 def _last_before(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
-    """For each token, the last character of the one before it. Pieces of one character share its position."""
+    """For each token, the last character of the one before it. Tokens of one character share its position."""
     return np.roll(np.maximum(offsets[:, 0], offsets[:, 1] - 1), 1)
 
 

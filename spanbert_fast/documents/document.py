@@ -44,6 +44,8 @@ class Document:
     offsets: Sequence[tuple[int, int]] = field(default=(), repr=False)
     """If it was plain text: that, and each word's characters in it."""
     place: str = field(default="", repr=False)
+    predicted_for: str | None = field(default=None, repr=False)
+    """If it is a prediction: the file that it says it was read from."""
 
     @cached_property
     def words(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, TypeVar, get_args
 
 import torch
@@ -29,6 +30,8 @@ class FineTunedModel:
         takes_tokenizer: bool = False,
     ) -> None:
         """`task_names` are those under which a model may have been trained, the usual one first."""
+        if not isinstance(model, str | os.PathLike):
+            raise InputError(f"the model is {model!r}, but it must be a folder or a hub name.")
         opened = open_model(model, tokenizer, revision=revision, takes_tokenizer=takes_tokenizer)
         self.saved, self.tokenizer, self.spec = opened.saved, opened.tokenizer, opened.spec
         self.settings: Mapping[str, Any] = self.saved.task_settings
@@ -45,8 +48,8 @@ class FineTunedModel:
         return self.settings
 
     def sequence_length(self, asked: int | None, default: int) -> int:
-        if asked is not None and asked < 8:
-            raise InputError(f"--seq-len is {asked}, but it must be at least 8.")
+        if asked is not None and not (isinstance(asked, Integral) and asked >= 8):
+            raise InputError(f"--seq-len is {asked!r}, but it must be at least 8, and a whole number.")
         return self.spec.sequence_length(asked or self.settings.get("seq_len"), default, self.saved.name)
 
     def load(

@@ -84,10 +84,12 @@ def atomic(path: Path) -> Iterator[Path]:
         yield temporary
         for written in [*temporary.rglob("*"), temporary]:
             _sync(written)
-            if (earlier := path / written.relative_to(temporary)).exists() and earlier.is_dir() == written.is_dir():
+            earlier = path / written.relative_to(temporary)
+            if earlier.exists() and earlier.is_dir() == written.is_dir():
                 _hand_on_permissions(earlier, written)
         # A rename cannot replace a folder, so the old one steps aside until the new one is in place.
-        _remove(old := path.with_name(_REPLACED_PREFIX + path.name))
+        old = path.with_name(_REPLACED_PREFIX + path.name)
+        _remove(old)
         if path.is_dir():
             path.rename(old)
         temporary.replace(path)
@@ -125,7 +127,10 @@ def remove_leftovers(folder: Path) -> None:
 
 def restore_if_set_aside(path: Path) -> None:
     """A writer may have been killed after the old folder stepped aside, and before its successor came."""
-    if not path.exists() and (old := path.with_name(_REPLACED_PREFIX + path.name)).exists():
+    if path.exists():
+        return
+    old = path.with_name(_REPLACED_PREFIX + path.name)
+    if old.exists():
         old.rename(path)
 
 

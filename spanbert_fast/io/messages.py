@@ -17,13 +17,18 @@ logger = logging.getLogger("spanbert_fast")
 _IS_MUTED = ContextVar("is_muted", default=False)
 
 
+def _program_shows_messages() -> bool:
+    """Whether it has set up logging to the console, in a format of its own."""
+    handlers = [*logger.handlers, *(logging.root.handlers if logger.propagate else [])]
+    return any(getattr(handler, "stream", None) in (sys.stderr, sys.stdout) for handler in handlers)
+
+
 class _ConsoleHandler(logging.Handler):
     """Prints above a live progress bar, or into a notebook's cell."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        handlers = [*logger.handlers, *(logging.root.handlers if logger.propagate else [])]
-        if any(getattr(handler, "stream", None) in (sys.stderr, sys.stdout) for handler in handlers):
-            return  # The program has set up logging, and shows the message in its own format.
+        if _program_shows_messages():
+            return
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         if console.is_jupyter:  # There, rich would put each line in a box of its own.
             print(prefix + record.getMessage(), file=sys.stderr if prefix else sys.stdout, flush=True)
@@ -40,6 +45,9 @@ def is_main_process() -> bool:
 
 
 def is_shown(level: int, on_any_rank: bool = False) -> bool:
+    # The root's level counts once it is above its default, since a library may have set up logging unasked.
+    if logging.root.level > logging.WARNING and level < logging.root.level and _program_shows_messages():
+        return False
     return (on_any_rank or is_main_process()) and not _IS_MUTED.get() and logger.isEnabledFor(level)
 
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from spanbert_fast.io.errors import InputError
@@ -85,19 +85,36 @@ def _is_read_in_folders(path: Path) -> bool:
     return suffix in FORMATS and (suffix != ".json" or is_compressed(path)) and path.is_file()
 
 
-def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """In a fixed order, without hidden files. A folder that is not entered is given in the place of its files."""
-    if (real := folder.resolve()) in above:  # A link back to a parent.
+def files_under(
+    folder: Path, on_error: Callable[[OSError], None] | None = None, above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """In a fixed order, without hidden files. A folder that is not entered is given in the place of its files.
+
+    `on_error` is told of a folder that cannot be listed, which is otherwise an error.
+    """
+    real = folder.resolve()
+    if real in above:  # A link back to a parent.
         return
-    for path in sorted(folder.iterdir(), key=os.fsencode):
+    try:
+        paths = sorted(folder.iterdir(), key=os.fsencode)
+    except OSError as error:
+        if not on_error:
+            raise
+        on_error(error)
+        return
+    for path in paths:
         is_hidden = path.name.startswith(".")
         if not path.is_dir():
             if not is_hidden and not (path.name == RUN_METRICS and path.with_name(RUN_RECIPE).exists()):
                 yield path
-        elif not is_hidden and not any((path / name).exists() for name in _MARKS_OF_OUR_FOLDERS):
-            yield from files_under(path, (*above, real))
+        elif not is_hidden and not _is_ours(path):
+            yield from files_under(path, on_error, (*above, real))
         elif not path.name.startswith(TEMPORARY_PREFIX):
             yield path
+
+
+def _is_ours(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in _MARKS_OF_OUR_FOLDERS)  # noqa: PTH110 (It never raises.)
 
 
 def refuse_input_in(out: Path, inputs: Iterable[Path]) -> None:

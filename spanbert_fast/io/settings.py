@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, TypeVar, get_type_hints
 
+import numpy as np
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
 from spanbert_fast.io.errors import InputError
@@ -56,14 +57,24 @@ def from_keywords(kind: type[_Config], settings: Mapping[str, Any], function: st
 def check_types(config: Any) -> None:
     hints = get_type_hints(type(config))
     for field in fields(config):
-        value, hint = getattr(config, field.name), hints[field.name]
+        value, hint = _without_numpy(getattr(config, field.name)), hints[field.name]
+        object.__setattr__(config, field.name, value)
         if not _fits(value, hint):
             expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.Literal", "one of ")
             expected = "paths or dicts" if hint in (Names, Names | None) else expected
             raise InputError(f"{flag(field.name)} is {reprlib.repr(value)}, but it must be {expected}.")
+        if value == ():
+            raise InputError(f"{flag(field.name)} is empty. Give it at least one item.")
         # An empty path would mean the working directory.
-        if value in ("", ()) or (isinstance(value, tuple) and "" in value):
+        if value == "" or (isinstance(value, tuple) and "" in value):
             raise InputError(f"{flag(field.name)} is empty. Is a shell variable unset?")
+
+
+def _without_numpy(value: Any) -> Any:
+    """A loop over an array of settings gives NumPy's numbers."""
+    if isinstance(value, tuple):
+        return tuple(map(_without_numpy, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _fits(value: object, hint: Any) -> bool:

@@ -1,12 +1,10 @@
 """Where data comes from: files, or records that a program gives in their place."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.paths import expand, files_under, say_passed_over
@@ -16,8 +14,9 @@ from spanbert_fast.io.text_files import STANDARD_INPUT, content_suffix
 class Records:
     """A list of dicts, a `datasets.Dataset` or any other iterable of dicts. Each is read as a line of JSON Lines is."""
 
-    def __init__(self, name: str, items: Iterable[Any]) -> None:
-        self.name, self.items = name, items
+    def __init__(self, name: str, items: Iterable[Any], features: Mapping[str, Any] | None = None) -> None:
+        """`features` are a dataset's, which name the labels that it stores as numbers."""
+        self.name, self.items, self._features = name, items, features or {}
 
     def __str__(self) -> str:
         return self.name
@@ -25,7 +24,10 @@ class Records:
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         """Each with its place."""
         for number, item in enumerate(self.items, start=1):
-            yield f"{self.name}: record {number}", as_json_value(item)
+            record = as_json_value(item)
+            for field, feature in self._features.items():
+                record[field] = _with_label_names(record[field], feature)
+            yield f"{self.name}: record {number}", record
 
 
 Source: TypeAlias = Path | Records
@@ -33,12 +35,20 @@ Names: TypeAlias = Sequence[str | Path | Records]
 """A setting that names data. `as_names` makes one of what a program gives."""
 
 
+def _with_label_names(value: Any, feature: Any) -> Any:
+    if isinstance(value, list) and hasattr(feature, "feature"):
+        return [_with_label_names(item, feature.feature) for item in value]
+    if isinstance(value, int) and hasattr(feature, "int2str"):
+        return feature.int2str(value) if value >= 0 else None  # The hub's test sets have -1.
+    return value
+
+
 def as_json_value(value: Any) -> Any:
-    """With lists in the place of tuples and arrays, and Python's numbers in the place of NumPy's."""
-    if isinstance(value, np.ndarray | np.generic):
+    """With lists in the place of tuples, arrays and tensors, and with Python's own numbers."""
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: as_json_value(item) for key, item in value.items()}
+        return {str(key): as_json_value(item) for key, item in value.items()}
     return [as_json_value(item) for item in value] if isinstance(value, list | tuple) else value
 
 
@@ -53,13 +63,14 @@ def as_names(value: Any, setting: str, is_read_once: bool = False) -> Any:
         )
     if not isinstance(value, Iterable):
         return value
-    if isinstance(value, Iterator) and not is_read_once:
-        value = list(value)
+    features = getattr(value, "features", None)
+    if hasattr(value, "with_format"):  # A dataset may be set to give tensors or data frames.
+        value = value.with_format(None)
     items = iter(value)
-    for first in items:
-        whole = chain([first], items) if isinstance(value, Iterator) else value
-        return (Records(setting, whole),) if isinstance(first, Mapping) else tuple(whole)
-    return ()
+    first = list(islice(items, 1))
+    if not (isinstance(value, Sized) and hasattr(value, "__getitem__")):  # It may not start again.
+        value = chain(first, items) if is_read_once else [*first, *items]
+    return (Records(setting, value, features),) if first and isinstance(first[0], Mapping) else tuple(value)
 
 
 def make_names(config: object, *settings: str, is_read_once: bool = False) -> None:
@@ -69,7 +80,18 @@ def make_names(config: object, *settings: str, is_read_once: bool = False) -> No
 
 def sources_of(names: Names) -> list[Source]:
     """With patterns expanded. A folder stays one."""
-    return [source for name in names for source in ([name] if isinstance(name, Records) else expand(name))]
+    sources: list[Source] = []
+    for name in names:
+        try:
+            sources += [name] if isinstance(name, Records) else expand(name)
+        except InputError:
+            if len(str(name).split()) < 3 or "/" in str(name)[:40]:
+                raise
+            raise InputError(
+                f"{str(name)[:40]!r} is no file or folder. If it is a text, not a path, give it in a dict, as in "
+                '[{"text": ...}], or to spanbert_fast.prepare or a predictor.'
+            ) from None
+    return sources
 
 
 def paths_among(sources: Iterable[Source]) -> list[Path]:
@@ -91,23 +113,34 @@ def file_name(source: Source) -> str | None:
     return None if isinstance(source, Records) else "-" if source == STANDARD_INPUT else str(source)
 
 
-def with_folders_opened(sources: Iterable[Source], *kinds: tuple[str, ...]) -> list[Source]:
-    """Each file once. A folder stands for its files, at any depth, of the first kind of extensions that it has."""
+def with_folders_opened(
+    sources: Iterable[Source],
+    *kinds: tuple[str, ...],
+    is_input: Callable[[Path], bool] = Path.is_file,
+    on_error: Callable[[OSError], None] | None = None,
+) -> list[Source]:
+    """Each file once. A folder stands for its files, at any depth, of the first kind of extensions that it has.
+
+    `on_error` is told of a folder that cannot be entered, which is otherwise an error.
+    """
     found: dict[object, Source] = {}
     for source in sources:
-        files = _files_in(source, kinds) if isinstance(source, Path) and source.is_dir() else [source]
+        files: Sequence[Source] = [source]
+        if isinstance(source, Path) and source.is_dir():
+            files = _files_in(source, list(files_under(source, on_error)), kinds, is_input)
         for file in files:
             found.setdefault(os.path.realpath(file) if isinstance(file, Path) else file, file)
     return list(found.values())
 
 
-def _files_in(folder: Path, kinds: Sequence[tuple[str, ...]]) -> Sequence[Source]:
-    found = list(files_under(folder))
+def _files_in(
+    folder: Path, files: Sequence[Path], kinds: Sequence[tuple[str, ...]], is_input: Callable[[Path], bool]
+) -> list[Path]:
     for suffixes in kinds:
-        if chosen := [file for file in found if content_suffix(file).endswith(suffixes) and file.is_file()]:
-            say_passed_over(sorted(set(found) - set(chosen)), "A pattern such as '*.txt' reads those.")
+        if chosen := [file for file in files if content_suffix(file).endswith(suffixes) and is_input(file)]:
+            say_passed_over(sorted(set(files) - set(chosen)), "To read one, name it outright or with a pattern.")
             return chosen
     raise InputError(
-        f"{folder}: no file in this folder ends in {', '.join(chain(*kinds))}. Name other files outright, or with a "
+        f"{folder}: no input in this folder ends in {', '.join(chain(*kinds))}. Name other files outright, or with a "
         "pattern."
     )

@@ -24,7 +24,7 @@ from spanbert_fast.ops.sums import sum_later
 class Embeddings(nn.Module):
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
-        self.pieces = nn.Embedding(spec.vocab_size, spec.hidden_size)
+        self.pieces = nn.Embedding(spec.vocab_size, spec.hidden_size)  # The tokens'. Checkpoints store this name.
         self.positions = nn.Embedding(spec.max_length, spec.hidden_size)
         self.types = nn.Embedding(spec.token_types, spec.hidden_size)
         self.norm = layer_norm(spec)

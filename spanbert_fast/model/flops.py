@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.model.heads import SPAN_POSITION_WIDTH, SPAN_POSITIONS
+from spanbert_fast.model.heads import SPAN_POSITION_SIZE, SPAN_POSITIONS
 from spanbert_fast.model.spec import EncoderSpec
 
 # Two FLOPs for each multiply-add, and two products backward for each one forward.
@@ -17,7 +17,7 @@ def training_flops(spec: EncoderSpec, arrays: Mapping[str, NDArray[np.int32]], s
     lengths, queries = (np.diff(arrays[name]).astype(np.int64) for name in ("sequence_offsets", "query_offsets"))
     targets, spans = int(arrays["span_offsets"][-1]), int(np.count_nonzero(np.diff(arrays["span_offsets"])))
     mlm = targets * (spec.hidden_size + spec.vocab_size)
-    boundaries = mlm + 2 * spans * spec.hidden_size + SPAN_POSITIONS * SPAN_POSITION_WIDTH if sbo else 0
+    boundaries = mlm + 2 * spans * spec.hidden_size + SPAN_POSITIONS * SPAN_POSITION_SIZE if sbo else 0
     nsp = len(arrays.get("next_labels", ())) * (spec.hidden_size + 2)
     heads = _FLOPS_FOR_A_MULTIPLY_ADD * spec.hidden_size * (mlm + boundaries + nsp)
     return encoder_flops(spec, lengths, queries) + heads

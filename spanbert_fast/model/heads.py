@@ -13,7 +13,7 @@ from spanbert_fast.ops.linear import linear
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
 
 SPAN_POSITIONS = 32
-SPAN_POSITION_WIDTH = 200
+SPAN_POSITION_SIZE = 200
 
 
 class MlmHead(nn.Module):
@@ -34,8 +34,8 @@ class SboHead(nn.Module):
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
         hidden_size = spec.hidden_size
-        self.positions = nn.Embedding(SPAN_POSITIONS, SPAN_POSITION_WIDTH)
-        self.first = nn.Linear(2 * hidden_size + SPAN_POSITION_WIDTH, hidden_size)
+        self.positions = nn.Embedding(SPAN_POSITIONS, SPAN_POSITION_SIZE)
+        self.first = nn.Linear(2 * hidden_size + SPAN_POSITION_SIZE, hidden_size)
         self.first_norm = layer_norm(spec)
         self.second = nn.Linear(hidden_size, hidden_size)
         self.second_norm = layer_norm(spec)
@@ -44,7 +44,7 @@ class SboHead(nn.Module):
     def forward(self, states_RD: Tensor, spans: Spans, backends: Backends) -> Tensor:
         # The first layer is linear in [left; right; position], so it runs once for each span and once
         # for each entry of the position table, not once for each target.
-        boundary_weight, position_weight = self.first.weight.split([2 * states_RD.shape[1], SPAN_POSITION_WIDTH], 1)
+        boundary_weight, position_weight = self.first.weight.split([2 * states_RD.shape[1], SPAN_POSITION_SIZE], 1)
         span_SD = linear(gather_boundaries(states_RD, spans, backends.sbo_head), boundary_weight, None, backends.linear)
         table_PD = linear(self.positions.weight.to(states_RD.dtype), position_weight, None, backends.linear)
         hidden_MD = span_gelu_norm(span_SD, table_PD, spans, self.first.bias, self.first_norm, backends.sbo_head)

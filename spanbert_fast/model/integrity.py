@@ -23,10 +23,10 @@ def changed_weights(folder: Path) -> str | None:
     """Which file has changed, in words. A model from elsewhere or from an earlier release has no checksums."""
     if not (folder / CHECKSUMS).is_file():
         return None
-    for name, expected in (
-        read_versioned_json(folder / CHECKSUMS, FORMAT_VERSION, "Delete it.").get("crc32", {}).items()
-    ):
-        if not (path := folder / name).is_file():
+    recorded = read_versioned_json(folder / CHECKSUMS, FORMAT_VERSION, "Delete it.")
+    for name, expected in recorded.get("crc32", {}).items():
+        path = folder / name
+        if not path.is_file():
             return f"{path} is missing"
         if checksum(path) != expected:
             return f"{path} has changed since it was written"

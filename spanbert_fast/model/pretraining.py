@@ -151,7 +151,8 @@ class SpanBertForPreTraining(nn.Module):
             )
         ids = input_ids[real_BL]
         ids = ids if labels is None else torch.cat([ids, labels[real_BL & (labels != IGNORED_LABEL)]])
-        if len(outside := ids[(ids < 0) | (ids >= spec.vocab_size)]):
+        outside = ids[(ids < 0) | (ids >= spec.vocab_size)]
+        if len(outside):
             raise ValueError(f"the id {int(outside[0])} is outside the vocabulary of {spec.vocab_size} tokens")
         if types_BL is not None and ((types_BL < 0) | (types_BL >= spec.token_types))[real_BL].any():
             raise ValueError(f"token_type_ids must be from 0 to {spec.token_types - 1}")

@@ -1,4 +1,4 @@
-"""Softmax attention over packed rows. T counts keys, Q queries and H heads; D is a head's width."""
+"""Softmax attention over packed sequences. T counts keys, Q queries and H heads; D is a head's size."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from spanbert_fast.ops.sequences import Sequences
 
 def attention(
     projected: Tensor,
-    rows: Sequences,
+    sequences: Sequences,
     dropout: float | Dropout,
     backend: Backend,
     queries: tuple[Tensor, Sequences] | None = None,
@@ -22,17 +22,17 @@ def attention(
     """Return [Q, H, D]. Filler queries get zeros.
 
     `projected` is [T, 3, H, D]: queries, keys and values. Where only some tokens ask, it is
-    [T, 2, H, D], and `queries` holds their [Q, H, D] and their rows. Dropout's matrix is [H Q, H T].
+    [T, 2, H, D], and `queries` holds their [Q, H, D] and their sequences. Dropout's matrix is [H Q, H T].
     """
-    query_QHD, query_rows = queries or (None, rows)
+    query_QHD, query_sequences = queries or (None, sequences)
     if backend != "torch":
-        return _Attention.apply(projected, query_QHD, rows, query_rows, dropout, backend)
-    *own_queries, key, value = (part.transpose(1, 2) for part in rows.pad(projected).unbind(2))
-    query = own_queries[0] if query_QHD is None else query_rows.pad(query_QHD).transpose(1, 2)
+        return _Attention.apply(projected, query_QHD, sequences, query_sequences, dropout, backend)
+    *projected_queries, key, value = (part.transpose(1, 2) for part in sequences.pad(projected).unbind(2))
+    query = projected_queries[0] if query_QHD is None else query_sequences.pad(query_QHD).transpose(1, 2)
     # Padding around the call works with every back end, the V100's memory-efficient one included.
-    mask = None if rows.are_full else rows.visible[:, None, None, :]
+    mask = None if sequences.are_full else sequences.visible[:, None, None, :]
     output = F.scaled_dot_product_attention(query, key, value, mask, dropout_p=probability_of(dropout))
-    return query_rows.unpad(output.transpose(1, 2))
+    return query_sequences.unpad(output.transpose(1, 2))
 
 
 def _split(projected: Tensor, query: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -47,8 +47,8 @@ class _Attention(torch.autograd.Function):
         ctx: Any,
         projected: Tensor,
         query: Tensor | None,
-        rows: Sequences,
-        query_rows: Sequences,
+        sequences: Sequences,
+        query_sequences: Sequences,
         dropout: float | Dropout,
         backend: Backend,
     ) -> Tensor:
@@ -56,7 +56,7 @@ class _Attention(torch.autograd.Function):
         projected, query = projected.contiguous(), None if query is None else query.contiguous()
         q, k, v = _split(projected, query)
         ctx.dropout = draw_dropout(dropout, q.shape[1] * q.shape[0], k.shape[1] * k.shape[0], q.device)
-        ctx.layout = Layout(query_rows.offsets, rows.offsets, query_rows.longest, rows.longest)
+        ctx.layout = Layout(query_sequences.offsets, sequences.offsets, query_sequences.longest, sequences.longest)
         out = q.new_empty(q.shape)
         lse = ctx.kernels.attention_forward(q, k, v, out, ctx.layout, ctx.dropout)
         ctx.save_for_backward(projected, query, out, lse)

@@ -25,10 +25,10 @@ class Workload:
 
     device: torch.device
     dtype: torch.dtype
-    width: int
+    hidden_size: int
     heads: int
-    inner_width: int
-    pieces: int
+    intermediate_size: int
+    vocab_size: int
     dropout: float
     attention_dropout: float
 
@@ -74,7 +74,7 @@ class Cases:
         return torch.tensor(values, dtype=torch.int32, device=self._workload.device)
 
     def _norm(self) -> nn.LayerNorm:
-        norm = nn.LayerNorm(self._workload.width, 1e-12, device=self._workload.device)
+        norm = nn.LayerNorm(self._workload.hidden_size, 1e-12, device=self._workload.device)
         nn.init.normal_(norm.weight, 1, 0.3)
         nn.init.normal_(norm.bias)
         return norm
@@ -88,48 +88,50 @@ class Cases:
 
     def linear(self) -> Case:
         """With a bias and a residual, and then with neither."""
-        width = self._workload.width
+        hidden_size = self._workload.hidden_size
 
         def run(backend: Backend, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
             hidden, x = linear_and_residual(x, weight, bias, backend)
             return linear(hidden, weight, None, backend) * x
 
-        weight = self._random(width, width, size=width**-0.5)
-        return Case(run, [self._activations(self._tokens, width), weight, self._random(width)])
+        weight = self._random(hidden_size, hidden_size, size=hidden_size**-0.5)
+        return Case(run, [self._activations(self._tokens, hidden_size), weight, self._random(hidden_size)])
 
     def embedding_norm(self, has_types: bool = False) -> Case:
         w = self._workload
         positions = self._integers([position for length in self._lengths for position in range(length)])
         type_ids = torch.randint_like(positions, 2 if has_types else 1)
-        ids = (torch.randint_like(positions, w.pieces), positions, type_ids if has_types else None)
+        ids = (torch.randint_like(positions, w.vocab_size), positions, type_ids if has_types else None)
 
-        def run(backend: Backend, pieces: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
-            return embedding_norm((pieces, positions, types), ids, norm, w.dropout, w.dtype, backend)
+        def run(backend: Backend, tokens: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return embedding_norm((tokens, positions, types), ids, norm, w.dropout, w.dtype, backend)
 
-        def exact(pieces: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
-            return self._dropped(norm(pieces[ids[0]] + positions[ids[1]] + types[type_ids]), w.dropout)
+        def exact(tokens: Tensor, positions: Tensor, types: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return self._dropped(norm(tokens[ids[0]] + positions[ids[1]] + types[type_ids]), w.dropout)
 
-        tables = [self._random(rows, w.width) for rows in (w.pieces, max(self._lengths), 2)]
+        tables = [self._random(count, w.hidden_size) for count in (w.vocab_size, max(self._lengths), 2)]
         return Case(run, [*tables, self._norm()], exact)
 
     def attention(self, query_lengths: Sequence[int] | None = None) -> Case:
         """With `query_lengths`, the last layer's form, in which the queries are a tensor of their own."""
-        w, size = self._workload, self._workload.width // self._workload.heads
-        rows, query_rows = (
+        w, size = self._workload, self._workload.hidden_size // self._workload.heads
+        sequences, query_sequences = (
             Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths))
             for lengths in (self._lengths, query_lengths or self._lengths)
         )
 
         def run(backend: Backend, projected: Tensor, q: Tensor | None = None) -> Tensor:
-            return attention(projected, rows, w.attention_dropout, backend, None if q is None else (q, query_rows))
+            queries = None if q is None else (q, query_sequences)
+            return attention(projected, sequences, w.attention_dropout, backend, queries)
 
         def exact(projected: Tensor, q: Tensor | None = None) -> Tensor:
             scores = torch.einsum("qhd,khd->hqk", projected[:, 0] if q is None else q, projected[:, -2]) * size**-0.5
-            other_row = (query_rows.slots // query_rows.longest)[:, None] != rows.slots // rows.longest
-            weights = self._dropped(scores.masked_fill(other_row, -torch.inf).softmax(-1), w.attention_dropout)
+            sequence_of_query = query_sequences.slots // query_sequences.longest
+            in_other_sequence = sequence_of_query[:, None] != sequences.slots // sequences.longest
+            weights = self._dropped(scores.masked_fill(in_other_sequence, -torch.inf).softmax(-1), w.attention_dropout)
             return torch.einsum("hqk,khd->qhd", weights, projected[:, -1])
 
-        shapes = [(rows.tokens, 2), (query_rows.tokens,)] if query_lengths else [(rows.tokens, 3)]
+        shapes = [(sequences.tokens, 2), (query_sequences.tokens,)] if query_lengths else [(sequences.tokens, 3)]
         return Case(run, [self._activations(*shape, w.heads, size) for shape in shapes], exact)
 
     def residual_norm(self) -> Case:
@@ -141,17 +143,17 @@ class Cases:
         def exact(x: Tensor, bias: Tensor, residual: Tensor, norm: nn.LayerNorm) -> Tensor:
             return norm(residual + self._dropped(x + bias, w.dropout))
 
-        x, residual = (self._activations(self._tokens, w.width) for _ in range(2))
-        return Case(run, [x, self._random(w.width), residual, self._norm()], exact)
+        x, residual = (self._activations(self._tokens, w.hidden_size) for _ in range(2))
+        return Case(run, [x, self._random(w.hidden_size), residual, self._norm()], exact)
 
     def bias_gelu(self) -> Case:
-        inner = self._workload.inner_width
-        weight = self._random(self._workload.width, inner, size=inner**-0.5)
+        inner = self._workload.intermediate_size
+        weight = self._random(self._workload.hidden_size, inner, size=inner**-0.5)
         inputs = [self._activations(self._tokens, inner), self._random(inner), weight]
         return Case(lambda backend, x, bias, weight: gelu_linear(x, bias, weight, backend), inputs)
 
     def sbo_head(self, spans: int | None = None) -> Case:
-        width, count = self._workload.width, spans or self._spans
+        hidden_size, count = self._workload.hidden_size, spans or self._spans
         sides = range(0, 5 * count + 1, 5)  # Each span's right boundary is the next one's left.
         targets = range(4 * count)
         fields = [
@@ -168,12 +170,13 @@ class Cases:
             hidden = span_gelu_norm(left - right, table, layout, bias, norms[0], backend)
             return gelu_norm(hidden, bias, norms[1], backend)
 
-        states, table = self._activations(sides[-1] + 1, width), self._activations(32, width)
-        return Case(run, [states, table, self._random(width), self._norm(), self._norm()])
+        states, table = self._activations(sides[-1] + 1, hidden_size), self._activations(32, hidden_size)
+        return Case(run, [states, table, self._random(hidden_size), self._norm(), self._norm()])
 
     def cross_entropy(self) -> Case:
-        width, pieces = self._workload.width, self._workload.pieces
-        labels = self._integers([NO_LABEL, pieces - 1, *(i * 7919 % pieces for i in range(4 * self._spans - 2))])
-        weight = self._random(pieces, width, size=width**-0.5)
-        inputs = [self._activations(2, len(labels), width), weight, self._random(2, pieces)]
+        hidden_size, vocab_size = self._workload.hidden_size, self._workload.vocab_size
+        scattered = (i * 7919 % vocab_size for i in range(4 * self._spans - 2))
+        labels = self._integers([NO_LABEL, vocab_size - 1, *scattered])
+        weight = self._random(vocab_size, hidden_size, size=hidden_size**-0.5)
+        inputs = [self._activations(2, len(labels), hidden_size), weight, self._random(2, vocab_size)]
         return Case(lambda backend, x, weight, bias: linear_cross_entropy(x, weight, bias, labels, backend), inputs)

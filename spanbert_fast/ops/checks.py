@@ -1,4 +1,4 @@
-"""Running a kernel beside its float64 reference, forward and backward, on the card itself."""
+"""Running a kernel beside its float64 reference, forward and backward, on the GPU itself."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -25,8 +25,8 @@ def check_cases(op: str, workload: Workload, is_full_size: bool) -> Iterator[Cas
 
     A GPU gets them at full size, so that attention's pipeline wraps round and each backward loop turns twice.
     """
-    for own in dict.fromkeys([workload, replace(workload, dropout=0.0, attention_dropout=0.0)]):
-        yield from _cases(op, own, is_full_size)
+    for variant in dict.fromkeys([workload, replace(workload, dropout=0.0, attention_dropout=0.0)]):
+        yield from _cases(op, variant, is_full_size)
         if op not in _DROPPING_OPS:
             break
 
@@ -35,18 +35,18 @@ def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
     if op == "attention":  # Whole and partial tiles of each size.
         cases = Cases(workload, (512, 141, 19) if is_full_size else (141, 19))
         return [cases.attention(), cases.attention(query_lengths=(150, 30, 3) if is_full_size else (30, 3))]
-    # No kernel sees the embeddings' count or cross-entropy's width, and the products have no loop of ours.
+    # No kernel sees the embeddings' count or cross-entropy's hidden size, and the products have no loop of ours.
     if op == "cross_entropy":
-        return [Cases(replace(workload, width=16), (13, 6)).cross_entropy()]
+        return [Cases(replace(workload, hidden_size=16), (13, 6)).cross_entropy()]
     if op == "linear":
         return [Cases(workload, (13, 6)).linear()]
     tokens = _tokens_for_two_turns(op, workload) if is_full_size else 19
     lengths = [512] * (tokens // 512) + [tokens % 512 + 1]
     if op == "embedding_norm":
-        cases = Cases(replace(workload, pieces=50), lengths)
+        cases = Cases(replace(workload, vocab_size=50), lengths)
         return [cases.embedding_norm(), cases.embedding_norm(has_types=True)]
     if op == "bias_gelu":
-        return [Cases(replace(workload, width=64), lengths).bias_gelu()]
+        return [Cases(replace(workload, hidden_size=64), lengths).bias_gelu()]
     if op == "sbo_head":
         return [Cases(workload, lengths).sbo_head(spans=tokens // 4 + 1)]
     return [Cases(workload, lengths).residual_norm()]
@@ -55,9 +55,8 @@ def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
 def _tokens_for_two_turns(op: str, workload: Workload) -> int:
     """Half as many again as all of a backward kernel's programs take in one turn."""
     kernels = launchers("gelu" if op == "bias_gelu" else "tiling", "triton")
-    return (
-        3 * kernels.rows_in_a_turn(workload.inner_width if op == "bias_gelu" else workload.width, workload.device) // 2
-    )
+    columns = workload.intermediate_size if op == "bias_gelu" else workload.hidden_size
+    return 3 * kernels.rows_in_a_turn(columns, workload.device) // 2
 
 
 def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:

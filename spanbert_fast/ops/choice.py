@@ -1,4 +1,4 @@
-"""Choosing each op's back end: a fixed rule of card and precision, then a check of the kernel's values."""
+"""Choosing each op's back end: a fixed rule of GPU and precision, then a check of the kernel's values."""
 
 import os
 import sys
@@ -50,7 +50,8 @@ def automatic_backends(workload: Workload, ops: tuple[str, ...] = OPS) -> Backen
 
 def choose_one(op: str, request: str, workload: Workload) -> Choice:
     choice = by_rule(op, request, workload)
-    if choice.backend != "torch" and (fault := find_fault(op, choice.backend, workload)):
+    fault = None if choice.backend == "torch" else find_fault(op, choice.backend, workload)
+    if fault:
         choice = Choice("torch", f"the {op} kernel {fault}", is_fallback=True)
     if request == "triton" and choice.is_fallback:
         raise InputError(f"--kernels triton: {choice.reason}. With --kernels auto, PyTorch takes over.")
@@ -72,17 +73,19 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
         return slow if request == "auto" else Choice("triton", "as asked, interpreted")
 
     capability = torch.cuda.get_device_capability(workload.device)
-    card = "sm_{}{}".format(*capability)
+    architecture = "sm_{}{}".format(*capability)
     if capability < (7, 0):
-        return Choice("torch", f"Triton does not support {card}", is_fallback=True)
+        return Choice("torch", f"Triton does not support {architecture}", is_fallback=True)
     if op == "attention":
         if capability < (8, 0):
-            return Choice("torch", f"Triton has no tensor-core attention for {card}; PyTorch's is memory-efficient")
-        if (size := workload.width // workload.heads) > _WIDEST_HEAD:
-            return Choice("torch", f"heads of {size} are wider than the kernel's {_WIDEST_HEAD}", is_fallback=True)
+            reason = f"Triton has no tensor-core attention for {architecture}; PyTorch's is memory-efficient"
+            return Choice("torch", reason)
+        head_size = workload.hidden_size // workload.heads
+        if head_size > _WIDEST_HEAD:
+            return Choice("torch", f"heads of {head_size} are wider than the kernel's {_WIDEST_HEAD}", is_fallback=True)
         if request == "auto" and workload.dtype == torch.float32:
             return Choice("torch", "in fp32 the kernel cannot use tensor cores")
-    return Choice("triton", f"fused for {card}, and checked against PyTorch on this card")
+    return Choice("triton", f"fused for {architecture}, and checked against PyTorch on this GPU")
 
 
 def _cpu_choice(op: str, workload: Workload) -> Choice:
@@ -111,7 +114,7 @@ def _obstacle(workload: Workload, on_gpu: bool, interpreted: bool) -> str | None
     if not on_gpu and not interpreted:
         return "there is no GPU; set TRITON_INTERPRET=1 to run the kernels on the CPU, slowly"
     if on_gpu and torch.version.hip:
-        return "the kernels are written for NVIDIA cards"
+        return "the kernels are written for NVIDIA GPUs"
     if interpreted and workload.dtype == torch.bfloat16:
         return "Triton's interpreter cannot compute in bf16; use fp16 or fp32"
     if workload.dtype == torch.float64:

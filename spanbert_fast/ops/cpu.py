@@ -27,7 +27,7 @@ def _as_arrays(value: Any) -> Any:
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()  # NumPy has no bf16.
 
 
-def summing_programs(width: int, device: torch.device) -> int:
+def summing_programs(columns: int, device: torch.device) -> int:
     """The extension adds up its threads' sums itself."""
     return 1
 

@@ -1,4 +1,4 @@
-"""The vocabulary projection and its loss. K counts heads, M targets and V pieces; D is the width."""
+"""The vocabulary projection and its loss. K counts heads, M targets and V the vocabulary; D is the hidden size."""
 
 from typing import Any
 
@@ -39,9 +39,10 @@ class _LinearCrossEntropy(torch.autograd.Function):
         ctx: Any, hidden_KMD: Tensor, weight_VD: Tensor, bias_KV: Tensor, labels_M: Tensor, backend: Backend
     ) -> Tensor:
         kernels = launchers("cross_entropy", backend)
-        ctx.pieces = weight_VD.shape[0]
+        ctx.vocab_size = weight_VD.shape[0]
         padded_weight = padded_values_in(weight_VD, hidden_KMD.dtype, kernels.VOCABULARY_MULTIPLE)
-        padded_bias = F.pad(bias_KV.float(), (0, padded_weight.shape[0] - ctx.pieces), value=-torch.inf).contiguous()
+        padding = padded_weight.shape[0] - ctx.vocab_size
+        padded_bias = F.pad(bias_KV.float(), (0, padding), value=-torch.inf).contiguous()
         hidden_KMD = hidden_KMD.contiguous()
         buffer = matmul(hidden_KMD.flatten(0, 1), padded_weight.T)
         ctx.save_for_backward(hidden_KMD, padded_weight, buffer)
@@ -61,9 +62,10 @@ class _LinearCrossEntropy(torch.autograd.Function):
         else:
             d_weight = matmul_fp32(d_logits.T, _times(hidden_KMD, weights_KM, dtype).flatten(0, 1))
         d_bias = matmul_fp32(torch.block_diag(*ratios_KM).to(dtype), d_logits)
-        if d_weight.shape[0] > ctx.pieces:  # Autograd adds the embedding's other gradient in place, but not to a view.
-            d_weight = d_weight[: ctx.pieces]
-        return d_hidden, d_weight, d_bias[:, : ctx.pieces] * largest, None, None
+        # Autograd adds the embedding's other gradient in place, but not to a view.
+        if d_weight.shape[0] > ctx.vocab_size:
+            d_weight = d_weight[: ctx.vocab_size]
+        return d_hidden, d_weight, d_bias[:, : ctx.vocab_size] * largest, None, None
 
 
 def _times(x_KMD: Tensor, weights_KM: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,4 +1,4 @@
-"""The feed-forward layer after its first product. T counts tokens; F is the inner width and D the outer."""
+"""The feed-forward layer after its first product. T counts tokens; F and D are the intermediate and hidden sizes."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Linear layers with no casts around them. T counts tokens, I is the input's width and O the output's."""
+"""Linear layers with no casts around them. T counts tokens, I input features and O output features."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The encoder's LayerNorms with what is around them. T counts tokens, and D is the width."""
+"""The encoder's LayerNorms with what is around them. T counts tokens, and D is the hidden size."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.dropout import draw_dropout, probability_of
 from spanbert_fast.ops.sums import gradients_of, place_for
 
-# For pieces, positions and token types. With no type ids, every token is of type 0.
+# For tokens, positions and token types. With no type ids, every token is of type 0.
 Tables = tuple[Tensor, Tensor, Tensor]
 Ids = tuple[Tensor, Tensor, Tensor | None]
 
@@ -30,7 +30,7 @@ def residual_norm(
 def embedding_norm(
     tables: Tables, ids: Ids, norm: nn.LayerNorm, dropout: float | Dropout, dtype: torch.dtype, backend: Backend
 ) -> Tensor:
-    """dropout(LayerNorm(piece + position + type)), as `dtype`."""
+    """dropout(LayerNorm(token + position + type)), as `dtype`."""
     if backend != "torch":
         return _EmbeddingNorm.apply(*tables, norm.weight, norm.bias, ids, norm.eps, dropout, dtype, backend)
     types = tables[2][0] if ids[2] is None else F.embedding(ids[2], tables[2])
@@ -80,12 +80,12 @@ class _ResidualNorm(torch.autograd.Function):
 class _EmbeddingNorm(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, pieces: Tensor, positions: Tensor, types: Tensor, gain: Tensor, shift: Tensor, ids: Ids, eps: float,
+        ctx: Any, tokens: Tensor, positions: Tensor, types: Tensor, gain: Tensor, shift: Tensor, ids: Ids, eps: float,
         dropout: float | Dropout, dtype: torch.dtype, backend: Backend,
     ) -> Tensor:  # fmt: skip
-        *tables, gain, shift = (tensor.contiguous() for tensor in (pieces, positions, types, gain, shift))
+        *tables, gain, shift = (tensor.contiguous() for tensor in (tokens, positions, types, gain, shift))
         ctx.ids = tuple(None if index is None else index.int().contiguous() for index in ids)
-        ctx.table_rows, ctx.sums = [table.shape[0] for table in tables], None
+        ctx.table_sizes, ctx.sums = [table.shape[0] for table in tables], None
         result = _start(ctx, ids[0].shape[0], gain, dtype, dropout, backend)
         ctx.kernels.embedding_norm_forward(tuple(tables), ctx.ids, gain, shift, result, eps, ctx.dropout)
         return result.out
@@ -97,9 +97,9 @@ class _EmbeddingNorm(torch.autograd.Function):
         total, d_gain, d_shift = _finish(ctx, d_out.contiguous(), d_sum, None)
         # PyTorch's scatter sorts the ids, so unlike atomics it is reproducible.
         d_tables = [
-            F.pad(total[None], (0, 0, 0, rows - 1))
+            F.pad(total[None], (0, 0, 0, size - 1))
             if index is None
-            else torch.ops.aten.embedding_dense_backward(d_sum, index, rows, -1, False)
-            for index, rows in zip(ctx.ids, ctx.table_rows, strict=True)
+            else torch.ops.aten.embedding_dense_backward(d_sum, index, size, -1, False)
+            for index, size in zip(ctx.ids, ctx.table_sizes, strict=True)
         ]
         return *d_tables, d_gain, d_shift, None, None, None, None, None

@@ -1,4 +1,4 @@
-"""The heads' work between their matrix products. R counts reads, S spans, M targets and D the width."""
+"""The heads' work between their matrix products. R counts queries, S spans, M targets; D is the hidden size."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -45,16 +45,16 @@ def gelu_norm(x_MD: Tensor, bias_D: Tensor, norm: nn.LayerNorm, backend: Backend
 def span_gelu_norm(
     span_SD: Tensor, table_PD: Tensor, spans: Spans, bias_D: Tensor, norm: nn.LayerNorm, backend: Backend
 ) -> Tensor:
-    """`gelu_norm` of each target's span row plus its position's row. Late positions share the last row."""
+    """`gelu_norm` of each target's span vector plus its position's embedding. Late positions share the last one."""
     if backend != "torch":
         return _GeluNorm.apply(span_SD, table_PD, bias_D, norm.weight, norm.bias, norm.eps, spans, backend)
-    # In the bias's type, so that the backward pass adds a row's many gradients in fp32.
-    position_MD = table_PD.to(bias_D.dtype).index_select(0, _table_rows(spans, table_PD))
+    # In the bias's type, so that the backward pass adds an embedding's many gradients in fp32.
+    position_MD = table_PD.to(bias_D.dtype).index_select(0, _table_indices(spans, table_PD))
     x_MD = span_SD.to(bias_D.dtype).index_select(0, spans.target_spans) + position_MD
     return gelu_norm(x_MD, bias_D, norm, backend).to(span_SD.dtype)
 
 
-def _table_rows(spans: Spans, table_PD: Tensor) -> Tensor:
+def _table_indices(spans: Spans, table_PD: Tensor) -> Tensor:
     return spans.target_positions.clamp(max=table_PD.shape[0] - 1)
 
 
@@ -91,8 +91,8 @@ class _GeluNorm(torch.autograd.Function):
         )
         if table is None:
             return d_input_MD, None, *d_parameters, None, None, None
-        # A few table rows collect every target's gradient: a small product does that without contention.
-        uses_PM = torch.arange(table.shape[0], device=table.device)[:, None] == _table_rows(spans, table)
+        # A few embeddings collect every target's gradient: a small product does that without contention.
+        uses_PM = torch.arange(table.shape[0], device=table.device)[:, None] == _table_indices(spans, table)
         d_table = matmul_fp32(uses_PM.to(d_input_MD.dtype), d_input_MD)
         return kernels.sum_by_span(d_input_MD, spans.offsets), d_table, *d_parameters, None, None, None
 

@@ -1,4 +1,4 @@
-"""Where the rows lie in a packed tensor."""
+"""Where the sequences lie in a packed tensor."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +9,16 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Sequences:
-    """Row b holds tokens offsets[b] to offsets[b + 1]. The integers spare the host a look at the device."""
+    """Sequence b holds tokens offsets[b] to offsets[b + 1]. The integers spare the host a look at the device."""
 
     offsets: Tensor
-    """[rows + 1], int32."""
+    """[count + 1], int32."""
     longest: int
-    """No row is longer than this."""
+    """No sequence is longer than this."""
     tokens: int
     """The packed tensor's length, filler included."""
     filler: int = 0
-    """At most this many tokens at the end belong to no row."""
+    """At most this many tokens at the end belong to no sequence."""
 
     @property
     def count(self) -> int:
@@ -30,28 +30,27 @@ class Sequences:
 
     @cached_property
     def slots(self) -> Tensor:
-        """Each token's place in a flat [rows, longest] grid. All filler has the place just past the grid."""
+        """Each token's place in a flat [count, longest] grid. All filler has the place just past the grid."""
         token_T = torch.arange(self.tokens, dtype=torch.int32, device=self.offsets.device)
-        row_T = torch.searchsorted(self.offsets, token_T, right=True) - 1
-        return (row_T * self.longest + token_T - self.offsets.index_select(0, row_T)).clamp(
-            max=self.count * self.longest
-        )
+        sequence_T = torch.searchsorted(self.offsets, token_T, right=True) - 1
+        slot_T = sequence_T * self.longest + token_T - self.offsets.index_select(0, sequence_T)
+        return slot_T.clamp(max=self.count * self.longest)
 
     @cached_property
     def visible(self) -> Tensor:
-        """[rows, longest]: the places to attend to. An empty row shows one, which keeps its softmax finite."""
+        """[count, longest]: the places to attend to. An empty sequence shows one, which keeps its softmax finite."""
         position_L = torch.arange(self.longest, device=self.offsets.device)
         return position_L < self.offsets.diff().clamp(min=1)[:, None]
 
     def pad(self, packed: Tensor) -> Tensor:
-        """[tokens, ...] to [rows, longest, ...], with zeros as padding."""
+        """[tokens, ...] to [count, longest, ...], with zeros as padding."""
         if not self.are_full:
             grid = packed.new_zeros(self.count * self.longest + 1, *packed.shape[1:])
             packed = grid.index_copy_(0, self.slots, packed)[:-1]
         return packed.unflatten(0, (self.count, self.longest))
 
     def unpad(self, padded: Tensor) -> Tensor:
-        """[rows, longest, ...] to [tokens, ...], with zeros as filler."""
+        """[count, longest, ...] to [tokens, ...], with zeros as filler."""
         grid = padded.flatten(0, 1)
         if self.filler:
             grid = torch.cat([grid, grid.new_zeros(1, *grid.shape[1:])])

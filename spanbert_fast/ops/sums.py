@@ -2,7 +2,7 @@
 
 A backward kernel leaves each vector's gradient as P partial sums, one for each of its programs. An op that is given a
 place for them leaves them there, and returns no gradient for those vectors. G counts such places, and each holds K
-vectors of width D.
+vectors of size D.
 """
 
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ def place_for(ctx: Any, count: int, vector: Tensor) -> Tensor:
     """In a backward pass: `ctx.sums`, or if that is None a new place for `count` such vectors."""
     if ctx.sums is not None:
         return ctx.sums
-    width = vector.shape[0]
-    return vector.new_empty(ctx.kernels.summing_programs(width, vector.device), count, width, dtype=torch.float32)
+    columns = vector.shape[0]
+    return vector.new_empty(ctx.kernels.summing_programs(columns, vector.device), count, columns, dtype=torch.float32)
 
 
 def gradients_of(ctx: Any, sums_PKD: Tensor) -> Sequence[Tensor | None]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-_GPU_CYCLES_PER_S = 3e9  # More than any card's clock.
+_GPU_CYCLES_PER_S = 3e9  # More than any GPU's clock.
 _LONGEST_ISSUE_S = 0.005  # A call that takes the host longer was compiling.
 
 

@@ -18,7 +18,7 @@ class _Subject:
     data: Names | None = None
     """Text, JSON Lines or Parquet files, folders, patterns or prepared stores. Left out: a built-in demo."""
     data_weights: Sequence[float] | None = None
-    """One for each name in --data: its share of the rows. By default, each has the share of its size."""
+    """One for each name in --data: its share of the sequences. By default, each has the share of its size."""
     model: str | Path = "tiny"
     """A size to train from scratch (tiny, mini, small, base, large), or a hub name or folder to continue."""
     tokenizer: str | Path | None = None
@@ -26,11 +26,11 @@ class _Subject:
     steps: int = 800
     """How many batches to train on."""
     seq_len: int | None = None
-    """Tokens in a row, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
+    """Tokens in a sequence, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
     sbo: bool = True
     """Train the span boundary objective beside the masked language model."""
     nsp: bool = False
-    """Make each row two segments, and train next-sentence prediction, as BERT does."""
+    """Make each sequence two segments, and train next-sentence prediction, as BERT does."""
     val_data: Names | None = None
     """Text to validate on, named as in --data."""
     val_share: float | None = None
@@ -38,7 +38,7 @@ class _Subject:
     val_every: int = 500
     """Steps between validations; the last step has one too."""
     val_rows: int = 1024
-    """The most rows to validate on; they are a fixed, even sample."""
+    """The most sequences to validate on; they are a fixed, even sample."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -59,7 +59,7 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
         require(self, "val_share", 1e-9, 1)
         if self.val_data and self.val_share:
             raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
-        require(self, "seq_len", 3 + 2 * self.nsp)
+        require(self, "seq_len", 5 if self.nsp else 3)
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):
             raise InputError(

@@ -82,7 +82,7 @@ def _why_the_gpu_cannot_start() -> str | None:
         cause = first_line(error)
     return (
         f"this machine has an NVIDIA GPU, but PyTorch's CUDA {torch.version.cuda} cannot start ({cause}). Check "
-        "`nvidia-smi` and CUDA_VISIBLE_DEVICES, and install or update NVIDIA's driver. For a V100, or for a card up to "
+        "`nvidia-smi` and CUDA_VISIBLE_DEVICES, and install or update NVIDIA's driver. For a V100, or for a GPU up to "
         f"the H100 with a driver from version 525 on, install the PyTorch that suits them: `{INSTALL_FOR_V100}`."
     )
 
@@ -91,9 +91,10 @@ def _has_nvidia_gpu() -> bool:
     """A container that was given no GPU still sees the host's on the PCI bus, so there only driverless ones count."""
     if any(_ROOT.glob("dev/nvidia[0-9]*")):
         return True
-    for card in _ROOT.glob("sys/bus/pci/devices/*"):
-        is_gpu = (card / "vendor").read_text().strip() == _NVIDIA and (card / "class").read_text()[:4] == _DISPLAY_CLASS
-        if is_gpu and (card / "driver").resolve().name not in ("nvidia", "vfio-pci"):
+    for entry in _ROOT.glob("sys/bus/pci/devices/*"):
+        is_nvidia = (entry / "vendor").read_text().strip() == _NVIDIA
+        is_gpu = is_nvidia and (entry / "class").read_text()[:4] == _DISPLAY_CLASS
+        if is_gpu and (entry / "driver").resolve().name not in ("nvidia", "vfio-pci"):
             return True
     # Windows and WSL have neither of those folders.
     program = shutil.which("nvidia-smi")
@@ -103,16 +104,15 @@ def _has_nvidia_gpu() -> bool:
 def _supported(device: torch.device) -> torch.device:
     with warnings.catch_warnings(action="ignore"):
         major, minor = torch.cuda.get_device_capability(device)
-    built = [
-        int(digits) for name in torch.cuda.get_arch_list() if (digits := name.partition("_")[2].rstrip("af")).isdigit()
-    ]
+    versions = (name.partition("_")[2].rstrip("af") for name in torch.cuda.get_arch_list())
+    built = [int(version) for version in versions if version.isdigit()]
     if torch.version.cuda and built and 10 * major + minor < min(built):
         raise InputError(
             f"this PyTorch build ({torch.__version__}) has no code for the {torch.cuda.get_device_name(device)} "
             f"(sm_{major}{minor}); its oldest is sm_{min(built)}. Install the last one that has: "
             f"`{INSTALL_FOR_V100}`. To run on the CPU instead, add --device cpu."
         )
-    has_ptx = any(name.startswith("compute_") for name in torch.cuda.get_arch_list())  # It serves any later card.
+    has_ptx = any(name.startswith("compute_") for name in torch.cuda.get_arch_list())  # It serves any later GPU.
     if torch.version.cuda and built and major > max(built) // 10 and not has_ptx:
         raise InputError(
             f"this PyTorch build ({torch.__version__}) is too old for the {torch.cuda.get_device_name(device)} "

@@ -9,12 +9,16 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 def choose_precision(request: str, device: torch.device, kernels: str = "auto") -> str:
     if device.type != "cuda":  # There Triton's kernels are interpreted, which cannot be done in bf16.
-        return request if request != "auto" else "bf16" if cpu_has_bf16() and kernels != "triton" else "fp32"
+        if request != "auto":
+            return request
+        return "bf16" if cpu_has_bf16() and kernels != "triton" else "fp32"
     # `is_bf16_supported` also counts emulation, so it says yes on a V100.
     has_bf16 = torch.cuda.get_device_capability(device) >= (8, 0)
     if request == "bf16" and not has_bf16:
         raise InputError(f"--precision bf16: the {torch.cuda.get_device_name(device)} has no bf16. Use fp16.")
-    return request if request != "auto" else "bf16" if has_bf16 else "fp16"
+    if request != "auto":
+        return request
+    return "bf16" if has_bf16 else "fp16"
 
 
 def cpu_has_bf16() -> bool:

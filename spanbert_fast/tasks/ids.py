@@ -4,7 +4,8 @@ import json
 import math
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -12,6 +13,7 @@ from functools import cache
 from typing import Any, Protocol, TypeVar
 
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import warn
 
 
 class Identified(Protocol):
@@ -66,10 +68,15 @@ def matched_by_file(
 
     Predictions for files that are not among the gold ones are then left out.
     """
-    if not (_files_share_an_id(gold) or _files_share_an_id(predicted)):
-        return [example for _, example in gold], [answer for _, answer in predicted]
     real_path = cache(os.path.realpath)
     gold_names = {real_path(file): file for file, _ in gold if file}
+    if not predicted or not (_files_share_an_id(gold) or _files_share_an_id(predicted)):
+        origins = [file for file, _ in predicted if file and file != "-"]
+        if origins and gold_names and not gold_names.keys() & set(map(real_path, origins)):
+            warn(
+                f"the predictions are for {origins[0]}, and the gold data is {gold[0][0]}. Only their ids are matched."
+            )
+        return [example for _, example in gold], [answer for _, answer in predicted]
     answers = [
         _in_file(answer, gold_names[real_path(file)])
         for file, answer in predicted
@@ -83,6 +90,23 @@ def matched_by_file(
             f"this one {found}. Give --gold the files that `predict` read, from the same working directory."
         )
     return [_in_file(example, file) for file, example in gold], answers
+
+
+def files_side_by_side(
+    gold: Sequence[tuple[str | None, _Example]], predicted: Sequence[tuple[str | None, _Answer]]
+) -> Iterator[tuple[str | None, list[_Example], list[_Answer]]]:
+    """For each file that the predictions name: that, its gold examples and its predictions."""
+    answers_by_file, gold_by_file = defaultdict(list), defaultdict(list)
+    for file, answer in predicted:
+        answers_by_file[file].append(answer)
+    for file, example in gold:
+        gold_by_file[file].append(example)
+    by_real_path = {os.path.realpath(file): examples for file, examples in gold_by_file.items() if file}
+    for file, answers in answers_by_file.items():
+        if len(answers_by_file) == len(gold_by_file) == 1:
+            yield file, [example for _, example in gold], answers
+        else:
+            yield file, by_real_path.get(os.path.realpath(file), []) if file else [], answers
 
 
 def _files_share_an_id(examples: Sequence[tuple[str | None, Identified]]) -> bool:

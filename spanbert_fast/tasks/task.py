@@ -1,18 +1,26 @@
 """What a task supplies to the commands that all tasks share. This imports no PyTorch, and nor does a task's `task`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from spanbert_fast.io.json_files import json_lines
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.inputs import open_input
+from spanbert_fast.io.json_files import JSON_LINES, json_lines
+from spanbert_fast.io.messages import warn
 from spanbert_fast.io.outputs import check_output, write_output
 from spanbert_fast.io.sources import Source, paths_among, sources_of, with_folders_opened
 from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
 
 Example = TypeVar("Example")
+# The fields of which `predict` writes one set in each record, and how it begins a table.
+_OUR_FIELDS = ({"text_id", "answer", "score"}, {"prediction"}, {"relation", "probabilities"}, {"clusters", "mentions"})
+_OUR_HEADER = re.compile(r'"id".("file".)?"text".("pair".)?"prediction"')
 
 
 class Predicted(NamedTuple):
@@ -27,6 +35,10 @@ class Prediction(ABC, Generic[Example]):
 
     def __init__(self, config: Any) -> None:
         self.config = config
+        self.sources: list[Source] = []
+        """What `job` found."""
+        self.skipped: list[str] = []
+        """The files and folders that could not be read."""
 
     @cached_property
     def predictor(self) -> Any:
@@ -42,8 +54,37 @@ class Prediction(ABC, Generic[Example]):
 
     def job(self, kinds: Sequence[tuple[str, ...]], written: Sequence[str] | None) -> dict[Path | None, list[Source]]:
         """The usual one. `kinds` are the extensions that are read in a folder, and `written` those of --out."""
-        sources = with_folders_opened(sources_of(self.config.input), *kinds)
-        return {check_output(self.config.out, paths_among(sources), written): sources}
+        sources: list[Source] = []
+        for name in self.config.input:
+            try:
+                named = sources_of([name])
+                sources += with_folders_opened(named, *kinds, is_input=self._is_input, on_error=self.skip)
+            except InputError as error:
+                self.skip(error, name)
+        self.sources = with_folders_opened(sources)
+        return {check_output(self.config.out, paths_among(self.sources), written): self.sources}
+
+    def skip(self, error: InputError | OSError, name: object = None, remedy: str = "") -> None:
+        """Raise the error, unless what is unreadable is to be left out."""
+        cause = str(error)
+        if isinstance(error, OSError):
+            name = name or error.filename
+            cause = f"{name}: {error.strerror}. Check the path and its permissions."
+        if not self.config.skip_unreadable:
+            raise InputError(cause + remedy) from None
+        warn(f"a file is skipped. {cause}")
+        self.skipped.append(str(name))
+
+    def _is_input(self, file: Path) -> bool:
+        """Of a folder's files. Those that an earlier `predict` wrote there are none."""
+        if not file.is_file():
+            return self.config.skip_unreadable and not file.exists()  # A dangling link is then listed.
+        with suppress(InputError, OSError, StopIteration), open_input(file, "") as opened:
+            if opened.suffix in JSON_LINES:
+                names = next(opened.records(""))[1].keys()
+                return not ("file" in names and any(names >= fields for fields in _OUR_FIELDS))
+            return not _OUR_HEADER.match(opened.start)
+        return True
 
     @abstractmethod
     def read(self, source: Source) -> Iterator[Example]: ...

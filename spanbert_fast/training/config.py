@@ -19,13 +19,13 @@ class TrainingConfig:
     out: str | Path | None = None
     """The run's folder; by default, one under runs/. A run that is already there is resumed."""
     batch_size: int = 32
-    """Rows in one step, over all ranks together."""
+    """Sequences in one step, over all ranks together."""
     micro_batch_size: int | None = None
-    """Rows that one rank holds at a time; by default, as many as should fit in memory."""
+    """Sequences that one rank holds at a time; by default, as many as should fit in memory."""
     lr: float | None = None
     """The peak learning rate; by default, one that suits the model."""
     warmup_steps: int | None = None
-    """Steps over which the rate rises, before it falls linearly to zero; by default, a tenth of the run."""
+    """Steps over which the learning rate rises, before it falls linearly to zero; by default, a tenth of the run."""
     weight_decay: float = 0.01
     """AdamW's decay. Biases and norms have none."""
     clip_norm: float = 1.0

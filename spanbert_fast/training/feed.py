@@ -36,7 +36,7 @@ def micro_batch_size(config: TrainingConfig, ranks: int, sequences_that_fit: int
 @dataclass(frozen=True)
 class Feed:
     load: Callable[[int, int], MicroBatch]
-    """Builds a micro-batch from its first sample's global number and its row count."""
+    """Builds a micro-batch from its first sample's global number and its number of sequences."""
     batch_size: int
     micro_batch_size: int
     world: World

@@ -65,7 +65,7 @@ class Interruptions:
     def start_vote(self) -> None:
         """Send this rank's view without waiting. Every rank must call this, or none, before the next `agree`."""
         if self._hosts:
-            votes = torch.tensor(self._own_votes())
+            votes = torch.tensor(self._rank_votes())
             self._vote = votes, dist.all_reduce(votes, dist.ReduceOp.MAX, self._hosts, async_op=True)
 
     def agree(self) -> Verdict:
@@ -82,10 +82,10 @@ class Interruptions:
             travelling.wait()
             reason, saves = votes.tolist()
         else:
-            reason, saves = self._own_votes()
+            reason, saves = self._rank_votes()
         return Verdict(_REASONS[reason], bool(saves))
 
-    def _own_votes(self) -> list[int]:
+    def _rank_votes(self) -> list[int]:
         return [_REASONS.index(self.stop_reason()), int(time.monotonic() >= self._last_save + self._save_every_s)]
 
     def note_save(self) -> None:

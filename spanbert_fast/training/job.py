@@ -44,7 +44,7 @@ class Job:
     settings: dict[str, Any]
     """What cannot change on resuming, besides the optimiser's settings. A checkpoint stores it."""
     constants: dict[str, Any] = field(default_factory=dict)
-    """Added to each training line of metrics.jsonl. They are not scores, so the card leaves them out."""
+    """Added to each training line of metrics.jsonl. They are not scores, so the model card leaves them out."""
 
     def save_unscored(self, weights: Mapping[str, Tensor], folder: Path) -> None:
         self.save_model(weights, folder, {})
@@ -69,10 +69,10 @@ def best_scores(run_folder: RunFolder) -> dict[str, Any] | None:
 
 def keep_if_best(job: Job, run_folder: RunFolder, starting_score: float | None, scores: dict[str, Any]) -> None:
     assert job.best_by
-    if not (best := best_scores(run_folder)) or scores[job.best_by] > best[job.best_by]:
-        publish(
-            job, run_folder, scores | ({} if starting_score is None else {f"starting_{job.best_by}": starting_score})
-        )
+    best = best_scores(run_folder)
+    if not best or scores[job.best_by] > best[job.best_by]:
+        starting = {} if starting_score is None else {f"starting_{job.best_by}": starting_score}
+        publish(job, run_folder, scores | starting)
         is_worse = job.yardstick.is_worse(scores, starting_score)
         rank = (
             f"below the starting model's {starting_score:.4g}, but this run's best" if is_worse else "the best so far"

@@ -54,7 +54,8 @@ class Loop:
                 wants_save |= is_time_to_save or step % self.config.save_every == 0 or self._milestone_is_due()
                 validates = self._validation_is_due() and not stop_reason
                 if logs:
-                    self._log(record := self.meter.record(step, result))
+                    record = self.meter.record(step, result)
+                    self._log(record)
                     self._show(progress, step, 1, 1, self.meter.metrics(record))
                 if logs or wants_save or validates or stop_reason:
                     self.stepper.check_for_divergence(step)

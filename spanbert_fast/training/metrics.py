@@ -10,7 +10,7 @@ from spanbert_fast.training.step import StepResult
 from spanbert_fast.training.world import World
 
 # Dense 16-bit tensor-core TFLOP/s with fp32 sums, from NVIDIA's data sheets. The first entry whose words are
-# all in the card's name counts.
+# all in the GPU's name counts.
 _PEAK_TFLOPS = {
     "B200": 2250, "H200 NVL": 835, "H200": 989, "H100 NVL": 835, "H100 PCIE": 756, "H100": 989, "A100": 312,
     "V100 PCIE": 112, "V100": 125, "T4": 65, "A10": 125, "A40": 150, "L4": 121, "L40S": 362,
@@ -22,9 +22,9 @@ def peak_flops(device: torch.device, dtype: torch.dtype) -> float | None:
     if device.type != "cuda" or dtype == torch.float32:
         return None
     words = set(torch.cuda.get_device_name(device).upper().replace("-", " ").split())
-    if words & {"MIG", "LAPTOP"}:  # A part of a card, or a smaller one of the same name.
+    if words & {"MIG", "LAPTOP"}:  # A part of a GPU, or a smaller one of the same name.
         return None
-    return next((1e12 * peak for card, peak in _PEAK_TFLOPS.items() if words >= set(card.split())), None)
+    return next((1e12 * peak for name, peak in _PEAK_TFLOPS.items() if words >= set(name.split())), None)
 
 
 class Meter:

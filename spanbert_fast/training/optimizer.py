@@ -26,8 +26,8 @@ class Schedule:
     warmup_steps: int
     steps: int
 
-    def rate(self, applied: Tensor) -> Tensor:
-        """The rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
+    def learning_rate(self, applied: Tensor) -> Tensor:
+        """The learning rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
         applied = applied.double()
         rising = (applied + 1) / max(1, self.warmup_steps)
         falling = (self.steps - applied) / max(1, self.steps - self.warmup_steps)
@@ -61,7 +61,7 @@ class Optimizer:
         schedule: Schedule,
         world: World,
         dtype: torch.dtype,
-        own_groups: Sequence[Group] = (),
+        separate_groups: Sequence[Group] = (),
     ) -> None:
         self._parameters = dict(model.named_parameters())
         self._world, device = world, world.device
@@ -74,13 +74,16 @@ class Optimizer:
         """Whether a gradient has been non-finite when no lower loss scale was left to try."""
         self._clean_steps = torch.zeros_like(self.applied)
 
-        # Each group with its weights and its rate. The last has all that no other takes, and is the one reported.
-        every = [*own_groups, Group("", schedule, config.clip_norm, config.weight_decay)]
+        # Each group with its weights and its learning rate. The last has all that no other takes, and is reported.
+        every = [*separate_groups, Group("", schedule, config.clip_norm, config.weight_decay)]
         owner = {p: next(g for g in every if name.startswith(g.prefix)) for name, p in self._parameters.items()}
         self._groups = [(g, [p for p in owner if owner[p] is g], torch.zeros((), device=device)) for g in every]
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in own if (p.ndim > 1) == decays], "weight_decay": group.weight_decay * decays}
-            for group, own, _ in self._groups
+            {
+                "params": [p for p in parameters if (p.ndim > 1) == decays],
+                "weight_decay": group.weight_decay if decays else 0.0,
+            }
+            for group, parameters, _ in self._groups
             for decays in (True, False)
         ]
         self._sharded: Any = None
@@ -101,18 +104,20 @@ class Optimizer:
 
         DDP has given every rank the same gradients, so all ranks skip together.
         """
-        gradients = [[p.grad for p in own if p.grad is not None] for _, own, _ in self._groups]
-        norms = torch.stack([nn.utils.get_total_norm(own).to(self.loss_scale) for own in gradients]) / self.loss_scale
+        gradients = [[p.grad for p in parameters if p.grad is not None] for _, parameters, _ in self._groups]
+        scaled_norms = [nn.utils.get_total_norm(group_gradients).to(self.loss_scale) for group_gradients in gradients]
+        norms = torch.stack(scaled_norms) / self.loss_scale
         norm, shrinks = torch.linalg.vector_norm(norms), []
         is_clean = norm < torch.inf  # One launch, where `isfinite` takes four.
         overflow = ~is_clean
-        for (group, _, lr), own_norm in zip(self._groups, norms, strict=True):
-            lr.copy_(rate := group.schedule.rate(self.applied))
-            shrinks.append((own_norm / group.clip_norm).clamp(min=1) if group.clip_norm else torch.ones_like(norm))
-        update = Update(rate, norm, self.loss_scale.clone(), self.applied + is_clean)
+        for (group, _, lr), group_norm in zip(self._groups, norms, strict=True):
+            learning_rate = group.schedule.learning_rate(self.applied)
+            lr.copy_(learning_rate)
+            shrinks.append((group_norm / group.clip_norm).clamp(min=1) if group.clip_norm else torch.ones_like(norm))
+        update = Update(learning_rate, norm, self.loss_scale.clone(), self.applied + is_clean)
         # The fused kernel divides all by one number, so the last group is unscaled and clipped with no pass of its own.
-        for own, shrink in zip(gradients[:-1], shrinks, strict=False):
-            torch._foreach_mul_(own, shrinks[-1] / shrink)
+        for group_gradients, shrink in zip(gradients[:-1], shrinks, strict=False):
+            torch._foreach_mul_(group_gradients, shrinks[-1] / shrink)
         self._apply(self.loss_scale * shrinks[-1], overflow.float())
         for parameter in self._parameters.values():
             parameter.grad = None
@@ -123,6 +128,7 @@ class Optimizer:
             self._clean_steps.add_(1).mul_(is_clean)
             doubles = self._clean_steps == CLEAN_STEPS_TO_DOUBLE
             self._clean_steps.mul_(~doubles)
+            # Twice, half or the same, by arithmetic on the flags: a branch would wait for the device.
             self.loss_scale.mul_(1 + doubles - overflow / 2).clamp_(LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE)
         return update
 
@@ -143,7 +149,7 @@ class Optimizer:
 
     def state(self) -> dict[str, Tensor]:
         """One layout for every optimiser and number of ranks. All ranks must call this; the main one gets it all."""
-        state = self._own_state()
+        state = self._rank_state()
         if self._sharded:
             for name, parameter in self._parameters.items():
                 for key in (f"{moment}.{name}" for moment in _MOMENTS):
@@ -154,13 +160,13 @@ class Optimizer:
         return state
 
     def load_state(self, saved: dict[str, Tensor]) -> None:
-        for name, tensor in self._own_state().items():
+        for name, tensor in self._rank_state().items():
             # A run that changes to fp16 starts with the first loss scale.
             tensor.copy_(saved.get(name, tensor) if name in ("loss_scale", "clean_steps") else saved[name])
         for parameter_state in self._adamw.state.values():
             parameter_state["step"].copy_(self.applied)
 
-    def _own_state(self) -> dict[str, Tensor]:
+    def _rank_state(self) -> dict[str, Tensor]:
         moments = {
             f"{moment}.{name}": self._adamw.state[parameter][moment]
             for name, parameter in self._parameters.items()

@@ -11,9 +11,11 @@ from typing import Any
 import torch
 
 from spanbert_fast.io.errors import InputError, RunStopped
-from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.messages import counted, say, warn
 from spanbert_fast.io.recipe import write_recipe
 from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.choice import Choice, backends_of
 from spanbert_fast.runtime.faults import advice_on_faults
 from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory
 from spanbert_fast.runtime.precision import DTYPES, choose_precision
@@ -23,7 +25,6 @@ from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.job import Job, best_scores, keep_if_best, publish
 from spanbert_fast.training.journal import Journal, tensorboard_writer
-from spanbert_fast.training.kernels import agree_on_kernels
 from spanbert_fast.training.loop import Loop
 from spanbert_fast.training.memory import remedies
 from spanbert_fast.training.metrics import Meter, validation_summary
@@ -153,7 +154,7 @@ class Run:
         interruptions = stack.enter_context(Interruptions(config, world, self._started))
         at_a_time = counted(job.micro_batch_size, "sequence")
         say(f"Machine    {world.describe()}, {self.precision}, {at_a_time} at a time on each rank")
-        network.backends = agree_on_kernels(job.choices, world)
+        network.backends = _agree_on_kernels(job.choices, world)
         optimizer = Optimizer(network.to(world.device), config, job.schedule, world, self.dtype, job.groups)
         free_settings = {
             "last_step": job.schedule.steps,
@@ -207,9 +208,25 @@ class Run:
                 earlier, done = Schedule(schedule.peak, schedule.warmup_steps, before[key]), torch.tensor(self.done)
                 effect = (
                     f"The warm-up stays at {counted(schedule.warmup_steps, 'step')}, and the decay is redrawn to the "
-                    f"new end: the learning rate goes on at {schedule.rate(done):.3g} instead of "
-                    f"{earlier.rate(done):.3g}."
+                    f"new end: the learning rate goes on at {schedule.learning_rate(done):.3g} instead of "
+                    f"{earlier.learning_rate(done):.3g}."
                 )
             elif key in ("ranks", "micro_batch_size"):
                 effect += " Dropout draws other masks."
             say(f"Changed    {change}. {effect}")
+
+
+def _agree_on_kernels(choices: dict[str, Choice], world: World) -> Backends:
+    """Get all ranks to run the same kernels, and say which. An op that any rank leaves to PyTorch, all do."""
+    plain = torch.tensor([choice.backend == "torch" for choice in choices.values()], dtype=torch.int32)
+    agreed: dict[str, Choice] = {}
+    for (op, choice), ranks in zip(choices.items(), world.sum(plain.to(world.device)).tolist(), strict=True):
+        if choice.is_fallback and not world.is_main and ranks < world.size:
+            warn(f"rank {world.rank}: {choice.reason}", on_any_rank=True)
+        if ranks and choice.backend != "torch":
+            choice = Choice("torch", f"{ranks} other rank(s) cannot run the kernel", is_fallback=True)
+        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<8}{choice.reason}")
+        if choice.is_fallback:
+            warn(f"{op} falls back to PyTorch, which is slower: {choice.reason}")
+        agreed[op] = choice
+    return backends_of(agreed)

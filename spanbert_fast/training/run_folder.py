@@ -81,7 +81,8 @@ class RunFolder:
 
     def add_checkpoint(self, step: int, write: Callable[[Path], None], is_milestone: bool, kept: int) -> Path:
         """Once it is safely on disk, all but the newest `kept` and the milestones are removed."""
-        with self._writing(destination := self._checkpoints / f"step-{step:08d}") as temporary:
+        destination = self._checkpoints / f"step-{step:08d}"
+        with self._writing(destination) as temporary:
             write(temporary)
             if is_milestone:
                 (temporary / _MILESTONE).touch()

@@ -54,8 +54,9 @@ class Stepper:
     ) -> StepResult:
         """`on_micro_batch` is told how many are done: before the first, and after each."""
         world = self._world
-        own = [sum(column) for column in zip(*((b.tokens, b.flops, *b.counts) for b in batches), strict=True)]
-        totals = world.sum(to_device(torch.tensor(own), world.device))
+        counts = [(batch.tokens, batch.flops, *batch.counts) for batch in batches]
+        rank_totals = [sum(column) for column in zip(*counts, strict=True)]
+        totals = world.sum(to_device(torch.tensor(rank_totals), world.device))
         # Dividing by the global count makes the gradient the same for any split of the batch.
         shares = 1 / totals[2:].clamp(min=1)
         # The passes average over ranks, where we need their sum.

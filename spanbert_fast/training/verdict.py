@@ -21,7 +21,8 @@ class Yardstick:
     """What guessing scores."""
 
     def is_worse(self, scores: Mapping[str, Any], start: float | None) -> bool:
-        if start is None or (score := scores.get(self.metric)) is None:
+        score = scores.get(self.metric)
+        if start is None or score is None:
             return False
         return score > start if self.is_loss else score < start
 

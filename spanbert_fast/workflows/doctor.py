@@ -1,4 +1,4 @@
-"""Examining an installation: versions, the card, and each op's back end, check and speed."""
+"""Examining an installation: versions, the GPU, and each op's back end, check and speed."""
 
 import platform
 import statistics
@@ -64,7 +64,8 @@ def examine(device_request: str, precision_request: str) -> Iterator[Finding]:
     yield _device(device)
     # On a CPU, PyTorch is too slow to time at full size in a precision that the hardware lacks.
     is_emulated = library(device, DTYPES[precision]) is Library.EMULATED
-    lengths = [512] * 16 if device.type == "cuda" else [32] if is_emulated else [512]
+    cpu_length = 32 if is_emulated else 512
+    lengths = [512] * 16 if device.type == "cuda" else [cpu_length]
     yield Finding(
         "precision", f"{precision}; ops are timed forward and backward at base's sizes, on {sum(lengths):,} tokens"
     )
@@ -95,10 +96,10 @@ def _masker() -> Finding:
 
 def _device(device: torch.device) -> Finding:
     if device.type == "cuda":
-        card = torch.cuda.get_device_properties(device)
+        gpu = torch.cuda.get_device_properties(device)
         return Finding(
             "device",
-            f"{torch.cuda.device_count()} x {card.name}, sm_{card.major}{card.minor}, {card.total_memory / 2**30:.0f} "
+            f"{torch.cuda.device_count()} x {gpu.name}, sm_{gpu.major}{gpu.minor}, {gpu.total_memory / 2**30:.0f} "
             f"GiB; supported by this PyTorch build (CUDA {torch.version.cuda})",
         )
     remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"

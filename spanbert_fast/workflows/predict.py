@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ def predict(task: str, /, model: str | os.PathLike[str], input: Any, **settings:
     With `out`, the results are written there as they come, and its path is returned.
     """
     chosen = task_named(task)
+    if isinstance(input, Sized) and not isinstance(input, str) and not len(input) and "out" not in settings:
+        return []
     if settings.get("device") is not None:
         settings["device"] = str(settings["device"])
     config = from_keywords(chosen.predict_config, {"model": model, "input": input, **settings}, f"predict {task}")
@@ -54,7 +56,6 @@ class _Job:
     def __init__(self, prediction: Prediction[Any], sources: Sequence[Source], out: Path | None) -> None:
         self._prediction, self._predictor, self.out = prediction, prediction.predictor, out
         self._sources: list[Source] = []
-        self._skipped: list[Source] = []
         self.total: int | None = 0
         self.done = 0
         for source in sources:
@@ -74,14 +75,8 @@ class _Job:
             with muted():  # The warnings come when it is read again.
                 count = self._predictor.check(self._prediction.read(source))
         except (InputError, OSError) as error:
-            cause = str(error)
-            if isinstance(error, OSError):
-                cause = f"{source}: {error.strerror}. Check the path and its permissions."
-            if not self._prediction.config.skip_unreadable:
-                other_way = " --skip-unreadable leaves such files out." if is_one_of_several else ""
-                raise InputError(cause + other_way) from None
-            warn(f"a file is skipped. {cause}")
-            self._skipped.append(source)
+            other_way = " --skip-unreadable leaves such files out." if is_one_of_several else ""
+            self._prediction.skip(error, source, other_way)
         else:
             self._sources.append(source)
             self.total = None if self.total is None else self.total + count
@@ -90,9 +85,8 @@ class _Job:
     def running(self, noun: str, shows_progress: bool = True) -> Iterator[Iterator[Predicted]]:
         with counting(self.total, noun, shows_progress) as on_progress:
             yield self._results(on_progress)
-        if self._skipped:
-            names = "".join(f"\n  {source}" for source in self._skipped)
-            warn(f"skipped {counted(len(self._skipped), 'unreadable file')}:{names}")
+        if skipped := self._prediction.skipped:
+            warn("\n  ".join([f"skipped {counted(len(skipped), 'unreadable file')}:", *skipped]))
 
     def _examples(self) -> Iterator[tuple[str | None, Any]]:
         places: dict[str, str] = {}

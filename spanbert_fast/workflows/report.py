@@ -79,10 +79,12 @@ def _write_report(runs: Sequence[Path], out: Path) -> None:
         raise InputError(f"--out {out}: name a file that ends in {', '.join(_FORMATS)}.")
     check_output(str(out), runs, None)
     folders = [(run if run.is_dir() else run.parent).absolute() for run in runs]
-    curves = [read_curves(run / RUN_METRICS if run.is_dir() else run) for run in runs]
+    curves_of_runs = [read_curves(run / RUN_METRICS if run.is_dir() else run) for run in runs]
     above = os.path.commonpath([folder.parent for folder in folders])
-    figure = draw([(str(folder.relative_to(above)), own) for folder, own in zip(folders, curves, strict=True)])
-    figure.savefig(picture := io.BytesIO(), format=out.suffix.lower()[1:], dpi=110)
+    names = [str(folder.relative_to(above)) for folder in folders]
+    figure = draw(list(zip(names, curves_of_runs, strict=True)))
+    picture = io.BytesIO()
+    figure.savefig(picture, format=out.suffix.lower()[1:], dpi=110)
     write_output(out, [picture.getvalue()])
 
 
@@ -103,7 +105,7 @@ def read_curves(path: Path) -> Curves:
                 if isinstance(value, int | float):
                     points[key].append((step, value))
     if not points:
-        raise InputError(f"{path}: no step has been logged yet. Wait for the run to reach its first line of figures.")
+        raise InputError(f"{path}: no step has been logged yet. Wait for the run to reach its first line of metrics.")
     return {key: np.array(values).T for key, values in points.items()}
 
 
@@ -111,7 +113,8 @@ def draw(runs: Sequence[tuple[str, Curves]]) -> Any:
     figures, lines = (import_extra(f"matplotlib.{name}", "`report`") for name in ("figure", "lines"))
     figure = figures.Figure((13, 7), layout="constrained")
     is_pretraining = any("mlm_loss" in curves for _, curves in runs)
-    if is_pretraining and (others := [name for name, curves in runs if "mlm_loss" not in curves]):
+    others = [name for name, curves in runs if "mlm_loss" not in curves]
+    if is_pretraining and others:
         warn(f"the losses and scores of {', '.join(others)} are left out. Draw fine-tuning runs on their own.")
     runs = [(name, _with_chooser_apart(curves)) for name, curves in runs]
     panels = (_PRETRAINING_PANELS if is_pretraining else _FINETUNING_PANELS) | _SHARED_PANELS

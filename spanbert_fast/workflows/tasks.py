@@ -1,5 +1,6 @@
 """The tasks by name, and `finetune` and `score` for any of them. Only `finetune` imports PyTorch, when it is called."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,4 +42,6 @@ def score(task: str, /, gold: Any, pred: Any, **settings: Any) -> dict[str, Any]
     `gold` and `pred` are paths, lists of dicts or datasets. The settings are the flags of `spanbert-fast score TASK`.
     """
     chosen = task_named(task)
+    if isinstance(pred, Mapping) and all(isinstance(answer, str) for answer in pred.values()):
+        pred = [pred]  # SQuAD's object of ids and answers.
     return chosen.score(from_keywords(chosen.score_config, {"gold": gold, "pred": pred, **settings}, f"score {task}"))

@@ -39,16 +39,18 @@ def test_every_flag_in_the_source_s_messages_exists_for_a_command_that_the_modul
     for path in (ROOT / "spanbert_fast").rglob("*.py"):
         subject = path.stem if path.parent.name == "cli" else path.parent.name
         served = [name for name in commands if subject in name.split()] or commands
-        own = {"--version"}.union(*(commands[name] for name in served))
-        if unknown := set().union(*(unknown_flags(message, own) for message in messages_in(path))):
+        allowed = {"--version"}.union(*(commands[name] for name in served))
+        if unknown := set().union(*(unknown_flags(message, allowed) for message in messages_in(path))):
             found[str(path)] = unknown
     assert found == {}
 
 
 def test_the_check_of_flags_can_fail():
-    own = flags_by_command()["predict coref"]
-    assert unknown_flags("Give --tokenizer, or lower --window.", own) == {"--tokenizer"}
-    assert unknown_flags("Use `pretrain --steps`, not `prepare --steps` or `pip install --user`.", own) == {"--steps"}
+    allowed = flags_by_command()["predict coref"]
+    assert unknown_flags("Give --tokenizer, or lower --window.", allowed) == {"--tokenizer"}
+    assert unknown_flags("Use `pretrain --steps`, not `prepare --steps` or `pip install --user`.", allowed) == {
+        "--steps"
+    }
 
 
 @pytest.mark.parametrize("task", MODELS)
@@ -219,5 +221,7 @@ def test_flags_of_prediction_and_scoring_take_effect(run, tmp_path):
     for name, labels in (("gold", "aaab"), ("answers", "aaaa")):
         write_rows(tmp_path / f"{name}.jsonl", [{"relation": label} for label in labels])
     choices = ([], ["--negative-label", "a"], ["--metric", "semeval"])
-    f1s = [json.loads(run("score", "relation", "--gold", gold, "--pred", answers, *own)[1])["f1"] for own in choices]
+    f1s = [
+        json.loads(run("score", "relation", "--gold", gold, "--pred", answers, *flags)[1])["f1"] for flags in choices
+    ]
     assert f1s == pytest.approx([75, 0, 300 / 7])

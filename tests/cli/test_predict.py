@@ -21,14 +21,13 @@ def records(text):
 
 @pytest.fixture(params=TASKS)
 def task(request, tmp_path):
-    """With two files in data/, which use the same ids where the task allows that."""
+    """With two files in data/, which use the same ids."""
     rows = ROWS[TASKS[request.param]]
     if TASKS[request.param] == "glue":  # The released model predicts a number.
         rows = [row | {"label": number**2} for number, row in enumerate(rows)]
-    others = [row | {"doc_key": f"b{row['doc_key']}"} for row in rows] if request.param == "coref" else rows
     (tmp_path / "data/inner").mkdir(parents=True)
     write_rows(tmp_path / "data/a.jsonl", rows)
-    write_rows(tmp_path / "data/inner/b.jsonl", others[::-1][:3])
+    write_rows(tmp_path / "data/inner/b.jsonl", rows[::-1][:3])
     return request.param
 
 
@@ -73,6 +72,54 @@ def test_an_unreadable_file_stops_all_before_the_work_or_is_skipped_and_listed(c
     status, out, err = command("--input", "data", "--skip-unreadable")
     assert (status, out) == (0, whole) and "skipped 1 unreadable file:\n  data/inner/a.jsonl" in err
     assert command("--input", "data/inner/a.jsonl", "--skip-unreadable")[0] == 2
+
+
+def test_what_is_missing_or_closed_is_skipped_too(command, monkeypatch):
+    whole = command("--input", "data")[1]
+    Path("data/link.jsonl").symlink_to("nowhere")
+    for folder in ("empty", "data/closed"):
+        Path(folder).mkdir()
+    iterdir = Path.iterdir
+
+    def closed_to_all(folder):  # Root may enter any folder.
+        if folder.name == "closed":
+            raise PermissionError(13, "Permission denied", str(folder))
+        return iterdir(folder)
+
+    monkeypatch.setattr(Path, "iterdir", closed_to_all)
+    assert "error: data/closed: Permission denied" in command("--input", "data")[2]
+    status, out, err = command("--input", "data", "gone.jsonl", "empty", "--skip-unreadable")
+    assert (status, out) == (0, whole)
+    assert err.split("skipped 4 unreadable files:")[1].split() == [
+        "data/closed",
+        "gone.jsonl",
+        "empty",
+        "data/link.jsonl",
+    ]
+
+
+@pytest.mark.parametrize(
+    "task, more, out",
+    [("classify", [], "csv"), ("classify", [], "jsonl"), ("coref", [], "jsonl"), ("qa", ["--question", "a"], "jsonl")],
+    indirect=["task"],
+)
+def test_earlier_results_in_a_folder_are_no_input(command, more, out):
+    Path("texts").mkdir()
+    Path("texts/a.txt").write_text("the old mill")
+    alone = command("--input", "texts", *more)[1]
+    for _ in range(2):
+        assert command("--input", "texts", "--out", f"texts/out.{out}", *more)[0] == 0
+    assert command("--input", "texts", *more)[1] == alone
+
+
+def test_score_doubts_another_file_s_predictions_and_a_forgotten_id_column(run):
+    rows = [{"id": 1, "label": "x"}, {"id": 0, "label": "y"}]
+    files = [write_rows(Path(name), rows) for name in ("a.jsonl", "b.jsonl")]
+    predictions = [{"id": row["id"], "file": str(file), "prediction": row["label"]} for file in files for row in rows]
+    both, second = write_rows(Path("both.jsonl"), predictions), write_rows(Path("second.jsonl"), predictions[2:])
+    assert "the same --id-column" in run("score", "classify", "--gold", *files, "--pred", both)[2]
+    _, out, err = run("score", "classify", "--gold", files[0], "--pred", second, "--id-column", "id")
+    assert json.loads(out)["accuracy"] == 100 and "the predictions are for b.jsonl" in err
 
 
 def test_a_compressed_output(command):

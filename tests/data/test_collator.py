@@ -41,7 +41,7 @@ def test_plain_bert_gets_span_masking_and_the_same_mlm_loss(tokenizer, small_mod
     assert BertForMaskedLM.from_pretrained(small_model)(**batch).loss.item() == pytest.approx(ours, abs=1e-4)
 
 
-def test_rows_with_no_special_tokens_or_with_their_own_padding_keep_their_boundaries(tokenizer):
+def test_sequences_with_no_special_tokens_or_with_their_own_padding_keep_their_boundaries(tokenizer):
     padded = {"input_ids": [WORD_IDS[0]] * 20, "attention_mask": [0] * 5 + [1] * 10 + [0] * 5}
     batch = SpanMaskingCollator(tokenizer, mask_rate=0.4)([torch.tensor(WORD_IDS), padded, [PAD]] * 100)
     chosen = batch["labels"] != -100
@@ -55,7 +55,7 @@ def test_masks_differ_by_worker_batch_and_epoch_and_follow_the_seed(tokenizer):
 
     def two_epochs():
         torch.manual_seed(0)
-        return [tuple(row) for _ in range(2) for batch in loader for row in batch["labels"].tolist()]
+        return [tuple(sequence) for _ in range(2) for batch in loader for sequence in batch["labels"].tolist()]
 
     masks = two_epochs()
     assert len(set(masks)) == 16 and masks == two_epochs()

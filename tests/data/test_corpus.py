@@ -19,7 +19,7 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.runtime.native import native
 from tests.support import text
-from tests.support.stores import documents_of, original_rows, store_of
+from tests.support.stores import documents_of, original_sequences, store_of
 from tests.support.text import CLS, ENDING_IDS, SEP
 
 
@@ -55,10 +55,10 @@ def test_the_block_index_is_built_once(store, monkeypatch):
 def test_each_epoch_visits_every_block_once_in_a_new_order(store, tokenizer):
     corpus = Corpus([store], tokenizer, 18, seed=0)
     blocks = Counter((CLS, *store.tokens[a:b].tolist(), SEP) for a, b in pairwise(store.block_offsets(16)))
-    epochs = [original_rows(corpus.batch(epoch * corpus.blocks, corpus.blocks)) for epoch in (0, 1, 10**12)]
-    epochs.append(original_rows(Corpus([store], tokenizer, 18, seed=1).batch(0, corpus.blocks)))
-    assert all(Counter(rows) == blocks for rows in epochs)
-    assert len({tuple(rows) for rows in epochs}) == 4
+    epochs = [original_sequences(corpus.batch(epoch * corpus.blocks, corpus.blocks)) for epoch in (0, 1, 10**12)]
+    epochs.append(original_sequences(Corpus([store], tokenizer, 18, seed=1).batch(0, corpus.blocks)))
+    assert all(Counter(sequences) == blocks for sequences in epochs)
+    assert len({tuple(sequences) for sequences in epochs}) == 4
 
 
 def test_the_order_is_uniform(tmp_path):
@@ -78,22 +78,22 @@ def test_a_sample_does_not_depend_on_how_batches_are_cut(store, tokenizer):
 
 def test_the_packed_batch_is_the_public_masker_s_result_with_its_indices(store, tokenizer):
     batch = Corpus([store], tokenizer, 100, seed=3).batch(0, 30)
-    masker = SpanMasker.from_tokenizer(tokenizer, seed=3, piece_counts=store.piece_counts)
+    masker = SpanMasker.from_tokenizer(tokenizer, seed=3, piece_counts=store.token_counts)
     ids, spans, starts = [], [], []
-    for sample, row in enumerate(original_rows(batch)):
-        masked = masker([row], [sample])
+    for sample, sequence in enumerate(original_sequences(batch)):
+        masked = masker([sequence], [sample])
         spans += [(len(ids) + first, len(ids) + last) for _, first, last in masked.spans.tolist()]
         starts.append(len(ids))
         ids += masked.input_ids[0].tolist()
-    reads = batch["queries"]
+    queries = batch["queries"]
     assert batch["token_ids"].tolist() == ids
     assert batch["positions"].tolist() == [i - a for a, b in pairwise([*starts, len(ids)]) for i in range(a, b)]
-    assert reads.tolist() == sorted({i for first, last in spans for i in range(first - 1, last + 2)})
-    assert (batch["query_offsets"] == np.searchsorted(reads, batch["sequence_offsets"])).all()
-    assert list(zip(reads[batch["left_queries"]] + 1, reads[batch["right_queries"]] - 1, strict=True)) == spans
+    assert queries.tolist() == sorted({i for first, last in spans for i in range(first - 1, last + 2)})
+    assert (batch["query_offsets"] == np.searchsorted(queries, batch["sequence_offsets"])).all()
+    assert list(zip(queries[batch["left_queries"]] + 1, queries[batch["right_queries"]] - 1, strict=True)) == spans
     targets = [(i, span, i - first) for span, (first, last) in enumerate(spans) for i in range(first, last + 1)]
     assert (
-        list(zip(reads[batch["target_queries"]], batch["target_spans"], batch["target_positions"], strict=True))
+        list(zip(queries[batch["target_queries"]], batch["target_spans"], batch["target_positions"], strict=True))
         == targets
     )
     assert np.diff(batch["span_offsets"]).tolist() == [last - first + 1 for first, last in spans]
@@ -143,7 +143,7 @@ def test_several_stores_are_one_corpus(store, tokenizer, tmp_path):
     other = store_of(["Paris Hotel", "old ."], tokenizer, tmp_path)
     corpus = Corpus([other, store], tokenizer, 512, seed=0)
     documents = [(CLS, *ids, SEP) for ids in documents_of(other) + documents_of(store)]
-    assert Counter(original_rows(corpus.batch(0, corpus.blocks))) == Counter(documents)
+    assert Counter(original_sequences(corpus.batch(0, corpus.blocks))) == Counter(documents)
 
 
 def test_a_store_of_another_tokenizer_is_refused(store):
@@ -162,13 +162,17 @@ def test_weights_set_the_shares_of_every_stretch_and_each_store_has_whole_epochs
     stores = [store_of(documents, tokenizer, tmp_path / str(number)) for number, documents in enumerate(words)]
     corpus = Corpus(stores, tokenizer, 8, seed=0, weights=[1, 6, 3])
     for first in (0, 10**12 + 7):
-        rows = tokenizer.convert_ids_to_tokens(corpus.batch(first, 100)["labels"].tolist())
-        assert [sum(row in own for row in rows) for own in words] == pytest.approx([10, 60, 30], abs=1)
-    rows = tokenizer.convert_ids_to_tokens(corpus.batch(0, 1000)["labels"].tolist())
-    for own in words:
-        visits = [row for row in rows if row in own]
-        epochs = [visits[start : start + len(own)] for start in range(0, 10 * len(own), len(own))]
-        assert all(sorted(epoch) == sorted(own) for epoch in epochs) and len(set(map(tuple, epochs))) > 1
+        labels = tokenizer.convert_ids_to_tokens(corpus.batch(first, 100)["labels"].tolist())
+        assert [sum(label in store_words for label in labels) for store_words in words] == pytest.approx(
+            [10, 60, 30], abs=1
+        )
+    labels = tokenizer.convert_ids_to_tokens(corpus.batch(0, 1000)["labels"].tolist())
+    for store_words in words:
+        visits = [label for label in labels if label in store_words]
+        epochs = [
+            visits[start : start + len(store_words)] for start in range(0, 10 * len(store_words), len(store_words))
+        ]
+        assert all(sorted(epoch) == sorted(store_words) for epoch in epochs) and len(set(map(tuple, epochs))) > 1
     assert corpus.unigram_entropy() == pytest.approx(stats.entropy([1 / 7] * 7 + [2] * 3 + [1.5] * 2))
 
 

@@ -24,7 +24,7 @@ def masker(tokenizer):
     return SpanMasker.from_tokenizer(tokenizer, seed=0)
 
 
-def rows_of(body, count):
+def sequences_of(body, count):
     return np.tile([CLS, *body, SEP], (count, 1))
 
 
@@ -34,8 +34,8 @@ def mask_all(masker, ids, epoch=0):
 
 def covered(batch):
     chosen = np.zeros(batch.input_ids.shape, bool)
-    for row, first, last in batch.spans:
-        chosen[row, first : last + 1] = True
+    for sequence, first, last in batch.spans:
+        chosen[sequence, first : last + 1] = True
     return chosen
 
 
@@ -43,10 +43,10 @@ def assert_follows(observed, weights):
     assert stats.chisquare(observed, np.divide(weights, np.sum(weights)) * np.sum(observed)).pvalue > 0.001
 
 
-@pytest.mark.parametrize("word", [[WORD_IDS[0]], [WORD_IDS[0], *ENDING_IDS[:2]]], ids=["1 piece", "3 pieces"])
+@pytest.mark.parametrize("word", [[WORD_IDS[0]], [WORD_IDS[0], *ENDING_IDS[:2]]], ids=["1 token", "3 tokens"])
 def test_lengths_in_words_are_truncated_geometric(masker, word):
-    # In very long rows the one span that the budget cuts does not show.
-    spans = mask_all(masker, rows_of(word * 200_000, 10)).spans
+    # In very long sequences the one span that the budget cuts does not show.
+    spans = mask_all(masker, sequences_of(word * 200_000, 10)).spans
     words = (spans[:, 2] - spans[:, 1] + 1) // len(word)
     assert_follows(np.bincount(words)[1:], PAPER)
     assert words.mean() == pytest.approx(3.797, abs=0.03)  # Clamping would give 4.463.
@@ -54,39 +54,39 @@ def test_lengths_in_words_are_truncated_geometric(masker, word):
 
 def test_starts_are_uniform_over_words_whatever_their_length(masker):
     body = [WORD_IDS[0], WORD_IDS[1], *ENDING_IDS] * 100_000
-    starts = mask_all(masker, rows_of(body, 10)).spans[:, 1] - 1
+    starts = mask_all(masker, sequences_of(body, 10)).spans[:, 1] - 1
     assert_follows(np.bincount(starts * 20 // len(body)), np.ones(20))
-    assert np.mean(starts % 6 == 0) == pytest.approx(0.5, abs=0.01)  # A uniform piece would give 1/6.
+    assert np.mean(starts % 6 == 0) == pytest.approx(0.5, abs=0.01)  # A uniform token would give 1/6.
 
 
-def test_every_start_is_equally_likely_up_to_the_row_s_ends(masker):
-    spans = mask_all(masker, rows_of(WORD_IDS[:6], 30_000)).spans
+def test_every_start_is_equally_likely_up_to_the_sequence_s_ends(masker):
+    spans = mask_all(masker, sequences_of(WORD_IDS[:6], 30_000)).spans
     assert len(spans) == 30_000
     assert_follows(np.bincount(spans[:, 1])[1:], np.ones(6))
 
 
-def test_a_full_row_has_77_targets(masker):
-    assert set(covered(mask_all(masker, rows_of(WORD_IDS[:1] * 510, 200))).sum(1)) == {77}
+def test_a_full_sequence_has_77_targets(masker):
+    assert set(covered(mask_all(masker, sequences_of(WORD_IDS[:1] * 510, 200))).sum(1)) == {77}
 
 
-def test_words_of_several_pieces_leave_little_of_the_budget(masker):
+def test_words_of_several_tokens_leave_little_of_the_budget(masker):
     body = np.random.default_rng(0).choice(WORD_IDS + ENDING_IDS, 510)
-    assert 76.5 < covered(mask_all(masker, rows_of(body, 500))).sum(1).mean() <= 77
+    assert 76.5 < covered(mask_all(masker, sequences_of(body, 500))).sum(1).mean() <= 77
 
 
 def test_80_10_10_is_drawn_once_for_each_span(tokenizer):
     counts = np.ones(len(PIECES))
-    counts[WORD_IDS[0]] = 0  # So that a random piece can be told from a kept one.
-    batch = mask_all(SpanMasker.from_tokenizer(tokenizer, piece_counts=counts), rows_of(WORD_IDS[:1] * 510, 1000))
+    counts[WORD_IDS[0]] = 0  # So that a random token can be told from a kept one.
+    batch = mask_all(SpanMasker.from_tokenizer(tokenizer, piece_counts=counts), sequences_of(WORD_IDS[:1] * 510, 1000))
     kinds = np.where(batch.input_ids == MASK, 0, np.where(batch.input_ids == WORD_IDS[0], 2, 1))
-    per_span = [set(kinds[row, first : last + 1]) for row, first, last in batch.spans]
+    per_span = [set(kinds[sequence, first : last + 1]) for sequence, first, last in batch.spans]
     assert {len(found) for found in per_span} == {1}
     assert_follows(np.bincount([found.pop() for found in per_span]), [8, 1, 1])
 
 
 @pytest.mark.parametrize("counts", [None, np.arange(len(PIECES)) ** 2 + 1.0], ids=["uniform", "unigram"])
-def test_random_pieces_follow_the_counts_and_are_never_special(tokenizer, counts):
-    batch = mask_all(SpanMasker.from_tokenizer(tokenizer, piece_counts=counts), rows_of(WORD_IDS[:1] * 510, 5000))
+def test_random_tokens_follow_the_counts_and_are_never_special(tokenizer, counts):
+    batch = mask_all(SpanMasker.from_tokenizer(tokenizer, piece_counts=counts), sequences_of(WORD_IDS[:1] * 510, 5000))
     changed = batch.input_ids[:, 1:-1][(batch.input_ids[:, 1:-1] != WORD_IDS[0])]
     drawn = np.bincount(changed[changed != MASK], minlength=len(PIECES))
     assert drawn[: len(text.SPECIALS)].sum() == 0
@@ -95,7 +95,7 @@ def test_random_pieces_follow_the_counts_and_are_never_special(tokenizer, counts
 
 
 def test_masks_are_unrelated_across_epochs_samples_and_seeds(masker, tokenizer):
-    ids = rows_of(WORD_IDS[:1] * 510, 400)
+    ids = sequences_of(WORD_IDS[:1] * 510, 400)
     first = covered(mask_all(masker, ids))
     assert (covered(mask_all(masker, ids)) == first).all()
     other_seed = covered(mask_all(SpanMasker.from_tokenizer(tokenizer, seed=1), ids))
@@ -105,7 +105,7 @@ def test_masks_are_unrelated_across_epochs_samples_and_seeds(masker, tokenizer):
 
 
 def test_padding_does_not_count_towards_the_budget(masker):
-    ids = np.pad(rows_of(WORD_IDS[:4], 200), ((0, 0), (0, 506)), constant_values=PAD)
+    ids = np.pad(sequences_of(WORD_IDS[:4], 200), ((0, 0), (0, 506)), constant_values=PAD)
     chosen = covered(mask_all(masker, ids))
     assert set(chosen.sum(1)) == {1}
     assert set(chosen.nonzero()[1]) == {1, 2, 3, 4}
@@ -113,15 +113,15 @@ def test_padding_does_not_count_towards_the_budget(masker):
 
 @st.composite
 def batches(draw):
-    """Padded rows of any length, with any share of continuations, and with special tokens inside."""
+    """Padded sequences of any length, with any share of continuations, and with special tokens inside."""
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
     lengths = draw(st.lists(st.integers(0, 200), min_size=1, max_size=5))
     continuations, specials = draw(st.sampled_from([0, 0.2, 0.9])), draw(st.sampled_from([0, 0.1]))
     ids = np.full((len(lengths), max(lengths) + 2 + draw(st.integers(0, 70))), PAD)
-    for row, length in zip(ids, lengths, strict=True):
+    for sequence, length in zip(ids, lengths, strict=True):
         body = np.where(random.random(length) < continuations, ENDING_IDS[0], random.choice(WORD_IDS, length))
         body = np.where(random.random(length) < specials, random.choice([UNK, SEP, MASK], length), body)
-        row[: length + 2] = [CLS, *body, SEP]
+        sequence[: length + 2] = [CLS, *body, SEP]
     return ids, random.integers(2**63, size=len(ids)), draw(st.integers(0, 2**64 - 1))
 
 
@@ -135,22 +135,22 @@ def test_invariants(masker, case):
     assert (batch.input_ids[~chosen] == ids[~chosen]).all()
     assert not (chosen & special).any()
     assert all(
-        used <= math.ceil(pieces * 15 / 100) for used, pieces in zip(chosen.sum(1), (~special).sum(1), strict=True)
+        used <= math.ceil(tokens * 15 / 100) for used, tokens in zip(chosen.sum(1), (~special).sum(1), strict=True)
     )
     assert batch.spans.tolist() == sorted(batch.spans.tolist())
-    for row, first, last in batch.spans:
-        assert ids[row, first] in WORD_IDS and ids[row, last + 1] not in ENDING_IDS
-        assert 1 <= np.isin(ids[row, first : last + 1], WORD_IDS).sum() <= 10
-        assert not chosen[row, first - 1] and not chosen[row, last + 1]
+    for sequence, first, last in batch.spans:
+        assert ids[sequence, first] in WORD_IDS and ids[sequence, last + 1] not in ENDING_IDS
+        assert 1 <= np.isin(ids[sequence, first : last + 1], WORD_IDS).sum() <= 10
+        assert not chosen[sequence, first - 1] and not chosen[sequence, last + 1]
 
 
 @given(batches())
-def test_a_row_s_mask_depends_on_neither_its_batch_nor_its_padding(masker, case):
+def test_a_sequence_s_mask_depends_on_neither_its_batch_nor_its_padding(masker, case):
     ids, samples, epoch = case
     together = masker(ids, samples, epoch).input_ids
-    for row, sample, expected in zip(ids, samples, together, strict=True):
-        alone = masker(row[None, row != PAD], [sample], epoch).input_ids[0]
-        assert (alone == expected[row != PAD]).all()
+    for sequence, sample, expected in zip(ids, samples, together, strict=True):
+        alone = masker(sequence[None, sequence != PAD], [sample], epoch).input_ids[0]
+        assert (alone == expected[sequence != PAD]).all()
 
 
 @pytest.fixture(scope="module")
@@ -171,16 +171,16 @@ def test_the_vector_and_portable_paths_give_the_same_bytes(both_paths, case):
 @pytest.mark.parametrize("bad", [-1, len(PIECES), 2**31, 2**32 + 6, -(2**63)])
 @pytest.mark.parametrize("position", [0, 13, 18])
 def test_an_id_outside_the_vocabulary_is_refused_with_its_place(both_paths, bad, position):
-    ids = rows_of(WORD_IDS[:1] * 17, 3)
+    ids = sequences_of(WORD_IDS[:1] * 17, 3)
     ids[2, position] = bad
     for path in both_paths:
-        with pytest.raises(ValueError, match=f"row 2: the id {bad} at position {position} is outside"):
+        with pytest.raises(ValueError, match=f"sequence 2: the id {bad} at position {position} is outside"):
             path.mask_padded(ids, np.arange(3), 0)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.uint64, ">i8"])
 def test_any_integer_type_and_layout_gives_the_same_mask(masker, dtype):
-    ids = rows_of(WORD_IDS * 5, 4)
+    ids = sequences_of(WORD_IDS * 5, 4)
     awkward = np.asfortranarray(ids.astype(dtype))
     awkward.flags.writeable = False
     assert (mask_all(masker, awkward).input_ids == mask_all(masker, ids).input_ids).all()
@@ -195,7 +195,7 @@ def test_empty_batches(masker, shape):
 @pytest.mark.parametrize(
     "ids, samples, epoch, message",
     [
-        ([CLS, SEP], [0], 0, r"\[rows, length\]"),
+        ([CLS, SEP], [0], 0, r"\[batch, length\]"),
         ([[CLS, SEP]], [0, 1], 0, "one entry for each"),
         ([[2.0, 3.0]], [0], 0, "must hold integers"),
         ([[CLS, SEP]], [0], -1, "epoch must be between"),
@@ -209,10 +209,10 @@ def test_wrong_arguments_are_named(masker, ids, samples, epoch, message):
 def test_an_added_special_token_is_never_masked():
     tokenizer = text.tokenizer()
     tokenizer.add_tokens(["<doc>"], special_tokens=True)
-    ids = rows_of([WORD_IDS[0], tokenizer.convert_tokens_to_ids("<doc>")], 50)
+    ids = sequences_of([WORD_IDS[0], tokenizer.convert_tokens_to_ids("<doc>")], 50)
     assert set(covered(mask_all(SpanMasker.from_tokenizer(tokenizer), ids)).nonzero()[1]) == {1}
 
 
 def test_a_pickled_masker_gives_the_same_masks(masker):
-    ids = rows_of(WORD_IDS * 5, 20)
+    ids = sequences_of(WORD_IDS * 5, 20)
     assert (mask_all(pickle.loads(pickle.dumps(masker)), ids).input_ids == mask_all(masker, ids).input_ids).all()

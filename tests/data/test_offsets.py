@@ -57,7 +57,7 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
         question("\U0001f600\r\n a a .", "a", 5),
         question("the millers", "mill", 4),
     ]
-    assert [own.span for own in locate_all(questions)] == [None, (31, 35), (17, 22), None, (4, 8)]
+    assert [mark.span for mark in locate_all(questions)] == [None, (31, 35), (17, 22), None, (4, 8)]
     assert len(windows_and_targets(questions, WindowCutter(tokenizer, 32, WindowConfig()))[0]) == 3
     err = capsys.readouterr().err
     assert (
@@ -68,8 +68,8 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
 
 
 def entities(*records, drops=True):
-    relations = list(relations_of([(f"line {n}", own) for n, own in enumerate(records, start=1)], drops))
-    return [[own.text[start:end] for start, end, _ in (own.subject, own.object)] for own in relations]
+    relations = list(relations_of([(f"line {n}", record) for n, record in enumerate(records, start=1)], drops))
+    return [[found.text[start:end] for start, end, _ in (found.subject, found.object)] for found in relations]
 
 
 def record(text, subject, other, count=len):

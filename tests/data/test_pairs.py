@@ -1,4 +1,4 @@
-"""Two segments in a row, for next-sentence prediction."""
+"""Two segments in a sequence, for next-sentence prediction."""
 
 import math
 from itertools import pairwise
@@ -11,7 +11,7 @@ from spanbert_fast import InputError
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
 from tests.support import text
-from tests.support.stores import original_rows, store_of
+from tests.support.stores import original_sequences, store_of
 from tests.support.text import CLS, ENDING_IDS, SEP
 
 # Every word is used once, so its id tells its document and its place.
@@ -31,12 +31,14 @@ def corpus_of(store, length=32, **options):
 
 
 def pairs_of(batch):
-    """Each row's two segments, as the numbers of their words."""
-    for row in original_rows(batch):
-        middle = row.index(SEP)
-        assert row[0] == CLS and row[-1] == SEP and row.count(SEP) == 2
-        assert row[1] not in ENDING_IDS and row[middle + 1] not in ENDING_IDS
-        yield [[piece - FIRST_ID for piece in part if piece >= FIRST_ID] for part in (row[:middle], row[middle:])]
+    """Each sequence's two segments, as the numbers of their words."""
+    for sequence in original_sequences(batch):
+        middle = sequence.index(SEP)
+        assert sequence[0] == CLS and sequence[-1] == SEP and sequence.count(SEP) == 2
+        assert sequence[1] not in ENDING_IDS and sequence[middle + 1] not in ENDING_IDS
+        yield [
+            [token - FIRST_ID for token in part if token >= FIRST_ID] for part in (sequence[:middle], sequence[middle:])
+        ]
 
 
 def test_half_the_second_segments_follow_and_half_are_of_another_document(store):
@@ -54,7 +56,7 @@ def test_half_the_second_segments_follow_and_half_are_of_another_document(store)
 
 
 def test_where_a_second_segment_ends_does_not_tell_its_label(store):
-    """A document is one full row and a short one. The short one's true second segment always ends the document."""
+    """A document is one full sequence and a short one. The short one's true second segment always ends the document."""
     batch = corpus_of(store, 128).batch(0, 400)
     for (one, other), length in zip(pairs_of(batch), np.diff(batch["sequence_offsets"]), strict=True):
         assert (other[-1] % WORDS == WORDS - 1) == (one[0] % WORDS > 0) == (length < 100)
@@ -67,7 +69,7 @@ def test_a_corpus_that_is_nearly_one_document_is_warned_of(store, tmp_path):
 
 
 @pytest.mark.parametrize("selects_boundaries", [False, True])
-def test_types_reads_and_each_segment_s_own_budget(store, selects_boundaries):
+def test_types_queries_and_each_segment_s_own_budget(store, selects_boundaries):
     corpus = corpus_of(store, masking=MaskingConfig(masking="subwords"), selects_boundaries=selects_boundaries)
     batch = corpus.batch(0, 50)
     assert np.array_equal(batch["queries"][batch["query_offsets"][:-1]], batch["sequence_offsets"][:-1])
@@ -75,12 +77,12 @@ def test_types_reads_and_each_segment_s_own_budget(store, selects_boundaries):
         len(batch["queries"]) > len(batch["labels"]) + 50
     ) == selects_boundaries
     is_target = np.isin(np.arange(len(batch["token_ids"])), batch["queries"][batch["target_queries"]])
-    for row, (first, end) in zip(original_rows(batch), pairwise(batch["sequence_offsets"]), strict=True):
-        middle = first + row.index(SEP)
+    for sequence, (first, end) in zip(original_sequences(batch), pairwise(batch["sequence_offsets"]), strict=True):
+        middle = first + sequence.index(SEP)
         assert batch["token_types"][first:end].tolist() == [int(place > middle) for place in range(first, end)]
         assert batch["positions"][first:end].tolist() == list(range(end - first))
-        for own in (is_target[first + 1 : middle], is_target[middle + 1 : end - 1]):
-            assert own.sum() == math.ceil(0.15 * len(own) - 1e-9)
+        for segment in (is_target[first + 1 : middle], is_target[middle + 1 : end - 1]):
+            assert segment.sum() == math.ceil(0.15 * len(segment) - 1e-9)
     padded = corpus.batch(0, 50, corpus.multiples(50))
     assert len(padded["token_types"]) == len(padded["token_ids"]) > len(batch["token_ids"])
 
@@ -96,17 +98,17 @@ def test_no_segment_crosses_between_training_and_held_out_documents(store):
         {
             word // WORDS
             for pair in pairs_of(corpus_of(store, held_share=0.2, part=part).batch(0, 500))
-            for own in pair
-            for word in own
+            for segment in pair
+            for word in segment
         }
         for part in ("training", "held-out")
     )
     assert len(held_out) == 2 and training == set(range(DOCUMENTS)) - held_out
 
 
-def test_documents_of_one_word_and_words_longer_than_a_row(tmp_path):
+def test_documents_of_one_word_and_words_longer_than_a_sequence(tmp_path):
     store = store_of(["mill", "old", "mill" + "s" * 20, "the old"], TOKENIZER, tmp_path / "short")
     batch = corpus_of(store, 6).batch(0, 200)
-    assert all(4 <= len(row) <= 6 and row.count(SEP) == 2 for row in original_rows(batch))
+    assert all(4 <= len(sequence) <= 6 and sequence.count(SEP) == 2 for sequence in original_sequences(batch))
     with pytest.raises(InputError, match="--nsp .* one document"):
         corpus_of(store_of(["the old mill"], TOKENIZER, tmp_path / "one"))

@@ -63,9 +63,9 @@ def test_a_text_of_many_passages_and_batches_gives_the_tokenizer_s_own_ids(prepa
     store = prepared("a.txt", content, documents=layout)
     [ids] = ids_of(tokenizer, [content])
     assert documents_of(store) == [ids]
-    assert store.piece_counts.tolist() == np.bincount(ids, minlength=len(tokenizer)).tolist()
+    assert store.token_counts.tolist() == np.bincount(ids, minlength=len(tokenizer)).tolist()
     starts = np.unpackbits(store.word_starts, count=len(ids), bitorder="little")
-    assert starts.tolist() == [not piece.startswith("##") for piece in tokenizer.convert_ids_to_tokens(ids)]
+    assert starts.tolist() == [not token.startswith("##") for token in tokenizer.convert_ids_to_tokens(ids)]
 
 
 def test_a_special_token_in_a_text_stays_text(prepared, tokenizer):

@@ -12,7 +12,7 @@ from spanbert_fast import InputError, SpanMasker
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.runtime.native import native
-from tests.data.test_masker import assert_follows, batches, covered, mask_all, rows_of
+from tests.data.test_masker import assert_follows, batches, covered, mask_all, sequences_of
 from tests.support import text
 from tests.support.text import ENDING_IDS, MASK, PIECES, WORD_IDS
 
@@ -23,8 +23,8 @@ def masked(tokenizer, ids, **settings):
     return mask_all(SpanMasker.from_tokenizer(tokenizer, **settings), ids)
 
 
-def test_subwords_are_uniform_pieces_with_a_draw_for_each(tokenizer):
-    batch = masked(tokenizer, rows_of(WORD * 20, 5000), masking="subwords")
+def test_subwords_are_uniform_tokens_with_a_draw_for_each(tokenizer):
+    batch = masked(tokenizer, sequences_of(WORD * 20, 5000), masking="subwords")
     chosen = covered(batch)
     assert set(chosen.sum(1)) == {9}
     assert_follows(chosen.sum(0)[1:-1], np.ones(60))
@@ -34,7 +34,7 @@ def test_subwords_are_uniform_pieces_with_a_draw_for_each(tokenizer):
 
 
 def test_words_are_uniform_and_whole_with_a_draw_for_each(tokenizer):
-    batch = masked(tokenizer, rows_of(WORD * 20, 5000), masking="words")
+    batch = masked(tokenizer, sequences_of(WORD * 20, 5000), masking="words")
     chosen, hidden = (flags[:, 1:-1].reshape(-1, 20, 3) for flags in (covered(batch), batch.input_ids == MASK))
     assert set(chosen.sum(2).flat) == set(hidden.sum(2).flat) == {0, 3} and set(chosen.sum((1, 2))) == {9}
     assert_follows(chosen[..., 0].sum(0), np.ones(20))
@@ -42,9 +42,9 @@ def test_words_are_uniform_and_whole_with_a_draw_for_each(tokenizer):
 
 
 def test_half_of_the_draws_are_phrases(tokenizer):
-    ids = rows_of(WORD_IDS[:1] * 30_000, 4)
+    ids = sequences_of(WORD_IDS[:1] * 30_000, 4)
     ids[:, 1:15_001:3], ids[:, 2:15_001:3] = WORD_IDS[1], WORD_IDS[2]
-    phrases = [(row, first, first + 1) for row in range(4) for first in range(1, 15_001, 3)]
+    phrases = [(sequence, first, first + 1) for sequence in range(4) for first in range(1, 15_001, 3)]
     masker = SpanMasker.from_tokenizer(tokenizer, masking="phrases", mask_rate=0.03)
     chosen = covered(masker(ids, np.arange(4), phrases=phrases))
     whole = (chosen[:, 1:15_001:3] & chosen[:, 2:15_001:3]).sum()
@@ -53,7 +53,7 @@ def test_half_of_the_draws_are_phrases(tokenizer):
 
 @pytest.mark.parametrize("p, longest", [(0.5, 4), (0.1, 30), (0, 3), (1, 10), (0.2, 1), (0.01, 100)])
 def test_p_and_the_longest_span_set_the_law(tokenizer, p, longest):
-    ids = rows_of(WORD_IDS[:1] * 300_000, 5)
+    ids = sequences_of(WORD_IDS[:1] * 300_000, 5)
     spans = masked(tokenizer, ids, geometric_p=p, longest_span=longest).spans
     counts, law = np.bincount(spans[:, 2] - spans[:, 1]), np.trim_zeros((1.0 - p) ** np.arange(longest))
     assert len(counts) == len(law)
@@ -64,7 +64,7 @@ def test_p_and_the_longest_span_set_the_law(tokenizer, p, longest):
 @pytest.mark.parametrize("shares", [(1, 0), (0, 1), (0, 0), (0.5, 0.3)])
 def test_the_shares_are_settings(tokenizer, shares):
     counts = np.arange(len(PIECES)) != WORD_IDS[0]
-    ids = rows_of(WORD_IDS[:1] * 510, 500)
+    ids = sequences_of(WORD_IDS[:1] * 510, 500)
     batch = masked(tokenizer, ids, mask_share=shares[0], random_share=shares[1], piece_counts=counts)
     firsts = batch.input_ids[batch.spans[:, 0], batch.spans[:, 1]]
     found = np.mean(firsts == MASK), np.mean((firsts != MASK) & (firsts != WORD_IDS[0]))
@@ -74,7 +74,7 @@ def test_the_shares_are_settings(tokenizer, shares):
 @pytest.mark.parametrize("masking", ["spans", "subwords", "words"])
 @pytest.mark.parametrize("rate, expected", [(0.07, 7), (0.15, 15), (0.4, 40), (0.555, 56)])
 def test_the_rate_is_met(tokenizer, masking, rate, expected):
-    chosen = covered(masked(tokenizer, rows_of(WORD_IDS[:1] * 100, 200), masking=masking, mask_rate=rate)).sum(1)
+    chosen = covered(masked(tokenizer, sequences_of(WORD_IDS[:1] * 100, 200), masking=masking, mask_rate=rate)).sum(1)
     assert chosen.max() == expected and chosen.mean() > 0.99 * expected
 
 
@@ -89,8 +89,10 @@ def test_invariants_of_every_scheme_on_both_paths(tokenizer, case, masking, rate
     settings = MaskingConfig(
         masking=masking, mask_rate=float(rate), longest_span=longest, geometric_p=2 / (1 + longest)
     )
-    words = [(row, np.flatnonzero(~np.isin(ids[row], ENDING_IDS))) for row in range(len(ids))]
-    phrases = [(row, a, b - 1) for row, starts in words for a, b in zip(starts[::2], starts[3::2], strict=False)]
+    words = [(sequence, np.flatnonzero(~np.isin(ids[sequence], ENDING_IDS))) for sequence in range(len(ids))]
+    phrases = [
+        (sequence, a, b - 1) for sequence, starts in words for a, b in zip(starts[::2], starts[3::2], strict=False)
+    ]
     best, portable = (
         SpanMasker(masker_arguments(tokenizer, 0, None, path, settings))(
             ids, samples, epoch, phrases=phrases if masking == "phrases" else None
@@ -102,13 +104,13 @@ def test_invariants_of_every_scheme_on_both_paths(tokenizer, case, masking, rate
     assert (best.input_ids[~chosen] == ids[~chosen]).all() and not (chosen & special).any()
     assert all(used <= math.ceil(n * Fraction(rate)) for used, n in zip(chosen.sum(1), (~special).sum(1), strict=True))
     assert best.spans.tolist() == sorted(best.spans.tolist())
-    for row, first, last in best.spans:
-        assert not chosen[row, first - 1] and not chosen[row, last + 1]
-        assert masking == "subwords" or (ids[row, first] in WORD_IDS and ids[row, last + 1] not in ENDING_IDS)
+    for sequence, first, last in best.spans:
+        assert not chosen[sequence, first - 1] and not chosen[sequence, last + 1]
+        assert masking == "subwords" or (ids[sequence, first] in WORD_IDS and ids[sequence, last + 1] not in ENDING_IDS)
 
 
 def test_supplied_word_starts_replace_the_vocabulary_s(tokenizer):
-    ids = rows_of(WORD_IDS[:1] * 100, 50)
+    ids = sequences_of(WORD_IDS[:1] * 100, 50)
     starts = np.broadcast_to(np.arange(102) % 4 == 1, ids.shape)
     spans = SpanMasker.from_tokenizer(tokenizer)(ids, np.arange(50), word_starts=starts).spans
     assert (set(spans[:, 1] % 4), set(spans[:, 2] % 4)) == ({1}, {0})
@@ -119,15 +121,15 @@ def test_supplied_word_starts_replace_the_vocabulary_s(tokenizer):
     [
         ({}, "give both or neither"),
         ({"phrases": [[0, 1]]}, r"phrases must be \[count, 3\]"),
-        ({"phrases": [[1, 1, 1]]}, "phrase 0 is not inside a row"),
-        ({"phrases": [[0, 1, 1], [0, 2, 5]]}, "phrase 1 is not inside a row"),
-        ({"phrases": [[0, -1, 1]]}, "not inside a row"),
+        ({"phrases": [[1, 1, 1]]}, "phrase 0 is not inside a sequence"),
+        ({"phrases": [[0, 1, 1], [0, 2, 5]]}, "phrase 1 is not inside a sequence"),
+        ({"phrases": [[0, -1, 1]]}, "not inside a sequence"),
         ({"phrases": [], "word_starts": [[True]]}, "word_starts must have the shape"),
     ],
 )
 def test_wrong_phrases_and_word_starts_are_named(tokenizer, arguments, message):
     with pytest.raises(ValueError, match=message):
-        SpanMasker.from_tokenizer(tokenizer, masking="phrases")(rows_of(WORD, 1), [0], **arguments)
+        SpanMasker.from_tokenizer(tokenizer, masking="phrases")(sequences_of(WORD, 1), [0], **arguments)
 
 
 @pytest.mark.parametrize("name, value", [("masking", "nouns"), ("geometric_p", math.nan), ("longest_span", 2.5)])

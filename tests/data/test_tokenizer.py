@@ -8,10 +8,10 @@ from spanbert_fast.data.vocabulary import sample_of
 from tests.support import text
 
 
-@pytest.mark.parametrize("pieces, expected", [(["Paris", "Hotel"], ["Paris", "Hotel"]), ([], ["paris", "hotel"])])
-def test_with_no_settings_the_vocabulary_decides_whether_case_is_kept(tmp_path, pieces, expected):
+@pytest.mark.parametrize("tokens, expected", [(["Paris", "Hotel"], ["Paris", "Hotel"]), ([], ["paris", "hotel"])])
+def test_with_no_settings_the_vocabulary_decides_whether_case_is_kept(tmp_path, tokens, expected):
     BertConfig().save_pretrained(tmp_path)
-    (tmp_path / "vocab.txt").write_text("\n".join([*text.SPECIALS, "paris", "hotel", *pieces]))
+    (tmp_path / "vocab.txt").write_text("\n".join([*text.SPECIALS, "paris", "hotel", *tokens]))
     load_tokenizer(str(tmp_path)).save_pretrained(tmp_path / "saved")
     assert load_tokenizer(str(tmp_path / "saved")).tokenize("Paris Hotel") == expected
 
@@ -43,13 +43,13 @@ def test_a_vocabulary_file_without_special_tokens_is_refused(tmp_path):
         load_tokenizer(str(tmp_path / "vocab.txt"))
 
 
-def test_a_trained_vocabulary_ends_the_warning_about_unknown_pieces(run, tmp_path, tokenizer_folder):
+def test_a_trained_vocabulary_ends_the_warning_about_unknown_tokens(run, tmp_path, tokenizer_folder):
     (tmp_path / "a.txt").write_text("Мельница стоит у реки, 5€ ±1° 水车. " * 50, encoding="utf-8")
-    assert "pieces are unknown" in run("prepare", "a.txt", "--tokenizer", tokenizer_folder, "--out", "store")[2]
+    assert "tokens are unknown" in run("prepare", "a.txt", "--tokenizer", tokenizer_folder, "--out", "store")[2]
     for out in ("first", "second"):
         assert run("vocab", "a.txt", "--size", 70, "--out", out)[0] == 0
-    pieces = (tmp_path / "first/vocab.txt").read_text(encoding="utf-8")
-    assert pieces == (tmp_path / "second/vocab.txt").read_text(encoding="utf-8") and "\nМельница\n" in pieces
+    tokens = (tmp_path / "first/vocab.txt").read_text(encoding="utf-8")
+    assert tokens == (tmp_path / "second/vocab.txt").read_text(encoding="utf-8") and "\nМельница\n" in tokens
     assert fingerprint(load_tokenizer("first")) == fingerprint(load_tokenizer("first/vocab.txt"))
     status, _, err = run("prepare", "a.txt", "--tokenizer", "first", "--out", "store")
     assert status == 0 and "unknown" not in err

@@ -64,15 +64,15 @@ def starts_of(store):
 
 def check_against_the_tokenizer_s_own_words(tokenizer, prose, folder):
     store = TokenStore(prepare([prose], folder, tokenizer=tokenizer))
-    own = tokenizer.backend_tokenizer.encode(prose, add_special_tokens=False)
-    assert store.tokens.tolist() == own.ids
-    theirs, ours = np.diff(own.word_ids, prepend=-1) > 0, starts_of(store)
+    encoding = tokenizer.backend_tokenizer.encode(prose, add_special_tokens=False)
+    assert store.tokens.tolist() == encoding.ids
+    theirs, ours = np.diff(encoding.word_ids, prepend=-1) > 0, starts_of(store)
     assert (ours == theirs).mean() > 0.97
     # No boundary falls between two letters.
     for position in np.flatnonzero(ours & ~theirs & (store.tokens != tokenizer.unk_token_id)):
-        assert not prose[own.offsets[position][0] - 1 :][:2].isalpha()
+        assert not prose[encoding.offsets[position][0] - 1 :][:2].isalpha()
     # The masker finds in the ids the boundaries that the store holds.
-    ids = np.tile([tokenizer.cls_token_id, *own.ids[:700], tokenizer.sep_token_id], (50, 1))
+    ids = np.tile([tokenizer.cls_token_id, *encoding.ids[:700], tokenizer.sep_token_id], (50, 1))
     masker, starts = SpanMasker.from_tokenizer(tokenizer), np.tile([True, *ours[:700], True], (50, 1))
     assert masker(ids, range(50)).spans.tolist() == masker(ids, range(50), word_starts=starts).spans.tolist()
     return store
@@ -93,7 +93,7 @@ def test_real_vocabularies_on_real_text(name, bits, tmp_path):
     assert check_against_the_tokenizer_s_own_words(hub(name), prose, tmp_path).manifest.token_bits == bits
 
 
-def test_marks_of_several_byte_pieces_are_words_and_letters_are_not():
+def test_marks_of_several_byte_tokens_are_words_and_letters_are_not():
     tokenizer, words = trained("byte-level"), ["the", " “", "Мир", "”", "我", "，", "好", "😀", "café"]
     chunk = Encoder(tokenizer, "tokenizer").encode(passages.Passages(["".join(words)]))
     lengths = [len(tokenizer(word).input_ids) for word in words]

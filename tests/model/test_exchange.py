@@ -69,14 +69,14 @@ def released_state(bert, positions=15):
     """The authors' file with heads, built to its described layout."""
     state = {key.replace("LayerNorm.weight", "LayerNorm.gamma").replace("LayerNorm.bias", "LayerNorm.beta"): value
              for key, value in bert.state_dict().items() if not key.endswith("decoder.bias")}  # fmt: skip
-    width, pieces = bert.config.hidden_size, bert.config.vocab_size
-    shapes = {"position_embeddings.weight": (positions, 200), "bias": (pieces,)}
-    for number, inputs in ((1, 2 * width + 200), (2, width)):
+    hidden_size, vocab_size = bert.config.hidden_size, bert.config.vocab_size
+    shapes = {"position_embeddings.weight": (positions, 200), "bias": (vocab_size,)}
+    for number, inputs in ((1, 2 * hidden_size + 200), (2, hidden_size)):
         shapes |= {
-            f"mlp_layer_norm.linear{number}.weight": (width, inputs),
-            f"mlp_layer_norm.linear{number}.bias": (width,),
+            f"mlp_layer_norm.linear{number}.weight": (hidden_size, inputs),
+            f"mlp_layer_norm.linear{number}.bias": (hidden_size,),
         }
-        shapes |= {f"mlp_layer_norm.layer_norm{number}.{name}": (width,) for name in ("gamma", "beta")}
+        shapes |= {f"mlp_layer_norm.layer_norm{number}.{name}": (hidden_size,) for name in ("gamma", "beta")}
     sbo = {name: 0.3 * torch.randn(shape) for name, shape in shapes.items()}
     sbo["decoder.weight"] = bert.get_input_embeddings().weight.detach()
     state |= {f"cls.pair_target_predictions.{name}": value for name, value in sbo.items()}
@@ -107,7 +107,8 @@ def test_the_authors_file_with_heads_gives_the_paper_s_sbo_logits(tmp_path, run,
     status, out, _ = run("fill", f"the {'[MASK] ' * 24} mill", "--model", tmp_path / name, "--top", 1)
     header, *rows = (line.split() for line in out.splitlines())
     best = [
-        tokenizer.convert_ids_to_tokens((own[:, 5:].argmax(1) + 5).tolist()) for own in (theirs.logits[0, 2:26], logits)
+        tokenizer.convert_ids_to_tokens((scores[:, 5:].argmax(1) + 5).tolist())
+        for scores in (theirs.logits[0, 2:26], logits)
     ]
     assert (status, header) == (0, ["Mask", "MLM", "SBO"]) and [
         [row[column] for row in rows] for column in (1, 3)

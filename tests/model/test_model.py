@@ -51,8 +51,8 @@ def inputs():
     generator = torch.Generator().manual_seed(0)
     ids, originals = torch.randint(5, len(text.PIECES), (2, 3, 50), generator=generator)
     labels = torch.full_like(ids, -100)
-    for row, first, last in SPANS:
-        labels[row, first : last + 1] = originals[row, first : last + 1]
+    for sequence, first, last in SPANS:
+        labels[sequence, first : last + 1] = originals[sequence, first : last + 1]
     mask = (torch.arange(50) < torch.tensor([50, 17, 3])[:, None]).long()
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": originals % 2, "labels": labels}
 
@@ -81,12 +81,14 @@ def paper_losses(bert, sbo, inputs):
 
     output = bert(**inputs, output_hidden_states=True)
     x, losses = output.hidden_states[-1], []
-    for row, s, e in SPANS:
+    for sequence, s, e in SPANS:
         for i in range(s, e + 1):
-            joined = torch.cat([x[row, s - 1], x[row, e + 1], sbo["sbo_head.positions.weight"][min(i - s, 31)]])
+            joined = torch.cat(
+                [x[sequence, s - 1], x[sequence, e + 1], sbo["sbo_head.positions.weight"][min(i - s, 31)]]
+            )
             y = stage(stage(joined, "first", "first_norm"), "second", "second_norm")
             logits = bert.get_input_embeddings().weight @ y + sbo["sbo_head.bias"]
-            losses.append(-logits.log_softmax(0)[inputs["labels"][row, i]])
+            losses.append(-logits.log_softmax(0)[inputs["labels"][sequence, i]])
     return output.loss, torch.stack(losses).mean()
 
 
@@ -129,7 +131,7 @@ def test_sbo_reads_both_boundaries_and_the_offset_and_nothing_inside_the_span(ba
     assert not torch.allclose(head(swapped, spans, backends), head(states, spans, backends))
 
 
-def test_a_short_row_gives_the_same_alone_and_beside_a_long_one(model, inputs):
+def test_a_short_sequence_gives_the_same_alone_and_beside_a_long_one(model, inputs):
     together = model(inputs["input_ids"], inputs["attention_mask"]).last_hidden_state
     torch.testing.assert_close(model(inputs["input_ids"][1:2, :17]).last_hidden_state[0], together[1, :17])
 
@@ -150,7 +152,7 @@ def test_filler_weighs_nothing(tokenizer, backends, device, tmp_path):
     results = []
     for multiples in (None, corpus.multiples(3)):
         batch = from_arrays(corpus.batch(0, 3, multiples), device, multiples and multiples[:2])
-        assert [rows.tokens > rows.offsets[-1] for rows in (batch.tokens.sequences, batch.queries.sequences)] == [
+        assert [packed.tokens > packed.offsets[-1] for packed in (batch.tokens.sequences, batch.queries.sequences)] == [
             bool(multiples)
         ] * 2
         losses = network(batch)
@@ -197,7 +199,7 @@ def test_under_torch_compile_the_gradients_stay_the_same(layers):
     ids = torch.randint(5, 20, (2, 12), generator=torch.Generator().manual_seed(0))
     labels = ids.where((torch.arange(12) % 5 == 2), -100)
     eager, compiled = (
-        torch.autograd.grad(own(ids, labels=labels).loss, list(model.parameters()))
-        for own in (model, torch.compile(model, backend="aot_eager"))
+        torch.autograd.grad(variant(ids, labels=labels).loss, list(model.parameters()))
+        for variant in (model, torch.compile(model, backend="aot_eager"))
     )
     torch.testing.assert_close(compiled, eager)

@@ -1,4 +1,4 @@
-"""Compiles every kernel for one card, with no GPU, and prints what each one needs as JSON.
+"""Compiles every kernel for one architecture, with no GPU, and prints what each one needs as JSON.
 
     python tests/ops/compile_kernels.py 80
 
@@ -31,7 +31,7 @@ from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.checks import check_cases
 from spanbert_fast.ops.sequences import Sequences
 
-EVERY_SHAPE = (70, 80, 90)  # Other cards get base, in the precision that `auto` takes there.
+EVERY_SHAPE = (70, 80, 90)  # Other GPUs get base, in the precision that `auto` takes there.
 
 
 def resources(kernel):
@@ -57,9 +57,9 @@ def run_case(op, workload):
 
 
 def run_last_layer_attention(size):
-    rows = Sequences(torch.tensor([0, 4], dtype=torch.int32), 4, 4)
+    sequences = Sequences(torch.tensor([0, 4], dtype=torch.int32), 4, 4)
     keys_values, queries = (torch.zeros(4, *parts, 12, size).half().requires_grad_() for parts in ([2], []))
-    attention(keys_values, rows, 0, "triton", (queries, rows)).sum().backward()
+    attention(keys_values, sequences, 0, "triton", (queries, sequences)).sum().backward()
 
 
 def run_network(dtype, capability):
@@ -78,16 +78,18 @@ def run_network(dtype, capability):
 
 
 def launches(capability):
-    """(op, type, width, a function that launches the op's kernels)."""
+    """(op, type, hidden size, a function that launches the op's kernels)."""
     usual = torch.bfloat16 if capability >= 80 else torch.float16
     shapes = [(usual, 768, 0.1)]
     if capability in EVERY_SHAPE:
         shapes += [(torch.float16, 1024, 0.1), (torch.float32, 128, 0.0)]
-    for dtype, width, dropout in shapes:
-        workload = Workload(torch.device("cpu"), dtype, width, width // 64, 4 * width, 28996, dropout, dropout)
+    for dtype, hidden_size, dropout in shapes:
+        workload = Workload(
+            torch.device("cpu"), dtype, hidden_size, hidden_size // 64, 4 * hidden_size, 28996, dropout, dropout
+        )
         for op in OPS:
             if op != "attention" or capability >= 80:
-                yield op, dtype, width, partial(run_case, op, workload)
+                yield op, dtype, hidden_size, partial(run_case, op, workload)
     if capability >= 80 and capability in EVERY_SHAPE:
         for size in (32, 128):
             yield "attention", torch.float16, 12 * size, partial(run_last_layer_attention, size)
@@ -108,11 +110,11 @@ def main(capability):
         compiled[kernel.hash] = kernel
 
     JITFunction.run = compile_only
-    for op, dtype, width, launch in launches(capability):
+    for op, dtype, hidden_size, launch in launches(capability):
         known = len(compiled)
         launch()
         for kernel in list(compiled.values())[known:]:
-            print(json.dumps({"op": op, "dtype": str(dtype), "width": width, **resources(kernel)}))
+            print(json.dumps({"op": op, "dtype": str(dtype), "width": hidden_size, **resources(kernel)}))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def dtype(implementation, device):
     if implementation[1] == torch.bfloat16 and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
-        pytest.skip("this card has no bf16")
+        pytest.skip("this GPU has no bf16")
     return implementation[1]
 
 

@@ -39,7 +39,7 @@ def past_one_turn(module, tensor):
 FAULTS = {
     "512 tokens with dropout": (
         "attention", "attention", "attention_forward",
-        lambda *x: x[4].longest_key_row == 512 and x[5].row_salts is not None, 0,
+        lambda *x: x[4].longest_key_sequence == 512 and x[5].row_salts is not None, 0,
     ),
     "attention without dropout": ("attention", "attention", "attention_forward", lambda *x: x[5].row_salts is None, 0),
     "a norm without dropout": ("residual_norm", "norm", "residual_norm_forward", lambda *x: x[7].row_salts is None, 2),

@@ -11,13 +11,13 @@ def formula(hidden, weight, bias, labels):
     return (logits.logsumexp(-1) - right) * (labels != NO_LABEL)
 
 
-def problem(device, dtype, targets, pieces, width, bias_size=1.0):
-    labels = torch.randint(pieces, (targets,), dtype=torch.int32, device=device)
-    labels[1::4], labels[:1] = NO_LABEL, pieces - 1
+def problem(device, dtype, targets, vocab_size, hidden_size, bias_size=1.0):
+    labels = torch.randint(vocab_size, (targets,), dtype=torch.int32, device=device)
+    labels[1::4], labels[:1] = NO_LABEL, vocab_size - 1
     # Weights that the activations' type holds exactly, so that only the op's own rounding is measured.
-    weight = (torch.randn(pieces, width, device=device) / width**0.5).to(dtype).float()
-    hidden = torch.randn(2, targets, width, device=device, dtype=dtype)
-    return [hidden, weight, bias_size * torch.randn(2, pieces, device=device)], labels
+    weight = (torch.randn(vocab_size, hidden_size, device=device) / hidden_size**0.5).to(dtype).float()
+    hidden = torch.randn(2, targets, hidden_size, device=device, dtype=dtype)
+    return [hidden, weight, bias_size * torch.randn(2, vocab_size, device=device)], labels
 
 
 def check(backend, inputs, labels, **options):
@@ -31,9 +31,11 @@ def check(backend, inputs, labels, **options):
     )
 
 
-@pytest.mark.parametrize("targets, pieces, width", [(5, 28996, 32), (13, 20, 7), (1, 64, 16), (3, 8193, 8), (0, 30, 8)])
-def test_unequal_weights_and_ignored_labels(backend, device, dtype, targets, pieces, width):
-    check(backend, *problem(device, dtype, targets, pieces, width))
+@pytest.mark.parametrize(
+    "targets, vocab_size, hidden_size", [(5, 28996, 32), (13, 20, 7), (1, 64, 16), (3, 8193, 8), (0, 30, 8)]
+)
+def test_unequal_weights_and_ignored_labels(backend, device, dtype, targets, vocab_size, hidden_size):
+    check(backend, *problem(device, dtype, targets, vocab_size, hidden_size))
 
 
 def test_strided_inputs(backend, device, dtype):

@@ -54,11 +54,11 @@ def test_residual_norm(backend, device, dtype, rows, width, layout, dropout):
 @pytest.mark.parametrize("has_types", [False, True])
 @SHAPES
 def test_embedding_norm(backend, device, dtype, rows, width, layout, dropout, has_types):
-    pieces, positions, types = (layout(torch.randint(size, (rows,), device=device)) for size in (11, 7, 2))
-    ids = (pieces, positions.int(), types if has_types else None)
+    tokens, positions, types = (layout(torch.randint(size, (rows,), device=device)) for size in (11, 7, 2))
+    ids = (tokens, positions.int(), types if has_types else None)
 
-    def formula(piece_table, position_table, type_table, gain, shift):
-        x = piece_table[pieces] + position_table[positions] + type_table[types * has_types]
+    def formula(token_table, position_table, type_table, gain, shift):
+        x = token_table[tokens] + position_table[positions] + type_table[types * has_types]
         return dropped(layer_norm(x, gain, shift), dropout).to(dtype if x.dtype == torch.float32 else x.dtype)
 
     def fused(*inputs):

@@ -32,7 +32,7 @@ def dtype(request, monkeypatch):
     chosen, dtype = request.param
     if chosen in (Library.ONEDNN_FP32, Library.MIXED_FP32) and not torch.backends.mkl.is_available():
         pytest.skip("this PyTorch has no MKL, so the rule never takes oneDNN for fp32")
-    monkeypatch.setattr(products, "library", lambda _, own: chosen if own == dtype else Library.DEFAULT)
+    monkeypatch.setattr(products, "library", lambda _, asked: chosen if asked == dtype else Library.DEFAULT)
     return dtype
 
 

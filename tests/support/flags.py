@@ -19,12 +19,12 @@ def command_of(words):
     return next((name for name in (" ".join(words[:2]), " ".join(words[:1])) if name in flags_by_command()), None)
 
 
-def unknown_flags(message, own):
-    """`own` are the flags that it may name freely. A quoted or suggested command answers for its own."""
+def unknown_flags(message, allowed):
+    """`allowed` are the flags that it may name freely. A quoted or suggested command answers for its own."""
     unknown = set()
     for part in re.split(r"`|(?=spanbert-fast [a-z])|\n", message):
         words = part.removeprefix("spanbert-fast ").split()
         if words[:1] not in (["pip"], ["torchrun"]):
             named = command_of(words)
-            unknown |= set(_FLAG.findall(part)) - (flags_by_command()[named] if named else own) - _OF_OTHER_PROGRAMS
+            unknown |= set(_FLAG.findall(part)) - (flags_by_command()[named] if named else allowed) - _OF_OTHER_PROGRAMS
     return unknown

@@ -11,7 +11,7 @@ def documents_of(store):
     return [store.tokens[first:end].tolist() for first, end in pairwise(store.document_offsets)]
 
 
-def original_rows(batch):
+def original_sequences(batch):
     ids = batch["token_ids"].copy()
     real = batch["labels"] >= 0
     ids[batch["queries"][batch["target_queries"][real]]] = batch["labels"][real]

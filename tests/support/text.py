@@ -1,4 +1,4 @@
-"""A small invented language, whose words have one to three pieces."""
+"""A small invented language, whose words have one to three tokens."""
 
 import json
 
@@ -11,12 +11,12 @@ PAD, UNK, CLS, SEP, MASK = range(5)
 STEMS = ["the", "a", "river", "mill", "stone", "turn", "grind", "slow", "old", "and", "Paris", "Hotel", ".", ","]
 ENDINGS = ["##s", "##ing", "##er", "##ly"]
 PIECES = SPECIALS + STEMS + ENDINGS + ["[", "]", "MASK"]
-WORD_IDS = [PIECES.index(piece) for piece in STEMS]
-ENDING_IDS = [PIECES.index(piece) for piece in ENDINGS]
+WORD_IDS = [PIECES.index(token) for token in STEMS]
+ENDING_IDS = [PIECES.index(token) for token in ENDINGS]
 
 
-def tokenizer(pieces=PIECES, **settings):
-    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+def tokenizer(tokens=PIECES, **settings):
+    vocabulary = {token: number for number, token in enumerate(tokens)}
     return BertTokenizer(vocab=vocabulary, **{"do_lower_case": False, **settings})
 
 

@@ -1,4 +1,4 @@
-"""What runs on which card. The cards are faked; the rule is the real one."""
+"""What runs on which GPU. The GPUs are faked; the rule is the real one."""
 
 import sys
 from dataclasses import replace
@@ -17,12 +17,12 @@ CPU = Workload(torch.device("cpu"), torch.float32, 32, 2, 48, 50, 0.1, 0.1)
 
 
 @pytest.fixture
-def fake_card(monkeypatch, triton):
+def fake_gpu(monkeypatch, triton):
     def install(capability, built_for=("sm_70", "sm_80", "sm_90")):
         monkeypatch.delenv("TRITON_INTERPRET", raising=False)
         monkeypatch.setattr(torch.version, "cuda", "12.6")
         answers = {"is_available": True, "device_count": 1, "get_device_capability": capability,
-                   "get_device_name": "card", "get_arch_list": built_for, "is_bf16_supported": True}  # fmt: skip
+                   "get_device_name": "gpu", "get_arch_list": built_for, "is_bf16_supported": True}  # fmt: skip
         for name, answer in answers.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
         monkeypatch.setattr(choice, "find_fault", lambda *_: None)
@@ -39,30 +39,30 @@ def start(**settings):
 
 @pytest.mark.parametrize("kernels", ["auto", "triton"])
 @pytest.mark.parametrize("capability", [(7, 0), (7, 5)])
-def test_a_v100_or_t4_gets_fp16_and_every_kernel_but_attention(fake_card, capability, kernels):
-    fake_card(capability)
+def test_a_v100_or_t4_gets_fp16_and_every_kernel_but_attention(fake_gpu, capability, kernels):
+    fake_gpu(capability)
     precision, plain = start(kernels=kernels)
     assert precision == "fp16" and list(plain) == ["attention"] and "no tensor-core attention" in plain["attention"]
 
 
-def test_a_v100_refuses_bf16_and_a_pytorch_that_was_not_built_for_it(fake_card):
-    fake_card((7, 0))
+def test_a_v100_refuses_bf16_and_a_pytorch_that_was_not_built_for_it(fake_gpu):
+    fake_gpu((7, 0))
     with pytest.raises(InputError, match="has no bf16"):
         start(precision="bf16")
-    fake_card((7, 0), built_for=["sm_75", "sm_90", "sm_100a", "compute_120"])
-    with pytest.raises(InputError, match="no code for the card .sm_70.*torch==2.14.0.cu126 --index-url"):
+    fake_gpu((7, 0), built_for=["sm_75", "sm_90", "sm_100a", "compute_120"])
+    with pytest.raises(InputError, match="no code for the gpu .sm_70.*torch==2.14.0.cu126 --index-url"):
         start()
 
 
-def test_newer_cards_get_bf16_and_every_kernel(fake_card):
-    fake_card((9, 0))
+def test_newer_gpus_get_bf16_and_every_kernel(fake_gpu):
+    fake_gpu((9, 0))
     assert start() == ("bf16", {})
     assert list(start(precision="fp32")[1]) == ["attention"]
     assert start(precision="fp32", kernels="triton")[1] == {}
 
 
-def test_more_ranks_than_cards_are_refused(fake_card, monkeypatch):
-    fake_card((9, 0))
+def test_more_ranks_than_gpus_are_refused(fake_gpu, monkeypatch):
+    fake_gpu((9, 0))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     with pytest.raises(InputError, match="--nproc-per-node is 2, but this machine shows 1 GPU"):
         start()
@@ -70,9 +70,9 @@ def test_more_ranks_than_cards_are_refused(fake_card, monkeypatch):
 
 @pytest.mark.parametrize("fault, message", [("absent", "Triton cannot be imported"), ("old", "Triton 3.1.0 is older")])
 def test_an_unusable_triton_is_a_fallback_for_auto_and_an_error_on_request(
-    fake_card, monkeypatch, triton, fault, message
+    fake_gpu, monkeypatch, triton, fault, message
 ):
-    fake_card((8, 0))
+    fake_gpu((8, 0))
     if fault == "absent":
         monkeypatch.setitem(sys.modules, "triton", None)
     monkeypatch.setattr(triton, "__version__", "3.1.0")

@@ -41,8 +41,8 @@ def test_signals_to_torchrun_save_on_any_number_of_ranks_and_the_curve_is_one_ra
     settings = {"steps": 9000, "warmup_steps": 9000, "lr": 0.03, "val_share": 0.2, "val_every": 4}
     folder, done = tmp_path / "run", 0
     for ranks, micro, number in [(2, 2, signal.SIGUSR1), (4, 1, signal.SIGTERM), (1, 4, signal.SIGINT)]:
-        own = run_settings | settings | {"out": folder, "micro_batch_size": micro}
-        process = start(*TORCHRUN, *SLURM_FLAGS, "--nproc-per-node", ranks, "pretrain.py", *flags(own))
+        node_settings = run_settings | settings | {"out": folder, "micro_batch_size": micro}
+        process = start(*TORCHRUN, *SLURM_FLAGS, "--nproc-per-node", ranks, "pretrain.py", *flags(node_settings))
         wait_for_step(process, done + 6)
         process.send_signal(number)
         err, done = process.communicate(timeout=60)[1], checkpoints(folder)[-1]
@@ -84,8 +84,13 @@ def test_a_node_with_other_data_or_a_failed_start_ends_the_job(run_settings, tmp
     (tmp_path / "a.txt").write_text("the old mill" * (fault == "other"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
-    settings = [run_settings | {"out": tmp_path / "run"} | own for own in ({}, {"data": tmp_path / "a.txt"})]
-    nodes = [start("pretrain.py", *flags(own), **world, RANK=str(rank)) for rank, own in enumerate(settings)]
+    settings = [
+        run_settings | {"out": tmp_path / "run"} | node_settings for node_settings in ({}, {"data": tmp_path / "a.txt"})
+    ]
+    nodes = [
+        start("pretrain.py", *flags(node_settings), **world, RANK=str(rank))
+        for rank, node_settings in enumerate(settings)
+    ]
     errors = [node.communicate(timeout=100)[1] for node in nodes]
     assert message in errors[0] and "Traceback" not in "".join(errors) and all(node.returncode for node in nodes)
 

@@ -34,7 +34,7 @@ def flip(path, at):
 
 @pytest.fixture
 def folder(tokenizer, tmp_path):
-    rows = [{"text": own, "phrases": [[0, len(own.split()[0])]]} for own in text.documents(1500)]
+    rows = [{"text": document, "phrases": [[0, len(document.split()[0])]]} for document in text.documents(1500)]
     return prepare(rows, tmp_path / "store", tokenizer=tokenizer)
 
 

@@ -31,7 +31,7 @@ from tests.support.needs import unavailable
 from tests.support.stores import store_of
 
 SPEC = spec_of(small_config()).with_dropout(0.1)
-CARDS = {
+GPUS = {
     "H100": (fused("triton"), torch.bfloat16),
     "V100": (replace(fused("triton"), attention="torch"), torch.float16),
     "plain": (Backends(), torch.float16),
@@ -71,9 +71,9 @@ def job(request, tokenizer, tmp_path):
     return partial(PreTrainingNetwork, SPEC, nsp=nsp), lambda device: load_micro_batch(corpus, SPEC, device, 0, 4)
 
 
-@pytest.mark.parametrize("card", CARDS)
-def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, job, card, monkeypatch):
-    (make_network, make_batch), (backends, dtype), launched, seen = job, CARDS[card], [], {}
+@pytest.mark.parametrize("gpu", GPUS)
+def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, job, gpu, monkeypatch):
+    (make_network, make_batch), (backends, dtype), launched, seen = job, GPUS[gpu], [], {}
     world, config, update = World(0, 1, fake.CUDA), PretrainConfig(), Optimizer.step
 
     def note_gradients(optimizer):
@@ -92,7 +92,7 @@ def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, jo
             losses = network(make_batch(fake.CUDA).inputs)
     assert seen == {name: (p.shape, torch.float32, fake.CUDA) for name, p in network.named_parameters()}
     assert {value.device for value in (losses, result.losses, result.work, *result.update)} == {fake.CUDA}
-    assert ("_norm_backward" in launched, "_backward_keys" in launched) == (card != "plain", card == "H100")
+    assert ("_norm_backward" in launched, "_backward_keys" in launched) == (gpu != "plain", gpu == "H100")
 
 
 def test_a_tensor_left_on_the_cpu_is_noticed(fake):

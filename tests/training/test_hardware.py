@@ -21,13 +21,13 @@ OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020).
 QA_MODEL = MODELS["qa"]
 
 
-def add_card(root, driver=None, vendor="0x10de", kind="0x030200"):
-    card = root / "sys/bus/pci/devices/0000:3b:00.0"
-    card.mkdir(parents=True)
-    (card / "vendor").write_text(vendor + "\n")
-    (card / "class").write_text(kind + "\n")
+def add_gpu(root, driver=None, vendor="0x10de", kind="0x030200"):
+    gpu = root / "sys/bus/pci/devices/0000:3b:00.0"
+    gpu.mkdir(parents=True)
+    (gpu / "vendor").write_text(vendor + "\n")
+    (gpu / "class").write_text(kind + "\n")
     if driver:
-        (card / "driver").symlink_to(f"../../drivers/{driver}")
+        (gpu / "driver").symlink_to(f"../../drivers/{driver}")
 
 
 def add_device_file(root):
@@ -57,7 +57,7 @@ def machine(monkeypatch, tmp_path):
     return root
 
 
-@pytest.mark.parametrize("add", [add_device_file, add_nvidia_smi, add_card, lambda root: add_card(root, "nouveau")])
+@pytest.mark.parametrize("add", [add_device_file, add_nvidia_smi, add_gpu, lambda root: add_gpu(root, "nouveau")])
 def test_a_gpu_that_cannot_start_is_refused_with_the_cause_and_the_remedies(machine, add):
     add(machine)
     with pytest.raises(InputError, match=r"too old \(found version 12020\).*driver.*cu126.*--device cpu"):
@@ -68,9 +68,9 @@ def test_a_gpu_that_cannot_start_is_refused_with_the_cause_and_the_remedies(mach
     "add",
     [
         lambda root: None,
-        lambda root: add_card(root, "nvidia"),  # A container that was given no GPU.
-        lambda root: add_card(root, vendor="0x1002"),
-        lambda root: add_card(root, kind="0x040300"),  # Its sound device.
+        lambda root: add_gpu(root, "nvidia"),  # A container that was given no GPU.
+        lambda root: add_gpu(root, vendor="0x1002"),
+        lambda root: add_gpu(root, kind="0x040300"),  # Its sound device.
         lambda root: add_nvidia_smi(root, "No devices found."),
     ],
 )
@@ -131,12 +131,12 @@ def test_auto_stays_in_fp32_for_triton_s_interpreter(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "card, built, is_refused",
+    "gpu, built, is_refused",
     [((12, 0), "sm_70 sm_90", True), ((12, 0), "sm_70 sm_90 compute_90", False), ((12, 1), "sm_75 sm_120a", False)],
 )
-def test_a_card_that_is_newer_than_the_build_is_refused(monkeypatch, card, built, is_refused):
+def test_a_gpu_that_is_newer_than_the_build_is_refused(monkeypatch, gpu, built, is_refused):
     monkeypatch.setattr(torch.version, "cuda", "12.6")
-    for name, value in {"device_capability": card, "arch_list": built.split(), "device_name": "RTX 5090"}.items():
+    for name, value in {"device_capability": gpu, "arch_list": built.split(), "device_name": "RTX 5090"}.items():
         monkeypatch.setattr(torch.cuda, f"get_{name}", lambda *_, value=value: value)
     with pytest.raises(InputError, match="too old for the RTX 5090.*driver") if is_refused else nullcontext():
         assert hardware._supported(torch.device("cuda", 0)).type == "cuda"

@@ -47,7 +47,7 @@ def test_each_row_of_the_ablation_table_is_a_recipe():
         "spanbert": ("spans", False, True),
     }
     configs = {name: PretrainConfig.from_recipe(name) for name in table}
-    assert {name: (own.masking, own.nsp, own.sbo) for name, own in configs.items()} == table
+    assert {name: (config.masking, config.nsp, config.sbo) for name, config in configs.items()} == table
     assert len(set(configs.values())) == len(table)
 
 
@@ -114,9 +114,9 @@ def test_each_objective_trains_validates_and_resumes(train, run, corpus_file, mo
         "--precision",
         "fp32",
     ]
-    figures = json.loads(run("evaluate", *arguments, *["--nsp"] * nsp)[1])
+    scores = json.loads(run("evaluate", *arguments, *["--nsp"] * nsp)[1])
     for name in ["loss", "mlm_loss", *["nsp_loss"] * nsp]:
-        assert figures[name] == pytest.approx(validation[f"val_{name}"], rel=1e-5)
+        assert scores[name] == pytest.approx(validation[f"val_{name}"], rel=1e-5)
 
     shutil.copytree(whole, "runs/whole")
     assert "Using runs/whole/model" in run("fill", "the [MASK] mill")[2]

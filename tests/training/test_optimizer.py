@@ -47,8 +47,8 @@ def give_gradients(model, size):
         parameter.grad = size * torch.ones_like(parameter)
 
 
-def test_the_rate_rises_and_falls_linearly():
-    rates = Schedule(peak=1.2, warmup_steps=2, steps=6).rate(torch.arange(7))
+def test_the_learning_rate_rises_and_falls_linearly():
+    rates = Schedule(peak=1.2, warmup_steps=2, steps=6).learning_rate(torch.arange(7))
     assert rates.tolist() == pytest.approx([0.6, 1.2, 1.2, 0.9, 0.6, 0.3, 0])
 
 
@@ -82,10 +82,10 @@ def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restar
     assert (optimizer.applied, optimizer.loss_scale) == (5, 2**14)
 
 
-def test_a_group_has_its_own_rate_warm_up_decay_and_clip(model):
+def test_a_group_has_its_own_learning_rate_warm_up_decay_and_clip(model):
     plain = copy.deepcopy(model)
-    own = Group("0.", Schedule(0.4, 4, 8), clip_norm=0.01, weight_decay=0.3)
-    optimizer = Optimizer(model, TrainingConfig(clip_norm=2), Schedule(0.1, 0, 4), CPU, torch.float16, [own])
+    separate = Group("0.", Schedule(0.4, 4, 8), clip_norm=0.01, weight_decay=0.3)
+    optimizer = Optimizer(model, TrainingConfig(clip_norm=2), Schedule(0.1, 0, 4), CPU, torch.float16, [separate])
     groups = [{"params": [plain[0].weight], "weight_decay": 0.3}, {"params": [plain[0].bias]}]
     adamw = torch.optim.AdamW([*groups, {"params": list(plain[1].parameters())}], weight_decay=0)
     for size, first_rate, second_rate in [(3, 0.1, 0.1), (0.1, 0.2, 0.075), (1e-4, 0.3, 0.05)]:

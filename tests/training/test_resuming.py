@@ -88,7 +88,9 @@ def test_a_run_that_stops_exactly_at_an_epoch_s_end_resumes_to_the_same_weights(
     assert [line for line in metrics(parts) if "lr" not in line] == [
         line for line in metrics(whole) if "lr" not in line
     ]
-    torch.testing.assert_close(*(weights(own, "checkpoints/step-00000006") for own in (parts, whole)), rtol=0, atol=0)
+    torch.testing.assert_close(
+        *(weights(folder, "checkpoints/step-00000006") for folder in (parts, whole)), rtol=0, atol=0
+    )
 
 
 def test_a_finished_run_is_left_alone_and_more_steps_continue_it(train):

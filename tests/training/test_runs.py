@@ -60,7 +60,7 @@ def test_half_precision_follows_fp32(train, request, device, precision, kernels)
     if kernels == "triton":
         request.getfixturevalue("triton")
     if precision == "bf16" and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
-        pytest.skip("this card has no bf16")
+        pytest.skip("this GPU has no bf16")
     half, full = train("half", precision=precision, kernels=kernels, steps=3), train("full", steps=3)
     assert curve(half) == pytest.approx(curve(full), rel=0.02) and curve(half) != curve(full)
     assert metrics(half)[0]["loss_scale"] == (65536 if precision == "fp16" else 1)
@@ -74,11 +74,11 @@ def test_the_resolved_recipe_repeats_the_run(train, tmp_path):
 
 
 @pytest.mark.parametrize("documents, has_targets", [(["mill"], True), (["mills", "millers"], False)])
-def test_rows_of_one_word_train(train, tmp_path, capsys, documents, has_targets):
-    """A word of several pieces does not fit a budget of one, so such a batch has no target at all."""
+def test_sequences_of_one_word_train(train, tmp_path, capsys, documents, has_targets):
+    """A word of several tokens does not fit a budget of one, so such a batch has no target at all."""
     losses = curve(train(data=text.write_json_lines(tmp_path / "a.jsonl", documents)), ["loss"])
     assert [loss > 0 for loss in losses] == [has_targets] * 6 and all(map(math.isfinite, losses))
-    assert ("warning: 100% of rows have no word short enough" in capsys.readouterr().err) != has_targets
+    assert ("warning: 100% of sequences have no word short enough" in capsys.readouterr().err) != has_targets
 
 
 @pytest.mark.parametrize("setting", [{"documents": "lines"}, {"precision": "float16"}, {"steps": 1e5}, {"data": []}])

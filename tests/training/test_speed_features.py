@@ -168,7 +168,7 @@ def test_the_flop_count_is_pytorch_s_own_and_leaves_filler_out(tokenizer, tmp_pa
     network, batch = (
         PreTrainingNetwork(spec_of(BERT)),
         load_micro_batch(corpus, spec_of(BERT), CPU, 0, 1),
-    )  # One row: no padding.
+    )  # One sequence: no padding.
     network.backends = Backends()
     with FlopCounterMode(display=False) as counter:
         network(batch.inputs).sum().backward()
@@ -182,12 +182,12 @@ def test_the_flop_count_is_pytorch_s_own_and_leaves_filler_out(tokenizer, tmp_pa
     [("Tesla V100-SXM2-16GB", 125), ("Tesla V100-PCIE-32GB", 112), ("NVIDIA H100 80GB HBM3", 989),
      ("NVIDIA A100-SXM4-80GB", 312), ("NVIDIA RTX A1000", None), ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", None)],
 )  # fmt: skip
-def test_known_cards_have_a_peak(monkeypatch, name, tflops):
+def test_known_gpus_have_a_peak(monkeypatch, name, tflops):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: name)
     assert metrics.peak_flops(torch.device("cuda"), torch.float16) == (tflops and tflops * 1e12)
 
 
-def test_the_log_shows_flops_utilisation_on_a_known_card(train, monkeypatch, capsys):
+def test_the_log_shows_flops_utilisation_on_a_known_gpu(train, monkeypatch, capsys):
     monkeypatch.setattr(metrics, "peak_flops", lambda *_: 1e9)
     monkeypatch.setattr(
         pretraining_run, "training_flops", lambda _, arrays, sbo: 1000 * int(arrays["sequence_offsets"][-1])

@@ -73,7 +73,7 @@ def test_a_missing_compiled_part(run_settings, tmp_path, missing, status, messag
     assert "Traceback" not in result.stderr
 
 
-def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_s_figures(train, triton, capsys):
+def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_s_metrics(train, triton, capsys):
     from_hub(load_tokenizer, "google-bert/bert-base-cased")
     settings = {"data": real_data("text/sotu"), "model": "tiny", "seq_len": 128, "batch_size": 2, "steps": 3}
     fused, plain = (train(kernels, kernels=kernels, **settings) for kernels in ("triton", "torch"))
@@ -102,7 +102,7 @@ def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(tr
 
 @pytest.mark.parametrize("long_documents", [0, 1], ids=["on both", "on one at a time"])
 def test_two_ranks_with_nothing_to_mask_follow_one_rank(train, run_settings, tmp_path, long_documents):
-    """A row of one word of three pieces has no span that fits its budget."""
+    """A sequence of one word of three tokens has no span that fits its budget."""
     corpus = write_json_lines(tmp_path / "corpus.jsonl", ["millers"] * 7 + ["the old mill " * 5] * long_documents)
     changes = {"data": corpus, "batch_size": 4}
     result = torchrun(2, *flags(run_settings | changes | {"out": tmp_path / "two"}))

@@ -14,7 +14,7 @@ from spanbert_fast import InputError, RunStopped, SpanBertForPreTraining
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.pretraining import run as pretraining_run
 from spanbert_fast.workflows import report
-from tests.data.test_corpus import original_rows
+from tests.data.test_corpus import original_sequences
 from tests.support import text
 from tests.support.runs import before_step, checkpoints, curve, metrics
 from tests.support.stores import store_of
@@ -27,17 +27,17 @@ def validations(folder):
 def test_held_out_documents_are_never_trained_on(tokenizer, tmp_path):
     stores = [store_of(text.documents(n, n)[3:], tokenizer, tmp_path / str(n)) for n in (43, 13, 4)]
 
-    def rows(seed, **settings):
+    def sequences(seed, **settings):
         corpus = Corpus(stores, tokenizer, 16, seed, **settings)
-        return Counter(original_rows(corpus.batch(0, corpus.blocks))), corpus.documents
+        return Counter(original_sequences(corpus.batch(0, corpus.blocks))), corpus.documents
 
-    (training, kept), (held, left_out) = rows(1, held_share=0.1), rows(2, held_share=0.1, part="held-out")
-    assert training + held == rows(0)[0] and (kept, left_out) == (46, 5)
+    (training, kept), (held, left_out) = sequences(1, held_share=0.1), sequences(2, held_share=0.1, part="held-out")
+    assert training + held == sequences(0)[0] and (kept, left_out) == (46, 5)
     with pytest.raises(InputError, match="the corpus is one document.*--documents"):
         Corpus(stores[2:], tokenizer, 16, 0, held_share=0.1)
 
 
-def test_the_figures_are_those_of_transformers_and_of_the_training_loss(train, tokenizer, tmp_path, run):
+def test_the_metrics_are_those_of_transformers_and_of_the_training_loss(train, tokenizer, tmp_path, run):
     texts = text.documents(30, seed=1)
     held = text.write_json_lines(tmp_path / "held.jsonl", texts)
     folder = train(val_data=held, val_every=20, steps=30, dropout=0.1, seq_len=64, seed=5)
@@ -47,13 +47,14 @@ def test_the_figures_are_those_of_transformers_and_of_the_training_loss(train, t
     corpus = Corpus([store_of(texts, tokenizer, tmp_path / "store")], tokenizer, 64, 0)
     theirs, ours = (kind.from_pretrained(folder / "model") for kind in (BertForMaskedLM, SpanBertForPreTraining))
     targets, sbo_loss = [], 0
-    for row in (corpus.batch(sample, 1) for sample in range(corpus.blocks)):
-        ids, places = torch.tensor(row["token_ids"])[None].long(), row["queries"][row["target_queries"]].tolist()
-        labels, lengths = torch.full_like(ids, -100), np.diff(row["span_offsets"])[row["target_spans"]]
-        labels[0, places] = torch.tensor(row["labels"]).long()
+    for sequence in (corpus.batch(sample, 1) for sample in range(corpus.blocks)):
+        ids = torch.tensor(sequence["token_ids"])[None].long()
+        places = sequence["queries"][sequence["target_queries"]].tolist()
+        labels, lengths = torch.full_like(ids, -100), np.diff(sequence["span_offsets"])[sequence["target_spans"]]
+        labels[0, places] = torch.tensor(sequence["labels"]).long()
         sbo_loss += len(places) * ours(ids, labels=labels).sbo_loss.item()
         scores = theirs(ids).logits[0].log_softmax(1).detach()
-        for place, label, length in zip(places, row["labels"], lengths, strict=True):
+        for place, label, length in zip(places, sequence["labels"], lengths, strict=True):
             targets.append((length, -scores[place, label].item(), scores[place].argmax().item() == label))
     line, targets = validations(folder)[-1], np.array(targets)
     assert (line["val_targets"], line["val_sbo_loss"]) == (
@@ -61,9 +62,9 @@ def test_the_figures_are_those_of_transformers_and_of_the_training_loss(train, t
         pytest.approx(sbo_loss / len(targets), rel=1e-4),
     )
     assert [line["val_mlm_loss"], line["val_mlm_accuracy"]] == pytest.approx(targets[:, 1:].mean(0), rel=1e-4)
-    for length, figures in line["val_by_span_length"].items():
-        own = targets[targets[:, 0].clip(max=10) == int(length.rstrip("+"))]
-        assert [figures["mlm_loss"], figures["mlm_accuracy"]] == pytest.approx(own[:, 1:].mean(0), rel=1e-4)
+    for length, scores in line["val_by_span_length"].items():
+        of_length = targets[targets[:, 0].clip(max=10) == int(length.rstrip("+"))]
+        assert [scores["mlm_loss"], scores["mlm_accuracy"]] == pytest.approx(of_length[:, 1:].mean(0), rel=1e-4)
 
     status, out, _ = run("evaluate", "--model", folder / "model", "--data", held, "--precision", "fp32")
     assert status == 0 and {"step": 30} | {f"val_{key}": value for key, value in json.loads(out).items()} == line
@@ -112,7 +113,7 @@ def test_tensorboard_has_each_step_once_after_a_resume(train, monkeypatch):
     assert [event.step for event in events.Scalars("val/sbo_accuracy")] == [6]
 
 
-def test_report_draws_each_run_s_own_figures(train, run, tmp_path):
+def test_report_draws_each_run_s_own_metrics(train, run, tmp_path):
     first, second = train("_a $x^$", val_share=0.2, val_every=3), train("b", lr=1e-3)
     with (second / "metrics.jsonl").open("a") as file:
         file.write('{"step": 7, "lo')

@@ -61,7 +61,8 @@ def read_texts(source: Source, columns: Columns, config: FileConfig, documents: 
         if documents and _is_prose(file, columns, config, documents):
             yield from _prose(file, documents)
         else:
-            rows, _ = _table(file, columns, config, NAME_TEXTS, drops_units=False)
+            remedy = f"{NAME_TEXTS}; for a text on each line, add --documents line" if documents else NAME_TEXTS
+            rows, _ = _table(file, columns, config, remedy, drops_units=False)
             yield from (example for example, _ in _examples(file, rows, columns, config))
 
 
@@ -107,7 +108,8 @@ def has_label_sets(examples: Iterable[Texts]) -> bool:
 def _is_prose(file: Input, columns: Columns, config: FileConfig, documents: str) -> bool:
     if file.has_records or file.suffix in TABLES or config.delimiter:
         return False
-    return documents == "line" or (file.suffix in (*PLAIN_TEXT, *MARKUP) and not has_header(file, columns.texts[0]))
+    is_table = has_header(file, columns.texts[0], is_named=bool(getattr(config, "text_column", None)))
+    return documents == "line" or (file.suffix in (*PLAIN_TEXT, *MARKUP) and not is_table)
 
 
 def _prose(file: Input, documents: str) -> Iterator[Texts]:
@@ -160,6 +162,6 @@ def _examples(file: Input, rows: Iterable[Cells], columns: Columns, config: File
 
 
 def text_in(cell: Any, column: str, place: str) -> str:
-    if isinstance(cell, list | dict):
-        raise InputError(f"{place}: the column {column!r} is a list or an object. Give it one text.")
+    if isinstance(cell, list | dict | bytes):
+        raise InputError(f"{place}: the column {column!r} is a list, an object or bytes. Give it one text.")
     return cell.strip() if isinstance(cell, str) else as_name(cell) or ""

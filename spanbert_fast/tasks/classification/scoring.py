@@ -23,7 +23,7 @@ from spanbert_fast.tasks.classification.reading import (
 )
 from spanbert_fast.tasks.classification.tables import TABLE_FILES, as_written, open_table, read_columns
 from spanbert_fast.tasks.classification.targets import one_name
-from spanbert_fast.tasks.ids import as_name, by_id, matched_by_file, require_known_ids
+from spanbert_fast.tasks.ids import as_name, by_id, files_side_by_side, matched_by_file, require_known_ids
 from spanbert_fast.tasks.labelling.labels import labels_in, warn_of_strays
 
 
@@ -105,18 +105,18 @@ def score_files(config: Any) -> dict[str, float]:
         with_folders_opened(sources_of(names), TABLE_FILES) for names in (config.gold, config.pred)
     )
     columns = replace(columns_of(with_task_of(config, gold_files[0])), texts=())
-    gold, predicted = matched_by_file(
-        [(file_name(source), row) for source in gold_files for row in read_labelled(source, columns, config)],
-        [row for source in predicted_files for row in _read_predictions(source, columns)],
-    )
+    gold_rows = [(file_name(source), row) for source in gold_files for row in read_labelled(source, columns, config)]
+    predicted_rows = [row for source in predicted_files for row in _read_predictions(source, columns)]
+    gold, predicted = matched_by_file(gold_rows, predicted_rows)
     require_known_ids(predicted, by_id(gold))
-    gold_ids, predicted_ids = [example.id for example in gold], [example.id for example in predicted]
-    is_numbered = list(map(str, range(len(gold)))) in (gold_ids, predicted_ids)
-    if not columns.task and len(predicted) == len(gold) and gold_ids != predicted_ids and is_numbered:
-        raise InputError(
-            f"{predicted_files[0]}: its ids are in another order than those of {gold_files[0]}, and one side's are "
-            "only the rows' numbers. Give `predict` and `score` the same --id-column."
-        )
+    for _, examples, answered in files_side_by_side(gold_rows, predicted_rows):
+        orders = [example.id for example in examples], [answer.id for answer in answered]
+        is_numbered = list(map(str, range(len(examples)))) in orders
+        if not columns.task and len(answered) == len(examples) and orders[0] != orders[1] and is_numbered:
+            raise InputError(
+                f"{answered[0].place}: from here, the ids are in another order than from {examples[0].place}, and one "
+                "side's are only the rows' numbers. Give `predict` and `score` the same --id-column."
+            )
     is_multi_label = has_label_sets([*gold, *predicted])
     if is_multi_label:
         gold, predicted = with_label_sets(gold), with_label_sets(predicted)

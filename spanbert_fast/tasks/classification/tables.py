@@ -68,11 +68,11 @@ def read_columns(
     return Table(rows(), header.delimiter)
 
 
-def has_header(file: Input, name: str) -> bool:
-    """Whether its first line is a header with this column."""
+def has_header(file: Input, name: str, is_named: bool) -> bool:
+    """Whether its first line is a header with this column. One word alone may be a title, unless the user named it."""
     line = file.start.lstrip().partition("\n")[0]
     cells = line.split("\t") if "\t" in line else re.split("[,;|](?! )", line)  # Prose has a space after a comma.
-    return folded(name) in [folded(cell.strip('"')) for cell in cells]
+    return (len(cells) > 1 or is_named) and folded(name) in [folded(cell.strip('"')) for cell in cells]
 
 
 def _cells_of_records(file: Input, names: Sequence[str], remedy: str, optional: str) -> Iterator[Cells]:

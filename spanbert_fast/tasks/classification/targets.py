@@ -43,7 +43,12 @@ def one_label(cell: Any, column: str, place: str, task: GlueTask | None) -> str:
 
 def has_lists(cells: Sequence[tuple[str, Any]], is_delimited: bool) -> bool:
     """A CSV file can only spell a list."""
-    return any(isinstance(cell, list) or (is_delimited and _LIST.fullmatch(cell.strip())) for _, cell in cells)
+    places = [
+        place for place, cell in cells if isinstance(cell, list) or (is_delimited and _LIST.fullmatch(cell.strip()))
+    ]
+    if 0 < len(places) < len(cells) / 2:
+        warn(f"{places[0]}: this is a list, unlike most labels here, so any text may now have several labels.")
+    return bool(places)
 
 
 def label_sets(cells: Sequence[tuple[str, Any]], column: str, separator: str | None) -> list[tuple[str, ...]]:

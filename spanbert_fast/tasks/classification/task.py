@@ -1,12 +1,14 @@
 """Classification, for the commands. `glue` is `classify` with GLUE's files, metrics and submissions."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.outputs import check_output, write_output
-from spanbert_fast.io.sources import Source, is_folder, paths_among, sources_of
+from spanbert_fast.io.sources import Source, paths_among
 from spanbert_fast.io.text_files import PLAIN_TEXT, content_suffix
 from spanbert_fast.tasks.classification import writing
 from spanbert_fast.tasks.classification.config import (
@@ -48,7 +50,7 @@ class ClassifyPrediction(Prediction[Texts]):
         return writing.record_of(predicted)
 
     def names_files_in_tables(self) -> bool:
-        return bool(paths_among(sources_of(self.config.input)))
+        return bool(paths_among(self.sources))
 
     def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
         suffix = content_suffix(out) if out else ""
@@ -61,11 +63,17 @@ class ClassifyPrediction(Prediction[Texts]):
 
 class GluePrediction(ClassifyPrediction):
     def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        (folder, *others), out = sources_of(self.config.input), self.config.out
-        is_submission = out and content_suffix(Path(out)) not in _WRITTEN and not others and is_folder(folder)
-        if not (is_submission and (task := self.columns().task)):
+        (first, *others), out = self.config.input, self.config.out
+        folder = Path(str(first)).expanduser()
+        if not out or content_suffix(Path(out)) in _WRITTEN or others or not os.path.isdir(folder):  # noqa: PTH112
             return self.job([TABLE_FILES], _WRITTEN)
-        names = submission_files(cast(Path, folder), task)
+        task = self.columns().task
+        if not task:
+            raise InputError(
+                f"--out {out}: only a GLUE task's model writes a folder of submission files. Name a file that ends in "
+                f"{', '.join(_WRITTEN)}."
+            )
+        names = submission_files(folder, task)
         return {check_output(Path(out, name), paths_among(names), None): [file] for file, name in names.items()}
 
     def columns(self) -> Columns:
@@ -77,11 +85,10 @@ class GluePrediction(ClassifyPrediction):
 
     def names_files_in_tables(self) -> bool:
         """The table of one file keeps the columns that programs know."""
-        sources = sources_of(self.config.input)
-        return len(sources) > 1 or is_folder(sources[0])
+        return len(self.sources) > 1
 
     def needs_distinct_ids(self, out: Path | None) -> bool:
-        return self._is_submission(out)
+        return self._is_submission(out) and len(self.sources) > 1
 
     def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
         if self._is_submission(out):

@@ -13,7 +13,7 @@ from spanbert_fast.io.messages import say, warn
 from spanbert_fast.io.sources import Source, is_folder, sources_of
 from spanbert_fast.model.opening import OpenModel
 from spanbert_fast.tasks.classification import scoring
-from spanbert_fast.tasks.classification.config import with_task_of
+from spanbert_fast.tasks.classification.config import THRESHOLD, with_task_of
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
 from spanbert_fast.tasks.classification.glue import GLUE, files_of
@@ -124,6 +124,8 @@ def _output_for(examples: Sequence[Texts], columns: Columns, threshold: float) -
         return Output(columns.task.labels or ())
     if has_label_sets(examples):
         return Output(labels_of(examples), threshold)
+    if threshold != THRESHOLD:
+        warn("--threshold has no use here, since no text has a list of labels.")
     if not columns.is_number:
         labels = labels_of(examples)
         if len(labels) > 10 and all(re.fullmatch(r"[-+\d.,]+", label) for label in labels):

@@ -17,6 +17,7 @@ from spanbert_fast.io.messages import Tally
 from spanbert_fast.io.parquet_files import PARQUET
 from spanbert_fast.io.sources import Source, with_folders_opened
 from spanbert_fast.io.text_files import PLAIN_TEXT, is_compressed
+from spanbert_fast.tasks.ids import as_name
 
 _SHAPE = (
     'A document looks like {"doc_key": "a", "sentences": [["Ann", "ran", "."], ["She", "won", "."]], "clusters": '
@@ -34,28 +35,37 @@ class PlainText:
     language: str
 
 
-def read_annotated(sources: Sequence[Source], is_response: bool = False, corrects: bool = True) -> list[Document]:
-    """With their clusters. No two may have one name."""
-    documents: dict[str, Document] = {}
+def read_annotated(sources: Sequence[Source], corrects: bool = True) -> list[Document]:
+    return distinctly_named([document for _, document in read_all(sources, corrects=corrects)])
+
+
+def read_all(
+    sources: Sequence[Source], is_response: bool = False, corrects: bool = True
+) -> Iterator[tuple[Source, Document]]:
+    """With their clusters, each beside its file."""
     for source, name in names_of(with_folders_opened(sources, *ANNOTATED_IN_FOLDERS)).items():
-        in_this_file = set()
         for document in read_documents(source, name, None, is_response, corrects):
-            first = documents.setdefault(document.id, document)
-            if first is not document:
-                pattern = ", or name fewer files with a pattern such as 'train/**/*gold_conll'"
-                raise InputError(
-                    f"{document.place}: the name {document.id!r} is also that of {first.place}. Rename "
-                    f"one{'' if first.id in in_this_file else pattern}."
-                )
-            in_this_file.add(document.id)
-    return list(documents.values())
+            yield source, document
+
+
+def distinctly_named(documents: list[Document]) -> list[Document]:
+    firsts: dict[str, Document] = {}
+    for document in documents:
+        first = firsts.setdefault(document.id, document)
+        if first is not document:
+            raise InputError(
+                f"{document.place}: the name {document.id!r} is also that of {first.place}. Rename one or, if two "
+                "files are copies, name fewer with a pattern such as 'train/**/*gold_conll'."
+            )
+    return documents
 
 
 def names_of(sources: Sequence[Source]) -> dict[Source, str]:
     """For nameless documents: each file's name, with as many of its folders as tell it from the others."""
     files = [Path(str(source)).absolute() for source in sources]
     paths = [(file.with_suffix("") if is_compressed(file) else file).with_suffix("").parts for file in files]
-    for depth in range(1, max(map(len, paths)) + 1):
+    names: list[str] = []
+    for depth in range(1, max(map(len, paths), default=0) + 1):
         names = ["/".join(parts[-depth:]) for parts in paths]
         if len(set(names)) == len(names):
             break
@@ -136,6 +146,7 @@ def _from_json(
         speakers=names if any(names) else None,
         genre=genre,
         place=place,
+        predicted_for=as_name(record.get("file")) if is_response else None,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,32 @@ import numpy as np
 from spanbert_fast.documents.document import Document, WordClusters, WordSpan
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, warn
-from spanbert_fast.io.sources import sources_of
+from spanbert_fast.io.sources import file_name, sources_of
 from spanbert_fast.tasks.coref.config import CorefScoreConfig
-from spanbert_fast.tasks.coref.reading import read_annotated
+from spanbert_fast.tasks.coref.reading import distinctly_named, read_all
+from spanbert_fast.tasks.ids import files_side_by_side, matched_by_file
 from spanbert_fast.tasks.metrics import precision_recall_f1
 
 _METRICS = ("muc", "b_cubed", "ceaf_e")
+_InFiles = list[tuple[str | None, Document]]
 
 
 def score_files(config: CorefScoreConfig) -> dict[str, Any]:
-    gold, predicted = read_annotated(sources_of(config.gold)), read_annotated(sources_of(config.pred), is_response=True)
-    return score(paired(gold, predicted), config.singletons)
+    gold = [(file_name(source), document) for source, document in read_all(sources_of(config.gold))]
+    predicted = [(found.predicted_for, found) for _, found in read_all(sources_of(config.pred), is_response=True)]
+    keys, responses = matched_by_file(gold, _named_as_gold(predicted, gold))
+    return score(paired(distinctly_named(keys), distinctly_named(responses)), config.singletons)
+
+
+def _named_as_gold(predicted: _InFiles, gold: _InFiles) -> _InFiles:
+    """A nameless document's name depends on what else was read with it, so those of one file are matched in order."""
+    renamed: _InFiles = []
+    for file, keys, responses in files_side_by_side(gold, predicted):
+        are_named_alike = {key.id for key in keys} == {response.id for response in responses}
+        if len(keys) == len(responses) and not are_named_alike and not any(key.is_named for key in keys):
+            responses = [replace(response, id=key.id) for key, response in zip(keys, responses, strict=True)]
+        renamed += [(file, response) for response in responses]
+    return renamed
 
 
 def score(pairs: Iterable[tuple[WordClusters, WordClusters]], singletons: bool = True) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from rich.console import Console
 
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.splitting import language_code
-from spanbert_fast.io.outputs import check_output, write_output
-from spanbert_fast.io.sources import Source, paths_among, sources_of, with_folders_opened
+from spanbert_fast.io.outputs import write_output
+from spanbert_fast.io.sources import Source
 from spanbert_fast.io.text_files import content_suffix, without_surrogates
 from spanbert_fast.tasks.coref import writing
 from spanbert_fast.tasks.coref.config import CorefConfig, CorefPredictConfig, CorefScoreConfig
@@ -25,7 +25,7 @@ class CorefPrediction(Prediction[Document]):
 
     @cached_property
     def _names(self) -> dict[Source, str]:
-        return names_of(with_folders_opened(sources_of(self.config.input), *ANY_IN_FOLDERS))
+        return names_of(self.sources)
 
     def open(self) -> Any:
         from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
@@ -34,8 +34,7 @@ class CorefPrediction(Prediction[Document]):
 
     def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
         language_code(self.config.language)
-        sources, written = list(self._names), None if self.config.format else (".jsonl", ".conll")
-        return {check_output(self.config.out, paths_among(sources), written): sources}
+        return self.job(ANY_IN_FOLDERS, None if self.config.format else (".jsonl", ".conll"))
 
     def read(self, source: Source) -> Iterator[Document]:
         return read_documents(source, self._names[source], PlainText(self.config.encoding, self.config.language))

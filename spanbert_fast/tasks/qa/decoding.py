@@ -21,7 +21,10 @@ class Answer:
     start: int
     end: int
     score: float
-    """From 0 to 1: the probability of the start times that of the end, in the answer's window."""
+    """From 0 to 1: the probability of the start times that of the end, in the answer's window.
+
+    Answers are ranked by their logits, so one from another window may follow with a higher score.
+    """
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

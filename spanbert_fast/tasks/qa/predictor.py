@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import chain
+from numbers import Integral
 from typing import Any, Self, overload
 
 import torch
@@ -96,7 +97,7 @@ class QuestionAnswerer(Predictor[Any]):
 
     def candidates(self, inputs: Iterable[Any], *, top_k: int = 1) -> Iterator[Candidates]:
         """As `predict`, but before the null threshold is applied. That is what tuning one needs."""
-        if not isinstance(top_k, int) or top_k < 1:
+        if not isinstance(top_k, Integral) or top_k < 1:
             raise InputError(f"top_k is {top_k!r}, but it must be a whole number, and at least 1.")
         characters = self._runtime.batch_tokens * _BATCHES_IN_A_GROUP * _CHARACTERS_FOR_A_TOKEN
         with Tally("question") as faults:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.json_files import JSON_LINES, RECORD_FILES
 from spanbert_fast.io.outputs import write_output
 from spanbert_fast.io.parquet_files import PARQUET
@@ -26,6 +27,10 @@ class QaPrediction(Prediction[Question]):
         return QuestionAnswerer.from_pretrained(**settings)
 
     def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
+        if self.config.top_k and self.config.out and writing.is_official(Path(self.config.out)):
+            raise InputError(
+                f"--out {self.config.out}: it can hold one answer for each id. For --top-k, name a .jsonl."
+            )
         # Among texts, a plain .json is usually a data set's description.
         in_folders = (*PLAIN_TEXT, *JSON_LINES, *PARQUET) if self.config.question else RECORD_FILES
         return self.job([in_folders], (".jsonl", ".json"))

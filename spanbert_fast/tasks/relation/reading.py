@@ -21,7 +21,7 @@ SHAPE = (
     'Use TACRED\'s JSON, SemEval\'s text, or JSON Lines or Parquet with rows such as {"text": "Ann founded Acme.", '
     '"subject": [0, 3], "object": [12, 16], "relation": "founder_of"}.'
 )
-IN_FOLDERS = (*RECORD_FILES, ".txt")
+IN_FOLDERS = (RECORD_FILES, (".txt",))  # Beside records, a .txt is usually their licence.
 _SEMEVAL_SHAPE = (
     'SemEval\'s format has a line such as 1<tab>"<e1>Ann</e1> founded <e2>Acme</e2>.", and its label on the next.'
 )
@@ -102,7 +102,7 @@ def _ways_of_counting(records: Sequence[Mapping[str, Any]]) -> dict[int, tuple[A
     fits = {}
     for number, record in enumerate(records):
         if spans := _given_offsets(record):
-            fits[number] = offsets.readings_on_words(record["text"], list(spans.values()))
+            fits[number] = offsets.ways_that_fit(record["text"], list(spans.values()))
     choices = offsets.choose_ways(list(fits.values()), is_proof=False)
     return {number: (fits[number], choice) for number, choice in zip(fits, choices, strict=True)}
 

@@ -62,7 +62,7 @@ def score(gold: Sequence[str], predicted: Sequence[str | None], config: MetricCo
 
 def score_files(config: RelationScoreConfig) -> dict[str, Any]:
     gold_files, predicted_files = (
-        with_folders_opened(sources_of(names), IN_FOLDERS) for names in (config.gold, config.pred)
+        with_folders_opened(sources_of(names), *IN_FOLDERS) for names in (config.gold, config.pred)
     )
     gold, predicted = matched_by_file(
         [(file_name(source), answer) for source in gold_files for _, answer in _read_answers(source)],

@@ -20,7 +20,7 @@ class RelationPrediction(Prediction[Relation]):
         return RelationExtractor.from_pretrained(**self.config.opening("seq_len"))
 
     def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        return self.job([IN_FOLDERS], (".jsonl", ".txt"))
+        return self.job(IN_FOLDERS, (".jsonl", ".txt"))
 
     def read(self, source: Source) -> Iterator[Relation]:
         return read_relations(source, needs_labels=False)

@@ -1,4 +1,4 @@
-// What is known about one row, in buffers that are reused from row to row.
+// What is known about one sequence, in buffers that are reused for the next.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace spanbert {
 
-constexpr int kLongestRow = 1 << 24;
+constexpr int kLongestSequence = 1 << 24;
 // The most words that a setting may allow in a span.
 constexpr int kLongestSpan = 512;
 // A list of positions may be written this far past its end.
@@ -20,8 +20,8 @@ struct Span {
   int32_t first, end;  // `end` is exclusive.
 };
 
-struct Row {
-  explicit Row(int capacity)
+struct Sequence {
+  explicit Sequence(int capacity)
       : starts(words_for_bits(capacity) + 2),
         specials(starts.size()),
         taken(starts.size()),
