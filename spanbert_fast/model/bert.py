@@ -1,7 +1,7 @@
 """BERT's post-norm encoder over packed tokens. T counts tokens, and D is the hidden size."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -91,6 +91,8 @@ class Layer(nn.Module):
 
 
 class BertEncoder(nn.Module):
+    OPS: ClassVar[tuple[str, ...]] = ("linear", "embedding_norm", "attention", "residual_norm", "bias_gelu")
+
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
         self.embeddings = Embeddings(spec)

@@ -1,6 +1,6 @@
 """What every encoder offers, and the parts that encoders and heads share."""
 
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ from spanbert_fast.ops.backend import Backends
 class Encoder(Protocol):
     """A module. Its parameters' names are keys of a checkpoint's optimiser state, so they must not change."""
 
+    OPS: ClassVar[tuple[str, ...]]
+    """The fields of `Backends` that it reads."""
     recomputes: bool
     """Whether to keep only each layer's input, and run the layer again in the backward pass."""
 

@@ -93,7 +93,7 @@ def spec_of(config: PreTrainedConfig, model: str = "the config") -> EncoderSpec:
         if (found := getattr(config, key, value)) != value:
             raise InputError(f"{model}: its {key} is {found!r}, and only {value!r} is supported. {REMEDY}")
     values = {field: getattr(config, key) for field, key in family.config_keys.items()}
-    return EncoderSpec(family=config.model_type, origin=config, **values)
+    return EncoderSpec(family=config.model_type, origin=config, embedding_size=values["hidden_size"], **values)
 
 
 def spec_of_size(size: str, vocab_size: int, pad_token_id: int | None) -> EncoderSpec:

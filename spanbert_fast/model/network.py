@@ -14,7 +14,7 @@ from spanbert_fast.model.encoder import Encoder
 from spanbert_fast.model.families import FAMILIES
 from spanbert_fast.model.saved import TASK_KEY, SavedModel
 from spanbert_fast.model.spec import EncoderSpec
-from spanbert_fast.ops.backend import ENCODER_OPS, Backends
+from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.choice import Choice, automatic_backends, choose
 from spanbert_fast.ops.precision import WeightCopies, compute_dtype
@@ -31,7 +31,7 @@ class Network(nn.Module):
     TERMS: tuple[str, ...]
     HEADS: ClassVar[dict[str, str]]
     """The modules beside the encoder, with their names in messages."""
-    OPS: ClassVar[tuple[str, ...]] = ENCODER_OPS
+    HEAD_OPS: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
@@ -44,6 +44,10 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.encoder.token_embedding.weight.device
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return (*self.encoder.OPS, *self.HEAD_OPS)
 
     @property
     def architecture(self) -> str:
@@ -63,14 +67,14 @@ class Network(nn.Module):
         return WeightCopies([] if self.backends == Backends() else self.multiplied_weights(), dtype)
 
     def choose_kernels(self, request: str, device: torch.device, dtype: torch.dtype) -> dict[str, Choice]:
-        return choose(request, workload_of(self.spec, device, dtype), self.OPS)
+        return choose(request, workload_of(self.spec, device, dtype), self.ops)
 
     def chosen_backends(self) -> Backends:
         weight = self.encoder.token_embedding.weight
         if weight.is_cpu and weight.dtype != torch.float32:  # The C++ kernels read biases and gains in fp32.
             return self.backends or Backends()
         workload = workload_of(self.spec, weight.device, compute_dtype(weight))
-        return self.backends or automatic_backends(workload, self.OPS)
+        return self.backends or automatic_backends(workload, self.ops)
 
     def load_for_training(self, saved: SavedModel, replaced: Collection[str] = ()) -> Self:
         """Take a model's weights but for the `replaced` heads, and say which heads are new."""

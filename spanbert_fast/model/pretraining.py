@@ -19,7 +19,7 @@ from spanbert_fast.model.heads import MlmHead, SboHead
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.model.spec import EncoderSpec
-from spanbert_fast.ops.backend import OPS, Backends, launching_on
+from spanbert_fast.ops.backend import Backends, launching_on
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
 from spanbert_fast.ops.linear import linear
 
@@ -28,7 +28,7 @@ class PreTrainingNetwork(Network):
     """K counts the heads that predict tokens: MLM, and SBO if there is one."""
 
     HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO", "pooler": "pooling", "nsp_head": "NSP"}
-    OPS = OPS
+    HEAD_OPS: ClassVar = ("sbo_head", "cross_entropy")
 
     def __init__(self, spec: EncoderSpec, sbo: bool = True, nsp: bool = False) -> None:
         super().__init__(spec)

@@ -23,6 +23,16 @@ class EncoderSpec:
     attention_dropout: float
     initial_std: float
     """Of new weights."""
+    embedding_size: int
+    """The hidden size, but in ELECTRA, whose embeddings may be smaller."""
+    position_offset: int = 0
+    """The first token's entry in the table of positions."""
+    windows: tuple[int | None, ...] = ()
+    """For each layer, how far to either side a token attends, or None for the whole sequence. Empty, all are None."""
+    rotary_bases: tuple[float, ...] = ()
+    """For each layer, if positions are rotary: the base of the rotations' wavelengths."""
+    is_gated: bool = False
+    """Whether the feed-forward layer's first product also gives a gate, and so has twice the outputs."""
     origin: Any = field(repr=False, compare=False)
     """The Transformers config that it was read from, whose other settings are saved again. Only `model` looks in it."""
 

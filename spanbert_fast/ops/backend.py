@@ -25,7 +25,6 @@ class Backends:
 
 
 OPS = tuple(field.name for field in fields(Backends))
-ENCODER_OPS = tuple(op for op in OPS if op not in ("sbo_head", "cross_entropy"))
 
 
 def fused(kernels: Backend) -> Backends:
