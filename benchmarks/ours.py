@@ -6,7 +6,7 @@ import torch
 from transformers import BertConfig
 
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sizes import size_settings
 from spanbert_fast.ops.backend import Backends

@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.ours import model_config
 from benchmarks.results import Result
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops.backend import launchers
 from spanbert_fast.ops.cases import Cases, both_passes

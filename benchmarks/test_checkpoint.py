@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.ours import model_config
 from benchmarks.results import Result
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.optimizer import Optimizer, Schedule

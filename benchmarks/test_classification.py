@@ -6,7 +6,7 @@ from transformers import BertForSequenceClassification
 from benchmarks.finetuning import contenders, padded_sequences
 from benchmarks.ours import model_config
 from benchmarks.peers import in_each
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.sequence import EncodedText
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.head import ClassifierNetwork

@@ -17,8 +17,8 @@ from benchmarks.results import Result
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.documents.segments import segments_of
 from spanbert_fast.documents.splitting import split_text
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.encoder import initialise
-from spanbert_fast.model.families import spec_of
 from spanbert_fast.ops.backend import fused
 from spanbert_fast.runtime.precision import autocast
 from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits

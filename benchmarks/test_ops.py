@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from benchmarks import corpora
 from benchmarks.ours import model_config
 from benchmarks.peers import Peer, padded
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.backend import OPS

@@ -13,7 +13,8 @@ from benchmarks.ours import model_config
 from benchmarks.peers import in_each
 from spanbert_fast import QuestionAnswerer
 from spanbert_fast.data.demo import demo_texts
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
@@ -31,7 +32,7 @@ def bert_config(device, small):
 
 @pytest.fixture
 def cutter():
-    return WindowCutter(corpora.tokenizer(), 384, WindowConfig())
+    return WindowCutter(TextEncoder(corpora.tokenizer()), 384, WindowConfig())
 
 
 def questions_of(number):

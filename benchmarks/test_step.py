@@ -15,7 +15,7 @@ from benchmarks.ours import OurStep, model_config
 from benchmarks.peers import Peer, in_each, padded, peer_step
 from benchmarks.results import Result
 from spanbert_fast import _cpu_ops
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused

@@ -27,7 +27,7 @@ def given_to_the_tokenizer(monkeypatch):
 @pytest.mark.parametrize("start", ["", " " * 30_000, "mill" * 9000 + " "], ids=["words", "spaces", "one word"])
 def test_a_row_is_the_tokenizer_s_own_and_most_of_a_long_cell_is_never_read(tokenizer, given_to_the_tokenizer, start):
     cell = start + " ".join(text.documents(3000))
-    [row] = TextsEncoder(tokenizer, 128).sequences([Texts("", (cell,))])
+    [row] = TextsEncoder(TextEncoder(tokenizer), 128).sequences([Texts("", (cell,))])
     assert row.ids.tolist() == tokenizer(cell, truncation=True, max_length=128).input_ids and row.is_cut
     assert sum(given_to_the_tokenizer) < 6 * len(start) + 2000 < len(cell) / 4
 

@@ -1,8 +1,10 @@
 """From the texts of a task to tokens."""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,11 +38,47 @@ def plain_encoder(tokenizer: HfTokenizer) -> Tokenizer:
     return encoder
 
 
-class TextEncoder:
-    """Adds no special token, and reads none out of a text."""
+@dataclass(frozen=True)
+class Template:
+    """The special tokens around one text, and around and between two."""
 
-    def __init__(self, tokenizer: HfTokenizer) -> None:
-        self._encoder, self.cls, self.sep = plain_encoder(tokenizer), tokenizer.cls_token_id, tokenizer.sep_token_id
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    second_type_from: int | None
+    """Where the tokens of type 1 begin, counted from the first text's end. None if all are of type 0."""
+
+    @classmethod
+    def of_bert(cls, tokenizer: HfTokenizer) -> Self:
+        return cls([tokenizer.cls_token_id], [tokenizer.sep_token_id], [tokenizer.sep_token_id], 1)
+
+    @classmethod
+    def of(cls, tokenizer: HfTokenizer) -> Self:
+        """Read off what the tokenizer gives a model for a pair. One that adds nothing around it is given BERT's."""
+        pair = tokenizer("a", "a", verbose=False)
+        ids, origins = pair["input_ids"], pair.sequence_ids()
+        if origins[0] is not None or origins[-1] is not None or not {0, 1} <= set(origins):
+            return cls.of_bert(tokenizer)
+        first_end, second_end = (len(origins) - origins[::-1].index(text) for text in (0, 1))
+        types = pair.get("token_type_ids", [])
+        second_type_from = types.index(1) - first_end if 1 in types else None
+        return cls(ids[: origins.index(0)], ids[first_end : origins.index(1)], ids[second_end:], second_type_from)
+
+    def room(self, seq_len: int, texts: int) -> int:
+        """The tokens that a sequence has left for one text, or for two."""
+        return seq_len - len(self.before) - len(self.after) - (len(self.between) if texts == 2 else 0)
+
+    def second_start(self, first_length: int) -> int:
+        """The place of a pair's first token of type 1. It is past any sequence's end if there is none."""
+        return sys.maxsize if self.second_type_from is None else len(self.before) + first_length + self.second_type_from
+
+
+class TextEncoder:
+    """Adds no special token, and reads none out of a text. `template` says which a sequence needs."""
+
+    def __init__(self, tokenizer: HfTokenizer, follows_tokenizer: bool = True) -> None:
+        self._encoder, self.follows_tokenizer = plain_encoder(tokenizer), follows_tokenizer
+        self.template = Template.of(tokenizer) if follows_tokenizer else Template.of_bert(tokenizer)
         self.unknown = np.array([tokenizer.unk_token_id or 0], np.int32)
 
     def ids(self, texts: Sequence[str], most: int | None = None) -> list[NDArray[np.int32]]:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.words import unescaped
 
@@ -46,8 +45,8 @@ class Segments:
 
 
 class Segmenter:
-    def __init__(self, tokenizer: HfTokenizer, seq_len: int) -> None:
-        self._encoder, self._room = TextEncoder(tokenizer), seq_len - 2
+    def __init__(self, encoder: TextEncoder, seq_len: int) -> None:
+        self._encoder, self._room = encoder, seq_len - 2
 
     def __call__(self, document: Document) -> Segments:
         """Every word has a token, and none has more than a segment holds."""
@@ -60,7 +59,9 @@ class Segmenter:
         tokens = [ids_of[word] for word in document.words]
         word_offsets = np.array([0, *accumulate(map(len, tokens))])
         ids = np.concatenate([np.empty(0, np.int32), *tokens])
-        return segments_of(document, ids, word_offsets, self._room, (encoder.cls, encoder.sep))
+        return segments_of(
+            document, ids, word_offsets, self._room, (encoder.template.before[0], encoder.template.after[-1])
+        )
 
 
 def segments_of(

@@ -33,7 +33,7 @@ class FineTunedModel:
         if not isinstance(model, str | os.PathLike):
             raise InputError(f"the model is {model!r}, but it must be a folder or a hub name.")
         opened = open_model(model, tokenizer, revision=revision, takes_tokenizer=takes_tokenizer)
-        self.saved, self.tokenizer, self.spec = opened.saved, opened.tokenizer, opened.spec
+        self.saved, self.spec, self.text_encoder = opened.saved, opened.spec, opened.text_encoder()
         self.settings: Mapping[str, Any] = self.saved.task_settings
         self._lack = f"{self.saved.name}: it has no {head} head"
         self._remedy = f"Train one with `spanbert-fast finetune {task_names[0]}`."

@@ -1,4 +1,4 @@
-"""BERT's post-norm encoder over packed tokens. T counts tokens, and D is the hidden size."""
+"""The post-norm encoder of BERT and its relatives, over packed tokens. T counts tokens, and D is the hidden size."""
 
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from spanbert_fast.model.batch import Queries, Tokens
-from spanbert_fast.model.encoder import layer_norm
+from spanbert_fast.model.encoder import fix_at_zero, layer_norm
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import Backend, Backends, launchers
@@ -24,15 +24,21 @@ from spanbert_fast.ops.sums import sum_later
 class Embeddings(nn.Module):
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
-        self.pieces = nn.Embedding(spec.vocab_size, spec.hidden_size)  # The tokens'. Checkpoints store this name.
-        self.positions = nn.Embedding(spec.max_length, spec.hidden_size)
-        self.types = nn.Embedding(spec.token_types, spec.hidden_size)
-        self.norm = layer_norm(spec)
+        size, self.position_offset = spec.embedding_size, spec.position_offset
+        self.pieces = nn.Embedding(spec.vocab_size, size)  # The tokens'. Checkpoints store this name.
+        self.positions = nn.Embedding(spec.position_offset + spec.max_length, size)
+        self.types = nn.Embedding(max(1, spec.token_types), size)
+        if not spec.token_types:
+            fix_at_zero(self.types, "weight")
+        self.norm = layer_norm(spec, size)
+        self.projection = None if size == spec.hidden_size else nn.Linear(size, spec.hidden_size)
 
-    def forward(self, tokens: Tokens, dropout: float | Dropout, backend: Backend) -> Tensor:
+    def forward(self, tokens: Tokens, dropout: float | Dropout, backends: Backends) -> Tensor:
         tables = (self.pieces.weight, self.positions.weight, self.types.weight)
-        ids = (tokens.ids, tokens.positions, tokens.types)
-        return embedding_norm(tables, ids, self.norm, dropout, compute_dtype(tables[0]), backend)
+        positions = tokens.positions + self.position_offset if self.position_offset else tokens.positions
+        ids = (tokens.ids, positions, tokens.types)
+        x = embedding_norm(tables, ids, self.norm, dropout, compute_dtype(tables[0]), backends.embedding_norm)
+        return linear(x, self.projection.weight, self.projection.bias, backends.linear) if self.projection else x
 
 
 class Prepared(NamedTuple):
@@ -107,7 +113,7 @@ class BertEncoder(nn.Module):
 
     def forward(self, tokens: Tokens, queries: Queries | None, backends: Backends) -> Tensor:
         embedding_dropout, *dropouts = self._dropouts(tokens, queries, backends)
-        x_TD = self.embeddings(tokens, embedding_dropout, backends.embedding_norm)
+        x_TD = self.embeddings(tokens, embedding_dropout, backends)
         norm_vectors = [
             (product.bias, norm.weight, norm.bias)
             for layer in self.layers
@@ -140,7 +146,7 @@ class BertEncoder(nn.Module):
         """The embeddings', then three for each layer: a kernel's mask, or a probability for PyTorch."""
         hidden, in_attention = (self.dropout, self.attention_dropout) if self.training else (0.0, 0.0)
         keys = tokens.sequences.tokens
-        matrices = [(backends.embedding_norm, hidden, keys, self.hidden_size)]
+        matrices = [(backends.embedding_norm, hidden, keys, self.token_embedding.embedding_dim)]
         last_count = keys if queries is None else queries.sequences.tokens
         for query_count in [keys] * (len(self.layers) - 1) + [last_count]:
             matrices += [(backends.attention, in_attention, self.heads * query_count, self.heads * keys)]

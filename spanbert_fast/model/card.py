@@ -20,7 +20,7 @@ def write_card(folder: Path, summary: str, pipeline: str, auto_class: str, recip
         if isinstance(value, int | float)
     ]
     lines = [
-        *["---", "library_name: transformers", f"pipeline_tag: {pipeline}", "tags: [bert, spanbert-fast]", "---", ""],
+        *["---", "library_name: transformers", f"pipeline_tag: {pipeline}", "tags: [spanbert-fast]", "---", ""],
         *["# A model made with spanbert-fast", "", summary, ""],
         *["```python", f"from transformers import {auto_class}", "", f"model = {auto_class}.from_pretrained(folder)"],
         *["```", "", "## Scores", "", "| Figure | Value |", "|---|---|", *rows, ""],

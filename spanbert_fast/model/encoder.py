@@ -28,14 +28,21 @@ class Encoder(Protocol):
         """Those that go into a matrix product. The kernels read the others in fp32."""
 
 
-def layer_norm(spec: EncoderSpec) -> nn.LayerNorm:
-    return nn.LayerNorm(spec.hidden_size, spec.norm_eps)
+def layer_norm(spec: EncoderSpec, size: int | None = None) -> nn.LayerNorm:
+    return nn.LayerNorm(size or spec.hidden_size, spec.norm_eps)
+
+
+def fix_at_zero(module: nn.Module, name: str) -> None:
+    """For a parameter that a family lacks and a kernel reads. It is then neither trained nor saved."""
+    zeros = torch.zeros_like(getattr(module, name))
+    delattr(module, name)
+    module.register_buffer(name, zeros, persistent=False)
 
 
 @torch.no_grad()
 def initialise(model: nn.Module, std: float) -> None:
     for module in model.modules():
-        if isinstance(module, nn.Linear | nn.Embedding):
+        if isinstance(module, nn.Linear | nn.Embedding) and isinstance(module.weight, nn.Parameter):
             module.weight.normal_(0, std)
-        if isinstance(module, nn.Linear):
+        if isinstance(module, nn.Linear) and module.bias is not None:
             module.bias.zero_()

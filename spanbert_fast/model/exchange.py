@@ -10,7 +10,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.model.families import FAMILIES, REMEDY, Family, config_of
+from spanbert_fast.model.configs import REMEDY, config_of, family_of
+from spanbert_fast.model.families import Family
 from spanbert_fast.model.integrity import write_checksums
 from spanbert_fast.model.saved import FORMAT_VERSION, TASK_KEY, VERSION_KEY, SavedModel
 from spanbert_fast.model.spec import EncoderSpec
@@ -27,10 +28,14 @@ _RELEASED_SBO = {
 }
 _EMBEDDING, _MLM_BIAS = "encoder.embeddings.pieces.weight", "mlm_head.bias"
 _BY_TOKEN = (_EMBEDDING, _MLM_BIAS, "sbo_head.bias")
-_POSITIONS, _DECODER = "sbo_head.positions.weight", "cls.predictions.decoder"
+_POSITIONS = "sbo_head.positions.weight"
+# Before the names of Transformers' own modules, in an encoder or a head that is not fused.
+_WRAPPER = re.compile(r"encoder\.model\.|\w+\.parts\.")
 
 
 def _their_names(name: str, family: Family) -> list[str]:
+    if wrapper := _WRAPPER.match(name):
+        return [name[wrapper.end() :]]
     module, _, parameter = name.rpartition(".")
     if layer := re.fullmatch(r"encoder\.layers\.(\d+)\.(\w+)", module):
         return [f"{family.layers}.{layer[1]}.{theirs}.{parameter}" for theirs in family.layer_modules[layer[2]]]
@@ -43,9 +48,11 @@ def load_weights(state: Mapping[str, Tensor], saved: SavedModel, replaced: Colle
 
     The state may have more tokens than the model. Each of those starts as the others' mean, plus its random values.
     """
-    family, known_tokens = FAMILIES[saved.spec.family], saved.spec.vocab_size
+    family, known_tokens = family_of(saved.spec), saved.spec.vocab_size
     found = _with_heads_as_ours(saved.tensors(), state, family)
     missing = [ours for ours in state if not all(key in found for key in _their_names(ours, family))]
+    lacks_pooler = [ours for ours in missing if ours.startswith("encoder.model.pooler.")]  # As a masked model does.
+    missing = [ours for ours in missing if ours not in lacks_pooler]
     if lost := [ours for ours in missing if ours.startswith("encoder.")]:
         example = _their_names(lost[0], family)[0]
         raise InputError(f"{saved.name}: {len(lost)} encoder weights are missing, such as {example}. {REMEDY}")
@@ -54,12 +61,13 @@ def load_weights(state: Mapping[str, Tensor], saved: SavedModel, replaced: Colle
             f"{saved.name}: its weights have more layers than its config says. Restore its own config.json."
         )
     left = {ours.partition(".")[0]: False for ours in missing}
-    left |= {head: any(key.startswith(f"{head}.") for key in found) for head in replaced}
+    left |= {head: head not in left for head in replaced}
     for ours, whole in state.items():
-        if ours.partition(".")[0] in left:
+        if ours.partition(".")[0] in left or ours in lacks_pooler:
             continue
-        known = whole[:known_tokens] if ours in _BY_TOKEN else whole
         keys = _their_names(ours, family)
+        is_unfused_table = ours.startswith("encoder.model.") and found[keys[0]].shape[:1] == (known_tokens,)
+        known = whole[:known_tokens] if ours in _BY_TOKEN or is_unfused_table else whole
         for key, part in zip(keys, known.chunk(len(keys)), strict=True):
             _require_fit(found[key], part, f"{saved.name}: {key}")
             part.copy_(found[key])
@@ -69,7 +77,7 @@ def load_weights(state: Mapping[str, Tensor], saved: SavedModel, replaced: Colle
 
 
 def _require_fit(found: Tensor, wanted: Tensor, subject: str) -> None:
-    if not found.is_floating_point() or found.itemsize < 2:
+    if wanted.is_floating_point() and (not found.is_floating_point() or found.itemsize < 2):
         raise InputError(f"{subject} is quantised ({found.dtype}). Use the unquantised model.")
     if found.shape != wanted.shape:
         raise InputError(
@@ -86,12 +94,14 @@ def _with_heads_as_ours(tensors: dict[str, Tensor], wanted: Mapping[str, Tensor]
     if _POSITIONS in found and _POSITIONS in wanted:  # Their table is shorter. Later tokens share its last entry.
         entries = torch.arange(len(wanted[_POSITIONS])).clamp(max=len(found[_POSITIONS]) - 1)
         found[_POSITIONS] = found[_POSITIONS][entries]
+    if not family.decoder:
+        return found
     # These two are one tensor with the decoder's, and a file may hold either name.
     [embedding], [bias] = _their_names(_EMBEDDING, family), _their_names(_MLM_BIAS, family)
-    for key, decoder_key in ((embedding, f"{_DECODER}.weight"), (bias, f"{_DECODER}.bias")):
+    for key, decoder_key in ((embedding, f"{family.decoder}.weight"), (bias, f"{family.decoder}.bias")):
         if decoder_key in found:
             found.setdefault(key, found[decoder_key])
-    if f"{_DECODER}.weight" in found and not torch.equal(found[f"{_DECODER}.weight"], found[embedding]):
+    if f"{family.decoder}.weight" in found and not torch.equal(found[f"{family.decoder}.weight"], found[embedding]):
         found.pop(bias, None)  # An MLM head with a decoder of its own is of no use here.
     return found
 
@@ -104,22 +114,23 @@ def save_weights(
     settings: Mapping[str, Any] | None = None,
 ) -> None:
     """`architecture` is how the name of Transformers' class ends. `settings` join the config."""
-    family = FAMILIES[spec.family]
+    family = family_of(spec)
     theirs: dict[str, Tensor] = {}
     sbo = {}
     for name, tensor in state.items():
         if name.startswith("sbo_head."):
             sbo[name] = tensor
         else:
-            prefix = f"{family.weight_prefix}." if name.startswith(("encoder.", "pooler.")) else ""
-            names = [prefix + key for key in _their_names(name, family)]
+            names = _their_names(name, family)
+            if name.startswith("encoder.") or (name.startswith("pooler.") and names[0].startswith("pooler.")):
+                names = [f"{family.weight_prefix}.{key}" for key in names]
             theirs.update(zip(names, tensor.chunk(len(names)), strict=True))
-    config = config_of(spec)
+    config, dtype = config_of(spec), next(tensor.dtype for tensor in state.values() if tensor.is_floating_point())
     # Those of the task that the starting model had, which would size its head wrongly in Transformers.
     for key in (TASK_KEY, "finetuning_task"):
         vars(config).pop(key, None)
     no_task = {"id2label": {0: "LABEL_0", 1: "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1}, "problem_type": None}
-    ours = {"architectures": [family.class_prefix + architecture], "dtype": tensor.dtype, VERSION_KEY: FORMAT_VERSION}
+    ours = {"architectures": [family.class_prefix + architecture], "dtype": dtype, VERSION_KEY: FORMAT_VERSION}
     config.update(no_task | ours | dict(settings or {}))
     config.save_pretrained(folder)
     save_tensors(theirs, folder / WEIGHTS_FILE)

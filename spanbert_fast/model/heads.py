@@ -6,7 +6,8 @@ R counts queries, S spans and M targets; D is the hidden size.
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.model.encoder import layer_norm
+from spanbert_fast.model.configs import family_of
+from spanbert_fast.model.encoder import fix_at_zero, layer_norm
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.linear import linear
@@ -19,9 +20,12 @@ SPAN_POSITION_SIZE = 200
 class MlmHead(nn.Module):
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__()
-        self.dense = nn.Linear(spec.hidden_size, spec.hidden_size)
-        self.norm = layer_norm(spec)
+        self.dense = nn.Linear(spec.hidden_size, spec.embedding_size)
+        self.norm = layer_norm(spec, spec.embedding_size)
         self.bias = nn.Parameter(torch.zeros(spec.vocab_size))
+        if family_of(spec).has_modern_heads:
+            fix_at_zero(self.dense, "bias")
+            fix_at_zero(self.norm, "bias")
 
     def forward(self, states_MD: Tensor, backends: Backends) -> Tensor:
         hidden_MD = linear(states_MD, self.dense.weight, None, backends.linear)
@@ -37,8 +41,8 @@ class SboHead(nn.Module):
         self.positions = nn.Embedding(SPAN_POSITIONS, SPAN_POSITION_SIZE)
         self.first = nn.Linear(2 * hidden_size + SPAN_POSITION_SIZE, hidden_size)
         self.first_norm = layer_norm(spec)
-        self.second = nn.Linear(hidden_size, hidden_size)
-        self.second_norm = layer_norm(spec)
+        self.second = nn.Linear(hidden_size, spec.embedding_size)
+        self.second_norm = layer_norm(spec, spec.embedding_size)
         self.bias = nn.Parameter(torch.zeros(spec.vocab_size))
 
     def forward(self, states_RD: Tensor, spans: Spans, backends: Backends) -> Tensor:

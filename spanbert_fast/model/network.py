@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from spanbert_fast.io.messages import say
 from spanbert_fast.model import exchange
+from spanbert_fast.model.configs import family_of
 from spanbert_fast.model.encoder import Encoder
-from spanbert_fast.model.families import FAMILIES
 from spanbert_fast.model.saved import TASK_KEY, SavedModel
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.backend import Backends
@@ -33,10 +33,10 @@ class Network(nn.Module):
     """The modules beside the encoder, with their names in messages."""
     HEAD_OPS: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, spec: EncoderSpec) -> None:
+    def __init__(self, spec: EncoderSpec, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.spec = spec
-        self.encoder: Encoder = FAMILIES[spec.family].encoder(spec)
+        self.encoder: Encoder = encoder or family_of(spec).encoder(spec)
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
         self.untrained_heads = list(self.HEADS)

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spanbert_fast.data.config import DEFAULT_TOKENIZER
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import check_version
 from spanbert_fast.io.messages import counted, say
 from spanbert_fast.model.saved import SavedModel, read_model
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.model.weight_files import folder_of
 
 _CASED_BERT_TOKENS = 28_996
+INPUT_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,18 @@ class OpenModel:
     tokenizer: HfTokenizer
     spec: EncoderSpec
     """Of the network to build: the saved model's, with the dropout that was asked for and room for added tokens."""
+
+    @property
+    def input_settings(self) -> dict[str, int]:
+        """For the task's settings of a model that is trained from this one.
+
+        Models with input format 1 were fine-tuned on BERT's layout whatever their tokenizer, and keep to it.
+        """
+        settings = self.saved.task_settings
+        return {"input_format": settings.get("input_format", 1) if settings else INPUT_FORMAT}
+
+    def text_encoder(self) -> TextEncoder:
+        return TextEncoder(self.tokenizer, follows_tokenizer=self.input_settings["input_format"] > 1)
 
 
 def open_model(
@@ -35,6 +50,10 @@ def open_model(
     """With no `training_dropout` it is for prediction. A command may have no flag to name a tokenizer."""
     saved = read_model(model, revision)
     folder = folder_of(saved.name)
+    if saved.task_settings.get("input_format", 1) not in (1, INPUT_FORMAT):
+        check_version(Path(saved.name), saved.task_settings["input_format"], INPUT_FORMAT)
+    if not saved.spec.is_fused:
+        say(f"{model} ({saved.spec.family}) is not fused: Transformers' own forward pass runs it, which is slower.")
     try:
         saved_tokenizer = load_tokenizer(folder, None if takes_tokenizer else "Restore the model's folder.", revision)
     except InputError:

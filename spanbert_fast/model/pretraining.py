@@ -1,5 +1,6 @@
 """The encoder with its pre-training heads."""
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 from transformers.utils import ModelOutput
 
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import atomic_files
 from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
+from spanbert_fast.model.configs import config_of, family_of, spec_of
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.exchange import save_weights
-from spanbert_fast.model.families import config_of, spec_of
+from spanbert_fast.model.families import FAMILIES
 from spanbert_fast.model.heads import MlmHead, SboHead
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.saved import read_model
@@ -31,6 +34,16 @@ class PreTrainingNetwork(Network):
     HEAD_OPS: ClassVar = ("sbo_head", "cross_entropy")
 
     def __init__(self, spec: EncoderSpec, sbo: bool = True, nsp: bool = False) -> None:
+        if not spec.is_fused:
+            raise InputError(
+                f"this {spec.family!r} model can be fine-tuned, but has no pre-training heads here. Those need one of "
+                f"{', '.join(FAMILIES)}, in its usual form."
+            )
+        family = family_of(spec)
+        if nsp and not family.has_nsp:
+            raise InputError(
+                f"--nsp is BERT's objective, and a {spec.family!r} model has no head for it. Leave it out."
+            )
         super().__init__(spec)
         self.token_terms = ("mlm", "sbo") if sbo else ("mlm",)
         self.TERMS = (*self.token_terms, "nsp") if nsp else self.token_terms
@@ -39,6 +52,10 @@ class PreTrainingNetwork(Network):
         self.pooler = nn.Linear(spec.hidden_size, spec.hidden_size) if nsp else None
         self.nsp_head = nn.Linear(spec.hidden_size, 2) if nsp else None
         initialise(self, spec.initial_std)
+        if family.has_modern_heads:  # Pre-norm layers all add to one stream, so what each adds starts small.
+            for name, weight in self.encoder.named_parameters():  # type: ignore[attr-defined]
+                if name.endswith(("attention_out.weight", "contract.weight")):
+                    weight.data /= math.sqrt(2 * spec.layers)
 
     @property
     def architecture(self) -> str:
@@ -101,7 +118,7 @@ class SpanBertForPreTraining(nn.Module):
 
     @classmethod
     def from_pretrained(cls, name_or_path: str | os.PathLike[str], *, revision: str | None = None) -> Self:
-        """Open one of our models, or any BERT, in evaluation mode. Heads that it lacks are named."""
+        """Open one of our models, or any of a fused family, in evaluation mode. Heads that it lacks are named."""
         saved = read_model(name_or_path, revision)
         model = cls(config_of(saved.spec))
         model._network.load_for_training(saved)
@@ -127,6 +144,7 @@ class SpanBertForPreTraining(nn.Module):
         taking each run of labels as one span. Without, it returns `last_hidden_state`, zero at padding.
         """
         real_BL = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask != 0
+        token_type_ids = token_type_ids if self._network.spec.token_types else None
         self._check(input_ids, real_BL, token_type_ids, labels)
         tokens = pack_tokens(input_ids, real_BL, token_type_ids)
         if labels is None:

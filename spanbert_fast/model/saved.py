@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor
+from transformers import AutoModel
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import check_version, read_json
 from spanbert_fast.io.hub import fetch, loading
 from spanbert_fast.io.messages import warn
-from spanbert_fast.model.families import BERT, FAMILIES, REMEDY, family_named, spec_of
+from spanbert_fast.model.configs import REMEDY, config_from, family_of, spec_of
+from spanbert_fast.model.families import BERT
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.model.weight_files import folder_of, read_tensors
 
@@ -42,7 +44,18 @@ class SavedModel:
     is_ours: bool
 
     def tensors(self) -> dict[str, Tensor]:
-        return read_tensors(self.name, self.revision, FAMILIES[self.spec.family].weight_prefix, self.is_ours)
+        """Under Transformers' names, without the encoder's prefix."""
+        tensors = read_tensors(self.name, self.revision, family_of(self.spec).weight_prefix, self.is_ours)
+        if self.spec.is_fused or self.is_ours:
+            return tensors
+        folder = folder_of(self.name)
+        with loading("model", folder, REMEDY):  # Only Transformers knows which weights it has renamed over time.
+            model, report = AutoModel.from_pretrained(
+                folder, revision=self.revision, trust_remote_code=False, output_loading_info=True
+            )
+        return tensors | {
+            key: tensor for key, tensor in model.state_dict().items() if key not in report["missing_keys"]
+        }
 
     def other_head(self, architecture: str) -> str | None:
         """What its head is for, if that is not the `architecture`'s. Several keep their weights under one name."""
@@ -62,9 +75,8 @@ def read_model(model: str | os.PathLike[str], revision: str | None = None) -> Sa
         else:
             path = fetch(folder, "config.json", revision, is_required=True)
         settings = read_json(path, REMEDY) if path else _settings_from_shapes(name)
-        family = family_named(settings.pop("model_type", "bert"), name)
-        config = family.config_class(**settings | {"tie_word_embeddings": True})
-    spec = spec_of(config, name)
+        config = config_from(settings, name)
+        spec = spec_of(config, name)
     check_version(Path(name), settings.get(VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
     labels: Any = config.id2label or {}
     return SavedModel(

@@ -1,17 +1,36 @@
 """The named model sizes."""
 
+from pathlib import Path
 from typing import Any
 
-# Layers and hidden size. Heads have size 64, and the intermediate size is four times the hidden size.
-SIZES = {"tiny": (2, 128), "mini": (4, 256), "small": (4, 512), "base": (12, 768), "large": (24, 1024)}
+# Layers, hidden size and the feed-forward layer's size. Heads are 64 wide. Base and large are the published shapes.
+_BERT = {
+    "tiny": (2, 128, 512),
+    "mini": (4, 256, 1024),
+    "small": (4, 512, 2048),
+    "base": (12, 768, 3072),
+    "large": (24, 1024, 4096),
+}
+MODERN = {
+    "modern-tiny": (2, 128, 192),
+    "modern-mini": (4, 256, 384),
+    "modern-small": (4, 512, 768),
+    "modern-base": (22, 768, 1152),
+    "modern-large": (28, 1024, 2624),
+}
+
+
+def is_size(name: object) -> bool:
+    """A model's folder that has a modern size's name is that model, as it was before those were sizes."""
+    return name in _BERT or (name in MODERN and not Path(str(name), "config.json").exists())
 
 
 def size_settings(name: str) -> dict[str, Any]:
-    """The size as arguments of Transformers' `BertConfig`."""
-    layers, hidden_size = SIZES[name]
+    """The size as arguments of a Transformers config."""
+    layers, hidden_size, intermediate_size = (_BERT | MODERN)[name]
     return {
         "num_hidden_layers": layers,
         "hidden_size": hidden_size,
         "num_attention_heads": hidden_size // 64,
-        "intermediate_size": 4 * hidden_size,
+        "intermediate_size": intermediate_size,
     }

@@ -18,6 +18,7 @@ class EncoderSpec:
     max_length: int
     """The most tokens in a sequence."""
     token_types: int
+    """0 if it has no table of them."""
     norm_eps: float
     dropout: float
     attention_dropout: float
@@ -33,6 +34,10 @@ class EncoderSpec:
     """For each layer, if positions are rotary: the base of the rotations' wavelengths."""
     is_gated: bool = False
     """Whether the feed-forward layer's first product also gives a gate, and so has twice the outputs."""
+    pools_mean: bool = False
+    """Whether a classifier reads the mean of all tokens' states, and not the first token's."""
+    is_fused: bool = True
+    """If not, Transformers' own forward pass runs it."""
     origin: Any = field(repr=False, compare=False)
     """The Transformers config that it was read from, whose other settings are saved again. Only `model` looks in it."""
 

@@ -12,7 +12,7 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_RECIPE, checksum, read_json
 from spanbert_fast.io.hub import fetch, loading
 from spanbert_fast.io.messages import warn
-from spanbert_fast.model.families import REMEDY
+from spanbert_fast.model.configs import REMEDY
 from spanbert_fast.model.integrity import IF_ON_PURPOSE, changed_weights
 
 WEIGHTS_FILE, SBO_FILE = "model.safetensors", "span_boundary.safetensors"
@@ -92,5 +92,6 @@ def _read_file(path: Path) -> dict[str, Tensor]:
 
 
 def _plain_name(key: str, prefix: str) -> str:
-    key = key.removeprefix("module.").removeprefix("decoder.").removeprefix(f"{prefix}.")
+    key = re.sub(r"^decoder\.(?=bert\.|cls\.)", "", key.removeprefix("module."))  # The authors' file has that.
+    key = key.removeprefix(f"{prefix}.")
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key))

@@ -20,7 +20,7 @@ class _Subject:
     data_weights: Sequence[float] | None = None
     """One for each name in --data: its share of the sequences. By default, each has the share of its size."""
     model: str | Path = "tiny"
-    """A size to train from scratch (tiny, mini, small, base, large), or a hub name or folder to continue."""
+    """A hub name or folder to continue, or a size: tiny, mini, small, base, large, or one of those after modern-."""
     tokenizer: str | Path | None = None
     """A hub name, folder or vocab.txt; by default the model's own, a store's own, or google-bert/bert-base-cased."""
     steps: int = 800

@@ -12,7 +12,7 @@ from spanbert_fast.io.progress import Progress
 from spanbert_fast.io.settings import from_keywords, values_of
 from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.pretraining.config import EvaluateConfig, PretrainConfig
 from spanbert_fast.pretraining.corpora import Corpora, corpus_paths
@@ -33,7 +33,7 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     asked = from_keywords(EvaluateConfig, {"model": model, "data": data, **settings}, "evaluate")
     config = PretrainConfig(**values_of(asked), val_data=None if asked.val_share else asked.data)
     corpus_paths(config.data)
-    if config.model in SIZES:
+    if is_size(config.model):
         raise InputError(f"--model {config.model} is a size, with no weights to score. Give a folder or a hub name.")
     world = World.from_environment(config.device)
     world.use_device()

@@ -9,10 +9,10 @@ from spanbert_fast.data.store import TokenStore, looks_like_store
 from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.model.families import spec_of_size
+from spanbert_fast.model.configs import spec_of_size
 from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.saved import SavedModel
-from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.corpora import corpus_paths
@@ -44,14 +44,14 @@ def run_folder(config: PretrainConfig) -> Path:
 
 
 def make_plan(config: PretrainConfig, run: Run) -> Plan:
-    is_from_scratch, start = config.model in SIZES, None
+    is_from_scratch, start = is_size(config.model), None
     if run.checkpoint or not is_from_scratch:  # A run that resumes does not need the model that it started from.
         name = run.checkpoint.folder.absolute() if run.checkpoint else config.model
         model = open_model(name, config.tokenizer, training_dropout=config.dropout)
         spec, tokenizer, start = model.spec, model.tokenizer, model.saved
     else:
         tokenizer = _tokenizer_for_new_model(config)
-        spec = spec_of_size(str(config.model), vocabulary_size(tokenizer), tokenizer.pad_token_id)
+        spec = spec_of_size(str(config.model), vocabulary_size(tokenizer), tokenizer)
         spec = spec.with_dropout(config.dropout)
         tokenizer.model_max_length = spec.max_length
     length = sequence_length(config, spec)
@@ -71,7 +71,7 @@ def make_plan(config: PretrainConfig, run: Run) -> Plan:
 
 def sequence_length(config: PretrainConfig, spec: EncoderSpec) -> int:
     """Refuses sequences that the model cannot take."""
-    if config.nsp and spec.token_types < 2:
+    if config.nsp and spec.token_types == 1:
         raise InputError(f"--nsp needs two token types, and the model {config.model} has one. Use another model.")
     return spec.sequence_length(config.seq_len, 512 if config.data else 128, config.model)
 

@@ -19,7 +19,7 @@ from spanbert_fast.training.config import TrainingConfig
 @dataclass(kw_only=True, frozen=True)
 class _Subject:
     model: str | Path | None = None
-    """The hub name or folder of a pre-trained BERT or SpanBERT. Required."""
+    """The hub name or folder of a pre-trained encoder. Required."""
     train: Names | None = None
     """The labelled files to train on. Required."""
     dev: Names | None = None

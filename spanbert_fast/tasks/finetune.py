@@ -21,7 +21,7 @@ from spanbert_fast.io.messages import counted, muted, say
 from spanbert_fast.io.paths import refuse_input_in
 from spanbert_fast.io.sources import paths_among, sources_of
 from spanbert_fast.model.opening import open_model
-from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.digests import DIGEST_VERSION, digest
@@ -57,7 +57,7 @@ def run_finetuning(task: Task, config: FinetuneConfig) -> Path:
 def run_folder(task: Task, config: FinetuneConfig, *prefix: str) -> Path:
     if config.model is None or config.train is None:
         raise InputError("name a pre-trained model with --model, and the training data with --train.")
-    if config.model in SIZES and not Path(config.model).exists():
+    if is_size(config.model) and not Path(config.model).exists():
         raise InputError(f"--model {config.model} is a size, with no weights. Give a pre-trained folder or a hub name.")
     data = Path(str(config.train[0])).absolute()
     names = [data.parent.name, data.stem] if data.stem.lower() == "train" else [data.stem]
@@ -71,6 +71,8 @@ def dev_scores(model: Path) -> dict[str, Any]:
 
 def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
     config, model, world = training.config, training.model, run.world
+    if config.cuda_graphs and not model.spec.is_fused:
+        raise InputError("--cuda-graphs cannot record Transformers' own forward pass. Leave it out.")
     fitting = sequences_that_fit(config, model.spec, config.seq_len, world.device, run.dtype)
     micro_batch = micro_batch_size(config, world.size, fitting)
     samples = training.samples()
@@ -90,7 +92,9 @@ def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
         return samples.micro_batch(shuffled(len(samples), config.seed, first, size), world.device, first)
 
     def save_model(weights: Mapping[str, Tensor], folder: Path, dev_metrics: dict[str, Any]) -> None:
-        network.save(weights, folder, {"name": task.name, **training.model_settings(dev_metrics)})
+        network.save(
+            weights, folder, {"name": task.name, **training.model_settings(dev_metrics), **model.input_settings}
+        )
         model.tokenizer.save_pretrained(folder)
 
     return Job(

@@ -30,6 +30,9 @@ def forward_backward(model: nn.Module, inputs: Any, weights: Tensor, dtype: torc
 
 class EagerPasses:
     def __init__(self, model: nn.Module, world: World, dtype: torch.dtype, compresses: bool) -> None:
+        # No buffer ever changes, so DDP need not send them round before each pass.
+        buffers = [name for name, _ in model.named_buffers()]
+        DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, buffers)
         self._ddp = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.is_distributed else None
         self._model, self._dtype = self._ddp or model, dtype
         if self._ddp:  # DDP times itself now and then, which makes the host wait. This stops that after ten steps.

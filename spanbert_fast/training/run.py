@@ -13,7 +13,7 @@ import torch
 from spanbert_fast.io.errors import InputError, RunStopped
 from spanbert_fast.io.messages import counted, say, warn
 from spanbert_fast.io.recipe import write_recipe
-from spanbert_fast.model.sizes import SIZES
+from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.choice import Choice, backends_of
 from spanbert_fast.runtime.faults import advice_on_faults
@@ -88,7 +88,7 @@ class Run:
         """The same however a folder's path is spelled, and after the folder has gone."""
         path = str(Path(name).resolve())
         was_folder = self.recorded("model") == path
-        return path if was_folder or (name not in SIZES and Path(name).exists()) else str(name)
+        return path if was_folder or (not is_size(name) and Path(name).exists()) else str(name)
 
     def train(self, job: Job) -> Path:
         """Returns the final model's folder."""

@@ -11,8 +11,9 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, BertForSequenceClassification
 
 from spanbert_fast import InputError, TextClassifier
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.model import batch
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
@@ -74,7 +75,7 @@ def test_rows_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, 
         for a, b in [(0, 1), (20, 1), (1, 20), (9, 9), (9, 12), (12, 9), (3, 4)]
     ]
     targets = [n % 3 if labels else n / 2 for n in range(len(pairs))]
-    rows = TextsEncoder(tokenizer, 12).sequences([Texts("", pair) for pair in pairs])
+    rows = TextsEncoder(TextEncoder(tokenizer), 12).sequences([Texts("", pair) for pair in pairs])
     inputs = tokenizer(
         *map(list, zip(*pairs, strict=True)), truncation=True, max_length=12, padding=True, return_tensors="pt"
     )

@@ -11,6 +11,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from transformers import AutoModel
 
 from spanbert_fast import InputError, RelationExtractor
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.tasks.relation.config import MetricConfig
 from spanbert_fast.tasks.relation.encoding import RelationEncoder, marker_names
 from spanbert_fast.tasks.relation.reading import read_relations, relations_of
@@ -111,9 +112,9 @@ def test_real_files_are_read_whole_and_their_two_formats_agree():
 def pieces_of(tokenizer, entities, seq_len, **record):
     [relation] = list(relations_of([("here", {"subject_type": "X", "object_type": "Y"} | record)]))
     names = text.PIECES + marker_names(entities, [relation])
-    [row] = RelationEncoder(tokenizer, seq_len, entities, {name: n for n, name in enumerate(names)}).sequences(
-        [relation]
-    )
+    [row] = RelationEncoder(
+        TextEncoder(tokenizer), seq_len, entities, {name: n for n, name in enumerate(names)}
+    ).sequences([relation])
     return " ".join(names[piece] for piece in row.ids), [names[row.ids[place]] for place in row.selected]
 
 

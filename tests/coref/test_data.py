@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbert_fast import InputError
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.segments import Segmenter
 from spanbert_fast.documents.splitting import split_text
@@ -210,7 +211,7 @@ def test_mentions_are_slices_and_are_shown_nested_and_harmless():
 def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):
     sentences = [["the", "millers"], ["a"] * 5, ["turning", "\u200b"] * 200, ["stone" + "s" * 40], ["old"]]
     document = Document(id="", sentences=sentences, clusters=[[(1, 1), (408, 408)], [(1, 2)]])
-    segments = Segmenter(tokenizer, 10)(document)
+    segments = Segmenter(TextEncoder(tokenizer), 10)(document)
     encoded = EncodedDocument(document, segments)
     window = encoded.window(range(len(segments)), 4)
     assert [len(row) - 2 for row in window.sequences[:3]] == [4, 5, 8] and window.sequences[2][3] == UNK

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from benchmarks.plain_coref import plain_head
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.segments import Segmenter
 from spanbert_fast.ops.dropout import draw_dropout, keep_factors
@@ -28,7 +29,7 @@ def window_of(tokenizer, lengths):
     clusters = [[(n, min(n + n % 3, words - 1)) for n in range(k, words, 3)] for k in range(3)]
     speakers = random.choice(["a", "b"], words).tolist()
     document = Document(id="d", sentences=sentences, clusters=clusters, speakers=speakers, genre="tc")
-    segments = Segmenter(tokenizer, 32)(document)
+    segments = Segmenter(TextEncoder(tokenizer), 32)(document)
     return EncodedDocument(document, segments).window(range(len(segments)), 6)
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.offsets import OURS, ways_of_counting
 from spanbert_fast.data.sources import read_objects
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.reading import Mark, Question
@@ -58,7 +59,7 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
         question("the millers", "mill", 4),
     ]
     assert [mark.span for mark in locate_all(questions)] == [None, (31, 35), (17, 22), None, (4, 8)]
-    assert len(windows_and_targets(questions, WindowCutter(tokenizer, 32, WindowConfig()))[0]) == 3
+    assert len(windows_and_targets(questions, WindowCutter(TextEncoder(tokenizer), 32, WindowConfig()))[0]) == 3
     err = capsys.readouterr().err
     assert (
         "1 training question: left out: the answer is not at its offset, and the passage has it more than once" in err

@@ -10,7 +10,7 @@ from transformers import BertForMaskedLM, BertModel
 from spanbert_fast import SpanBertForPreTraining
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.batch import from_arrays
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.heads import SboHead
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.backend import Backends, fused

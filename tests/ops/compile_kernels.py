@@ -23,7 +23,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
 from spanbert_fast.model.batch import from_ids, pack_targets, pack_tokens
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import OPS, fused

@@ -11,9 +11,10 @@ import torch
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer, BertForQuestionAnswering
 
 from spanbert_fast import InputError, QuestionAnswerer, RunError
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.runtime import TorchRuntime
 from spanbert_fast.model import batch
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.config import QaConfig, WindowConfig
@@ -103,7 +104,8 @@ def test_logits_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path
     ours = QaNetwork(spec_of(small_config())).load_for_training(read_model(str(tmp_path)))
     questions = list(read_questions(write_questions(tmp_path / "a.jsonl", 5)))
     samples = SequenceSamples(
-        *windows_and_targets(questions, WindowCutter(tokenizer, 32, WindowConfig(window_step=12))), ours.spec
+        *windows_and_targets(questions, WindowCutter(TextEncoder(tokenizer), 32, WindowConfig(window_step=12))),
+        ours.spec,
     )
     (loss := ours(samples.micro_batch(range(len(samples)), torch.device("cpu")).inputs)).backward()
     with torch.no_grad():
@@ -131,7 +133,7 @@ def test_a_pre_trained_model_is_fine_tuned_and_opens_in_transformers(train, fine
     ]
     passage = "the old Paris Hotel and a slow river"
     inputs = AutoTokenizer.from_pretrained("run/model")("a mill", passage, return_tensors="pt")
-    [windows] = WindowCutter(tokenizer, 32, WindowConfig())([Question("1", "a mill", passage)])
+    [windows] = WindowCutter(TextEncoder(tokenizer), 32, WindowConfig())([Question("1", "a mill", passage)])
     with torch.no_grad():
         [logits], output = (
             TorchRuntime(

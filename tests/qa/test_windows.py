@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
@@ -21,7 +22,9 @@ from tests.support.needs import from_hub, real_data
 
 
 def windows_of(tokenizer, question, passage, seq_len, step):
-    return WindowCutter(tokenizer, seq_len, WindowConfig(window_step=step))([Question("1", question, passage)])[0]
+    return WindowCutter(TextEncoder(tokenizer), seq_len, WindowConfig(window_step=step))(
+        [Question("1", question, passage)]
+    )[0]
 
 
 @given(st.integers(0, 80), st.integers(0, 300), st.sampled_from([8, 31, 128]), st.sampled_from([1, 9, 128]))
@@ -66,7 +69,9 @@ def test_the_training_target_decodes_to_an_exact_slice(answer):
     tokenizer = text.tokenizer([*text.PIECES, "long", "-", "term", "cafe", "東", "京"], do_lower_case=True)
     passage = "\ufeff " + "mill " * 50 + answer + " the mill" * 30
     question = Question("1", "a", passage, (answer,), (Mark(answer, passage.index(answer)),))
-    windows, targets = windows_and_targets([question], WindowCutter(tokenizer, 24, WindowConfig(window_step=6)))
+    windows, targets = windows_and_targets(
+        [question], WindowCutter(TextEncoder(tokenizer), 24, WindowConfig(window_step=6))
+    )
     logits = [9.0 * (np.arange(len(w))[:, None] == own) for w, own in zip(windows, targets, strict=True)]
     span = decode(passage, windows, logits, 30).spans[0]
     assert span.text == passage[span.start : span.end] == answer and (0, 0) in targets
@@ -76,7 +81,7 @@ def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
     name = "distilbert/distilbert-base-cased-distilled-squad"
     questions = list(read_questions(real_data("qa/squad1/dev-v1.1.json")))[::104]
     model = from_hub(AutoModelForQuestionAnswering.from_pretrained, name)
-    all_windows = WindowCutter(AutoTokenizer.from_pretrained(name), 192, WindowConfig())(questions)
+    all_windows = WindowCutter(TextEncoder(AutoTokenizer.from_pretrained(name)), 192, WindowConfig())(questions)
     answers = []
     with torch.inference_mode():
         for question, windows in zip(questions, all_windows, strict=True):

@@ -9,7 +9,8 @@ import torch
 
 from spanbert_fast import PretrainConfig
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sequence import EncodedText
 from spanbert_fast.ops.backend import Backends, fused
@@ -56,7 +57,7 @@ def job(request, tokenizer, tmp_path):
         question = Question("", "the mill", "the old mill " * 5, ("old",), (Mark("old", 4),))
         samples = SequenceSamples(
             *windows_and_targets(
-                [question] * 3, WindowCutter(tokenizer, 64, WindowConfig(window_step=8, max_question=8))
+                [question] * 3, WindowCutter(TextEncoder(tokenizer), 64, WindowConfig(window_step=8, max_question=8))
             ),
             SPEC,
         )

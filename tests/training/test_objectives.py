@@ -14,7 +14,7 @@ from transformers import AutoModelForMaskedLM, BertForPreTraining
 from spanbert_fast import InputError, PretrainConfig, RunStopped
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.ops.backend import Backends

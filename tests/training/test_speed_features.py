@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from spanbert_fast import PretrainConfig, RunError
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.model.families import spec_of
+from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused

@@ -130,7 +130,7 @@ class GlueConfig(FileConfig, _OfGlue, TextColumns, FinetuneConfig):
 @dataclass(kw_only=True, frozen=True)
 class _PredictConfig(FileConfig, TextColumns, PredictConfig):
     model: str | Path
-    """A fine-tuned model's folder, or the hub name of a BertForSequenceClassification."""
+    """A fine-tuned model's folder, or the hub name of any encoder that classifies texts."""
     seq_len: int | None = None
     """The most tokens in a sequence; by default, the model's own."""
     tokenizer: str | Path | None = None

@@ -50,13 +50,13 @@ class TextClassifier(Predictor[Classification]):
         precision: Precision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open one of our models, or any `BertForSequenceClassification`.
+        """Open one of our models, or any encoder's `ForSequenceClassification`.
 
         For one that gives several labels, `threshold` is the probability from which a label applies.
         """
         trained = FineTunedModel(model, revision, TASK_NAMES, "classification", tokenizer, takes_tokenizer=True)
         output = _output_of(trained.saved, threshold)
-        encoder = TextsEncoder(trained.tokenizer, trained.sequence_length(seq_len, 512))
+        encoder = TextsEncoder(trained.text_encoder, trained.sequence_length(seq_len, 512))
         runtime = trained.load(ClassifierNetwork(trained.spec, output), device, precision, kernels)
         return cls(runtime, encoder, output, trained.settings)
 

@@ -52,7 +52,7 @@ class ClassifierTraining(LabelTraining[Texts]):
             f"{' and '.join(map(repr, columns.texts))}, scored by {' and '.join(self._metrics)}"
         )
         self._output = _output_for(examples, columns, config.threshold)
-        self.labels, self.encoder = self._output.labels, TextsEncoder(model.tokenizer, config.seq_len)
+        self.labels, self.encoder = self._output.labels, TextsEncoder(model.text_encoder(), config.seq_len)
 
     @classmethod
     def with_data_defaults(cls, config: Any) -> Any:

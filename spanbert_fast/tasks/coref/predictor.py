@@ -71,7 +71,7 @@ class CoreferenceResolver(Predictor[Clusters]):
         check_types(limits)
         shape, singletons = HeadShape(**settings["head"]), singletons and settings["singletons"]
         runtime = trained.load(CorefNetwork(trained.spec, shape, limits, singletons), device, precision, kernels)
-        return cls(runtime, Segmenter(trained.tokenizer, settings["seq_len"]), language, genre)
+        return cls(runtime, Segmenter(trained.text_encoder, settings["seq_len"]), language, genre)
 
     @overload
     def __call__(self, text: str) -> Clusters: ...  # type: ignore[overload-overlap]

@@ -70,7 +70,7 @@ class CorefTraining(Training[Document]):
 
     def __init__(self, config: Any, model: OpenModel, examples: Sequence[Document], corrects: bool = True) -> None:
         super().__init__(config, model, examples, corrects)
-        self._segmenter = Segmenter(model.tokenizer, config.seq_len)
+        self._segmenter = Segmenter(model.text_encoder(), config.seq_len)
         self._limits = SearchLimits(**values_of(config, SearchLimits))
         self._cluster_sizes = sizes = [len(cluster) for document in examples for cluster in document.clusters or ()]
         self._singletons = config.singletons and sizes.count(1) > _SHARE_OF_SINGLETONS * len(sizes)

@@ -45,7 +45,7 @@ class QaPredictConfig(PredictConfig):
     """Answer the questions in files, or your own about texts."""
 
     model: str | Path
-    """A fine-tuned model's folder, or the hub name of a BertForQuestionAnswering."""
+    """A fine-tuned model's folder, or the hub name of any encoder that answers questions."""
     input: Names
     """Files, folders or patterns: questions as SQuAD, MRQA or flat rows; with --question, texts or rows with a text."""
     out: str | Path | None = None

@@ -54,7 +54,7 @@ def decode(
     lowest_null, no_answer = math.inf, Answer("", 0, 0, 0.0)
     for window, logits_L2, may_start in zip(windows, logits, _has_most_context(windows), strict=True):
         logits_L2 = logits_L2.astype(np.float64)
-        inside_N2, null = logits_L2[len(window.prefix) : -1], logits_L2[0].sum()
+        inside_N2, null = logits_L2[len(window.prefix) : -len(window.suffix)], logits_L2[0].sum()
         log_total = np.logaddexp(np.logaddexp.reduce(inside_N2), logits_L2[0]).sum()
         if null < lowest_null:
             lowest_null, no_answer = null, Answer("", 0, 0, math.exp(null - log_total))

@@ -1,4 +1,4 @@
-"""Cutting questions and passages into windows: sequences of `[CLS] question [SEP] passage [SEP]`."""
+"""Cutting questions and passages into windows: sequences such as `[CLS] question [SEP] passage [SEP]`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.messages import Tally
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.reading import Question
@@ -26,30 +25,28 @@ class Window:
     """A `TokenSequence` with an output for each token."""
 
     prefix: NDArray[np.int32]
-    """[CLS], the question and [SEP]."""
+    """All that comes before the passage."""
     passage: PassageTokens
     first: int
     end: int
     """It shows the passage's tokens from `first` to before `end`."""
+    suffix: list[int]
+    second_start: int
     selected: None = None
 
     def __len__(self) -> int:
-        return len(self.prefix) + self.end - self.first + 1
+        return len(self.prefix) + self.end - self.first + len(self.suffix)
 
     @property
     def ids(self) -> NDArray[np.int32]:
-        return np.concatenate([self.prefix, self.passage.ids[self.first : self.end], self.prefix[-1:]])
-
-    @property
-    def second_start(self) -> int:
-        return len(self.prefix)
+        return np.concatenate([self.prefix, self.passage.ids[self.first : self.end], self.suffix], dtype=np.int32)
 
 
 class WindowCutter:
-    def __init__(self, tokenizer: HfTokenizer, seq_len: int, config: WindowConfig) -> None:
-        self._encoder = TextEncoder(tokenizer)
+    def __init__(self, encoder: TextEncoder, seq_len: int, config: WindowConfig) -> None:
+        self._encoder = encoder
         self._seq_len, self._step, self.longest_answer = seq_len, config.window_step, config.max_answer
-        self._longest_question = min(config.max_question, (seq_len - 3) // 2)
+        self._longest_question = min(config.max_question, encoder.template.room(seq_len, 2) // 2)
 
     def __call__(self, questions: Sequence[Question]) -> list[list[Window]]:
         """Each question's windows, which cover its passage. A passage with no token has none."""
@@ -68,10 +65,11 @@ class WindowCutter:
                 faults.add(f"the question is cut to its first {longest} tokens", question.place, question.id)
 
     def _cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
-        cls, sep = self._encoder.cls, self._encoder.sep
-        prefix = np.concatenate([[cls], question[: self._longest_question], [sep]], dtype=np.int32)
-        room, length = self._seq_len - len(prefix) - 1, len(passage.ids)
+        template, question = self._encoder.template, question[: self._longest_question]
+        prefix = np.array([*template.before, *question.tolist(), *template.between], np.int32)
+        room, length = template.room(self._seq_len, 2) - len(question), len(passage.ids)
+        around = (template.after, template.second_start(len(question)))
         # So that no answer falls between two windows.
         step = min(self._step, max(room // 2, room - self.longest_answer))
         firsts = range(0, max(1, length - room + step), step) if length else ()
-        return [Window(prefix, passage, first, min(first + room, length)) for first in firsts]
+        return [Window(prefix, passage, first, min(first + room, length), *around) for first in firsts]

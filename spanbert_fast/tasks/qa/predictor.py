@@ -50,14 +50,14 @@ class QuestionAnswerer(Predictor[Any]):
         precision: Precision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open one of our models, or any `BertForQuestionAnswering`. Settings that are left out are the model's own."""
+        """Open one of our models, or any encoder's `ForQuestionAnswering`. Settings left out are the model's own."""
         if null_threshold is not None and math.isnan(null_threshold):
             raise InputError("--null-threshold is nan, but it must be a number, or inf to answer always.")
         trained = FineTunedModel(model, revision, ["qa"], "question-answering", tokenizer, takes_tokenizer=True)
         given = {"window_step": window_step, "max_answer": max_answer, "null_threshold": null_threshold}
         settings = {**trained.settings, **{name: value for name, value in given.items() if value is not None}}
         windows = WindowConfig(**{f.name: settings[f.name] for f in fields(WindowConfig) if f.name in settings})
-        cutter = WindowCutter(trained.tokenizer, trained.sequence_length(seq_len, 512), windows)
+        cutter = WindowCutter(trained.text_encoder, trained.sequence_length(seq_len, 512), windows)
         runtime = trained.load(QaNetwork(trained.spec), device, precision, kernels)
         return cls(runtime, cutter, settings.get("null_threshold"))
 

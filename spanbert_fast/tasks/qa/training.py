@@ -33,7 +33,7 @@ class QaTraining(Training[Question]):
 
     def __init__(self, config: QaConfig, model: OpenModel, examples: Sequence[Question], corrects: bool = True) -> None:
         super().__init__(config, model, examples, corrects)
-        self._cutter = WindowCutter(model.tokenizer, self.config.seq_len, config)
+        self._cutter = WindowCutter(model.text_encoder(), self.config.seq_len, config)
         self._unanswerable = sum(question.answers == () for question in examples)
         scoring.warn_of_unit(examples, config.f1_unit)
         if self._unanswerable:
@@ -59,7 +59,9 @@ class QaTraining(Training[Question]):
         return SequenceSamples(*windows_and_targets(self.examples, self._cutter, self.corrects), self.model.spec)
 
     def network(self) -> QaNetwork:
-        return QaNetwork(self.model.spec).load_for_training(self.model.saved)
+        network, start = QaNetwork(self.model.spec), self.model.saved
+        # In some families, the last layers of all heads have one name.
+        return network.load_for_training(start, ["qa_outputs"] if start.other_head(network.architecture) else [])
 
     def check_dev(self, examples: Sequence[Question]) -> None:
         with Tally("dev question") as faults:

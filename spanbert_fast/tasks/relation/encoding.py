@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, warn
 from spanbert_fast.model.sequence import EncodedText
@@ -49,8 +49,9 @@ def masks_of(relation: Relation) -> list[str]:
 class RelationEncoder(ExampleEncoder[Relation]):
     """The markers' ids are embeddings added to the model. The tokenizer lacks them, so no text can spell one."""
 
-    def __init__(self, tokenizer: HfTokenizer, seq_len: int, entities: str, markers: Mapping[str, int]) -> None:
-        self._encoder, self._seq_len = TextEncoder(tokenizer), seq_len
+    def __init__(self, encoder: TextEncoder, seq_len: int, entities: str, markers: Mapping[str, int]) -> None:
+        self._encoder, self._seq_len = encoder, seq_len
+        self._room = encoder.template.room(seq_len, 1)
         self.entities, self.markers = entities, markers
 
     def checked(self, relations: Iterable[Relation]) -> Iterator[Relation]:
@@ -77,16 +78,25 @@ class RelationEncoder(ExampleEncoder[Relation]):
 
     def sequences(self, examples: Sequence[Relation]) -> list[EncodedText]:
         all_edges = [_edges(relation) for relation in examples]
-        stretches = [
-            relation.text[start:end]
-            for relation, edges in zip(examples, all_edges, strict=True)
-            for start, end in pairwise([0, *(place for place, _ in edges), len(relation.text)])
-        ]
-        ids = self._encoder.ids(stretches)
+        cuts = [[place for place, _ in edges] for edges in all_edges]
+        stretches: list[Any] = [None] * len(examples)
+        if self._encoder.follows_tokenizer:
+            encoded = self._encoder.ids_and_offsets([relation.text for relation in examples])
+            stretches = [_split(r.text, *tokens, at) for r, tokens, at in zip(examples, encoded, cuts, strict=True)]
+        # Where an entity begins or ends inside a token, or with input format 1, each stretch is tokenised alone.
+        left = [number for number, found in enumerate(stretches) if found is None]
+        ids = iter(self._encoder.ids([text for n in left for text in self._texts(examples[n].text, cuts[n])]))
+        for number in left:
+            stretches[number] = list(islice(ids, 5))
         return [
-            self._sequence(relation, [edge for _, edge in all_edges[number]], ids[5 * number : 5 * number + 5])
-            for number, relation in enumerate(examples)
+            self._sequence(relation, [edge for _, edge in edges], found)
+            for relation, edges, found in zip(examples, all_edges, stretches, strict=True)
         ]
+
+    def _texts(self, text: str, cuts: list[int]) -> list[str]:
+        if self._encoder.follows_tokenizer:  # A space goes with the word after it, as byte-level BPE expects.
+            cuts = [cut - 1 if text[:cut].endswith(" ") else cut for cut in cuts]
+        return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
     def _sequence(self, relation: Relation, edges: list[int], stretches: list[NDArray[np.int32]]) -> EncodedText:
         """The four `edges` cut the text into five `stretches`."""
@@ -104,24 +114,35 @@ class RelationEncoder(ExampleEncoder[Relation]):
             if not masks or not depth:
                 ids += stretch.tolist()
                 kinds += [_IN_ENTITY if depth else _CONTEXT] * len(stretch)
-        is_cut = len(ids) > self._seq_len - 2
+        template = self._encoder.template
+        is_cut = len(ids) > self._room
         if is_cut:
             kept = self._nearest(np.array(kinds) != _CONTEXT, relation)
             ids, kinds = [ids[place] for place in kept], [kinds[place] for place in kept]
-        whole = np.array([self._encoder.cls, *ids, self._encoder.sep], np.int32)
-        selected = (0,) if masks else (1 + kinds.index(0), 1 + kinds.index(2))  # [CLS], or the opening markers.
+        whole = np.array([*template.before, *ids, *template.after], np.int32)
+        # [CLS], or the opening markers.
+        selected = (0,) if masks else tuple(len(template.before) + kinds.index(edge) for edge in (0, 2))
         return EncodedText(whole, len(whole), selected, is_cut)
 
     def _nearest(self, is_entity: NDArray[np.bool_], relation: Relation) -> list[int]:
         """The places that fit in a sequence: both entities whole, and the tokens nearest to either."""
-        needed, (first, second) = int(is_entity.sum()) + 2, relation.fields
+        needed, (first, second) = int(is_entity.sum()) + self._seq_len - self._room, relation.fields
         if needed > self._seq_len:
             raise InputError(
                 f"{relation.place}: the entities {first!r} and {second!r} need a sequence of {needed} tokens, and one "
                 f"holds {self._seq_len}. Shorten them, or raise --seq-len."
             )
         distances = reduce(np.minimum, (np.abs(np.arange(len(is_entity)) - at) for at in is_entity.nonzero()[0]))
-        return sorted(np.argsort(distances, kind="stable")[: self._seq_len - 2].tolist())
+        return sorted(np.argsort(distances, kind="stable")[: self._room].tolist())
+
+
+def _split(text: str, ids: NDArray[np.int32], offsets: NDArray[np.int32], cuts: list[int]) -> list[Any] | None:
+    """The sentence's own tokens, parted at these characters. None if one of those lies inside a token."""
+    counts = np.searchsorted(offsets[:, 1], cuts, side="right").tolist()
+    for cut, count in zip(cuts, counts, strict=True):
+        if count < len(ids) and text[offsets[count, 0] : cut].strip():  # Some tokens count the space before them in.
+            return None
+    return np.split(ids, counts)
 
 
 def _edges(relation: Relation) -> list[tuple[int, int]]:

@@ -47,7 +47,7 @@ class RelationExtractor(Predictor[Classification]):
         trained = FineTunedModel(model, revision, ["relation"], "relation")
         settings, labels = trained.require("seq_len", "entities", "markers"), trained.saved.labels
         length = trained.sequence_length(seq_len, settings["seq_len"])
-        encoder = RelationEncoder(trained.tokenizer, length, settings["entities"], settings["markers"])
+        encoder = RelationEncoder(trained.text_encoder, length, settings["entities"], settings["markers"])
         network = RelationNetwork(trained.spec, labels, encoder.entities)
         return cls(trained.load(network, device, precision, kernels), encoder, labels)
 

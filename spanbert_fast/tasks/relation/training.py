@@ -43,7 +43,7 @@ class RelationTraining(LabelTraining[Relation]):
         known = model.saved.task_settings.get("markers", {})
         self._new_markers = [name for name in marker_names(entities, examples) if name not in known]
         new = {name: number for number, name in enumerate(self._new_markers, start=model.spec.vocab_size)}
-        self.encoder = RelationEncoder(model.tokenizer, self.config.seq_len, entities, known | new)
+        self.encoder = RelationEncoder(model.text_encoder(), self.config.seq_len, entities, known | new)
 
     @staticmethod
     def read(config: RelationConfig, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[Relation]:

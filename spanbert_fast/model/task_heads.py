@@ -1,0 +1,95 @@
+"""The heads that Transformers has too, in each family's shape. B counts sequences, T tokens and D the hidden size."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from spanbert_fast.model.batch import TaskBatch
+from spanbert_fast.model.configs import family_of
+from spanbert_fast.model.encoder import initialise
+from spanbert_fast.model.network import Network
+from spanbert_fast.model.spec import EncoderSpec
+from spanbert_fast.model.unfused import UnfusedEncoder, UnfusedHead
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "relu": F.relu, "gelu": F.gelu}
+
+
+class Pooler(nn.Linear):
+    """The layer between the encoder and a classifier."""
+
+    def __init__(self, spec: EncoderSpec) -> None:
+        family = family_of(spec)
+        super().__init__(spec.hidden_size, spec.hidden_size, bias=not family.has_modern_heads)
+        self.activation = family.pooler_activation
+        self.norm = nn.LayerNorm(spec.hidden_size, spec.norm_eps, bias=False) if family.has_modern_heads else None
+
+    def forward(self, states: Tensor) -> Tensor:
+        states = _ACTIVATIONS[self.activation](super().forward(states))
+        return self.norm(states.to(self.norm.weight.dtype)) if self.norm else states
+
+
+class ClassifyingNetwork(Network):
+    """Gives each sequence some logits: from the pooler, or from the states of several `selected` tokens."""
+
+    HEADS: ClassVar = {"pooler": "pooling", "classifier": "classification"}
+
+    def __init__(self, spec: EncoderSpec, outputs: int, selected: int = 1) -> None:
+        self._is_standard = selected == 1
+        head = UnfusedHead(spec, self.architecture, outputs) if self._is_standard and not spec.is_fused else None
+        super().__init__(spec, _encoder_under(head, spec))
+        self.pooler = Pooler(spec) if self._is_standard and not head else None
+        self.classifier = head or nn.Linear(selected * spec.hidden_size, outputs)
+        initialise(self, spec.initial_std)
+
+    @property
+    def architecture(self) -> str:
+        return "ForSequenceClassification" if self._is_standard else "Model"
+
+    def logits(self, batch: TaskBatch) -> Tensor:
+        """[B, outputs]. Unless the mean is pooled, the last layer runs only on the selected tokens."""
+        sequences, backends = batch.tokens.sequences, self.chosen_backends()
+        if isinstance(self.classifier, UnfusedHead):
+            return self.classifier(batch.tokens, "logits")[..., 0]
+        if self.pooler and self.spec.pools_mean:
+            states_BLD = sequences.pad(self.encoder(batch.tokens, None, backends))
+            states = states_BLD.sum(1, dtype=self.pooler.weight.dtype) / sequences.offsets.diff()[:, None]
+        else:
+            states = self.encoder(batch.tokens, batch.queries, backends).view(sequences.count, -1)
+        if self.pooler:
+            states = self.pooler(states)
+        with torch.autocast(states.device.type, enabled=False):  # bf16 has too few digits for a predicted number.
+            return self.classifier(F.dropout(states.float(), self.spec.dropout, self.training))
+
+
+class PointingNetwork(Network):
+    """Gives each token a logit for being a span's start, and one for being its end."""
+
+    HEADS: ClassVar = {"pooler": "pooling", "qa_outputs": "question-answering"}
+
+    def __init__(self, spec: EncoderSpec) -> None:
+        head = None if spec.is_fused else UnfusedHead(spec, self.architecture, 2)
+        super().__init__(spec, _encoder_under(head, spec))
+        self.pooler = Pooler(spec) if family_of(spec).has_modern_heads else None
+        self.qa_outputs = head or nn.Linear(spec.hidden_size, 2)
+        initialise(self, spec.initial_std)
+
+    @property
+    def architecture(self) -> str:
+        return "ForQuestionAnswering"
+
+    def logits(self, batch: TaskBatch) -> Tensor:
+        """[T, 2]"""
+        if isinstance(self.qa_outputs, UnfusedHead):
+            return batch.tokens.sequences.unpad(self.qa_outputs(batch.tokens, "start_logits", "end_logits"))
+        states_TD = self.encoder(batch.tokens, None, self.chosen_backends())
+        if self.pooler:
+            states_TD = self.pooler(states_TD)
+        with torch.autocast(states_TD.device.type, enabled=False):  # In bf16, rival answers would often tie.
+            return self.qa_outputs(states_TD.float())
+
+
+def _encoder_under(head: UnfusedHead | None, spec: EncoderSpec) -> UnfusedEncoder | None:
+    return None if head is None else UnfusedEncoder(spec, head.run.model.base_model)
