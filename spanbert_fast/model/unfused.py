@@ -12,6 +12,7 @@ from spanbert_fast.model.batch import Queries, Tokens
 from spanbert_fast.model.families import FAMILIES, Family
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.precision import compute_dtype
 
 _AUTO_CLASSES: dict[str, Any] = {
     "ForQuestionAnswering": AutoModelForQuestionAnswering,
@@ -84,6 +85,7 @@ class UnfusedEncoder(nn.Module):
 
     def forward(self, tokens: Tokens, queries: Queries | None, backends: Backends) -> Tensor:
         states = tokens.sequences.unpad(self._run(tokens, "last_hidden_state")[..., 0])
+        states = states.to(compute_dtype(self.token_embedding.weight))
         return states if queries is None else states.index_select(0, queries.index)
 
     def multiplied_weights(self) -> list[Tensor]:
