@@ -1,71 +1,139 @@
-"""The commands and programs that the manual shows."""
+"""The commands and programs that the manual shows.
 
-import json
+A block with no language holds commands, and is run. So is a `python` block. A `text` block after either is its output.
+"""
+
+import logging
 import re
 import shlex
 import shutil
+from itertools import pairwise
 
 import pytest
 from transformers import AutoTokenizer
 
+from tests.support.flags import flags_by_command
 from tests.support.needs import TINY_BERT, from_hub
 from tests.support.runs import ROOT
 
-
-def blocks(page, kind, heading=""):
-    """The code blocks of one kind, from a heading on."""
-    found = re.findall(
-        r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text().split(heading or "\0")[-1], re.DOTALL | re.MULTILINE
-    )
-    return [code.replace("\\\n", "") for own, code in found if own == kind]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+# What differs between machines: fractions and percentages.
+INEXACT = re.compile(r"\d+\.\d+(?:e-\d+)?|\d+%")
 
 
-@pytest.mark.parametrize(
-    "heading, figure, result, expected",
-    [
-        ("Question answering", "f1", "answer.text", "1821"),
-        ("Coreference", "conll_f1", "[own.text for own in clusters[0]]", ["The miller", "She"]),
-        ("Relations", "f1", "relation.label", "located_in"),
-        ("GLUE and your own table", "accuracy", "verdict.label", "good"),
-    ],
-)
-def test_each_task_s_sample_runs_from_end_to_end(run, heading, figure, result, expected):
+def blocks(page):
+    """Each code block's language and content."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def examples(page):
+    """Each block that is run, with the output that is shown for it."""
+    found = [*blocks(page), ("end", "")]
+    return [
+        (language, code, after if next_language == "text" else "")
+        for (language, code), (next_language, after) in pairwise(found)
+        if language in ("", "python") and "Trainer(" not in code  # The collator's tests run that one.
+    ]
+
+
+def is_shown_by(shown, printed):
+    """Whether the lines were printed, in this order. "..." stands for anything."""
+    lines = (INEXACT.sub("#", " ".join(line.split())) for line in printed.splitlines())
+    for line in filter(None, shown.splitlines()):
+        parts = [INEXACT.sub("#", part) for part in " ".join(line.split()).split("...")]
+        pattern = ".*".join(map(re.escape, parts))
+        if line != "..." and not any(re.fullmatch(pattern, candidate) for candidate in lines):
+            return False
+    return True
+
+
+@pytest.fixture(scope="module")
+def tiny_bert():
     from_hub(AutoTokenizer.from_pretrained, TINY_BERT)
+
+
+@pytest.fixture
+def command(run, tiny_bert):
+    """Runs a line of the manual beside a copy of the samples, and returns its messages and then its output."""
     shutil.copytree(ROOT / "examples", "examples")
-    for command in blocks("docs/tasks.md", "", f"\n## {heading}\n")[0].splitlines():
-        status, out, err = run(*shlex.split(command)[1:])
-        assert status == 0, err
-    assert json.loads(out)[figure] > 80
-    exec(blocks("docs/tasks.md", "python", f"\n## {heading}\n")[0], names := {})
-    assert eval(result, names) == expected
+
+    def command(line):
+        status, out, err = run(*shlex.split(re.sub(r"^torchrun.*? pretrain\.py", "spanbert-fast pretrain", line))[1:])
+        assert status == 0, f"{line}: {err}"
+        return err + out
+
+    return command
 
 
-def test_the_readme_s_commands(run):
+@pytest.fixture
+def follow(command, capsys, caplog):
+    """Runs a page's examples in order, and checks their outputs."""
+    caplog.set_level(logging.INFO, "spanbert_fast")  # An example changes the level, which this puts back.
+
+    def follow(page):
+        names = {}
+        for language, code, shown in examples(page):
+            if language == "python":
+                exec(code, names)
+                out, err = capsys.readouterr()
+                printed = err + out
+            else:
+                printed = "".join(map(command, code.replace("\\\n", "").splitlines()))
+            assert is_shown_by(shown, printed), f"{code}\nprinted:\n{printed}"
+            for metric in re.findall(r'"(f1|conll_f1|accuracy)": \d', shown):
+                assert float(re.findall(rf'"{metric}": ([\d.]+)', printed)[-1]) > 80
+
+    return follow
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.parent != ROOT and examples(page)], ids=lambda page: page.stem
+)
+def test_a_page_s_examples_print_what_it_shows(follow, page):
+    follow(page)
+
+
+@pytest.mark.slow
+def test_the_readme_s_commands(follow, command):
     """But for those that install. Its first two lines are what CI and the demo's test run."""
-    from_hub(AutoTokenizer.from_pretrained, TINY_BERT)
-    for source, folder in (("examples", "examples"), ("docs", "docs"), ("docs", "corpus")):
-        shutil.copytree(ROOT / source, folder)
-    _, first, cluster = blocks("README.md", "")
-    table = re.findall(r"^\| `(spanbert-fast .*?)`", (ROOT / "README.md").read_text(), re.MULTILINE)
-    outputs = []
-    for command in [*first.splitlines(), *table, f"{cluster} --model tiny --steps 1 --batch-size 2 --seq-len 32"]:
-        status, out, err = run(
-            *shlex.split(re.sub(r"^torchrun.*? pretrain\.py", "spanbert-fast pretrain", command))[1:]
-        )
-        assert status == 0, f"{command}: {err}"
-        outputs.append(out)
-    assert json.loads(outputs[2])["answer"] == "1821" and len(table) == 7
+    readme = ROOT / "README.md"
+    follow(readme)
+    table = re.findall(r"^\| `(spanbert-fast .*?)`", readme.read_text(), re.MULTILINE)
+    [cluster] = [code.strip() for _, code in blocks(readme) if "--nproc-per-node" in code]
+    shutil.copytree("examples/texts", "corpus")
+    for line in [*table, f"{cluster} --model tiny --steps 1 --batch-size 2 --seq-len 32"]:
+        command(line)
+    assert len(table) == 7
+
+
+def test_the_python_page_opens_with_a_short_script():
+    _, script, _ = examples(ROOT / "docs/python.md")[0]
+    assert len(script.splitlines()) <= 20 and "pretrain(" in script and "finetune(" in script
+
+
+def test_an_output_is_compared_but_for_its_fractions_and_gaps():
+    printed = "loading\nanswer 1821  score 0.731\ndone\n"
+    assert is_shown_by("...\nanswer 1821 score 0.4...\n...", printed) and is_shown_by("answer ... 0.5\ndone", printed)
+    assert not any(is_shown_by(shown, printed) for shown in ("answer 1954 ...", "answer 1821", "done\nloading"))
+
+
+def test_every_flag_that_is_named_exists():
+    of_torchrun = "--nproc-per-node --max-restarts --shutdown-timeout --signals-to-handle"
+    of_benchmarks = "--benchmark-only --minutes --parts --tokens --jobs --recipes --pretrain --finetune"
+    known = set().union(
+        *flags_by_command().values(), f"{of_torchrun} {of_benchmarks} --help --index-url --check".split()
+    )
+    for page in PAGES:
+        assert set(re.findall(r"(?<![\w-])--[a-z][a-z0-9-]*", page.read_text())) - known == set(), page.name
 
 
 def test_every_link_between_pages_leads_somewhere():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-    links = [(page, *link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]*)#?(.*?)\)", page.read_text())]
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#?(.*?)\)", page.read_text())]
     assert len(links) > 30
     for page, file, anchor in links:
         target = page.parent / (file or page.name)
         assert target.exists(), (page.name, file)
         headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], (
-            page.name,
-            anchor,
-        )
+        anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        assert anchor in anchors, (page.name, anchor)
