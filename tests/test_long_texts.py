@@ -24,6 +24,7 @@ def given_to_the_tokenizer(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["", " " * 30_000, "mill" * 9000 + " "], ids=["words", "spaces", "one word"])
 def test_a_row_is_the_tokenizer_s_own_and_most_of_a_long_cell_is_never_read(tokenizer, given_to_the_tokenizer, start):
     cell = start + " ".join(text.documents(3000))

@@ -128,6 +128,7 @@ def test_a_wrong_call_is_told_its_cause(call, message):
         call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", MODELS)
 def test_a_predictor_reads_an_endless_stream_lazily_and_keeps_its_order(task):
     predictor, rows, read = opened(task), ROWS[task], count()

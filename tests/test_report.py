@@ -28,6 +28,7 @@ def plant(monkeypatch, **parts):
     monkeypatch.setattr(report, "every_part", lambda *_: planted)
 
 
+@pytest.mark.slow
 def test_results_are_kept_and_later_parts_run_after_a_crash_or_a_hang(tmp_path, monkeypatch, capsys):
     worker = "subprocess.Popen(['sleep', '60'], start_new_session=True)"
     plant(

@@ -17,9 +17,9 @@ from spanbert_fast.data.tokenizer import describe, identify
 from spanbert_fast.inference.runtime import TorchRuntime
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import DEV_SCORES, read_json
-from spanbert_fast.io.messages import counted, muted, say
+from spanbert_fast.io.messages import counted, muted, say, warn
 from spanbert_fast.io.paths import refuse_input_in
-from spanbert_fast.io.sources import paths_among, sources_of
+from spanbert_fast.io.sources import Records, paths_among, sources_of
 from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.weight_files import weights_checksum
@@ -59,8 +59,10 @@ def run_folder(task: Task, config: FinetuneConfig, *prefix: str) -> Path:
         raise InputError("name a pre-trained model with --model, and the training data with --train.")
     if is_size(config.model) and not Path(config.model).exists():
         raise InputError(f"--model {config.model} is a size, with no weights. Give a pre-trained folder or a hub name.")
-    data = Path(str(config.train[0])).absolute()
-    names = [data.parent.name, data.stem] if data.stem.lower() == "train" else [data.stem]
+    names = []
+    if not isinstance(config.train[0], Records):
+        data = Path(config.train[0]).absolute()
+        names = [data.parent.name, data.stem] if data.stem.lower() == "train" else [data.stem]
     return Path(config.out or default_folder(*prefix, task.name, *names, model=config.model))
 
 
@@ -87,6 +89,11 @@ def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
         f"Schedule   {counted(schedule.steps, 'step')} of {counted(config.batch_size, 'sample')} "
         f"({counted(config.epochs, 'epoch')}), rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
     )
+    if len(samples) < config.batch_size and schedule.steps < config.epochs:
+        warn(
+            f"a batch is larger than the {counted(len(samples), 'sample')}, so the run has fewer steps than epochs. "
+            "Lower --batch-size."
+        )
 
     def load(first: int, size: int) -> MicroBatch:
         return samples.micro_batch(shuffled(len(samples), config.seed, first, size), world.device, first)

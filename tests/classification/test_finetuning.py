@@ -151,6 +151,7 @@ def test_a_dev_label_never_seen_in_training_is_named(finetune, tmp_path):
     assert "never seen in training: 'Barn'. The first is at odd.csv: line 3" in finetune.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", GLUE.values(), ids=GLUE)
 def test_each_glue_folder_from_end_to_end(run, small_model, task):
     folder = real_data(f"glue/{task.name}")
@@ -186,6 +187,7 @@ def test_each_glue_folder_from_end_to_end(run, small_model, task):
         assert all(label in task.labels if task.labels else 0 <= float(label) <= 5 for _, label in rows)
 
 
+@pytest.mark.slow
 def test_a_search_is_stopped_and_resumed_and_picks_on_dev(run, settings, finetune, monkeypatch, tmp_path):
     command = [
         "search",
@@ -222,6 +224,7 @@ def test_a_search_is_stopped_and_resumed_and_picks_on_dev(run, settings, finetun
     assert "holds a run" in run("search", "glue", *flags(settings))[2]
 
 
+@pytest.mark.slow
 def test_a_search_on_two_ranks(settings, tmp_path):
     arguments = ["spanbert_fast", "search", "glue", *flags(settings), "--lrs", 1e-3, 2e-3, "--batch-sizes", 64]
     done = torchrun(2, *arguments, script="-m", cwd=tmp_path)

@@ -197,6 +197,7 @@ def test_score_refuses_what_cannot_be_compared(run, tmp_path, gold, predicted, m
     assert status == 2 and message in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entities", ["markers", "masks"])
 def test_a_model_holds_its_labels_and_markers_and_needs_no_unused_id(run, small_model, tmp_path, entities):
     train, dev = (

@@ -18,6 +18,7 @@ from tests.support.tasks import MODELS, ROWS
 from tests.support.text import write_rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", MODELS)
 def test_a_json_list_and_parquet_are_read_as_json_lines_are(run, small_model, tmp_path, task):
     results = []

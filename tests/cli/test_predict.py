@@ -60,6 +60,7 @@ def test_predictions_are_scored_against_their_own_files(command, run, task):
     assert scored("data", "all.jsonl").get("total", 7) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [b"\xff\xfe{", b'{"text": "a", "sentences": [], "question"', b""])
 def test_an_unreadable_file_stops_all_before_the_work_or_is_skipped_and_listed(command, content):
     whole = command("--input", "data")[1]
@@ -146,6 +147,7 @@ def test_questions_about_a_folder_say_which_text_and_question_they_are(run, tmp_
     assert found == [(*text, question) for text in texts for question in ("a", "the")] and "docs/c.png" in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task, suffix", [("qa", "json"), ("relation", "jsonl"), ("classify", "csv"), ("coref", "jsonl")], indirect=["task"]
 )

@@ -116,6 +116,7 @@ def test_a_folder_gives_its_annotated_files_or_else_its_texts(tmp_path):
     assert [len(document.words) for document in read_all([tmp_path], plain)] == [4, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder, documents, words, mentions", [("litbank", 100, 210_532, 29_103), ("ontogum", 30, 27_802, 3_451)]
 )

@@ -86,6 +86,7 @@ def trained(small_model, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_predictions_in_either_format_score_as_on_dev(trained, run):
     best = json.loads((trained / "model/dev-scores.json").read_text())
     assert best["conll_f1"] > 95
@@ -213,6 +214,7 @@ def test_refusals(run, settings, small_model, trained, tmp_path):
         assert status == 2 and message in err
 
 
+@pytest.mark.slow
 def test_two_real_documents_can_be_learned_by_heart(run, tmp_path):
     from_hub(AutoModel.from_pretrained, TINY_BERT)
     for file in sorted(real_data("coref/litbank/train").iterdir())[:2]:  # Their first eight sentences.

@@ -12,6 +12,7 @@ from tests.support.runs import ROOT
 from tests.support.text import PAD, WORD_IDS
 
 
+@pytest.mark.slow
 def test_the_documented_example_trains_under_trainer(small_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "corpus.txt").write_text("\n".join(text.documents(200)))

@@ -176,6 +176,7 @@ def test_weights_set_the_shares_of_every_stretch_and_each_store_has_whole_epochs
     assert corpus.unigram_entropy() == pytest.approx(stats.entropy([1 / 7] * 7 + [2] * 3 + [1.5] * 2))
 
 
+@pytest.mark.slow
 def test_a_store_of_more_than_2_to_the_32_tokens_is_sampled_to_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(TokenStore, "check", lambda *_: None)  # Its 9 GB are made up, and have no checksums.
     tokenizer, tokens = text.tokenizer(), 2**32 + 2**29

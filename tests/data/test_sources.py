@@ -103,6 +103,7 @@ def test_text_that_was_probably_meant_otherwise_gets_one_warning(read, tmp_path,
     assert "rows: this is read as text, but looks like JSON Lines" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_standard_input_and_any_number_of_workers_give_the_same_bytes(tokenizer_folder, tmp_path, expected):
     command = ["-m", "spanbert_fast", "prepare", "-", "--format", "jsonl", "--tokenizer", tokenizer_folder]
     for workers in "14":
@@ -118,6 +119,7 @@ def test_workers_sets_the_tokenizer_s_threads(run, corpus_file, tokenizer_folder
     assert os.environ["RAYON_NUM_THREADS"] == "3"
 
 
+@pytest.mark.slow
 def test_a_killed_prepare_leaves_no_store_harms_none_and_is_cleared_away(tokenizer, tokenizer_folder, tmp_path):
     out = prepare(["the mill"], tmp_path / "store", tokenizer=tokenizer)
     command = [sys.executable, "-m", "spanbert_fast", "prepare", "-", "--tokenizer", tokenizer_folder, "--out", out]

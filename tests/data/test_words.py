@@ -84,6 +84,7 @@ def test_vocabularies_of_every_kind(kind, tmp_path):
     check_against_the_tokenizer_s_own_words(trained(kind), prose, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, bits",
     [("google-bert/bert-base-uncased", 16), ("FacebookAI/roberta-base", 16), ("FacebookAI/xlm-roberta-base", 32)],
@@ -105,6 +106,7 @@ def encoder_of(kind):
     return Encoder(trained(kind), "tokenizer")
 
 
+@pytest.mark.slow
 @given(st.sampled_from(KINDS), st.lists(st.sampled_from([*"  \n\t.'é東\u00a0\u3000\u2009\x85\x1c", "the", "s", "19"])))
 def test_the_word_cache_never_changes_the_ids(kind, parts):
     texts = ["".join(parts), "of " + "".join(parts[::-1])] * 4
@@ -139,6 +141,7 @@ def test_a_vocabulary_that_marks_no_boundary_is_refused():
         SpanMasker.from_tokenizer(trained("unmarked"))
 
 
+@pytest.mark.slow
 def test_a_model_with_a_byte_level_vocabulary_keeps_its_tokenizer(run, tmp_path):
     name = "FacebookAI/roberta-base"
     store = prepare([PROSE], tmp_path / "store", tokenizer=hub(name))
@@ -155,6 +158,7 @@ def boundaries(store, tokenizer, sentences):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["google-bert/bert-base-multilingual-cased", "FacebookAI/roberta-base"])
 def test_chinese_boundaries_against_a_treebank(name, tmp_path, capsys):
     blocks = real_data("text_zh/zh_gsdsimp-ud-dev.conllu").read_text(encoding="utf-8").strip().split("\n\n")
@@ -183,6 +187,7 @@ def test_jieba_leaves_other_scripts_to_the_tokenizer_and_its_absence_is_warned_o
     assert re.search("warning: much of this text is Chinese.*--words jieba", capsys.readouterr().err)
 
 
+@pytest.mark.slow
 def test_real_chinese_trains_on_whole_words(run, tmp_path):
     name, corpus = "google-bert/bert-base-multilingual-cased", real_data("text_zh/luxun.jsonl")
     flags = ["--words", "jieba", "--steps", 2, "--batch-size", 2, "--seq-len", 64, "--out", "run"]

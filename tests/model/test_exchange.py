@@ -55,6 +55,7 @@ def test_a_model_that_we_would_compute_wrongly_is_refused(tmp_path, key, value):
         SpanBertForPreTraining.from_pretrained(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_published_bert_gives_transformers_states():
     name = "google-bert/bert-base-cased"
     texts = ["The mill stood by the river.", "Rain."]
@@ -197,6 +198,7 @@ def test_fill_never_shows_an_untrained_head(run, tokenizer, small_model, train):
     assert (status, out.split("\n")[0].split()) == (0, ["Mask", "MLM", "SBO"]) and "Using runs/mine/model" in err
 
 
+@pytest.mark.slow
 def test_the_card_has_the_recipe_and_the_scores_and_follows_a_continued_run(train):
     for steps in (6, 8):
         folder = train(steps=steps, val_share=0.2)

@@ -61,6 +61,7 @@ def on(device, inputs, without=None):
     return {name: tensor.to(device) for name, tensor in inputs.items() if name != without}
 
 
+@pytest.mark.slow
 def test_the_encoder_matches_transformers(model, inputs, backends, device, tmp_path):
     inputs["attention_mask"][1] = inputs["attention_mask"][1].flip(0)  # Padding on the left too.
     model.save_pretrained(tmp_path)
@@ -92,6 +93,7 @@ def paper_losses(bert, sbo, inputs):
     return output.loss, torch.stack(losses).mean()
 
 
+@pytest.mark.slow
 def test_losses_and_every_gradient_match_the_formulas_in_float64(model, inputs, backends, device, tmp_path):
     model.save_pretrained(tmp_path)
     bert = BertForMaskedLM.from_pretrained(tmp_path, dtype=torch.float64)
@@ -145,6 +147,7 @@ def test_no_target_gives_zero_loss_and_still_a_gradient_for_every_weight(model, 
     assert loss == 0 and all((parameter.grad == 0).all() for parameter in model.parameters())
 
 
+@pytest.mark.slow
 def test_filler_weighs_nothing(tokenizer, backends, device, tmp_path):
     corpus = Corpus([store_of(text.documents(10), tokenizer, tmp_path)], tokenizer, 30, seed=0)
     network = scrambled(PreTrainingNetwork(spec_of(small_config()))).to(device)
@@ -160,6 +163,7 @@ def test_filler_weighs_nothing(tokenizer, backends, device, tmp_path):
     torch.testing.assert_close(*results, atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["hidden_dropout_prob", "attention_probs_dropout_prob"])
 def test_dropout_acts_in_training_only(inputs, backends, device, setting):
     model = scrambled(SpanBertForPreTraining(small_config(**{setting: 0.1}))).to(device)

@@ -39,6 +39,7 @@ def check_self_attention(backend, sequences, projected, dropout=0.0, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dropout", [0.0, 0.1])
 def test_sequences_of_1_17_and_512_tokens_and_an_empty_one(backend, device, dtype, dropout):
     sequences = sequences_of([1, 17, 0, 512], device)
@@ -47,6 +48,7 @@ def test_sequences_of_1_17_and_512_tokens_and_an_empty_one(backend, device, dtyp
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("heads, size", [(3, 26), (2, 8), (1, 128)])
 def test_odd_heads_with_strided_inputs_and_filler(backend, device, dtype, heads, size):
     sequences = sequences_of([65, 3], device, filler=5)
@@ -59,11 +61,13 @@ def test_more_filler_than_the_programs_zero_in_one_turn(backend, device, dtype):
     check_self_attention(backend, sequences, torch.randn(sequences.tokens, 3, 2, 16, device=device, dtype=dtype))
 
 
+@pytest.mark.slow
 def test_dropout_has_one_mask_forward_and_backward(backend, device, dtype):
     sequences = sequences_of([130, 9], device)
     check_self_attention(backend, sequences, torch.randn(sequences.tokens, 3, 2, 64, device=device, dtype=dtype), 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query_lengths, dropout", [([5, 0, 33], 0.0), ([5, 0, 33], 0.3), ([0, 0, 0], 0.1)])
 def test_fewer_queries_than_keys(backend, device, dtype, query_lengths, dropout):
     sequences, query_sequences = (

@@ -25,6 +25,7 @@ def skip_if_absent(op, device):
         pytest.skip("the attention kernel is for sm_80 and later")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
 def test_right_kernels_pass(workload, op):
     skip_if_absent(op, workload.device)
@@ -50,6 +51,7 @@ FAULTS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_that_only_real_sizes_or_variants_show_is_found(workload, monkeypatch, fault):
     op, module, name, goes_wrong, place = FAULTS[fault]

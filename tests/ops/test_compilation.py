@@ -16,6 +16,7 @@ def launched_kernels(file):
     return set(re.findall(r"\b(_\w+)\[[(g]|_launch\((_\w+),", file.read_text())) - {("", "")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", SHARED_KIB)
 def test_every_kernel_compiles_without_spills_and_fits_shared_memory(triton, capability):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}

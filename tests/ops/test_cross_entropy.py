@@ -31,6 +31,7 @@ def check(backend, inputs, labels, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "targets, vocab_size, hidden_size", [(5, 28996, 32), (13, 20, 7), (1, 64, 16), (3, 8193, 8), (0, 30, 8)]
 )

@@ -51,6 +51,7 @@ def test_residual_norm(backend, device, dtype, rows, width, layout, dropout):
     assert_as_exact_as_pytorch(fused, formula, inputs, layout=layout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_types", [False, True])
 @SHAPES
 def test_embedding_norm(backend, device, dtype, rows, width, layout, dropout, has_types):

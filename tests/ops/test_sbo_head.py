@@ -33,6 +33,7 @@ def test_boundary_gather_adds_the_gradients_of_a_shared_boundary(backend, device
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rows, width, layout", [(1, 768, torch.clone), (21, 1000, strided), (150, 128, torch.clone), (0, 64, torch.clone)]
 )
@@ -44,6 +45,7 @@ def test_gelu_norm(backend, device, dtype, rows, width, layout):
     assert_as_exact_as_pytorch(run(backend), formula, inputs, plain=run("torch"), layout=layout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lengths, width, layout",
     [([1], 1024, torch.clone), ([3, 40, 1, 0, 7], 200, strided), ([2] * 9, 768, torch.clone), ([], 64, torch.clone)],

@@ -63,6 +63,7 @@ def finetune(run, settings):
     return finetune
 
 
+@pytest.mark.slow
 def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_path):
     dev = write_questions(tmp_path / "dev.jsonl", 24, seed=1)
     best = finetune(dev=dev, epochs=5)
@@ -158,6 +159,7 @@ def test_the_best_model_is_kept_across_a_stop_and_resuming_is_exact(finetune, mo
     assert best == (tmp_path / "whole/checkpoints/step-00000010/model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_two_ranks_in_fp16_follow_one_in_fp32(finetune, settings, tmp_path):
     own = {"dropout": 0.0, "epochs": 0.5, "lr": 1e-3}
     result = torchrun(
@@ -173,6 +175,7 @@ def test_two_ranks_in_fp16_follow_one_in_fp32(finetune, settings, tmp_path):
     assert curve(tmp_path / "two", ["loss"]) == pytest.approx(curve(tmp_path / "run", ["loss"]), rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_triton_kernels_give_the_plain_path_s_losses(finetune, triton, tmp_path):
     for kernels in ("triton", "torch"):
         finetune(kernels=kernels, out=kernels, dropout=0.0, max_examples=4, batch_size=2, epochs=1)

@@ -79,8 +79,8 @@ def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
         (Mark("long- term", 2), "long-term", "differs"),
         (Mark("long- term", 2, 11), "long-term", "differs"),
         (Mark("plan", 14), "plan", "not at its offset"),
-        (Mark("plan", None), "plan", "not at its offset"),
-        (Mark("a", None), "A", "not at its offset"),
+        (Mark("plan", None), "plan", "no answer_start"),
+        (Mark("a", None), "A", "no answer_start"),
         (Mark("gte", None), None, "left out"),
         (Mark("lan", 9), None, "left out"),
         (Mark("short", 2), None, "left out"),
@@ -110,6 +110,7 @@ def test_odd_answers_never_stop_the_reading_nor_pass_for_no_answer(tmp_path, cha
     assert (odd.answers, odd.marks, empty_in_version_1.answers) == (answers, marks, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["squad1", "squad2"])
 def test_the_official_figures(run, version):
     official = json.loads(real_data(f"qa/{version}/scores.json").read_text())

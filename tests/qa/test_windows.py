@@ -77,6 +77,7 @@ def test_the_training_target_decodes_to_an_exact_slice(answer):
     assert span.text == passage[span.start : span.end] == answer and (0, 0) in targets
 
 
+@pytest.mark.slow
 def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
     name = "distilbert/distilbert-base-cased-distilled-squad"
     questions = list(read_questions(real_data("qa/squad1/dev-v1.1.json")))[::104]

@@ -89,6 +89,7 @@ def test_on_the_cpu_triton_runs_only_on_request_and_interpreted(monkeypatch, tri
         choice.choose("triton", CPU)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault, message", [("wrong", "disagrees with PyTorch"), ("broken", "failed to compile or run")]
 )

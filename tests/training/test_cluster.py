@@ -37,6 +37,7 @@ def validations(folder):
     return [line[key] for line in metrics(folder) for key in ("val_loss", "val_targets") if key in line]
 
 
+@pytest.mark.slow
 def test_signals_to_torchrun_save_on_any_number_of_ranks_and_the_curve_is_one_rank_s(train, run_settings, tmp_path):
     settings = {"steps": 9000, "warmup_steps": 9000, "lr": 0.03, "val_share": 0.2, "val_every": 4}
     folder, done = tmp_path / "run", 0
@@ -53,6 +54,7 @@ def test_signals_to_torchrun_save_on_any_number_of_ranks_and_the_curve_is_one_ra
     assert validations(moved) == pytest.approx(validations(plain), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_two_nodes_and_restarts_after_a_dead_and_a_hung_rank_give_the_same_weights(run_settings, tmp_path):
     settings = run_settings | {"steps": 12, "save_every": 3, "dropout": 0.1}
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -79,6 +81,7 @@ def test_two_nodes_and_restarts_after_a_dead_and_a_hung_rank_give_the_same_weigh
     torch.testing.assert_close(weights(tmp_path / "restarts"), weights(tmp_path / "nodes"), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault, message", [("other", "the ranks differ in --data: rank 0"), ("empty", "lost touch")])
 def test_a_node_with_other_data_or_a_failed_start_ends_the_job(run_settings, tmp_path, fault, message):
     (tmp_path / "a.txt").write_text("the old mill" * (fault == "other"))
@@ -95,6 +98,7 @@ def test_a_node_with_other_data_or_a_failed_start_ends_the_job(run_settings, tmp
     assert message in errors[0] and "Traceback" not in "".join(errors) and all(node.returncode for node in nodes)
 
 
+@pytest.mark.slow
 def test_an_overflow_on_one_rank_skips_the_step_on_both_and_the_schedule_waits(run_settings, tmp_path):
     settings = run_settings | {"precision": "fp16", "steps": 4, "warmup_steps": 10, "out": tmp_path}
     result = torchrun(2, "pretrain", *flags(settings), script=TROUBLED, TROUBLE="overflows")
@@ -104,6 +108,7 @@ def test_an_overflow_on_one_rank_skips_the_step_on_both_and_the_schedule_waits(r
     assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
 
 
+@pytest.mark.slow
 def test_a_short_kill_drill(corpus_file, small_model, tmp_path):
     pretrain_flags = flags({"data": corpus_file, "model": small_model, "seq_len": 24})
     [outcome] = drill(Drill(kills=3, ranks=(1,), out=tmp_path, pretrain_flags=tuple(pretrain_flags)))

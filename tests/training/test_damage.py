@@ -51,6 +51,7 @@ def test_a_run_does_not_resume_on_a_store_that_was_zeroed(train, folder):
     assert checkpoints(run) == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_checksums", [True, False], ids=["new", "released"])
 @pytest.mark.parametrize("name", [*store.DIGESTED, store.COUNTS])
 def test_one_wrong_bit_in_any_file_is_found(folder, tokenizer, name, has_checksums):
@@ -82,6 +83,7 @@ def test_a_released_store_is_checked_whole_once(tokenizer, tmp_path, monkeypatch
     assert capsys.readouterr().err.count("checked whole") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["model.safetensors", "span_boundary.safetensors", "tokenizer.json"])
 @pytest.mark.parametrize("is_released", [False, True])
 def test_a_finished_run_names_a_truncated_file_and_its_remedy_works(train, name, is_released):
@@ -142,6 +144,7 @@ def test_every_shard_of_the_starting_model_counts_and_a_released_run_resumes(fin
     assert "resumes after step 2" in finetune(model="sharded")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["qa", "relation", "glue"])
 def test_a_released_run_goes_on_with_the_examples_that_it_began_with(run, small_model, monkeypatch, task):
     faulty = {

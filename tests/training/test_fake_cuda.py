@@ -72,6 +72,7 @@ def job(request, tokenizer, tmp_path):
     return partial(PreTrainingNetwork, SPEC, nsp=nsp), lambda device: load_micro_batch(corpus, SPEC, device, 0, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gpu", GPUS)
 def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, job, gpu, monkeypatch):
     (make_network, make_batch), (backends, dtype), launched, seen = job, GPUS[gpu], [], {}

@@ -142,6 +142,7 @@ def test_a_gpu_that_is_newer_than_the_build_is_refused(monkeypatch, gpu, built, 
         assert hardware._supported(torch.device("cuda", 0)).type == "cuda"
 
 
+@pytest.mark.slow
 def test_a_bf16_run_takes_every_kernel_follows_fp32_and_resumes_exactly(train, monkeypatch, capsys):
     monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: True)
     settings = {"precision": "auto", "device": "cpu", "dropout": 0.1, "warmup_steps": 20, "micro_batch_size": 4}

@@ -92,6 +92,7 @@ def test_the_flop_count_follows_the_objective(corpus):
     assert batch.flops == counter.get_total_flops()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nsp, sbo", [(True, False), (True, True), (False, False)])
 def test_each_objective_trains_validates_and_resumes(train, run, corpus_file, monkeypatch, device, nsp, sbo):
     settings = {"nsp": nsp, "sbo": sbo, "dropout": 0.1, "val_share": 0.2}
@@ -131,6 +132,7 @@ def test_each_objective_trains_validates_and_resumes(train, run, corpus_file, mo
     torch.testing.assert_close(runs.weights(train(**settings)), runs.weights(whole), rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.slow
 def test_nsp_s_gradient_is_the_same_for_any_split_and_any_kernels(train, triton):
     whole, split = (
         train("whole", nsp=True, sbo=False, steps=2),

@@ -40,6 +40,7 @@ def interrupt_at(monkeypatch, last_step):
     monkeypatch.setattr(Stepper, "__call__", interrupted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start, precision", [("scratch", "fp32"), ("a plain BERT", "fp32"), ("ours", "fp16")])
 def test_an_interrupted_run_resumes_to_the_same_weights(
     train, monkeypatch, device, tokenizer_folder, tmp_path, start, precision
@@ -61,6 +62,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     assert sorted(path.name for path in (parts / "checkpoints").iterdir()) == ["step-00000010", "step-00000012"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["pretrain", "finetune glue"])
 def test_a_run_that_stops_exactly_at_an_epoch_s_end_resumes_to_the_same_weights(run, small_model, monkeypatch, command):
     rows = [
@@ -93,6 +95,7 @@ def test_a_run_that_stops_exactly_at_an_epoch_s_end_resumes_to_the_same_weights(
     )
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_alone_and_more_steps_continue_it(train):
     folder = train(steps=20)
     before, written = weights(folder), (folder / "model").stat().st_ino
@@ -124,6 +127,7 @@ def test_a_folder_in_use_is_refused(train, tmp_path, monkeypatch):
         train()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_a_model(train):
     [checkpoint] = (train("first", steps=40) / "checkpoints").iterdir()
     assert curve(train("second", model=checkpoint))[0] < curve(train("third"))[0] - 0.3
@@ -225,6 +229,7 @@ def flip_a_bit(path):
     path.write_bytes(content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "file, damage",
     [("model.safetensors", flip_a_bit), ("span_boundary.safetensors", os.unlink), ("tokenizer.json", flip_a_bit),
@@ -275,6 +280,7 @@ def test_weights_that_are_not_finite_are_never_saved(train, tmp_path, monkeypatc
     assert checkpoints(tmp_path / "run") == [2]
 
 
+@pytest.mark.slow
 def test_harmless_changes_are_accepted_with_their_effect(train, capsys):
     train(steps=20, warmup_steps=10)
     folder = train(steps=30, micro_batch_size=2, log_every=1)

@@ -14,6 +14,7 @@ from tests.support.models import small_config
 from tests.support.runs import curve, metrics
 
 
+@pytest.mark.slow
 def test_both_heads_learn_from_context_and_the_model_opens_in_transformers(train, tokenizer_folder, capsys):
     folder = train(model="tiny", tokenizer=tokenizer_folder, seq_len=12, batch_size=32, steps=200, lr=2e-3)
     entropy = float(capsys.readouterr().err.partition("unigram entropy ")[2].split()[0])
@@ -37,6 +38,7 @@ def test_accumulation_changes_nothing(train):
     assert curve(train("parts", micro_batch_size=2)) == pytest.approx(curve(train("whole")), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_triton_and_plain_training_agree_for_hundreds_of_steps(train, triton, tokenizer_folder, tmp_path):
     torch.manual_seed(0)  # One layer, since the interpreter is slow.
     SpanBertForPreTraining(small_config(num_hidden_layers=1)).save_pretrained(tmp_path / "start")
@@ -55,6 +57,7 @@ def test_triton_and_plain_training_agree_for_hundreds_of_steps(train, triton, to
     assert json.loads(state.read_text())["kernels"]["cross_entropy"] == "triton"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision, kernels", [("fp16", "auto"), ("fp16", "triton"), ("bf16", "auto")])
 def test_half_precision_follows_fp32(train, request, device, precision, kernels):
     if kernels == "triton":

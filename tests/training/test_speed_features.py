@@ -127,6 +127,7 @@ class ReplaysByRunningAgain:
         return work
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernels, dtype", [("auto", torch.float16), ("auto", torch.float32), ("torch", torch.float32)])
 def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, device, monkeypatch, kernels, dtype):
     if device == CPU:
@@ -158,6 +159,7 @@ def _count_into(totals, tensor):
     return tensor.detach()
 
 
+@pytest.mark.slow
 def test_the_fastest_path_follows_the_plain_one_for_hundreds_of_steps(train):
     fast, plain = (train(kernels, kernels=kernels, steps=300, lr=1e-3) for kernels in ("auto", "torch"))
     assert runs.curve(fast) == pytest.approx(runs.curve(plain), rel=2e-3) and runs.curve(fast) != runs.curve(plain)

@@ -37,6 +37,7 @@ def classify(run, small_model, tmp_path):
     return lambda out, **changes: run("finetune", "glue", *flags(settings | changes | {"out": out}))[1:]
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_below_its_start_says_so_even_after_resuming(classify, monkeypatch):
     out, err = classify("first")
     assert json.loads(out)["score"] == 100 and not re.search("starting|warning", out + err)
@@ -58,6 +59,7 @@ def test_a_head_that_is_lost_for_want_of_one_label_is_warned_of(classify):
     assert "lacks 1 label of first/model, such as 'c'" in classify("next", model="first/model", epochs=1)[1]
 
 
+@pytest.mark.slow
 def test_a_model_that_only_guesses_is_called_that(classify):
     said = re.search(
         r"no better than chance.*guessing can score ([\d.]+)\. Try more --epochs", classify("run", lr=0, epochs=1)[1]
@@ -68,6 +70,7 @@ def test_a_model_that_only_guesses_is_called_that(classify):
     assert "guessing can score 100 on it" in err and "no better than chance" not in err
 
 
+@pytest.mark.slow
 def test_more_pre_training_is_judged_by_mlm_and_not_by_the_sum_that_a_new_head_joins(train, corpus_file, capsys):
     first = train("first", steps=60, sbo=False) / "model"
     train("better", model=first, steps=30, val_data=corpus_file, lr=1e-3)
@@ -98,6 +101,7 @@ def test_added_tokens_grow_the_embedding_and_both_heads(train, small_model, larg
     assert inputs.input_ids[0, 1] == 27 and AutoModelForMaskedLM.from_pretrained(model)(**inputs).logits.shape[2] == 28
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", MODELS)
 def test_every_task_takes_added_tokens(run, small_model, larger, tmp_path, task):
     data = write_rows(tmp_path / "a.jsonl", ROWS[task])

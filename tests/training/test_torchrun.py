@@ -12,6 +12,7 @@ from tests.support.runs import ROOT, curve, flags, metrics, python, torchrun
 from tests.support.text import write_json_lines, write_rows
 
 
+@pytest.mark.slow
 def test_two_ranks_prepare_once_and_follow_one_rank_in_fp32_and_fp16(train, run_settings, tmp_path):
     settings, cache = (
         run_settings | {"steps": 20, "batch_size": 24, "micro_batch_size": 6},
@@ -27,12 +28,14 @@ def test_two_ranks_prepare_once_and_follow_one_rank_in_fp32_and_fp16(train, run_
     assert curve(tmp_path / "fp16") != curve(tmp_path / "fp32")
 
 
+@pytest.mark.slow
 def test_a_batch_that_cannot_be_split_is_refused_once(run_settings, tmp_path):
     result = torchrun(2, *flags(run_settings | {"batch_size": 7, "out": tmp_path / "run"}))
     assert result.stderr.count("error: --batch-size 7 cannot be split evenly over 2 ranks") == 1
     assert re.search(r"exitcode *: 2", result.stderr) and not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_data_and_no_network(tmp_path):
     result = torchrun(1, "--steps", 10, cwd=tmp_path, HF_HOME=str(tmp_path / "no-hub"))
     assert result.returncode == 0, result.stderr
@@ -42,6 +45,7 @@ def test_the_demo_needs_no_data_and_no_network(tmp_path):
     assert metrics(tmp_path / "runs/demo-tiny")[-1]["mlm_loss"] < 8.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command, shown",
     [
@@ -62,6 +66,7 @@ def test_help_and_score_do_not_import_torch(tmp_path, command, shown):
     assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "missing, status, message",
     [("triton", 0, "The model is in"), ("spanbert_fast._native", 2, "error: the C++ extension cannot be loaded")],
@@ -73,6 +78,7 @@ def test_a_missing_compiled_part(run_settings, tmp_path, missing, status, messag
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_s_metrics(train, triton, capsys):
     from_hub(load_tokenizer, "google-bert/bert-base-cased")
     settings = {"data": real_data("text/sotu"), "model": "tiny", "seq_len": 128, "batch_size": 2, "steps": 3}
@@ -81,6 +87,7 @@ def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_
     assert "unigram entropy 6.68" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_all_reduce_and_the_vote_on_stopping_travel_during_the_last_pass_only(run_settings, tmp_path):
     settings = run_settings | {"steps": 2, "micro_batch_size": 2, "out": tmp_path}
     result = torchrun(2, *flags(settings), script=Path(__file__).with_name("count_all_reduces.py"))
@@ -88,6 +95,7 @@ def test_the_all_reduce_and_the_vote_on_stopping_travel_during_the_last_pass_onl
     assert result.stdout.splitlines()[-1].split() == step * 2, result.stderr
 
 
+@pytest.mark.slow
 def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(train, run_settings, tmp_path):
     settings = run_settings | {"steps": 10, "warmup_steps": 20, "out": tmp_path / "run"}
     script = Path(__file__).with_name("note_savings.py")
@@ -100,6 +108,7 @@ def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(tr
     assert curve(resumed) == pytest.approx(curve(whole), rel=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("long_documents", [0, 1], ids=["on both", "on one at a time"])
 def test_two_ranks_with_nothing_to_mask_follow_one_rank(train, run_settings, tmp_path, long_documents):
     """A sequence of one word of three tokens has no span that fits its budget."""

@@ -37,6 +37,7 @@ def test_held_out_documents_are_never_trained_on(tokenizer, tmp_path):
         Corpus(stores[2:], tokenizer, 16, 0, held_share=0.1)
 
 
+@pytest.mark.slow
 def test_the_metrics_are_those_of_transformers_and_of_the_training_loss(train, tokenizer, tmp_path, run):
     texts = text.documents(30, seed=1)
     held = text.write_json_lines(tmp_path / "held.jsonl", texts)
@@ -113,6 +114,7 @@ def test_tensorboard_has_each_step_once_after_a_resume(train, monkeypatch):
     assert [event.step for event in events.Scalars("val/sbo_accuracy")] == [6]
 
 
+@pytest.mark.slow
 def test_report_draws_each_run_s_own_metrics(train, run, tmp_path):
     first, second = train("_a $x^$", val_share=0.2, val_every=3), train("b", lr=1e-3)
     with (second / "metrics.jsonl").open("a") as file:

@@ -15,7 +15,8 @@ from spanbert_fast.tasks.qa.reading import Mark, Question
 # What is wrong with an answer, and what is done about it.
 _ABSENT = "left out: the answer is empty, or is not in the passage"
 _DIFFERS = "the answer's text differs from the passage's at its offsets; the passage's is used"
-_MOVED = "the answer is not at its offset, or has none; its nearest occurrence as whole words is used"
+_MOVED = "the answer is not at its offset; its nearest occurrence as whole words is used"
+_NO_OFFSET = "the answer has no answer_start, so its first occurrence as whole words is used"
 _AMBIGUOUS = "left out: the answer is not at its offset, and the passage has it more than once"
 _CONTRARY = "left out: it is marked is_impossible, and yet has an answer"
 _UNLABELLED = "left out: the answers are missing or cannot be read"
@@ -119,7 +120,7 @@ def _locate(question: Question, corrects: bool) -> Located:
             if spans and not corrects:
                 return Located(min(spans, key=lambda span: abs(span[0] - (start or 0))), _MOVED)
             if len(near) == 1:
-                return Located(near[0], _MOVED)
+                return Located(near[0], _NO_OFFSET if start is None else _MOVED)
             if near:
                 fault = _AMBIGUOUS
                 break
