@@ -12,6 +12,17 @@ class Layout(NamedTuple):
     key_offsets: Tensor
     longest_query_sequence: int
     longest_key_sequence: int
+    window: int | None = None
+    """How far to either side a query attends, if not to its whole sequence."""
+    query_tokens: Tensor | None = None
+    """With a window: which packed token each query is, in int32 and in any order. Left out, they are the keys."""
+
+
+class Angles(NamedTuple):
+    """Each token's rotations: [tokens, half of a head's size], in fp32."""
+
+    cosines: Tensor
+    sines: Tensor
 
 
 class Dropout(NamedTuple):

@@ -3,6 +3,7 @@
 Q counts queries, T keys and H heads; D is a head's width. Only a tensor's first dimension may be strided.
 Dropout's salts are [H, Q] for rows and [H, T] for columns.
 The backward pass has a kernel for queries and one for keys, so it needs no atomics and is reproducible.
+With a WINDOW, a program's loop takes only the blocks that its own block reaches. Without, none of that is compiled.
 """
 
 from functools import cache
@@ -71,6 +72,47 @@ def _dot(a: tl.tensor, b: tl.tensor, accumulator: tl.tensor) -> tl.tensor:
         return tl.dot(a.to(b.dtype), b, accumulator)
 
 
+@triton.jit
+def _positions(
+    q_tokens_ptr: tl.tensor, q_start: tl.tensor, query: tl.tensor, q_length: tl.tensor, k_start: tl.tensor
+) -> tl.tensor:
+    """Where queries are in their sequence. Those past its last query repeat that one, so that each sees a key."""
+    position = tl.minimum(query, q_length - 1)
+    if q_tokens_ptr is not None:
+        position = tl.load(q_tokens_ptr + q_start + position) - k_start.to(tl.int32)
+    return position
+
+
+@triton.jit
+def _is_near(position: tl.tensor, key: tl.tensor, k_length: tl.tensor, WINDOW: tl.constexpr) -> tl.tensor:
+    return (key >= position - WINDOW) & (key <= tl.minimum(position + WINDOW, k_length - 1))
+
+
+@triton.jit
+def _keys_in_reach(position: tl.tensor, k_length: tl.tensor, WINDOW: tl.constexpr) -> tl.tensor:
+    return tl.maximum(tl.min(position) - WINDOW, 0), tl.minimum(tl.max(position) + WINDOW + 1, k_length)
+
+
+@triton.jit
+def _queries_in_reach(
+    q_tokens_ptr: tl.tensor, q_start: tl.tensor, q_length: tl.tensor, k_start: tl.tensor, WINDOW: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """The first query that reaches this program's keys, and one past the last."""
+    lowest, highest = tl.program_id(0) * BLOCK_K - WINDOW, (tl.program_id(0) + 1) * BLOCK_K - 1 + WINDOW
+    if q_tokens_ptr is None:
+        begin, end = tl.maximum(lowest, 0), tl.minimum(highest + 1, q_length)
+    else:
+        begin, end = q_length, tl.zeros_like(q_length)
+        for first in range(0, q_length, 512):
+            query = first + tl.arange(0, 512)
+            position = _positions(q_tokens_ptr, q_start, query, q_length, k_start)
+            reaches = (query < q_length) & (position >= lowest) & (position <= highest)
+            begin = tl.minimum(begin, tl.min(tl.where(reaches, query, q_length)))
+            end = tl.maximum(end, tl.max(tl.where(reaches, query + 1, 0)))
+    return begin, end
+
+
 @triton.jit(do_not_specialize=["queries", "keys", "threshold"])
 def _forward(
     q_ptr: tl.tensor, k_ptr: tl.tensor, v_ptr: tl.tensor, out_ptr: tl.tensor, lse_ptr: tl.tensor,
@@ -78,7 +120,7 @@ def _forward(
     threshold: tl.tensor, keep_scale: tl.tensor, queries: tl.tensor, keys: tl.tensor,
     Q_STRIDE: tl.constexpr, K_STRIDE: tl.constexpr, OUT_STRIDE: tl.constexpr, SCALE: tl.constexpr,
     LOG2_SCALE: tl.constexpr, HEAD_SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr,
-    BLOCK_K: tl.constexpr,
+    BLOCK_K: tl.constexpr, q_tokens_ptr: tl.tensor, WINDOW: tl.constexpr,
 ) -> None:  # fmt: skip
     _zero_filler(out_ptr, OUT_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _sequence_bounds(q_offsets_ptr)
@@ -94,15 +136,22 @@ def _forward(
     highest = tl.full((BLOCK_Q,), -float("inf"), tl.float32)
     total = tl.zeros((BLOCK_Q,), tl.float32)
     out = tl.zeros((BLOCK_Q, BLOCK_D), tl.float32)
-    whole = k_length // BLOCK_K * BLOCK_K
-    for is_tail in tl.static_range(2):  # Only the last, partial block of keys pays for a mask.
-        for first in tl.range(whole if is_tail else 0, k_length if is_tail else whole, BLOCK_K,
+    begin, whole = 0, k_length // BLOCK_K * BLOCK_K
+    if WINDOW is not None:
+        position = _positions(q_tokens_ptr, q_start, query, q_length, k_start)
+        begin, whole = _keys_in_reach(position, k_length, WINDOW)
+        highest = tl.full((BLOCK_Q,), -1e30, tl.float32)  # Finite, since a query may see none of a block's keys.
+    # With no window, only the last, partial block of keys pays for a mask.
+    for is_tail in tl.static_range(2 if WINDOW is None else 1):
+        for first in tl.range(whole if is_tail else begin, k_length if is_tail else whole, BLOCK_K,
                               num_stages=1 if is_tail else None):  # fmt: skip
             key = first + tl.arange(0, BLOCK_K)
             k = _load(k_ptr, K_STRIDE, k_start, key, k_length, HEAD_SIZE, BLOCK_D)
             scores = _dot(q, tl.trans(k), None)
             if is_tail:
                 scores = tl.where(key[None, :] < k_length, scores, -float("inf"))
+            if WINDOW is not None:
+                scores = tl.where(_is_near(position[:, None], key[None, :], k_length, WINDOW), scores, -float("inf"))
             new_highest = tl.maximum(highest, tl.max(scores, 1) * LOG2_SCALE)
             weights = tl.math.exp2(scores * LOG2_SCALE - new_highest[:, None])
             decay = tl.math.exp2(highest - new_highest)
@@ -127,7 +176,7 @@ def _backward_queries(
     threshold: tl.tensor, keep_scale: tl.tensor, queries: tl.tensor, keys: tl.tensor,
     Q_STRIDE: tl.constexpr, K_STRIDE: tl.constexpr, OUT_STRIDE: tl.constexpr, SCALE: tl.constexpr,
     LOG2_SCALE: tl.constexpr, HEAD_SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr,
-    BLOCK_K: tl.constexpr,
+    BLOCK_K: tl.constexpr, q_tokens_ptr: tl.tensor, WINDOW: tl.constexpr,
 ) -> None:  # fmt: skip
     """Also stores delta, each query's sum of weight times weight gradient, for the keys' kernel."""
     _zero_filler(d_q_ptr, Q_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
@@ -148,9 +197,12 @@ def _backward_queries(
         q_salt = tl.load(q_salts_ptr + q_place + query, query < q_length, other=0)
 
     d_q = tl.zeros((BLOCK_Q, BLOCK_D), tl.float32)
-    whole = k_length // BLOCK_K * BLOCK_K
-    for is_tail in tl.static_range(2):
-        for first in tl.range(whole if is_tail else 0, k_length if is_tail else whole, BLOCK_K,
+    begin, whole = 0, k_length // BLOCK_K * BLOCK_K
+    if WINDOW is not None:
+        position = _positions(q_tokens_ptr, q_start, query, q_length, k_start)
+        begin, whole = _keys_in_reach(position, k_length, WINDOW)
+    for is_tail in tl.static_range(2 if WINDOW is None else 1):
+        for first in tl.range(whole if is_tail else begin, k_length if is_tail else whole, BLOCK_K,
                               num_stages=1 if is_tail else None):  # fmt: skip
             key = first + tl.arange(0, BLOCK_K)
             k = _load(k_ptr, K_STRIDE, k_start, key, k_length, HEAD_SIZE, BLOCK_D)
@@ -158,6 +210,8 @@ def _backward_queries(
             scores = _dot(q, tl.trans(k), None)
             if is_tail:
                 scores = tl.where(key[None, :] < k_length, scores, -float("inf"))
+            if WINDOW is not None:
+                scores = tl.where(_is_near(position[:, None], key[None, :], k_length, WINDOW), scores, -float("inf"))
             weights = tl.math.exp2(scores * LOG2_SCALE - lse[:, None])
             d_weights = _dot(d_out, tl.trans(v), None)
             if q_salts_ptr is not None:
@@ -177,7 +231,7 @@ def _backward_keys(
     threshold: tl.tensor, keep_scale: tl.tensor, queries: tl.tensor, keys: tl.tensor,
     Q_STRIDE: tl.constexpr, K_STRIDE: tl.constexpr, OUT_STRIDE: tl.constexpr, SCALE: tl.constexpr,
     LOG2_SCALE: tl.constexpr, HEAD_SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr,
-    BLOCK_K: tl.constexpr,
+    BLOCK_K: tl.constexpr, q_tokens_ptr: tl.tensor, WINDOW: tl.constexpr,
 ) -> None:  # fmt: skip
     """Works on transposed scores, so that no tile in registers has to be transposed."""
     _zero_filler(d_k_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
@@ -196,7 +250,10 @@ def _backward_keys(
 
     d_k = tl.zeros((BLOCK_K, BLOCK_D), tl.float32)
     d_v = tl.zeros((BLOCK_K, BLOCK_D), tl.float32)
-    for first in range(0, q_length, BLOCK_Q):
+    begin, end = 0, q_length
+    if WINDOW is not None:
+        begin, end = _queries_in_reach(q_tokens_ptr, q_start, q_length, k_start, WINDOW, BLOCK_K)
+    for first in range(begin, end, BLOCK_Q):
         query = first + tl.arange(0, BLOCK_Q)
         q = _load(q_ptr, Q_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
         d_out = _load(d_out_ptr, OUT_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
@@ -204,6 +261,9 @@ def _backward_keys(
         lse = tl.load(lse_ptr + q_place + query, query < q_length, other=0.0)
         delta = tl.load(delta_ptr + q_place + query, query < q_length, other=0.0)
         weights = tl.math.exp2(_dot(k, tl.trans(q), None) * LOG2_SCALE - lse[None, :])
+        if WINDOW is not None:
+            position = _positions(q_tokens_ptr, q_start, query, q_length, k_start)
+            weights = tl.where(_is_near(position[None, :], key[:, None], k_length, WINDOW), weights, 0.0)
         d_weights = _dot(v, tl.trans(d_out), None)
         kept_weights = weights
         if q_salts_ptr is not None:
@@ -226,7 +286,7 @@ def _architecture() -> int:
     return 80 if triton.knobs.runtime.interpret else int(triton.runtime.driver.active.get_current_target().arch)
 
 
-def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
+def _tiles(kernel: Any, q: Tensor, is_local: bool) -> dict[str, int]:
     """Tiles that do not spill registers, and fit the 99 KB of shared memory of every GPU since sm_80.
 
     A program holds `held` queries, or keys, and loops over the other kind `looped` at a time.
@@ -236,6 +296,8 @@ def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
         held, looped, warps, stages = 32, 32, 8, 1
     elif q.shape[2] > 64:
         held, looped, warps, stages = 64, 32, 8, 2
+    elif is_local:  # Of the keys that a block of queries reaches, a smaller block wastes fewer.
+        held, looped, warps, stages = 64, 32, 4, 3
     elif (architecture := _architecture()) != 90:
         looped = 32 if architecture >= 120 else 64
         held, looped, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, looped, 8, 3)
@@ -249,7 +311,7 @@ def _tiles(kernel: Any, q: Tensor) -> dict[str, int]:
 
 def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: Dropout) -> None:
     q, k = tensors[:2]
-    (queries, heads, head_size), tiles = q.shape, _tiles(kernel, q)
+    (queries, heads, head_size), tiles = q.shape, _tiles(kernel, q, layout.window is not None)
     if kernel is _backward_keys:
         blocks = triton.cdiv(layout.longest_key_sequence, tiles["BLOCK_K"])
     else:
@@ -257,7 +319,8 @@ def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: D
     kernel[(blocks, heads, layout.key_offsets.shape[0] - 1)](
         *tensors, layout.query_offsets, layout.key_offsets, *dropout, queries, k.shape[0],
         q.stride(0), k.stride(0), heads * head_size, head_size**-0.5, head_size**-0.5 * _LOG2_E,
-        head_size, max(16, triton.next_power_of_2(head_size)), **tiles, **OPTIONS,
+        head_size, max(16, triton.next_power_of_2(head_size)), **tiles,
+        q_tokens_ptr=layout.query_tokens, WINDOW=layout.window, **OPTIONS,
     )  # fmt: skip
 
 

@@ -21,6 +21,18 @@ def is_kept(row_salt: tl.tensor, column_salt: tl.tensor, threshold: tl.tensor) -
 
 
 @triton.jit
+def drop(
+    x: tl.tensor, row: tl.tensor, column: tl.tensor, rows: tl.tensor, row_salts_ptr: tl.tensor,
+    column_salts_ptr: tl.tensor, threshold: tl.tensor, keep_scale: tl.tensor, WIDTH: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    if row_salts_ptr is not None:
+        row_salt = tl.load(row_salts_ptr + row, row < rows, other=0)
+        column_salt = tl.load(column_salts_ptr + column, column < WIDTH, other=0)
+        x = tl.where(is_kept(row_salt, column_salt, threshold), x * keep_scale, 0.0)
+    return x
+
+
+@triton.jit
 def normalise(x: tl.tensor, inside: tl.tensor, eps: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
     """Return each row of a tile at mean 0 and variance 1, zero outside the tensor, and its scale factor."""
     x = tl.where(inside, x, 0.0)

@@ -1,14 +1,19 @@
-"""Bias and GeLU. There is no `tl.dot`, so it serves every GPU. Tensors are contiguous [T, F], and the bias [F]."""
+"""GeLU, with a bias or with a gate. There is no `tl.dot`, so it serves every GPU.
+
+Tensors are contiguous [T, F], and the bias [F]. With a gate, a row of x is F inputs and then their F gates.
+"""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from spanbert_fast.kernels.elementwise import gelu, gelu_slope, load_fp32
+from spanbert_fast.kernels.arguments import Dropout
+from spanbert_fast.kernels.elementwise import drop, gelu, gelu_slope, load_fp32
 from spanbert_fast.kernels.tiling import OPTIONS, multiprocessors
 
 _BLOCK_ROWS, _BLOCK_WIDTH = 8, 256
+_GATED_BLOCK_WIDTH = 128  # It divides base's 1,152.
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -42,6 +47,26 @@ def _gelu_backward(
     tl.store(sums_ptr + tl.program_id(0) * WIDTH + column, tl.sum(d_bias, 0, keep_dims=True), column < WIDTH)
 
 
+@triton.jit(do_not_specialize=["rows", "threshold"])
+def _gated_gelu(
+    x_ptr: tl.tensor, out_ptr: tl.tensor, d_x_ptr: tl.tensor, rows: tl.tensor,
+    row_salts_ptr: tl.tensor, column_salts_ptr: tl.tensor, threshold: tl.tensor, keep_scale: tl.tensor,
+    WIDTH: tl.constexpr, BLOCK_ROWS: tl.constexpr, BLOCK_WIDTH: tl.constexpr,
+) -> None:  # fmt: skip
+    row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
+    column = tl.program_id(1) * BLOCK_WIDTH + tl.arange(0, BLOCK_WIDTH)[None, :]
+    place, x_place, inside = row * WIDTH + column, row * (2 * WIDTH) + column, (row < rows) & (column < WIDTH)
+    x, gate = load_fp32(x_ptr + x_place, inside), load_fp32(x_ptr + x_place + WIDTH, inside)
+    activation = gelu(x)
+    if d_x_ptr is not None:
+        d_out = load_fp32(out_ptr + place, inside)
+        d_out = drop(d_out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+        tl.store(d_x_ptr + x_place, d_out * gate * gelu_slope(x), inside)
+        tl.store(d_x_ptr + x_place + WIDTH, d_out * activation, inside)
+    out = drop(activation * gate, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+    tl.store(out_ptr + place, out, inside)
+
+
 def gelu_forward(x: Tensor, bias: Tensor) -> Tensor:
     (rows, width), out = x.shape, torch.empty_like(x)
     grid = (triton.cdiv(rows, _BLOCK_ROWS), triton.cdiv(width, _BLOCK_WIDTH))
@@ -70,3 +95,10 @@ def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor, sums_P1F: Tensor) -
         maxnreg=96,  # With no stated limit, the assembler spills a little for sm_100.
     )  # fmt: skip
     return out
+
+
+def gated_gelu(x: Tensor, out: Tensor, d_x: Tensor | None, dropout: Dropout) -> None:
+    """Fill `out` with dropout(GeLU(input) * gate). With `d_x`, `out` first holds its gradient, and d_x is filled."""
+    rows, width = out.shape
+    grid = (triton.cdiv(rows, _BLOCK_ROWS), triton.cdiv(width, _GATED_BLOCK_WIDTH))
+    _gated_gelu[grid](x, out, d_x, rows, *dropout, width, _BLOCK_ROWS, _GATED_BLOCK_WIDTH, **OPTIONS)

@@ -8,22 +8,17 @@ import triton.language as tl
 from torch import Tensor
 
 from spanbert_fast.kernels.arguments import Dropout, Normalised
-from spanbert_fast.kernels.elementwise import is_kept, load_fp32, normalise, normalise_backward, store_sums
+from spanbert_fast.kernels.elementwise import drop, load_fp32, normalise, normalise_backward, store_sums
 from spanbert_fast.kernels.tiling import row_tile, summing_programs, tile_count
 
-__all__ = ["embedding_norm_forward", "norm_backward", "residual_norm_forward", "summing_programs"]
-
-
-@triton.jit
-def _drop(
-    x: tl.tensor, row: tl.tensor, column: tl.tensor, rows: tl.tensor, row_salts_ptr: tl.tensor,
-    column_salts_ptr: tl.tensor, threshold: tl.tensor, keep_scale: tl.tensor, WIDTH: tl.constexpr,
-) -> tl.tensor:  # fmt: skip
-    if row_salts_ptr is not None:
-        row_salt = tl.load(row_salts_ptr + row, row < rows, other=0)
-        column_salt = tl.load(column_salts_ptr + column, column < WIDTH, other=0)
-        x = tl.where(is_kept(row_salt, column_salt, threshold), x * keep_scale, 0.0)
-    return x
+__all__ = [
+    "embedding_norm_forward",
+    "norm_backward",
+    "pre_norm_backward",
+    "pre_norm_forward",
+    "residual_norm_forward",
+    "summing_programs",
+]
 
 
 @triton.jit
@@ -49,7 +44,7 @@ def _residual_norm_forward(
     column = tl.arange(0, BLOCK_WIDTH)[None, :]
     place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
     x = load_fp32(x_ptr + place, inside) + load_fp32(bias_ptr + column, column < WIDTH)
-    x = _drop(x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+    x = drop(x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
     x += load_fp32(residual_ptr + place, inside)
     out = _norm_and_save(x, row, column, rows, gain_ptr, shift_ptr, normal_ptr, factors_ptr, eps, WIDTH)
     tl.store(out_ptr + place, out, inside)
@@ -75,7 +70,7 @@ def _embedding_norm_forward(
     else:
         x += load_fp32(types_ptr + tl.load(type_ids_ptr + row, row < rows, other=0) * WIDTH + column, inside)
     out = _norm_and_save(x, row, column, rows, gain_ptr, shift_ptr, normal_ptr, factors_ptr, eps, WIDTH)
-    out = _drop(out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+    out = drop(out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
     tl.store(out_ptr + row * WIDTH + column, out, inside)
 
 
@@ -96,16 +91,59 @@ def _norm_backward(
         place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
         d_out, normal = load_fp32(d_out_ptr + place, inside), load_fp32(normal_ptr + place, inside)
         if d_residual_ptr is None:
-            d_out = _drop(d_out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+            d_out = drop(d_out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
         d_x = normalise_backward(d_out * gain, normal, load_fp32(factors_ptr + row, row < rows), WIDTH)
         if d_residual_ptr is not None:
             tl.store(d_residual_ptr + place, d_x, inside)
-            d_x = _drop(d_x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+            d_x = drop(d_x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
         tl.store(d_x_ptr + place, d_x, inside)
         d_bias += d_x
         d_gain += d_out * normal
         d_shift += d_out
     store_sums(sums_ptr, d_bias, d_gain, d_shift, column, WIDTH)
+
+
+@triton.jit(do_not_specialize=["rows", "threshold"])
+def _pre_norm_forward(
+    x_ptr: tl.tensor, stream_ptr: tl.tensor, gain_ptr: tl.tensor, new_stream_ptr: tl.tensor, out_ptr: tl.tensor,
+    normal_ptr: tl.tensor, factors_ptr: tl.tensor, rows: tl.tensor, eps: tl.tensor,
+    row_salts_ptr: tl.tensor, column_salts_ptr: tl.tensor, threshold: tl.tensor, keep_scale: tl.tensor,
+    WIDTH: tl.constexpr, BLOCK_WIDTH: tl.constexpr, BLOCK_ROWS: tl.constexpr,
+) -> None:  # fmt: skip
+    row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
+    column = tl.arange(0, BLOCK_WIDTH)[None, :]
+    place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+    x = load_fp32(x_ptr + place, inside)
+    x = drop(x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+    x += load_fp32(stream_ptr + place, inside)
+    tl.store(new_stream_ptr + place, x, inside)
+    normal, factor = normalise(x, inside, eps, WIDTH)
+    tl.store(normal_ptr + place, normal, inside)
+    tl.store(factors_ptr + row, factor, row < rows)
+    tl.store(out_ptr + place, normal * load_fp32(gain_ptr + column, column < WIDTH), inside)
+
+
+@triton.jit(do_not_specialize=["rows", "threshold"])
+def _pre_norm_backward(
+    normal_ptr: tl.tensor, factors_ptr: tl.tensor, gain_ptr: tl.tensor, d_out_ptr: tl.tensor,
+    d_new_stream_ptr: tl.tensor, d_x_ptr: tl.tensor, d_stream_ptr: tl.tensor, sums_ptr: tl.tensor, rows: tl.tensor,
+    row_salts_ptr: tl.tensor, column_salts_ptr: tl.tensor, threshold: tl.tensor, keep_scale: tl.tensor,
+    WIDTH: tl.constexpr, BLOCK_WIDTH: tl.constexpr, BLOCK_ROWS: tl.constexpr,
+) -> None:  # fmt: skip
+    column = tl.arange(0, BLOCK_WIDTH)[None, :]
+    gain = load_fp32(gain_ptr + column, column < WIDTH)
+    d_gain = tl.zeros((BLOCK_ROWS, BLOCK_WIDTH), tl.float32)
+    for first in range(tl.program_id(0) * BLOCK_ROWS, rows, tl.num_programs(0) * BLOCK_ROWS):
+        row = first + tl.arange(0, BLOCK_ROWS)[:, None].to(tl.int64)
+        place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+        d_out, normal = load_fp32(d_out_ptr + place, inside), load_fp32(normal_ptr + place, inside)
+        d_x = normalise_backward(d_out * gain, normal, load_fp32(factors_ptr + row, row < rows), WIDTH)
+        d_x += load_fp32(d_new_stream_ptr + place, inside)
+        tl.store(d_stream_ptr + place, d_x, inside)
+        d_x = drop(d_x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
+        tl.store(d_x_ptr + place, d_x, inside)
+        d_gain += d_out * normal
+    tl.store(sums_ptr + tl.program_id(0) * WIDTH + column, tl.sum(d_gain, 0, keep_dims=True), column < WIDTH)
 
 
 def residual_norm_forward(
@@ -137,3 +175,26 @@ def norm_backward(
     _norm_backward[(sums_P3D.shape[0],)](
         normal_TD, factors_T, gain, d_out_TD, d_x_TD, d_residual_TD, sums_P3D, rows, *dropout, **row_tile(width)
     )
+
+
+def pre_norm_forward(
+    x_TD: Tensor, stream_TD: Tensor, gain: Tensor, new_stream_TD: Tensor, result: Normalised, eps: float,
+    dropout: Dropout,
+) -> None:  # fmt: skip
+    """Fill the new stream with stream + dropout(x), and `result` with its LayerNorm, which has no shift."""
+    rows, tile = x_TD.shape[0], row_tile(x_TD.shape[1])
+    _pre_norm_forward[(tile_count(rows, tile),)](
+        x_TD, stream_TD, gain, new_stream_TD, *result, rows, eps, *dropout, **tile
+    )
+
+
+def pre_norm_backward(
+    normal_TD: Tensor, factors_T: Tensor, gain: Tensor, d_out_TD: Tensor, d_new_stream_TD: Tensor, d_x_TD: Tensor,
+    d_stream_TD: Tensor, sums_P1D: Tensor, dropout: Dropout,
+) -> None:  # fmt: skip
+    """Fill d_x, d_stream, and each of P programs' share of the gain's gradient."""
+    rows, width = normal_TD.shape
+    _pre_norm_backward[(sums_P1D.shape[0],)](
+        normal_TD, factors_T, gain, d_out_TD, d_new_stream_TD, d_x_TD, d_stream_TD, sums_P1D, rows, *dropout,
+        **row_tile(width),
+    )  # fmt: skip

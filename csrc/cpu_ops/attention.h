@@ -1,8 +1,50 @@
 // Attention for one head of one sequence. It takes a block of queries at a time, so that the
 // weights stay in the cache and are never stored. Scales are applied to the products' results, so
-// that bf16 inputs enter them with no second rounding.
+// that bf16 inputs enter them with no second rounding. With a window, a block's products take only
+// the keys that some query of the block reaches.
 
 inline float score_scale(int size) { return 1 / std::sqrt(static_cast<float>(size)); }
+
+struct KeyRange {
+  int first, end;
+  int count() const { return end - first; }
+};
+
+template <typename T>
+inline KeyRange keys_of_query(const AttentionHead<T>& head, int query) {
+  if (head.window < 0) return {0, head.keys};
+  const int position = head.query_tokens ? head.query_tokens[query] - head.first_token : query;
+  return {position - std::min(head.window, position),
+          position + std::min(head.window + 1, head.keys - position)};
+}
+
+// The range starts on a whole vector. The queries may be in any order.
+template <typename T>
+inline KeyRange keys_of_block(const AttentionHead<T>& head, int first, int block) {
+  KeyRange range{head.keys, 0};
+  for (int query = first; query < first + block; ++query) {
+    const KeyRange keys = keys_of_query(head, query);
+    range = {std::min(range.first, keys.first), std::max(range.end, keys.end)};
+  }
+  return {range.first / kLanes * kLanes, range.end};
+}
+
+// `row` holds a query's scores for its block's keys. Returns the columns, from a whole vector on,
+// that hold the query's keys, and gives the other keys in those vectors a score of minus infinity.
+inline KeyRange mask_scores(float* row, KeyRange block, KeyRange query) {
+  const int first = query.first - block.first, end = query.end - block.first;
+  std::fill(row + first / kLanes * kLanes, row + first, kMinusInfinity);
+  std::fill(row + end, row + round_up(end, kLanes), kMinusInfinity);
+  return {first / kLanes * kLanes, end};
+}
+
+// Zeroes the rest of the row, as far as a product's last tile reads it.
+inline void clear_around(float* row, KeyRange block, KeyRange columns) {
+  for (int key = 0; key < columns.first; key += kLanes) store(row + key, Floats{});
+  const int end = round_up(block.count(), kTileRows);
+  for (int key = round_up(columns.end, kLanes); key < end; key += kLanes)
+    store(row + key, Floats{});
+}
 
 template <typename T, typename Terms>
 __attribute__((flatten)) void attention_forward(const AttentionHead<T>& head, Scratch& scratch) {
@@ -22,24 +64,29 @@ __attribute__((flatten)) void attention_forward(const AttentionHead<T>& head, Sc
       fetch_ahead(head.q, first + i, head.queries, size);
       copy_scaled(head.q[first + i], 1, size, q[i]);
     }
-    products.multiply(q, k_t, weights, block, size, keys);
+    const KeyRange range = keys_of_block(head, first, block);
+    products.multiply(q, from_column(k_t, range.first), weights, block, size, range.count());
     float totals[kQueryBlock];
     for (int i = 0; i < block; ++i) {
       float* const row = weights[i];
-      std::fill(row + keys, row + round_up(keys, kLanes), kMinusInfinity);
+      const KeyRange columns = mask_scores(row, range, keys_of_query(head, first + i));
+      clear_around(row, range, columns);
       Floats highests = splat(kMinusInfinity), sums{};
-      for (int key = 0; key < keys; key += kLanes) highests = larger(highests, load(row + key));
+      for (int key = columns.first; key < columns.end; key += kLanes) {
+        highests = larger(highests, load(row + key));
+      }
       const float highest = largest_of(highests);
-      for_lanes(keys, [&](int key, int count) {
+      for_lanes(columns.count(), [&](int offset, int count) {
+        const int key = columns.first + offset;
         const Floats weight = exponential((load(row + key) - highest) * scale);
         sums += weight;
-        store(row + key, keep(dropout, first + i, key, count, weight));
+        store(row + key, keep(dropout, first + i, range.first + key, count, weight));
       });
       totals[i] = sum_of(sums);
       head.lse[first + i] =
           highest + std::log(totals[i]) / scale;  // In the unscaled scores' units.
     }
-    products.multiply(weights, v, out, block, keys, size);
+    products.multiply(weights, products.from_row(v, range.first), out, block, range.count(), size);
     for (int i = 0; i < block; ++i) {
       copy_scaled(out[i], dropout.keep_scale / totals[i], size, head.out[first + i]);
     }
@@ -56,7 +103,9 @@ __attribute__((flatten)) void attention_backward(const AttentionHead<T>& head, S
   const Matrix k = products.prepare(workspace.copy(head.k, keys, size), keys, size);
   const Matrix k_t = products.prepare(workspace.transpose(head.k, keys, size), size, keys);
   const Matrix v_t = products.prepare(workspace.transpose(head.v, keys, size), size, keys);
-  const Matrix d_k = workspace.matrix(keys, size), d_v = workspace.matrix(keys, size);
+  // A range's last tile may start at the last key.
+  const Matrix d_k = workspace.matrix(keys + kTileRows, size),
+               d_v = workspace.matrix(keys + kTileRows, size);
   const Matrix q = workspace.matrix(kQueryBlock, size), d_q = workspace.matrix(kQueryBlock, size);
   const Matrix d_out = workspace.matrix(kQueryBlock, size);
   const Matrix weights = workspace.matrix(kQueryBlock, keys);
@@ -70,8 +119,9 @@ __attribute__((flatten)) void attention_backward(const AttentionHead<T>& head, S
       copy_scaled(head.q[first + i], 1, size, q[i]);
       copy_scaled(head.d_out[first + i], 1, size, d_out[i]);
     }
-    products.multiply(q, k_t, weights, block, size, keys);
-    products.multiply(d_out, v_t, d_scores, block, size, keys);
+    const KeyRange range = keys_of_block(head, first, block);
+    products.multiply(q, from_column(k_t, range.first), weights, block, size, range.count());
+    products.multiply(d_out, from_column(v_t, range.first), d_scores, block, size, range.count());
     for (int i = 0; i < block; ++i) {
       const int query = first + i;
       fetch_ahead(head.out, query, head.queries, size);
@@ -81,17 +131,22 @@ __attribute__((flatten)) void attention_backward(const AttentionHead<T>& head, S
       });
       const float delta = sum_of(deltas), lse = head.lse[query];
       float *const row = weights[i], *const d_row = d_scores[i];
-      std::fill(row + keys, row + round_up(keys, kLanes), kMinusInfinity);
-      for_lanes(keys, [&](int key, int count) {
+      const KeyRange columns = mask_scores(row, range, keys_of_query(head, query));
+      clear_around(row, range, columns);
+      clear_around(d_row, range, columns);
+      for_lanes(columns.count(), [&](int offset, int count) {
+        const int key = columns.first + offset;
         const Floats weight = exponential((load(row + key) - lse) * scale);
-        const Floats kept = keep(dropout, query, key, count, weight) * dropout.keep_scale;
+        const Floats kept =
+            keep(dropout, query, range.first + key, count, weight) * dropout.keep_scale;
         store(d_row + key, kept * load(d_row + key) - weight * delta);
         store(row + key, kept);
       });
     }
-    products.multiply(d_scores, k, d_q, block, keys, size);
-    products.add_transposed(d_scores, q, d_k, keys, block, size);
-    products.add_transposed(weights, d_out, d_v, keys, block, size);
+    const int count = range.count();
+    products.multiply(d_scores, products.from_row(k, range.first), d_q, block, count, size);
+    products.add_transposed(d_scores, q, {d_k[range.first], d_k.stride}, count, block, size);
+    products.add_transposed(weights, d_out, {d_v[range.first], d_v.stride}, count, block, size);
     for (int i = 0; i < block; ++i) copy_scaled(d_q[i], scale, size, head.d_q[first + i]);
   }
   for (int key = 0; key < keys; ++key) {

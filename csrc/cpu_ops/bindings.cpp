@@ -122,7 +122,9 @@ constexpr std::array<bool, 8> kOfKeys{false, true, true, false, false, false, tr
 
 // `arrays` are q, k, v and out, and for the backward pass also d_out, d_q, d_k and d_v.
 void attention(const std::vector<Array>& arrays, const Array& lse_array, const Array& query_offsets,
-               const Array& key_offsets, const DropoutArguments& dropout_arguments, int threads) {
+               const Array& key_offsets, std::optional<int> window,
+               const MaybeArray& query_tokens_array, const DropoutArguments& dropout_arguments,
+               int threads) {
   const size_t count = arrays.size();
   require(count == 4 || count == 8);
   const int64_t queries = arrays[0].shape(0), keys = arrays[1].shape(0);
@@ -132,6 +134,16 @@ void attention(const std::vector<Array>& arrays, const Array& lse_array, const A
   const int32_t* const key_at = offsets_of(key_offsets, sequences, keys);
   float* const lse = data(lse_array, heads * queries);
   const Dropout all_dropout = dropout_of(dropout_arguments, heads * queries, heads * keys);
+  const int32_t* const query_tokens = data<int32_t>(query_tokens_array, queries);
+  if (window) {  // Each query must be one of its sequence's tokens.
+    require(0 <= *window && *window < INT32_MAX);
+    require(query_tokens || std::equal(query_at, query_at + sequences + 1, key_at));
+    for (int64_t i = 0; query_tokens && i < sequences; ++i) {
+      require(
+          std::all_of(query_tokens + query_at[i], query_tokens + query_at[i + 1],
+                      [&](int32_t token) { return key_at[i] <= token && token < key_at[i + 1]; }));
+    }
+  }
 
   with_type_of(arrays[0], [&](const auto& kernels, auto type) {
     using T = decltype(type);
@@ -152,6 +164,9 @@ void attention(const std::vector<Array>& arrays, const Array& lse_array, const A
       task.queries = query_at[sequence + 1] - query_at[sequence];
       task.keys = key_at[sequence + 1] - key_at[sequence];
       task.size = static_cast<int>(size);
+      task.window = window.value_or(-1);
+      task.query_tokens = query_tokens ? query_tokens + query_at[sequence] : nullptr;
+      task.first_token = key_at[sequence];
       task.lse = lse + head * queries + query_at[sequence];
       task.dropout = all_dropout;
       if (task.dropout.row_salts) {
@@ -243,6 +258,40 @@ void norm_backward(const Array& normal, const Array& factors, const Array& gain,
   });
 }
 
+void pre_norm_forward(const Array& x_array, const Array& stream_array, const Array& gain,
+                      const Array& new_stream_array, const Array& out_array, const Array& normal,
+                      const Array& factors, float eps, const DropoutArguments& dropout,
+                      int threads) {
+  const float* stream = data(stream_array, normal.size());
+  float* new_stream = data(new_stream_array, normal.size());
+  with_type_of(normal, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Norm<T> norm = norm_of<T>(normal, factors, gain, {}, eps, dropout);
+    const T* x = data<T>(x_array, normal.size());
+    T* out = data<T>(out_array, normal.size());
+    over_rows(normal.shape(0), {}, 0, threads, [&](RowRange rows, float*) {
+      kernels.pre_norm_forward(norm, rows, x, stream, new_stream, out, scratch());
+    });
+  });
+}
+
+void pre_norm_backward(const Array& normal, const Array& factors, const Array& gain,
+                       const Array& d_out_array, const Array& d_new_stream_array,
+                       const Array& d_x_array, const Array& d_stream_array, const Array& totals,
+                       const DropoutArguments& dropout, int threads) {
+  const float* d_new_stream = data(d_new_stream_array, normal.size());
+  float* d_stream = data(d_stream_array, normal.size());
+  with_type_of(normal, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Norm<T> norm = norm_of<T>(normal, factors, gain, {}, 0, dropout);
+    const T* d_out = data<T>(d_out_array, normal.size());
+    T* d_x = data<T>(d_x_array, normal.size());
+    over_rows(normal.shape(0), totals, norm.width, threads, [&](RowRange rows, float* sums) {
+      kernels.pre_norm_backward(norm, rows, d_out, d_new_stream, d_x, d_stream, sums);
+    });
+  });
+}
+
 // With `d_out` and `totals` in place of `shift`, this is the backward pass, and `result` is the
 // input's gradient.
 void gelu_norm(const Array& x, const MaybeArray& table, const MaybeArray& sources,
@@ -298,6 +347,40 @@ void gelu(const Array& x_array, const Array& bias_array, const Array& out_array,
   });
 }
 
+// With `d_x`, this is the backward pass.
+void gated_gelu(const Array& x_array, const Array& out_array, const MaybeArray& d_x_array,
+                const DropoutArguments& dropout_arguments, int threads) {
+  const int64_t rows = out_array.shape(0);
+  const auto width = static_cast<int>(out_array.shape(1));
+  const Dropout dropout = dropout_of(dropout_arguments, rows, width);
+  with_type_of(x_array, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const T* x = data<T>(x_array, 2 * rows * width);
+    T *out = data<T>(out_array, rows * width), *d_x = data<T>(d_x_array, 2 * rows * width);
+    over_rows(rows, {}, 0, threads, [&](RowRange range, float*) {
+      if (d_x) {
+        kernels.gated_gelu_backward(width, range, dropout, x, out, d_x);
+      } else {
+        kernels.gated_gelu_forward(width, range, dropout, x, out);
+      }
+    });
+  });
+}
+
+void rotate(const Array& x_array, const Array& cosines, const Array& sines, int heads,
+            float direction, int threads) {
+  const int64_t rows = x_array.shape(0), width = x_array.shape(1), half = cosines.shape(1);
+  require(0 <= heads && 2 * half * heads <= width);
+  const Rotation rotation{heads, static_cast<int>(half), data(cosines, rows * half),
+                          data(sines, rows * half), direction};
+  with_type_of(x_array, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Strided<T> x{data<T>(x_array, rows * width), width};
+    over_rows(rows, {}, 0, threads,
+              [&](RowRange range, float*) { kernels.rotate(rotation, range, x); });
+  });
+}
+
 void cross_entropy(const Array& logits_array, const Array& bias_array, const Array& labels_array,
                    const Array& losses_array, float factor, int threads) {
   const int64_t heads = logits_array.shape(0), targets = logits_array.shape(1);
@@ -331,8 +414,12 @@ PYBIND11_MODULE(_cpu_ops, module) {
   module.def("residual_norm_forward", &residual_norm_forward);
   module.def("embedding_norm_forward", &embedding_norm_forward);
   module.def("norm_backward", &norm_backward);
+  module.def("pre_norm_forward", &pre_norm_forward);
+  module.def("pre_norm_backward", &pre_norm_backward);
   module.def("gelu_norm", &gelu_norm);
   module.def("gelu", &gelu);
+  module.def("gated_gelu", &gated_gelu);
+  module.def("rotate", &rotate);
   module.def("cross_entropy", &cross_entropy);
   module.def("keep_freed_memory", &keep_freed_memory);
   module.def("vector_path", [] { return chosen_path->name; });

@@ -1,4 +1,4 @@
-// Bias and GeLU.
+// GeLU, with a bias or with a gate.
 
 struct Gaussian {
   Floats below, density;  // The standard normal's distribution function and its slope.
@@ -36,6 +36,37 @@ __attribute__((flatten)) void gelu_backward(int width, RowRange rows, const T* x
       store(out + start + i, input * at.below, count);
       store(gradient + start + i, d_input, count);
       add_to(sums + i, d_input, count);
+    });
+  }
+}
+
+template <typename T>
+__attribute__((flatten)) void gated_gelu_forward(int width, RowRange rows, Dropout dropout,
+                                                 const T* x, T* out) {
+  for (int64_t row = rows.first; row < rows.end; ++row) {
+    const int64_t start = row * width;
+    for_lanes(width, [&](int i, int count) {
+      const Floats input = load(x + 2 * start + i, count);
+      const Floats gate = drop(dropout, row, i, count, load(x + 2 * start + width + i, count));
+      store(out + start + i, input * gaussian(input).below * gate, count);
+    });
+  }
+}
+
+template <typename T>
+__attribute__((flatten)) void gated_gelu_backward(int width, RowRange rows, Dropout dropout,
+                                                  const T* x, T* out, T* d_x) {
+  for (int64_t row = rows.first; row < rows.end; ++row) {
+    const int64_t start = row * width;
+    for_lanes(width, [&](int i, int count) {
+      const Floats input = load(x + 2 * start + i, count),
+                   gate = load(x + 2 * start + width + i, count);
+      const Floats gradient = drop(dropout, row, i, count, load(out + start + i, count));
+      const Gaussian at = gaussian(input);
+      const Floats activation = input * at.below;
+      store(d_x + 2 * start + i, gradient * gate * (at.below + input * at.density), count);
+      store(d_x + 2 * start + width + i, gradient * activation, count);
+      store(out + start + i, drop(dropout, row, i, count, activation * gate), count);
     });
   }
 }

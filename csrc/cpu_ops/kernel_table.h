@@ -5,6 +5,7 @@
 // These use lanes.h.
 #include "cross_entropy.h"
 #include "gelu.h"
+#include "rotary.h"
 #include "tiles.h"
 // These use tiles.h and gelu.h.
 #include "attention.h"
@@ -21,4 +22,9 @@ constexpr KernelsOf<T> kTable{attention_forward<T, Terms>,
                               gelu_norm_backward<T>,
                               gelu_forward<T>,
                               gelu_backward<T>,
+                              pre_norm_forward<T>,
+                              pre_norm_backward<T>,
+                              gated_gelu_forward<T>,
+                              gated_gelu_backward<T>,
+                              rotate<T>,
                               cross_entropy<T>};

@@ -38,6 +38,9 @@ struct Strided {
 template <typename T>
 struct AttentionHead {
   int queries, keys, size;
+  int window;  // How far to either side a query attends. If negative, to every key.
+  const int32_t* query_tokens;  // Which packed token each query is. If null, they are the keys.
+  int first_token;
   float* lse;  // The log of each softmax's denominator.
   Dropout dropout;
   Strided<T> q, k, v, out;
@@ -72,6 +75,14 @@ struct GeluNorm {
   const int32_t *sources, *positions;
 };
 
+// Turns features i and i + half of a row's first heads by the row's angle i, or back if `direction`
+// is -1.
+struct Rotation {
+  int heads, half;
+  const float *cosines, *sines;
+  float direction;
+};
+
 struct RowRange {
   int64_t first, end;
 };
@@ -99,6 +110,17 @@ struct KernelsOf {
   // Recomputes `out`, turns `gradient` from out's into x's, and adds the bias's to `sums`.
   void (*gelu_backward)(int width, RowRange, const T* x, const float* bias, T* out, T* gradient,
                         float* sums);
+  // new_stream = stream + dropout(x), and out = LayerNorm(new_stream), with no shift.
+  void (*pre_norm_forward)(const Norm<T>&, RowRange, const T* x, const float* stream,
+                           float* new_stream, T* out, Scratch&);
+  // `sums` has one row, the gain's.
+  void (*pre_norm_backward)(const Norm<T>&, RowRange, const T* d_out, const float* d_new_stream,
+                            T* d_x, float* d_stream, float* sums);
+  // out = dropout(GeLU(input) * gate), where a row of x is `width` inputs and then their gates.
+  void (*gated_gelu_forward)(int width, RowRange, Dropout, const T* x, T* out);
+  // Fills d_x from out's gradient in `out`, and recomputes `out` in its place.
+  void (*gated_gelu_backward)(int width, RowRange, Dropout, const T* x, T* out, T* d_x);
+  void (*rotate)(const Rotation&, RowRange, Strided<T> x);
   // Returns one row's loss, and overwrites its logits with (softmax - one-hot) * factor.
   float (*cross_entropy)(int columns, T* logits, const float* bias, int label, float factor,
                          Scratch&);

@@ -96,3 +96,7 @@ inline Floats keep(const Dropout& dropout, int64_t row, int column, int count, F
   const auto products = (Ints)(salts * static_cast<uint32_t>(dropout.row_salts[row]));
   return products >= dropout.threshold ? values : Floats{};
 }
+
+inline Floats drop(const Dropout& dropout, int64_t row, int column, int count, Floats values) {
+  return keep(dropout, row, column, count, values) * dropout.keep_scale;
+}

@@ -51,10 +51,6 @@ inline Floats save_and_scale(const Norm<T>& norm, int64_t row, const float* valu
   return value * load(norm.gain + i, count) + load(norm.shift + i, count);
 }
 
-inline Floats drop(const Dropout& dropout, int64_t row, int column, int count, Floats values) {
-  return keep(dropout, row, column, count, values) * dropout.keep_scale;
-}
-
 template <typename T>
 __attribute__((flatten)) void residual_norm_forward(const Norm<T>& arguments, RowRange rows,
                                                     const T* x, const float* bias,
@@ -90,6 +86,55 @@ __attribute__((flatten)) void residual_norm_backward(const Norm<T>& arguments, R
           store(d_x + start + i, gradient, count);
           return gradient;
         });
+  }
+}
+
+template <typename T>
+__attribute__((flatten)) void pre_norm_forward(const Norm<T>& arguments, RowRange rows, const T* x,
+                                               const float* stream, float* new_stream, T* out,
+                                               Scratch& scratch) {
+  const Norm<T> norm = arguments;
+  float* const values = reserve(scratch, norm.width);
+  for (int64_t row = rows.first; row < rows.end; ++row) {
+    const int64_t start = row * norm.width;
+    norm.factors[row] = normalise(norm.width, norm.eps, values, [&](int i, int count) {
+      const Floats update = drop(norm.dropout, row, i, count, load(x + start + i, count));
+      const Floats sum = load(stream + start + i, count) + update;
+      store(new_stream + start + i, sum, count);
+      return sum;
+    });
+    for_lanes(norm.width, [&](int i, int count) {
+      const Floats value = load(values + i, count);
+      store(norm.normal + start + i, value, count);
+      store(out + start + i, value * load(norm.gain + i, count), count);
+    });
+  }
+}
+
+template <typename T>
+__attribute__((flatten)) void pre_norm_backward(const Norm<T>& arguments, RowRange rows,
+                                                const T* d_out, const float* d_new_stream, T* d_x,
+                                                float* d_stream, float* sums) {
+  const Norm<T> norm = arguments;
+  for (int64_t row = rows.first; row < rows.end; ++row) {
+    const int64_t start = row * norm.width;
+    Floats means{}, alongs{};
+    for_lanes(norm.width, [&](int i, int count) {
+      const Floats value = load(norm.normal + start + i, count), gain = load(norm.gain + i, count);
+      const Floats gradient = load(d_out + start + i, count);
+      add_to(sums + i, gradient * value, count);
+      means += gradient * gain;
+      alongs += gradient * gain * value;
+    });
+    const float mean = sum_of(means) / norm.width, along = sum_of(alongs) / norm.width;
+    const float factor = norm.factors[row];
+    for_lanes(norm.width, [&](int i, int count) {
+      const Floats scaled = load(d_out + start + i, count) * load(norm.gain + i, count);
+      const Floats d_sum = (scaled - mean - load(norm.normal + start + i, count) * along) * factor;
+      const Floats gradient = d_sum + load(d_new_stream + start + i, count);
+      store(d_stream + start + i, gradient, count);
+      store(d_x + start + i, drop(norm.dropout, row, i, count, gradient), count);
+    });
   }
 }
 

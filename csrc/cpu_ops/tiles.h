@@ -10,6 +10,11 @@ inline int round_up(int value, int multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+// A product's last tile may then read into the next row. Those columns of its result mean nothing.
+inline Matrix from_column(Matrix matrix, int column) {
+  return {matrix.data + column, matrix.stride};
+}
+
 // A head's rows lie too far apart for the CPU to fetch them ahead by itself. Call this at each.
 template <typename T>
 inline void fetch_ahead(Strided<T> source, int row, int rows, int columns) {
@@ -25,7 +30,8 @@ class Workspace {
     // No matrix is larger than this, and a pass takes at most kMatrices of them.
     constexpr size_t kMatrices = 13;
     const size_t side = stride_for(std::max(size, kQueryBlock));
-    next_ = reserve(scratch, kMatrices * side * std::max<size_t>(side, stride_for(keys)));
+    next_ =
+        reserve(scratch, kMatrices * side * std::max<size_t>(side, stride_for(keys + kTileRows)));
   }
 
   Matrix matrix(int rows, int columns) {
@@ -93,6 +99,9 @@ class Products {
     return Terms::pack_rows(b, rows, columns, b);
   }
 
+  // The rest of a prepared matrix, from an even row on.
+  static Matrix from_row(Matrix b, int row) { return {b[row / Terms::kPerLane], b.stride}; }
+
   // c = a b, where a is one block of queries.
   void multiply(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
     by_tiles<false>(Terms::pack_columns(a, rows, depth, packed_a_), b, c, rows, depth, columns);
@@ -100,7 +109,7 @@ class Products {
 
   // c += a' b, where both are one block of queries.
   void add_transposed(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
-    by_tiles<true>(Terms::pack_rows(a, depth, rows, packed_a_),
+    by_tiles<true>(Terms::pack_rows(a, depth, round_up(rows, kTileRows), packed_a_),
                    Terms::pack_rows(b, depth, columns, packed_b_), c, rows, depth, columns);
   }
 

@@ -22,7 +22,9 @@ from spanbert_fast.ops.precision import WeightCopies, compute_dtype
 
 def workload_of(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) -> Workload:
     sizes = (spec.hidden_size, spec.heads, spec.intermediate_size, spec.vocab_size)
-    return Workload(device, dtype, *sizes, spec.dropout, spec.attention_dropout)
+    embedding_size = None if spec.embedding_size == spec.hidden_size else spec.embedding_size
+    windows = tuple(sorted({window for window in spec.windows if window is not None}))
+    return Workload(device, dtype, *sizes, spec.dropout, spec.attention_dropout, embedding_size, windows)
 
 
 class Network(nn.Module):

@@ -22,6 +22,11 @@ class Backends:
     sbo_head: Backend = "torch"
     """The MLM head's GeLU and LayerNorm use the same kernel."""
     cross_entropy: Backend = "torch"
+    rotary: Backend = "torch"
+    """This and the rest are ModernBERT's."""
+    local_attention: Backend = "torch"
+    pre_norm: Backend = "torch"
+    gated_gelu: Backend = "torch"
 
 
 OPS = tuple(field.name for field in fields(Backends))

@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.ops.attention import attention
+from spanbert_fast.ops.attention import attention, local_attention
 from spanbert_fast.ops.backend import Backend
 from spanbert_fast.ops.cross_entropy import NO_LABEL, linear_cross_entropy
 from spanbert_fast.ops.dropout import draw_dropout, keep_factors
-from spanbert_fast.ops.gelu import gelu_linear
+from spanbert_fast.ops.gelu import gated_gelu_linear, gelu_linear
 from spanbert_fast.ops.linear import linear, linear_and_residual
-from spanbert_fast.ops.norm import embedding_norm, residual_norm
+from spanbert_fast.ops.norm import embedding_norm, pre_norm, residual_norm
+from spanbert_fast.ops.rotary import angles_at, rotary_linear
 from spanbert_fast.ops.sbo_head import Spans, gather_boundaries, gelu_norm, span_gelu_norm
 from spanbert_fast.ops.sequences import Sequences
 
@@ -31,6 +32,10 @@ class Workload:
     vocab_size: int
     dropout: float
     attention_dropout: float
+    embedding_size: int | None = None
+    """If it is not the hidden size."""
+    windows: tuple[int, ...] = (64,)
+    """Those of the local layers, each once."""
 
 
 @dataclass(frozen=True)
@@ -73,10 +78,14 @@ class Cases:
     def _integers(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.int32, device=self._workload.device)
 
-    def _norm(self) -> nn.LayerNorm:
-        norm = nn.LayerNorm(self._workload.hidden_size, 1e-12, device=self._workload.device)
+    def _positions(self) -> Tensor:
+        return self._integers([position for length in self._lengths for position in range(length)])
+
+    def _norm(self, has_shift: bool = True) -> nn.LayerNorm:
+        norm = nn.LayerNorm(self._workload.hidden_size, 1e-12, bias=has_shift, device=self._workload.device)
         nn.init.normal_(norm.weight, 1, 0.3)
-        nn.init.normal_(norm.bias)
+        if has_shift:
+            nn.init.normal_(norm.bias)
         return norm
 
     def _dropped(self, x: Tensor, probability: float) -> Tensor:
@@ -99,7 +108,7 @@ class Cases:
 
     def embedding_norm(self, has_types: bool = False) -> Case:
         w = self._workload
-        positions = self._integers([position for length in self._lengths for position in range(length)])
+        positions = self._positions()
         type_ids = torch.randint_like(positions, 2 if has_types else 1)
         ids = (torch.randint_like(positions, w.vocab_size), positions, type_ids if has_types else None)
 
@@ -112,27 +121,69 @@ class Cases:
         tables = [self._random(count, w.hidden_size) for count in (w.vocab_size, max(self._lengths), 2)]
         return Case(run, [*tables, self._norm()], exact)
 
-    def attention(self, query_lengths: Sequence[int] | None = None) -> Case:
+    def attention(self, query_lengths: Sequence[int] | None = None, window: int | None = None) -> Case:
         """With `query_lengths`, the last layer's form, in which the queries are a tensor of their own."""
         w, size = self._workload, self._workload.hidden_size // self._workload.heads
         sequences, query_sequences = (
             Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths))
             for lengths in (self._lengths, query_lengths or self._lengths)
         )
+        spread = zip(accumulate([0, *self._lengths]), self._lengths, query_lengths or self._lengths, strict=False)
+        query_tokens = self._integers(
+            [start + i * keys // count for start, keys, count in spread for i in range(count)]
+        )
 
         def run(backend: Backend, projected: Tensor, q: Tensor | None = None) -> Tensor:
             queries = None if q is None else (q, query_sequences)
-            return attention(projected, sequences, w.attention_dropout, backend, queries)
+            if window is None:
+                return attention(projected, sequences, w.attention_dropout, backend, queries)
+            tokens = None if q is None else query_tokens
+            return local_attention(projected, sequences, window, w.attention_dropout, backend, queries, tokens)
 
         def exact(projected: Tensor, q: Tensor | None = None) -> Tensor:
             scores = torch.einsum("qhd,khd->hqk", projected[:, 0] if q is None else q, projected[:, -2]) * size**-0.5
             sequence_of_query = query_sequences.slots // query_sequences.longest
-            in_other_sequence = sequence_of_query[:, None] != sequences.slots // sequences.longest
-            weights = self._dropped(scores.masked_fill(in_other_sequence, -torch.inf).softmax(-1), w.attention_dropout)
+            is_hidden = sequence_of_query[:, None] != sequences.slots // sequences.longest
+            if window is not None:
+                is_hidden |= (query_tokens[:, None] - torch.arange(sequences.tokens, device=w.device)).abs() > window
+            weights = self._dropped(scores.masked_fill(is_hidden, -torch.inf).softmax(-1), w.attention_dropout)
             return torch.einsum("hqk,khd->qhd", weights, projected[:, -1])
 
         shapes = [(sequences.tokens, 2), (query_sequences.tokens,)] if query_lengths else [(sequences.tokens, 3)]
         return Case(run, [self._activations(*shape, w.heads, size) for shape in shapes], exact)
+
+    def local_attention(self) -> Case:
+        return self.attention(window=self._workload.windows[0])
+
+    def rotary(self, parts: int = 3) -> Case:
+        """Three parts are queries, keys and values. The last layer projects the first alone, and the other two."""
+        w, size = self._workload, self._workload.hidden_size // self._workload.heads
+        angles, heads = angles_at(self._positions(), 1e4, size), w.heads * max(1, parts - 1)
+        weight = self._random(parts * w.hidden_size, w.hidden_size, size=w.hidden_size**-0.5)
+        inputs = [self._activations(self._tokens, w.hidden_size), weight]
+        return Case(lambda backend, x, weight: rotary_linear(x, weight, angles, heads, backend), inputs)
+
+    def pre_norm(self) -> Case:
+        w = self._workload
+
+        def run(backend: Backend, x: Tensor, stream: Tensor, norm: nn.LayerNorm) -> Tensor:
+            return torch.add(*pre_norm(x, stream, norm, w.attention_dropout, backend))
+
+        def exact(x: Tensor, stream: Tensor, norm: nn.LayerNorm) -> Tensor:
+            stream = stream + self._dropped(x, w.attention_dropout)
+            return stream + norm(stream)
+
+        shape = (self._tokens, w.hidden_size)
+        return Case(run, [self._activations(*shape), self._random(*shape), self._norm(has_shift=False)], exact)
+
+    def gated_gelu(self) -> Case:
+        w, inner = self._workload, self._workload.intermediate_size
+
+        def exact(x: Tensor, weight: Tensor) -> Tensor:
+            return self._dropped(nn.functional.gelu(x[:, :inner]) * x[:, inner:], w.dropout) @ weight.T
+
+        inputs = [self._activations(self._tokens, 2 * inner), self._random(w.hidden_size, inner, size=inner**-0.5)]
+        return Case(lambda backend, x, weight: gated_gelu_linear(x, weight, w.dropout, backend), inputs, exact)
 
     def residual_norm(self) -> Case:
         w = self._workload

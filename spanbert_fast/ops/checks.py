@@ -17,7 +17,7 @@ from spanbert_fast.runtime.faults import advice_on_faults, gpu_is_lost
 
 # Relative to a result's norm: several times what rounding gives, and far below what a wrong index gives.
 _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
-_DROPPING_OPS = ("embedding_norm", "attention", "residual_norm")
+_DROPPING_OPS = ("embedding_norm", "attention", "residual_norm", "local_attention", "pre_norm", "gated_gelu")
 
 
 def check_cases(op: str, workload: Workload, is_full_size: bool) -> Iterator[Case]:
@@ -25,16 +25,31 @@ def check_cases(op: str, workload: Workload, is_full_size: bool) -> Iterator[Cas
 
     A GPU gets them at full size, so that attention's pipeline wraps round and each backward loop turns twice.
     """
-    for variant in dict.fromkeys([workload, replace(workload, dropout=0.0, attention_dropout=0.0)]):
+    variants = [workload]
+    if op in _DROPPING_OPS:
+        variants.append(replace(workload, dropout=0.0, attention_dropout=0.0))
+    if workload.embedding_size and op in ("embedding_norm", "sbo_head"):  # The heads end in the embeddings' size.
+        smaller = [replace(variant, hidden_size=workload.embedding_size) for variant in variants]
+        variants = smaller if op == "embedding_norm" else variants + smaller
+    for variant in dict.fromkeys(variants):
         yield from _cases(op, variant, is_full_size)
-        if op not in _DROPPING_OPS:
-            break
 
 
 def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
     if op == "attention":  # Whole and partial tiles of each size.
         cases = Cases(workload, (512, 141, 19) if is_full_size else (141, 19))
         return [cases.attention(), cases.attention(query_lengths=(150, 30, 3) if is_full_size else (30, 3))]
+    if op == "local_attention":
+        found = []
+        for window in workload.windows:
+            longest = 2 * window + (384 if is_full_size else 13)
+            local = Cases(workload, (longest, 19))
+            found += [local.attention(window=window), local.attention((longest // 4, 3), window)]
+        return found
+    if op == "rotary":
+        return [Cases(workload, (61, 6)).rotary(parts) for parts in (1, 2, 3)]
+    if op == "gated_gelu":
+        return [Cases(replace(workload, hidden_size=64), (13, 6)).gated_gelu()]
     # No kernel sees the embeddings' count or cross-entropy's hidden size, and the products have no loop of ours.
     if op == "cross_entropy":
         return [Cases(replace(workload, hidden_size=16), (13, 6)).cross_entropy()]
@@ -49,7 +64,7 @@ def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
         return [Cases(replace(workload, hidden_size=64), lengths).bias_gelu()]
     if op == "sbo_head":
         return [Cases(workload, lengths).sbo_head(spans=tokens // 4 + 1)]
-    return [Cases(workload, lengths).residual_norm()]
+    return [getattr(Cases(workload, lengths), op)()]
 
 
 def _tokens_for_two_turns(op: str, workload: Workload) -> int:

@@ -76,7 +76,7 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
     architecture = "sm_{}{}".format(*capability)
     if capability < (7, 0):
         return Choice("torch", f"Triton does not support {architecture}", is_fallback=True)
-    if op == "attention":
+    if op in ("attention", "local_attention"):
         if capability < (8, 0):
             reason = f"Triton has no tensor-core attention for {architecture}; PyTorch's is memory-efficient"
             return Choice("torch", reason)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 # After torch, so that the extension finds PyTorch's OpenMP runtime already loaded.
 from spanbert_fast import _cpu_ops
-from spanbert_fast.kernels.arguments import Dropout, Layout, Lookup, Normalised
+from spanbert_fast.kernels.arguments import Angles, Dropout, Layout, Lookup, Normalised
 
 VOCABULARY_MULTIPLE = 1
 
@@ -32,9 +32,13 @@ def summing_programs(columns: int, device: torch.device) -> int:
     return 1
 
 
+def _reach(layout: Layout) -> tuple[Tensor, Tensor, int | None, Tensor | None]:
+    return layout.query_offsets, layout.key_offsets, layout.window, layout.query_tokens
+
+
 def attention_forward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, layout: Layout, dropout: Dropout) -> Tensor:
     lse = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
-    _call(_cpu_ops.attention, (q, k, v, out), lse, layout.query_offsets, layout.key_offsets, dropout)
+    _call(_cpu_ops.attention, (q, k, v, out), lse, *_reach(layout), dropout)
     out[layout.query_offsets[-1] :] = 0
     return lse
 
@@ -43,7 +47,7 @@ def attention_backward(
     inputs: tuple[Tensor, ...], gradients: tuple[Tensor, ...], out: Tensor, d_out: Tensor, lse: Tensor,
     layout: Layout, dropout: Dropout,
 ) -> None:  # fmt: skip
-    _call(_cpu_ops.attention, (*inputs, out, d_out, *gradients), lse, layout.query_offsets, layout.key_offsets, dropout)
+    _call(_cpu_ops.attention, (*inputs, out, d_out, *gradients), lse, *_reach(layout), dropout)
     for gradient, offsets in zip(
         gradients, (layout.query_offsets, layout.key_offsets, layout.key_offsets), strict=True
     ):
@@ -69,6 +73,29 @@ def norm_backward(
     sums_P3D: Tensor, dropout: Dropout,
 ) -> None:  # fmt: skip
     _call(_cpu_ops.norm_backward, normal_TD, factors_T, gain, d_out_TD, d_x_TD, d_residual_TD, sums_P3D, dropout)
+
+
+def pre_norm_forward(
+    x_TD: Tensor, stream_TD: Tensor, gain: Tensor, new_stream_TD: Tensor, result: Normalised, eps: float,
+    dropout: Dropout,
+) -> None:  # fmt: skip
+    _call(_cpu_ops.pre_norm_forward, x_TD, stream_TD, gain, new_stream_TD, *result, eps, dropout)
+
+
+def pre_norm_backward(
+    normal_TD: Tensor, factors_T: Tensor, gain: Tensor, d_out_TD: Tensor, d_new_stream_TD: Tensor, d_x_TD: Tensor,
+    d_stream_TD: Tensor, sums_P1D: Tensor, dropout: Dropout,
+) -> None:  # fmt: skip
+    gradients = (d_out_TD, d_new_stream_TD, d_x_TD, d_stream_TD)
+    _call(_cpu_ops.pre_norm_backward, normal_TD, factors_T, gain, *gradients, sums_P1D, dropout)
+
+
+def rotate_in_place(x: Tensor, angles: Angles, heads: int, direction: float) -> None:
+    _call(_cpu_ops.rotate, x, *angles, heads, direction)
+
+
+def gated_gelu(x: Tensor, out: Tensor, d_x: Tensor | None, dropout: Dropout) -> None:
+    _call(_cpu_ops.gated_gelu, x, out, d_x, dropout)
 
 
 def gelu_forward(x: Tensor, bias: Tensor) -> Tensor:

@@ -6,7 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spanbert_fast.kernels.arguments import Dropout
 from spanbert_fast.ops.backend import Backend, launchers
+from spanbert_fast.ops.dropout import draw_dropout, probability_of
 from spanbert_fast.ops.precision import values_in
 from spanbert_fast.ops.products import matmul, matmul_fp32
 from spanbert_fast.ops.sums import gradients_of, place_for
@@ -19,6 +21,14 @@ def gelu_linear(
     if backend != "torch":
         return _GeluLinear.apply(x_TF, bias_F, weight_DF, backend, sums)
     return F.linear(F.gelu(x_TF + bias_F.to(x_TF.dtype)), weight_DF.to(x_TF.dtype))
+
+
+def gated_gelu_linear(x: Tensor, weight_DF: Tensor, dropout: float | Dropout, backend: Backend) -> Tensor:
+    """dropout(GeLU(input) * gate) times the weight's transpose. A row of x is F inputs and then their gates."""
+    if backend != "torch":
+        return _GatedGeluLinear.apply(x, weight_DF, dropout, backend)
+    input_TF, gate_TF = x.chunk(2, 1)
+    return F.linear(F.dropout(F.gelu(input_TF) * gate_TF, probability_of(dropout)), weight_DF.to(x.dtype))
 
 
 class _GeluLinear(torch.autograd.Function):
@@ -42,3 +52,24 @@ class _GeluLinear(torch.autograd.Function):
         gradient_TF, sums = matmul(d_out_TD, weight_DF), place_for(ctx, 1, bias_F)
         activation_TF = ctx.kernels.gelu_backward(x_TF, bias_F, gradient_TF, sums)
         return gradient_TF, *gradients_of(ctx, sums), matmul_fp32(d_out_TD.T, activation_TF), None, None
+
+
+class _GatedGeluLinear(torch.autograd.Function):
+    """Includes the product for the same reason."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight_DF: Tensor, dropout: float | Dropout, backend: Backend) -> Tensor:
+        x, weight_DF = x.contiguous(), values_in(weight_DF, x.dtype)
+        rows, columns = x.shape[0], weight_DF.shape[1]
+        ctx.kernels, ctx.dropout = launchers("gelu", backend), draw_dropout(dropout, rows, columns, x.device)
+        ctx.save_for_backward(x, weight_DF)
+        activation_TF = x.new_empty(rows, columns)
+        ctx.kernels.gated_gelu(x, activation_TF, None, ctx.dropout)
+        return matmul(activation_TF, weight_DF.T)
+
+    @staticmethod
+    def backward(ctx: Any, d_out_TD: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight_DF = ctx.saved_tensors
+        buffer_TF, d_x = matmul(d_out_TD, weight_DF), torch.empty_like(x)
+        ctx.kernels.gated_gelu(x, buffer_TF, d_x, ctx.dropout)  # The activation takes the place of its gradient.
+        return d_x, matmul_fp32(d_out_TD.T, buffer_TF), None, None

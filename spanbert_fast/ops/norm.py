@@ -38,6 +38,22 @@ def embedding_norm(
     return F.dropout(x_TD, probability_of(dropout)).to(dtype)
 
 
+def pre_norm(
+    x_TD: Tensor, stream_TD: Tensor, norm: nn.LayerNorm, dropout: float | Dropout, backend: Backend,
+    sums: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """stream + dropout(x) in fp32, and its LayerNorm in x's type, with no shift. `sums` is the gain's place."""
+    if backend != "torch":
+        return _PreNorm.apply(x_TD, stream_TD, norm.weight, norm.eps, dropout, backend, sums)
+    stream_TD = stream_TD + F.dropout(x_TD, probability_of(dropout))
+    return stream_TD, plain_norm(stream_TD, norm).to(x_TD.dtype)
+
+
+def plain_norm(x_TD: Tensor, norm: nn.LayerNorm) -> Tensor:
+    """With no shift, and in the input's type even if the gain has fewer bits."""
+    return F.layer_norm(x_TD, x_TD.shape[1:], norm.weight.to(x_TD.dtype), None, norm.eps)
+
+
 def _start(
     ctx: Any, tokens: int, gain: Tensor, dtype: torch.dtype, dropout: float | Dropout, backend: Backend
 ) -> Normalised:
@@ -75,6 +91,32 @@ class _ResidualNorm(torch.autograd.Function):
         d_x, d_residual = torch.empty_like(d_out), torch.empty_like(d_out)
         d_bias, d_gain, d_shift = _finish(ctx, d_out, d_x, d_residual)
         return d_x, d_bias, d_residual, d_gain, d_shift, None, None, None, None
+
+
+class _PreNorm(torch.autograd.Function):
+    """Keeps the normalised rows in x's type, and so not the fp32 stream."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, stream: Tensor, gain: Tensor, eps: float, dropout: float | Dropout, backend: Backend,
+        sums: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:  # fmt: skip
+        ctx.sums = sums
+        x, stream, gain = (tensor.contiguous() for tensor in (x, stream, gain))
+        new_stream, result = torch.empty_like(stream), _start(ctx, x.shape[0], gain, x.dtype, dropout, backend)
+        ctx.kernels.pre_norm_forward(x, stream, gain, new_stream, result, eps, ctx.dropout)
+        ctx.set_materialize_grads(False)
+        return new_stream, result.out
+
+    @staticmethod
+    def backward(ctx: Any, d_new_stream: Tensor | None, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        normal, factors, gain = ctx.saved_tensors
+        if d_new_stream is None:  # Nothing reads the stream after the final norm.
+            d_new_stream = torch.zeros_like(normal, dtype=torch.float32)
+        d_out, d_new_stream = d_out.contiguous(), d_new_stream.contiguous()
+        d_x, d_stream, sums = torch.empty_like(d_out), torch.empty_like(d_new_stream), place_for(ctx, 1, gain)
+        ctx.kernels.pre_norm_backward(normal, factors, gain, d_out, d_new_stream, d_x, d_stream, sums, ctx.dropout)
+        return d_x, d_stream, *gradients_of(ctx, sums), None, None, None, None
 
 
 class _EmbeddingNorm(torch.autograd.Function):

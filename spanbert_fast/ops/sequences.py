@@ -36,6 +36,11 @@ class Sequences:
         slot_T = sequence_T * self.longest + token_T - self.offsets.index_select(0, sequence_T)
         return slot_T.clamp(max=self.count * self.longest)
 
+    @property
+    def are_real(self) -> Tensor:
+        """[tokens]: false for the filler."""
+        return self.slots < self.count * self.longest
+
     @cached_property
     def visible(self) -> Tensor:
         """[count, longest]: the places to attend to. An empty sequence shows one, which keeps its softmax finite."""
