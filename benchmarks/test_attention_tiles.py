@@ -42,8 +42,8 @@ def test_tiles(benchmark, report, device, dtype, length, small, name):
     def seconds(tiles=()):
         changes = dict(zip(("BLOCK_Q", "BLOCK_K", "num_warps", "num_stages", "maxnreg"), tiles, strict=False))
 
-        def tiles_of(kernel, q):
-            return in_use(kernel, q) | (changes if kernel is getattr(kernels, name) else {})
+        def tiles_of(kernel, *rest):
+            return in_use(kernel, *rest) | (changes if kernel is getattr(kernels, name) else {})
 
         with nullcontext() if has_kernel else shapes_only(), patch.object(kernels, "_tiles", tiles_of):
             torch.manual_seed(0)

@@ -1,5 +1,6 @@
 """The matrix-product FLOPs that a batch needs, after the savings. Filler and recomputation do not count."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,19 +17,32 @@ def training_flops(spec: EncoderSpec, arrays: Mapping[str, NDArray[np.int32]], s
     """Of pre-training, forward and backward, for the batch builder's arrays."""
     lengths, queries = (np.diff(arrays[name]).astype(np.int64) for name in ("sequence_offsets", "query_offsets"))
     targets, spans = int(arrays["span_offsets"][-1]), int(np.count_nonzero(np.diff(arrays["span_offsets"])))
-    mlm = targets * (spec.hidden_size + spec.vocab_size)
-    boundaries = mlm + 2 * spans * spec.hidden_size + SPAN_POSITIONS * SPAN_POSITION_SIZE if sbo else 0
-    nsp = len(arrays.get("next_labels", ())) * (spec.hidden_size + 2)
-    heads = _FLOPS_FOR_A_MULTIPLY_ADD * spec.hidden_size * (mlm + boundaries + nsp)
+    size = spec.hidden_size
+    mlm = targets * spec.embedding_size * (size + spec.vocab_size)
+    boundaries = mlm + size * (2 * spans * size + SPAN_POSITIONS * SPAN_POSITION_SIZE) if sbo else 0
+    nsp = len(arrays.get("next_labels", ())) * size * (size + 2)
+    heads = _FLOPS_FOR_A_MULTIPLY_ADD * (mlm + boundaries + nsp)
     return encoder_flops(spec, lengths, queries) + heads
 
 
 def encoder_flops(spec: EncoderSpec, lengths: NDArray[np.int64], last_queries: NDArray[np.int64]) -> int:
     """Forward and backward, for sequences of these lengths whose last layer has so many queries."""
-    size = spec.hidden_size
+    size, tokens = spec.hidden_size, int(lengths.sum())
+    for_each_query = size * (2 * size + (3 if spec.is_gated else 2) * spec.intermediate_size)
 
-    def layer(queries: NDArray[np.int64]) -> int:
-        for_each_query = 2 * size * (size + spec.intermediate_size)
-        return int(2 * size**2 * lengths.sum() + for_each_query * queries.sum() + 2 * size * (queries @ lengths))
+    def layer(queries: NDArray[np.int64], window: int | None) -> int:
+        pairs = round(float(queries @ _keys_of_a_query(lengths, window)))
+        return 2 * size**2 * tokens + for_each_query * int(queries.sum()) + 2 * size * pairs
 
-    return _FLOPS_FOR_A_MULTIPLY_ADD * ((spec.layers - 1) * layer(lengths) + layer(last_queries))
+    *windows, last_window = spec.windows or [None] * spec.layers
+    earlier = sum(count * layer(lengths, window) for window, count in Counter(windows).items())
+    projection = 0 if spec.embedding_size == size else tokens * spec.embedding_size * size
+    return _FLOPS_FOR_A_MULTIPLY_ADD * (projection + earlier + layer(last_queries, last_window))
+
+
+def _keys_of_a_query(lengths: NDArray[np.int64], window: int | None) -> NDArray[np.number]:
+    """The mean in each sequence. Tokens near its ends see fewer than a whole window."""
+    if window is None:
+        return lengths
+    reach = np.minimum(window, lengths - 1)
+    return 2 * reach + 1 - reach * (reach + 1) / lengths.clip(min=1)

@@ -18,12 +18,14 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 import triton
-from transformers import BertConfig
+from transformers import BertConfig, ModernBertConfig
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
 from spanbert_fast.model.batch import from_ids, pack_targets, pack_tokens
+from spanbert_fast.model.bert import BertEncoder
 from spanbert_fast.model.configs import spec_of
+from spanbert_fast.model.modernbert import ModernBertEncoder
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import OPS, fused
@@ -32,6 +34,7 @@ from spanbert_fast.ops.checks import check_cases
 from spanbert_fast.ops.sequences import Sequences
 
 EVERY_SHAPE = (70, 80, 90)  # Other GPUs get base, in the precision that `auto` takes there.
+MODERN_OPS = [op for op in ModernBertEncoder.OPS if op not in BertEncoder.OPS]
 
 
 def resources(kernel):
@@ -62,10 +65,11 @@ def run_last_layer_attention(size):
     attention(keys_values, sequences, 0, "triton", (queries, sequences)).sum().backward()
 
 
-def run_network(dtype, capability):
+def run_network(config, dtype, capability):
     """Training and validation, with token types and without, and with the last layer whole and cut short."""
-    network = PreTrainingNetwork(spec_of(BertConfig(vocab_size=28996, num_hidden_layers=2)))
-    network.backends = replace(fused("triton"), attention="triton" if capability >= 80 else "torch")
+    network = PreTrainingNetwork(spec_of(config))
+    in_attention = "triton" if capability >= 80 else "torch"
+    network.backends = replace(fused("triton"), attention=in_attention, local_attention=in_attention)
     network.weight_copies(dtype)
     ids, real = torch.ones(2, 16, dtype=torch.int64), torch.ones(2, 16, dtype=torch.bool)
     labels = ids.where(torch.arange(16) % 8 // 2 == 1, -100)
@@ -88,13 +92,22 @@ def launches(capability):
             torch.device("cpu"), dtype, hidden_size, hidden_size // 64, 4 * hidden_size, 28996, dropout, dropout
         )
         for op in OPS:
-            if op != "attention" or capability >= 80:
+            if op not in MODERN_OPS and (op != "attention" or capability >= 80):
                 yield op, dtype, hidden_size, partial(run_case, op, workload)
+    dropout = 0.1 if capability in (70, 90) else 0.0  # The published ModernBERT has none.
+    workload = Workload(torch.device("cpu"), usual, 768, 12, 1152, 28996, dropout, dropout)
+    for op in MODERN_OPS:
+        if op != "local_attention" or capability >= 80:
+            yield op, usual, 768, partial(run_case, op, workload)
     if capability >= 80 and capability in EVERY_SHAPE:
         for size in (32, 128):
             yield "attention", torch.float16, 12 * size, partial(run_last_layer_attention, size)
     # Last, so that all it is shown to compile is what the start-up checks missed.
-    yield "unchecked", usual, 768, partial(run_network, usual, capability)
+    sizes = {"vocab_size": 28996, "num_hidden_layers": 2}
+    special_tokens = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+    modern = ModernBertConfig(**sizes, **special_tokens, mlp_dropout=dropout, attention_dropout=dropout)
+    for config in (BertConfig(**sizes), modern):
+        yield "unchecked", usual, 768, partial(run_network, config, usual, capability)
 
 
 def main(capability):

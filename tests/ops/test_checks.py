@@ -21,7 +21,7 @@ def workload(backend, device, dtype, monkeypatch):
 
 
 def skip_if_absent(op, device):
-    if op == "attention" and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
+    if op.endswith("attention") and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("the attention kernel is for sm_80 and later")
 
 
@@ -44,6 +44,11 @@ FAULTS = {
     ),
     "attention without dropout": ("attention", "attention", "attention_forward", lambda *x: x[5].row_salts is None, 0),
     "a norm without dropout": ("residual_norm", "norm", "residual_norm_forward", lambda *x: x[7].row_salts is None, 2),
+    "the last layer's local queries": (
+        "local_attention", "attention", "attention_forward", lambda *x: x[4].query_tokens is not None, 0,
+    ),
+    "pre-norm's second turn": ("pre_norm", "norm", "pre_norm_backward", lambda *x: past_one_turn("tiling", x[0]), 3),
+    "the gate without dropout": ("gated_gelu", "gelu", "gated_gelu", lambda *x: x[3].row_salts is None, 0),
     "token types": ("embedding_norm", "norm", "embedding_norm_forward", lambda *x: x[1][2] is not None, 2),
     "the norm's second turn": ("residual_norm", "norm", "norm_backward", lambda *x: past_one_turn("tiling", x[0]), 3),
     "GeLU's second turn": ("bias_gelu", "gelu", "gelu_backward", lambda *x: past_one_turn("gelu", x[0]), 0),

@@ -34,6 +34,6 @@ def test_every_kernel_compiles_without_spills_and_fits_shared_memory(triton, cap
         assert report["spilled_bytes"] == 0, report
         assert report["shared_bytes"] <= 1024 * SHARED_KIB[capability], report
         assert report["wide_loads"] or report["kernel"] == "_move_boundaries", report
-        if report["op"] == "attention" and report["dtype"] != "torch.float32":
+        if report["op"].endswith("attention") and report["dtype"] != "torch.float32":
             tensor_cores = {90: "wgmma.mma_async", 100: "tcgen05.mma"}.get(capability, "mma.sync")
             assert {tensor_cores, "cp.async"} <= set(report["instructions"]), report

@@ -42,7 +42,8 @@ def start(**settings):
 def test_a_v100_or_t4_gets_fp16_and_every_kernel_but_attention(fake_gpu, capability, kernels):
     fake_gpu(capability)
     precision, plain = start(kernels=kernels)
-    assert precision == "fp16" and list(plain) == ["attention"] and "no tensor-core attention" in plain["attention"]
+    assert precision == "fp16" and list(plain) == ["attention", "local_attention"]
+    assert all("no tensor-core attention" in reason for reason in plain.values())
 
 
 def test_a_v100_refuses_bf16_and_a_pytorch_that_was_not_built_for_it(fake_gpu):
@@ -57,7 +58,7 @@ def test_a_v100_refuses_bf16_and_a_pytorch_that_was_not_built_for_it(fake_gpu):
 def test_newer_gpus_get_bf16_and_every_kernel(fake_gpu):
     fake_gpu((9, 0))
     assert start() == ("bf16", {})
-    assert list(start(precision="fp32")[1]) == ["attention"]
+    assert list(start(precision="fp32")[1]) == ["attention", "local_attention"]
     assert start(precision="fp32", kernels="triton")[1] == {}
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from transformers import ModernBertConfig
 
 from spanbert_fast import PretrainConfig
 from spanbert_fast.data.corpus import Corpus
@@ -27,14 +28,16 @@ from spanbert_fast.training.optimizer import Optimizer, Schedule
 from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 from tests.support import text
+from tests.support.families import FUSED
 from tests.support.models import small_config
 from tests.support.needs import unavailable
 from tests.support.stores import store_of
 
 SPEC = spec_of(small_config()).with_dropout(0.1)
+MODERN_SPEC = spec_of(ModernBertConfig(vocab_size=len(text.PIECES), pad_token_id=0, **FUSED["modernbert"][1]))
 GPUS = {
     "H100": (fused("triton"), torch.bfloat16),
-    "V100": (replace(fused("triton"), attention="torch"), torch.float16),
+    "V100": (replace(fused("triton"), attention="torch", local_attention="torch"), torch.float16),
     "plain": (Backends(), torch.float16),
 }
 
@@ -50,7 +53,7 @@ def fake(triton):
     return fake_cuda
 
 
-@pytest.fixture(params=["pre-training", "pairs", "qa", "classification"])
+@pytest.fixture(params=["pre-training", "pairs", "qa", "classification", "modernbert"])
 def job(request, tokenizer, tmp_path):
     """A way to make the network, and one to make a micro-batch on a device."""
     if request.param == "qa":
@@ -69,7 +72,8 @@ def job(request, tokenizer, tmp_path):
         return partial(ClassifierNetwork, SPEC, Output(["a", "b"])), partial(samples.micro_batch, [0, 1])
     nsp = request.param == "pairs"
     corpus = Corpus([store_of(text.documents(40), tokenizer, tmp_path)], tokenizer, 24, seed=0, has_pairs=nsp)
-    return partial(PreTrainingNetwork, SPEC, nsp=nsp), lambda device: load_micro_batch(corpus, SPEC, device, 0, 4)
+    spec = MODERN_SPEC.with_dropout(0.1) if request.param == "modernbert" else SPEC
+    return partial(PreTrainingNetwork, spec, nsp=nsp), lambda device: load_micro_batch(corpus, spec, device, 0, 4)
 
 
 @pytest.mark.slow
@@ -94,7 +98,8 @@ def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, jo
             losses = network(make_batch(fake.CUDA).inputs)
     assert seen == {name: (p.shape, torch.float32, fake.CUDA) for name, p in network.named_parameters()}
     assert {value.device for value in (losses, result.losses, result.work, *result.update)} == {fake.CUDA}
-    assert ("_norm_backward" in launched, "_backward_keys" in launched) == (gpu != "plain", gpu == "H100")
+    norm_backward = "_pre_norm_backward" if network.spec.is_gated else "_norm_backward"
+    assert (norm_backward in launched, "_backward_keys" in launched) == (gpu != "plain", gpu == "H100")
 
 
 def test_a_tensor_left_on_the_cpu_is_noticed(fake):
