@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from transformers import BertConfig
+from transformers import BertConfig, ModernBertConfig, PreTrainedConfig
 
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.configs import spec_of
@@ -23,9 +23,16 @@ def model_config(size: str, small: bool, **changes: Any) -> BertConfig:
     return BertConfig(vocab_size=4000 if small else 28996, **size_settings("tiny" if small else size), **changes)
 
 
+def modern_config(size: str, small: bool) -> ModernBertConfig:
+    """The published models' vocabulary size, windows and dropout of 0."""
+    special_tokens = {f"{name}_token_id": None for name in ("pad", "bos", "eos", "cls", "sep")}
+    settings = size_settings(f"modern-{'tiny' if small else size}") | special_tokens
+    return ModernBertConfig(vocab_size=4000 if small else 50368, **settings)
+
+
 class OurStep:
     def __init__(
-        self, bert_config: BertConfig, corpus: Corpus, world: World, dtype: torch.dtype, config: TrainingConfig,
+        self, bert_config: PreTrainedConfig, corpus: Corpus, world: World, dtype: torch.dtype, config: TrainingConfig,
         backends: Backends | None = None, repeats_batch: bool = True,
     ) -> None:  # fmt: skip
         """With `repeats_batch`, every step builds the first batch anew: the one that the peers are given."""

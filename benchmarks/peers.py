@@ -1,4 +1,4 @@
-"""What a user would write today: Transformers' BERT with SDPA, a plain SBO head and fused AdamW."""
+"""What a user would write today: Transformers' encoder with SDPA, a plain SBO head and fused AdamW."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from transformers import BertConfig, BertForMaskedLM
+from transformers import AutoModelForMaskedLM, PreTrainedConfig
 
 
 class PaddedBatch(NamedTuple):
@@ -44,17 +44,18 @@ def _plain_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) ->
 
 def compile_layers(bert: Any, compiled: Callable[[Any], Any]) -> None:
     """Layer by layer, which fuses the same work and compiles once for all layers."""
-    for module in [bert.embeddings, *bert.encoder.layer]:
+    is_modern = bert.config.model_type == "modernbert"
+    for module in [bert.embeddings, *([*bert.layers, bert.final_norm] if is_modern else bert.encoder.layer)]:
         module.forward = compiled(module.forward)
 
 
 class Peer(nn.Module):
     """The stock peer decodes every position, and the tuned one only the targets."""
 
-    def __init__(self, config: BertConfig, tuned: bool, compiled: Callable[[Any], Any] | None = None) -> None:
+    def __init__(self, config: PreTrainedConfig, tuned: bool, compiled: Callable[[Any], Any] | None = None) -> None:
         super().__init__()
         hidden_size, self.tuned = config.hidden_size, tuned
-        self.bert: Any = BertForMaskedLM._from_config(config, attn_implementation="sdpa")
+        self.bert: Any = AutoModelForMaskedLM.from_config(config, attn_implementation="sdpa")
         self.positions = nn.Embedding(32, 200)
         self.sbo = nn.Sequential(
             *(nn.Linear(2 * hidden_size + 200, hidden_size), nn.GELU(), nn.LayerNorm(hidden_size, 1e-12)),
@@ -64,18 +65,20 @@ class Peer(nn.Module):
         self.linear_loss: Callable[..., Tensor] = _plain_loss
         self.heads = compiled(self._heads) if compiled else self._heads
         if compiled:
-            compile_layers(self.bert.bert, compiled)
+            compile_layers(self.bert.base_model, compiled)
 
     def forward(self, batch: PaddedBatch) -> Tensor:
-        return self.heads(self.bert.bert(batch.input_ids, batch.attention_mask).last_hidden_state.flatten(0, 1), batch)
+        states = self.bert.base_model(batch.input_ids, batch.attention_mask).last_hidden_state
+        return self.heads(states.flatten(0, 1), batch)
 
     def _heads(self, states: Tensor, batch: PaddedBatch) -> Tensor:
-        embedding, mlm = self.bert.get_input_embeddings().weight, self.bert.cls.predictions
+        embedding, decoder = self.bert.get_input_embeddings().weight, self.bert.get_output_embeddings()
+        transform = self.bert.head if hasattr(self.bert, "head") else self.bert.cls.predictions.transform
         if self.tuned:
-            mlm_loss = self.linear_loss(mlm.transform(states[batch.places]), embedding, mlm.bias, batch.labels)
+            mlm_loss = self.linear_loss(transform(states[batch.places]), embedding, decoder.bias, batch.labels)
         else:
             labels = batch.labels.new_full(states.shape[:1], -100).index_put_((batch.places,), batch.labels)
-            mlm_loss = F.cross_entropy(mlm(states), labels)
+            mlm_loss = F.cross_entropy(decoder(transform(states)), labels)
         joined = torch.cat([states[batch.left_places], states[batch.right_places], self.positions(batch.offsets)], 1)
         return mlm_loss + self.linear_loss(self.sbo(joined), embedding, self.sbo_bias, batch.labels)
 

@@ -67,6 +67,7 @@ def every_part(out: Path, small: bool) -> list[Part]:
         benchmarks("v100", 80, "step", "v100"),
         benchmarks("other-sizes", 180, "step", "(full_sequences or cuda_graphs) and not base"),
         benchmarks("uneven", 80, "step", "uneven"),
+        benchmarks("modernbert", 240, "modernbert", "test" if on_gpu or small else "mini or memory"),
         benchmarks("qa", 240, "qa"),
         benchmarks("other-tasks", 240, "coref classification checkpoint"),
     ]

@@ -59,11 +59,13 @@ def require(op, backend, workload):
 
 @pytest.mark.parametrize("op", [op for op in OPS if op not in ("attention", "linear")])
 def test_op(race, compiled, workload, peer_workloads, length, backend, op):
+    """ModernBERT's ops get BERT's sizes and dropout too, and a window of 64."""
+    workload = replace(workload, windows=(64,))
     require(op, backend, workload)
     case = getattr(Cases(workload, [length] * BATCH_SIZE), op)()
     peers = {}
     for kind, theirs in peer_workloads.items():
-        their_case = getattr(Cases(theirs, [length] * BATCH_SIZE), op)()
+        their_case = getattr(Cases(replace(theirs, windows=(64,)), [length] * BATCH_SIZE), op)()
         plain = partial(their_case.run, "torch")
         peers[f"eager {kind}"] = both_passes(theirs, plain, *their_case.inputs)
         peers[f"compiled {kind}"] = both_passes(theirs, compiled(plain), *their_case.inputs)
