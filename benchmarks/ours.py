@@ -26,7 +26,7 @@ def model_config(size: str, small: bool, **changes: Any) -> BertConfig:
 def modern_config(size: str, small: bool) -> ModernBertConfig:
     """The published models' vocabulary size, windows and dropout of 0."""
     special_tokens = {f"{name}_token_id": None for name in ("pad", "bos", "eos", "cls", "sep")}
-    settings = size_settings(f"modern-{'tiny' if small else size}") | special_tokens
+    settings: dict[str, Any] = size_settings(f"modern-{'tiny' if small else size}") | special_tokens
     return ModernBertConfig(vocab_size=4000 if small else 50368, **settings)
 
 

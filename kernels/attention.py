@@ -297,7 +297,8 @@ def _tiles(kernel: Any, q: Tensor, is_local: bool) -> dict[str, int]:
     elif q.shape[2] > 64:
         held, looped, warps, stages = 64, 32, 8, 2
     elif is_local:  # Of the keys that a block of queries reaches, a smaller block wastes fewer.
-        held, looped, warps, stages = 64, 32, 4, 3
+        looped = 16 if kernel is _backward_keys and _architecture() >= 120 else 32
+        held, warps, stages = 64, 4, 3
     elif (architecture := _architecture()) != 90:
         looped = 32 if architecture >= 120 else 64
         held, looped, warps, stages = (64, 32, 4, 3) if kernel is _backward_keys else (128, looped, 8, 3)
