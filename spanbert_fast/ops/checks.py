@@ -42,7 +42,7 @@ def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
     if op == "local_attention":
         found = []
         for window in workload.windows:
-            longest = 2 * window + (384 if is_full_size else 13)
+            longest = min(2 * window, 512) + (384 if is_full_size else 13)  # The reference's mask is dense.
             local = Cases(workload, (longest, 19))
             found += [local.attention(window=window), local.attention((longest // 4, 3), window)]
         return found

@@ -18,7 +18,7 @@ from spanbert_fast.ops.products import matmul, matmul_fp32
 def angles_at(positions_T: Tensor, base: float, head_size: int) -> Angles:
     """In fp32 and in Transformers' order: a late position's angle is rounded enough for the order to show."""
     exponents_S = torch.arange(0, head_size, 2, dtype=torch.float32, device=positions_T.device) / head_size
-    angles_TS = positions_T.unsqueeze(1) * (1.0 / base**exponents_S)
+    angles_TS = positions_T.unsqueeze(1) * (1.0 / torch.pow(base, exponents_S))
     return Angles(angles_TS.cos(), angles_TS.sin())
 
 
