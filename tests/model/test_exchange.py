@@ -45,7 +45,7 @@ def test_a_file_in_which_nothing_matches_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "key, value", [("model_type", "roberta"), ("hidden_act", "relu"), ("spanbert_fast_format_version", 99)]
+    "key, value", [("model_type", "theirs"), ("position_embedding_type", "alibi"), ("spanbert_fast_format_version", 99)]
 )
 def test_a_model_that_we_would_compute_wrongly_is_refused(tmp_path, key, value):
     SpanBertForPreTraining(small_config()).save_pretrained(tmp_path)
