@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. The files under formats/ are never written again."""
 
+import json
 import shutil
 import signal
 from pathlib import Path
@@ -88,6 +89,7 @@ def test_an_unfinished_fine_tuning_run_goes_on_as_it_would_have(resume, monkeypa
     assert "resumes after step 4" in resume(task)[2]
     assert curve(Path(task), ["loss"]) == pytest.approx(LOSSES[task], rel=2e-3)
     assert "already finished" in resume(task)[2]
+    assert json.loads(Path(task, "model/config.json").read_text())["spanbert_fast_task"]["input_format"] == 1
 
 
 @pytest.mark.parametrize("task", LOSSES)

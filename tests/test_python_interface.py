@@ -178,7 +178,7 @@ def test_a_revision_is_that_of_every_file(task, monkeypatch):
     monkeypatch.setattr(
         opening,
         "load_tokenizer",
-        lambda _, __, revision: revisions.append(revision) or load_tokenizer(str(MODELS[task])),
+        lambda _, __, revision, may_mask: revisions.append(revision) or load_tokenizer(str(MODELS[task])),
     )
     PREDICTORS[task].from_pretrained("someone/model", revision="v2")
     assert len(revisions) >= 3 and set(revisions) == {"v2"}

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, models
 
 from spanbert_fast.data.passages import parts_of
 from spanbert_fast.data.tokens import HfTokenizer, special_ids
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.text_files import without_surrogates
 
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 1 << 17
@@ -50,6 +51,11 @@ class Template:
 
     @classmethod
     def of_bert(cls, tokenizer: HfTokenizer) -> Self:
+        if None in (tokenizer.cls_token_id, tokenizer.sep_token_id):
+            raise InputError(
+                f"{tokenizer.name_or_path}: the tokenizer puts no special tokens around a pair of texts, and has no "
+                "cls_token and sep_token to put there. Add those with `add_special_tokens`, and save it."
+            )
         return cls([tokenizer.cls_token_id], [tokenizer.sep_token_id], [tokenizer.sep_token_id], 1)
 
     @classmethod

@@ -20,7 +20,10 @@ BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _REMEDY = "Give --tokenizer a hub name, a folder that `save_pretrained` wrote, or a vocab.txt."
 
 
-def load_tokenizer(name: str, remedy: str | None = None, revision: str | None = None) -> HfTokenizer:
+def load_tokenizer(
+    name: str, remedy: str | None = None, revision: str | None = None, *, may_mask: bool = True
+) -> HfTokenizer:
+    """Unless it `may_mask`, it needs no mask token and no known word boundaries."""
     remedy = remedy or _REMEDY
     if vocabulary_file := _bare_vocabulary(Path(name)):
         tokenizer = _from_vocabulary_file(vocabulary_file)
@@ -31,7 +34,8 @@ def load_tokenizer(name: str, remedy: str | None = None, revision: str | None = 
         tokenizer = load()
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise InputError(f"{name}: there is no vocabulary here. {remedy}")
-        check_maskable(tokenizer)
+        if may_mask or not hasattr(tokenizer, "backend_tokenizer"):
+            check_maskable(tokenizer)
         # With no saved settings Transformers lower-cases, which would waste a cased vocabulary.
         if continuation_mark(tokenizer) and lower_cases(tokenizer) and _is_cased(tokenizer.get_vocab()):
             if get_tokenizer_config(name, revision=revision).get("do_lower_case"):

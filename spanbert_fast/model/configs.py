@@ -63,7 +63,7 @@ def config_of(spec: EncoderSpec) -> Any:
 def _is_fused(config: Any) -> bool:
     if config.model_type not in FAMILIES:
         return False
-    rotations = getattr(config, "rope_parameters", None) or {}
+    rotations = config.rope_parameters if hasattr(type(config), "rope_parameters") else {}
     are_rotations_plain = all(rotation["rope_type"] == "default" for rotation in rotations.values())
     required = FAMILIES[config.model_type].required
     return are_rotations_plain and all(getattr(config, key) == value for key, value in required.items())
@@ -78,7 +78,7 @@ def _require_encoder(config: Any, model: str) -> None:
         raise InputError(f"{model}: it is a {config.model_type!r} model, and not a text encoder alone. {REMEDY}")
     # Transformers 5 would ignore this setting, and so compute nonsense too.
     positions = getattr(config, "position_embedding_type", "absolute")
-    if config.model_type in FAMILIES and positions != "absolute":
+    if config.model_type in FAMILIES and not hasattr(type(config), "rope_parameters") and positions != "absolute":
         raise InputError(
             f"{model}: its position_embedding_type is {positions!r}, and only 'absolute' is supported. {REMEDY}"
         )

@@ -64,6 +64,8 @@ def _bert_shape(config: Any) -> dict[str, Any]:
 
 
 def _roberta_shape(config: Any) -> dict[str, Any]:
+    if config.pad_token_id is None:
+        raise ValueError("its pad_token_id is null, and positions are counted from that")
     offset = config.pad_token_id + 1
     return _bert_shape(config) | {"position_offset": offset, "max_length": config.max_position_embeddings - offset}
 

@@ -105,7 +105,7 @@ class Network(nn.Module):
     def add_tokens(self, count: int) -> None:
         """Give the vocabulary new embeddings at its end."""
         table = self.encoder.token_embedding
-        new = torch.randn(count, table.embedding_dim) * self.spec.initial_std
+        new = torch.randn(count, table.weight.shape[1]) * self.spec.initial_std
         table.weight = nn.Parameter(torch.cat([table.weight.detach(), new]))
         table.num_embeddings = len(table.weight)
         self.spec = replace(self.spec, vocab_size=len(table.weight))

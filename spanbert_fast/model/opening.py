@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from spanbert_fast.data.config import DEFAULT_TOKENIZER
@@ -54,8 +55,9 @@ def open_model(
         check_version(Path(saved.name), saved.task_settings["input_format"], INPUT_FORMAT)
     if not saved.spec.is_fused:
         say(f"{model} ({saved.spec.family}) is not fused: Transformers' own forward pass runs it, which is slower.")
+    load = partial(load_tokenizer, may_mask=saved.spec.is_fused)
     try:
-        saved_tokenizer = load_tokenizer(folder, None if takes_tokenizer else "Restore the model's folder.", revision)
+        saved_tokenizer = load(folder, None if takes_tokenizer else "Restore the model's folder.", revision)
     except InputError:
         saved_tokenizer = None
         if tokenizer_name is None:
@@ -65,7 +67,7 @@ def open_model(
             # The authors' archives hold no vocabulary.
             say(f"{model} comes with no tokenizer, and has the size of {DEFAULT_TOKENIZER}'s, so that one is used.")
             tokenizer_name = DEFAULT_TOKENIZER
-    tokenizer = saved_tokenizer if tokenizer_name is None else load_tokenizer(os.fspath(tokenizer_name))
+    tokenizer = saved_tokenizer if tokenizer_name is None else load(os.fspath(tokenizer_name))
     assert tokenizer is not None
     vocab_size = _fitting_vocab_size(saved, tokenizer, saved_tokenizer, trains=training_dropout is not None)
     tokenizer.model_max_length = saved.spec.max_length

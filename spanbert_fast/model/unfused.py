@@ -1,9 +1,11 @@
 """Any other encoder, through Transformers' own forward pass on padded batches. B counts sequences, and L tokens."""
 
 import copy
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoModel, AutoModelForQuestionAnswering, AutoModelForSequenceClassification
 
@@ -18,6 +20,8 @@ _AUTO_CLASSES: dict[str, Any] = {
     "ForQuestionAnswering": AutoModelForQuestionAnswering,
     "ForSequenceClassification": AutoModelForSequenceClassification,
 }
+_HEAD_DROPOUT_KEYS = ("classifier_dropout", "classifier_dropout_prob", "cls_dropout")
+_FP32_ONLY = ("deberta",)  # The first DeBERTa's attention overflows under autocast.
 
 
 def family_for(config: Any) -> Family:
@@ -29,7 +33,7 @@ def family_for(config: Any) -> Family:
     return Family(
         encoder=UnfusedEncoder,
         shape=_shape,
-        dropout_keys=relative.dropout_keys if relative else usual_keys,
+        dropout_keys=[*(relative.dropout_keys if relative else usual_keys), *_HEAD_DROPOUT_KEYS],
         attention_dropout_key="attention_probs_dropout_prob" if has_bert_s_keys else "attention_dropout",
         class_prefix=base_class.__name__.removesuffix("Model"),
         weight_prefix=base_class.base_model_prefix,
@@ -121,11 +125,20 @@ class _Runner:
 
     def __call__(self, tokens: Tokens, *outputs: str) -> Tensor:
         """The named outputs, side by side in a last dimension."""
-        sequences = tokens.sequences
-        ids_BL = sequences.pad(tokens.ids).long().masked_fill(~sequences.visible, self.model.config.pad_token_id or 0)
-        types = {} if tokens.types is None else {"token_type_ids": sequences.pad(tokens.types).long()}
-        result = self.model(input_ids=ids_BL, attention_mask=sequences.visible.long(), return_dict=True, **types)
+        sequences, config = tokens.sequences, self.model.config
+        inputs = {
+            "input_ids": sequences.pad(tokens.ids).masked_fill(~sequences.visible, config.pad_token_id or 0),
+            "attention_mask": sequences.visible,
+            **({} if tokens.types is None else {"token_type_ids": sequences.pad(tokens.types)}),
+        }
+        # A GPU's batches are padded further, which may pass the model's positions, and which some models do not ignore.
+        length = int(sequences.offsets.diff().max())
+        in_fp32 = torch.autocast(tokens.ids.device.type, enabled=False)
+        with in_fp32 if config.model_type in _FP32_ONLY else nullcontext():
+            result = self.model(**{name: value[:, :length].long() for name, value in inputs.items()}, return_dict=True)
         output = torch.stack([result[name] for name in outputs], -1)
+        if outputs != ("logits",):  # The others have a value for each token.
+            output = F.pad(output, (0, 0) * (output.ndim - 2) + (0, sequences.longest - length))
         if not output.requires_grad:
             return output
         # DDP and the optimiser need a gradient for every weight, even for a pooler that nothing reads.

@@ -190,3 +190,25 @@ def test_a_published_encoder_gives_transformers_states(name):
     with torch.no_grad():
         ours = network.encoder(batch.pack_tokens(inputs.input_ids, real, None), None, network.chosen_backends())
         assert_close(ours, theirs(**inputs).last_hidden_state[real])
+
+
+def test_an_unfused_model_is_not_padded_past_its_positions(tokenizer, monkeypatch):
+    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: True)
+    theirs, passage = saved_model("albert", "ForSequenceClassification", "model", tokenizer), "mill " * 64
+    result = sf.TextClassifier.from_pretrained("model", device="cpu", precision="fp32")(passage)
+    expected = theirs(**inputs_for(theirs, tokenizer, [passage])).logits.softmax(1)[0, 0].item()
+    assert result.probabilities["LABEL_0"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_first_deberta_runs_in_bf16_with_a_tokenizer_that_cannot_mask(tokenizer, monkeypatch):
+    monkeypatch.setitem(ALL, "deberta", ("deberta", ALL["mpnet"][1] | {"pooler_hidden_size": 32}))
+    bare = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, pad_token="[PAD]")
+    theirs = saved_model("deberta", "ForSequenceClassification", "model", bare)
+    result = sf.TextClassifier.from_pretrained("model", device="cpu", precision="bf16")("the mill", "a river")
+    expected = theirs(**bare("the mill", "a river", return_tensors="pt")).logits.softmax(1)[0, 0].item()
+    assert result.probabilities["LABEL_0"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_modernbert_ignores_the_setting_for_bert_s_positions(tokenizer):
+    saved_model("modernbert", "", "model", tokenizer, position_embedding_type="sans_pos")
+    assert read_model("model").spec.is_fused
