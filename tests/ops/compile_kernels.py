@@ -34,6 +34,7 @@ from spanbert_fast.ops.checks import check_cases
 from spanbert_fast.ops.sequences import Sequences
 
 EVERY_SHAPE = (70, 80, 90)  # Other GPUs get base, in the precision that `auto` takes there.
+ATTENTION_ALONE = 80  # At the other shapes here: sm_70 and sm_90 show that the other kernels compile at them.
 MODERN_OPS = [op for op in ModernBertEncoder.OPS if op not in BertEncoder.OPS]
 
 
@@ -91,7 +92,7 @@ def launches(capability):
         workload = Workload(
             torch.device("cpu"), dtype, hidden_size, hidden_size // 64, 4 * hidden_size, 28996, dropout, dropout
         )
-        for op in OPS:
+        for op in ["attention"] if capability == ATTENTION_ALONE and hidden_size != 768 else OPS:
             if op not in MODERN_OPS and (op != "attention" or capability >= 80):
                 yield op, dtype, hidden_size, partial(run_case, op, workload)
     dropout = 0.1 if capability in (70, 90) else 0.0  # The published ModernBERT has none.
