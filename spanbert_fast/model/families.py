@@ -48,18 +48,24 @@ class Family:
         return config
 
 
-def _bert_shape(config: Any) -> dict[str, Any]:
+def _common_shape(config: Any) -> dict[str, Any]:
+    """What every family's config gives by these names, even where its config.json has others."""
     return {
         "vocab_size": config.vocab_size,
         "hidden_size": config.hidden_size,
         "embedding_size": config.hidden_size,
         "layers": config.num_hidden_layers,
         "heads": config.num_attention_heads,
-        "intermediate_size": config.intermediate_size,
         "max_length": config.max_position_embeddings,
+        "initial_std": config.initializer_range,
+    }
+
+
+def _bert_shape(config: Any) -> dict[str, Any]:
+    return _common_shape(config) | {
+        "intermediate_size": config.intermediate_size,
         "token_types": config.type_vocab_size,
         "norm_eps": config.layer_norm_eps,
-        "initial_std": config.initializer_range,
     }
 
 
@@ -71,33 +77,15 @@ def _roberta_shape(config: Any) -> dict[str, Any]:
 
 
 def _distilbert_shape(config: Any) -> dict[str, Any]:
-    return {
-        "vocab_size": config.vocab_size,
-        "hidden_size": config.dim,
-        "embedding_size": config.dim,
-        "layers": config.n_layers,
-        "heads": config.n_heads,
-        "intermediate_size": config.hidden_dim,
-        "max_length": config.max_position_embeddings,
-        "token_types": 0,
-        "norm_eps": 1e-12,
-        "initial_std": config.initializer_range,
-    }
+    return _common_shape(config) | {"intermediate_size": config.hidden_dim, "token_types": 0, "norm_eps": 1e-12}
 
 
 def _modernbert_shape(config: Any) -> dict[str, Any]:
     kinds = config.layer_types
-    return {
-        "vocab_size": config.vocab_size,
-        "hidden_size": config.hidden_size,
-        "embedding_size": config.hidden_size,
-        "layers": config.num_hidden_layers,
-        "heads": config.num_attention_heads,
+    return _common_shape(config) | {
         "intermediate_size": config.intermediate_size,
-        "max_length": config.max_position_embeddings,
         "token_types": 0,
         "norm_eps": config.norm_eps,
-        "initial_std": config.initializer_range,
         "windows": tuple(config.local_attention // 2 if kind == "sliding_attention" else None for kind in kinds),
         "rotary_bases": tuple(float(config.rope_parameters[kind]["rope_theta"]) for kind in kinds),
         "is_gated": True,
