@@ -30,7 +30,10 @@ def _norm_and_save(
     normal, factor = normalise(x, inside, eps, WIDTH)
     tl.store(normal_ptr + row * WIDTH + column, normal, inside)
     tl.store(factors_ptr + row, factor, row < rows)
-    return normal * load_fp32(gain_ptr + column, column < WIDTH) + load_fp32(shift_ptr + column, column < WIDTH)
+    out = normal * load_fp32(gain_ptr + column, column < WIDTH)
+    if shift_ptr is not None:
+        out += load_fp32(shift_ptr + column, column < WIDTH)
+    return out
 
 
 @triton.jit(do_not_specialize=["rows", "threshold"])
@@ -117,10 +120,8 @@ def _pre_norm_forward(
     x = drop(x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
     x += load_fp32(stream_ptr + place, inside)
     tl.store(new_stream_ptr + place, x, inside)
-    normal, factor = normalise(x, inside, eps, WIDTH)
-    tl.store(normal_ptr + place, normal, inside)
-    tl.store(factors_ptr + row, factor, row < rows)
-    tl.store(out_ptr + place, normal * load_fp32(gain_ptr + column, column < WIDTH), inside)
+    out = _norm_and_save(x, row, column, rows, gain_ptr, None, normal_ptr, factors_ptr, eps, WIDTH)
+    tl.store(out_ptr + place, out, inside)
 
 
 @triton.jit(do_not_specialize=["rows", "threshold"])
