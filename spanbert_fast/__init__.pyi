@@ -14,6 +14,7 @@ from .tasks.classification.predictor import TextClassifier as TextClassifier
 from .tasks.coref.predictor import CoreferenceResolver as CoreferenceResolver
 from .tasks.qa.predictor import QuestionAnswerer as QuestionAnswerer
 from .tasks.relation.predictor import RelationExtractor as RelationExtractor
+from .workflows.compare import compare as compare
 from .workflows.doctor import doctor as doctor
 from .workflows.predict import predict as predict
 from .workflows.report import report as report

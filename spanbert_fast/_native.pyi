@@ -44,6 +44,19 @@ class Masker:
         phrases: NDArray[np.integer] | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
+class QuestionLayout:
+    def __init__(
+        self,
+        kinds: NDArray[np.uint8],
+        rarities: NDArray[np.uint8],
+        mask_id: int,
+        longest: int,
+        before: Sequence[int],
+        between: Sequence[int],
+        after: Sequence[int],
+        second_type_from: int | None,
+    ) -> None: ...
+
 class BatchBuilder:
     def __init__(
         self,
@@ -59,6 +72,8 @@ class BatchBuilder:
         sequence_length: int,
         has_pair: bool = False,
         selects_boundaries: bool = True,
+        is_masked: bool = True,
+        questions: QuestionLayout | None = None,
     ) -> None: ...
     def build(self, first_sample: int, batch_size: int, multiples: Sequence[int]) -> dict[str, NDArray[np.int32]]: ...
 

@@ -120,7 +120,7 @@ def test_an_output_is_compared_but_for_its_fractions_and_gaps():
 
 def test_every_flag_that_is_named_exists():
     of_torchrun = "--nproc-per-node --max-restarts --shutdown-timeout --signals-to-handle"
-    of_benchmarks = "--benchmark-only --minutes --parts --tokens --jobs --recipes --pretrain --finetune"
+    of_benchmarks = "--benchmark-only --minutes --parts"
     known = set().union(
         *flags_by_command().values(), f"{of_torchrun} {of_benchmarks} --help --index-url --check".split()
     )

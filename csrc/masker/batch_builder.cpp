@@ -14,7 +14,7 @@ namespace spanbert {
 namespace {
 
 // No epoch has a number near these.
-constexpr uint64_t kPairLabel = UINT64_MAX, kSecondSegment = 1ull << 62;
+constexpr uint64_t kPairLabel = UINT64_MAX, kQuestionLabel = UINT64_MAX - 1, kSecondSegment = 1ull << 62;
 
 int32_t size_of(const std::vector<int32_t>& values) { return static_cast<int32_t>(values.size()); }
 
@@ -75,6 +75,30 @@ std::vector<Source> checked(std::vector<Source> sources, const std::vector<Store
   return sources;
 }
 
+// The most tokens in a block.
+int capacity_of(const SequenceLayout& layout) {
+  const int length = std::max(layout.length, 0);
+  if (!layout.questions) return length - 2 - layout.has_pair;
+  if (layout.has_pair) throw std::invalid_argument("a pair of segments cannot have a question");
+  const QuestionLayout& questions = *layout.questions;
+  return length - questions.maker.longest() - size_of(questions.before) -
+         size_of(questions.between) - size_of(questions.after);
+}
+
+void select_every_token(PackedBatch& batch, bool has_boundaries) {
+  const auto renumber = [&batch](std::vector<int32_t>& numbers) {
+    for (int32_t& number : numbers) number = batch.queries[number];
+  };
+  renumber(batch.target_queries);
+  if (has_boundaries) {
+    renumber(batch.left_queries);
+    renumber(batch.right_queries);
+  }
+  batch.queries.resize(batch.token_ids.size());
+  std::iota(batch.queries.begin(), batch.queries.end(), 0);
+  batch.query_offsets = batch.sequence_offsets;
+}
+
 }  // namespace
 
 BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores,
@@ -83,25 +107,26 @@ BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores,
       stores_(std::move(stores)),
       order_(checked(std::move(sources), stores_), masker_.seed()),
       layout_(layout),
-      capacity_(std::max(layout.length, 0) - 2 - layout.has_pair) {
+      capacity_(capacity_of(layout)) {
   if (capacity_ < 1 || layout.length > kLongestSequence) {
     throw std::invalid_argument("the sequence length is out of range");
   }
 }
 
-// Masks the text, and appends it with a [SEP].
-void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample, Sequence& sequence,
+// Appends the text, and masks it outside the `spared` positions.
+void BatchBuilder::append_text(Stretch text, Span spared, uint64_t epoch, uint64_t sample, Sequence& sequence,
                                   PackedBatch& batch) const {
   const StoreView& store = stores_[text.store];
   const int32_t base = size_of(batch.token_ids);
-  batch.token_ids.resize(base + text.length() + 1);
-  batch.token_ids.back() = layout_.sep_id;
+  batch.token_ids.resize(base + text.length());
   if (text.length() == 0) return;
   batch.stretches.insert(batch.stretches.end(), {text.store, text.first, text.end});
 
   const auto mask = [&](const auto* source) {
     int32_t* ids = batch.token_ids.data() + base;
     masker_.token_table().read(source, text.length(), ids, sequence);
+    if (!layout_.is_masked) return;
+    set_bits(sequence.specials.data(), spared.first, spared.end);
     // The store, not the vocabulary, says where words start: its bits may come from a segmenter.
     copy_bits(store.word_starts, text.first, text.length(), sequence.starts.data());
     if (masker_.scheme().uses_phrases()) take_phrases(store, text.first, text.end, sequence);
@@ -115,22 +140,57 @@ void BatchBuilder::append_segment(Stretch text, uint64_t epoch, uint64_t sample,
   }
 }
 
+void BatchBuilder::append_question(Stretch block, uint64_t epoch, uint64_t sample, Sequence& sequence,
+                                   PackedBatch& batch) const {
+  const QuestionLayout& layout = *layout_.questions;
+  const uint64_t key = derive_key(derive_key(masker_.seed(), kQuestionLabel), sample);
+  const auto [ids, passage, answer, read] = layout.maker.make(stores_[block.store], block, key);
+  batch.stretches.insert(batch.stretches.end(), {read.store, read.first, read.end});
+  const auto append = [&batch](const std::vector<int32_t>& tokens) {
+    batch.token_ids.insert(batch.token_ids.end(), tokens.begin(), tokens.end());
+  };
+  const int32_t start = size_of(batch.token_ids);
+  append(layout.before);
+  append(ids);
+  const int32_t question_end = size_of(batch.token_ids);
+  append(layout.between);
+  const int32_t passage_start = size_of(batch.token_ids) - start;
+  const Span span{static_cast<int32_t>(answer.first - passage.first),
+                  static_cast<int32_t>(answer.end - passage.first)};
+  for (const int32_t position : {span.first, span.end - 1}) {
+    batch.answers.push_back(answer.length() > 0 ? passage_start + position : kNoLabel);
+  }
+  append_text(passage, span, epoch, sample, sequence, batch);
+  append(layout.after);
+  if (layout.second_type_from) {
+    batch.token_types.resize(question_end + *layout.second_type_from, 0);
+    batch.token_types.resize(batch.token_ids.size(), 1);
+  }
+}
+
 void BatchBuilder::append_sequence(uint64_t sample, Sequence& sequence, PackedBatch& batch) const {
   const Sample place = order_.locate(sample);
   const Stretch block = stores_[place.store].block(place.store, place.block, capacity_);
   const int32_t sequence_start = size_of(batch.token_ids);
-  batch.token_ids.push_back(layout_.cls_id);
-  if (layout_.has_pair) {
+  const auto append_segment = [&](Stretch text, uint64_t epoch) {
+    append_text(text, {0, 0}, epoch, sample, sequence, batch);
+    batch.token_ids.push_back(layout_.sep_id);
+  };
+  if (layout_.questions) {
+    append_question(block, place.epoch, sample, sequence, batch);
+  } else if (layout_.has_pair) {
+    batch.token_ids.push_back(layout_.cls_id);
     const uint64_t key = derive_key(derive_key(masker_.seed(), kPairLabel), sample);
     const SegmentPair pair = draw_pair(stores_, order_, block, capacity_, key);
     batch.next_labels.push_back(pair.is_random);
     batch.queries.push_back(sequence_start);
-    append_segment(pair.first, place.epoch, sample, sequence, batch);
+    append_segment(pair.first, place.epoch);
     batch.token_types.resize(batch.token_ids.size(), 0);
-    append_segment(pair.second, place.epoch + kSecondSegment, sample, sequence, batch);
+    append_segment(pair.second, place.epoch + kSecondSegment);
     batch.token_types.resize(batch.token_ids.size(), 1);
   } else {
-    append_segment(block, place.epoch, sample, sequence, batch);
+    batch.token_ids.push_back(layout_.cls_id);
+    append_segment(block, place.epoch);
   }
   batch.positions.resize(batch.token_ids.size());
   std::iota(batch.positions.begin() + sequence_start, batch.positions.end(), 0);
@@ -158,11 +218,12 @@ PackedBatch BatchBuilder::build(uint64_t first_sample, int batch_size, Multiples
   }
   Sequence sequence(capacity_);
   for (int i = 0; i < batch_size; ++i) append_sequence(first_sample + i, sequence, batch);
+  if (layout_.questions) select_every_token(batch, layout_.selects_boundaries);
 
   pad(batch.token_ids, multiples.tokens, layout_.sep_id);
   pad(batch.token_types, multiples.tokens);
   pad(batch.positions, multiples.tokens);
-  pad(batch.queries, multiples.queries);
+  pad(batch.queries, layout_.questions ? multiples.tokens : multiples.queries);
   pad(batch.labels, multiples.targets, kNoLabel);
   for (auto* values : {&batch.target_queries, &batch.target_spans, &batch.target_positions}) {
     pad(*values, multiples.targets);

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "masker.h"
+#include "questions.h"
 #include "sample_order.h"
 #include "store_view.h"
 
@@ -13,11 +15,21 @@ namespace spanbert {
 // The label of a filler target.
 constexpr int32_t kNoLabel = -1;
 
+// For span selection. A sequence is `before`, a question, `between`, its passage and `after`.
+struct QuestionLayout {
+  QuestionMaker maker;
+  std::vector<int32_t> before, between, after;
+  // Where the tokens of type 1 begin, counted from the question's end, if there are any.
+  std::optional<int> second_type_from;
+};
+
 struct SequenceLayout {
   int32_t cls_id, sep_id;
   int length;
   bool has_pair;            // Two segments; [CLS] is then each sequence's first query.
   bool selects_boundaries;  // Without SBO, nothing needs their states.
+  bool is_masked;
+  std::optional<QuestionLayout> questions;  // With these, every token is a query.
 };
 
 // Filler brings each count up to a multiple of these. It is in no sequence and has no label.
@@ -32,7 +44,9 @@ struct PackedBatch {
   std::vector<int32_t> queries, query_offsets;
   std::vector<int32_t> labels, target_queries, target_spans, target_positions;
   std::vector<int32_t> left_queries, right_queries, span_offsets;
-  std::vector<int32_t> token_types, next_labels;  // Of pairs only.
+  std::vector<int32_t> token_types;  // Of pairs and questions only.
+  std::vector<int32_t> next_labels;  // Of pairs only.
+  std::vector<int32_t> answers;  // [sequences, 2], of questions only: first and last position.
   std::vector<int64_t> stretches;  // [segments, 3]: the store, first token and end of each.
 };
 
@@ -46,8 +60,10 @@ class BatchBuilder {
 
  private:
   void append_sequence(uint64_t sample, Sequence& sequence, PackedBatch& batch) const;
-  void append_segment(Stretch text, uint64_t epoch, uint64_t sample, Sequence& sequence,
-                      PackedBatch& batch) const;
+  void append_question(Stretch block, uint64_t epoch, uint64_t sample, Sequence& sequence,
+                       PackedBatch& batch) const;
+  void append_text(Stretch text, Span spared, uint64_t epoch, uint64_t sample, Sequence& sequence,
+                   PackedBatch& batch) const;
 
   Masker masker_;
   std::vector<StoreView> stores_;

@@ -154,7 +154,7 @@ struct OwningBuilder {
 OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores,
                            const std::vector<std::pair<Array<int64_t>, double>>& source_arrays,
                            int32_t cls_id, int32_t sep_id, int sequence_length, bool has_pair,
-                           bool selects_boundaries) {
+                           bool selects_boundaries, bool is_masked, std::optional<QuestionLayout> questions) {
   std::vector<StoreView> views;
   for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
   std::vector<Source> sources;
@@ -166,7 +166,7 @@ OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores
   }
   return {std::move(stores),
           BatchBuilder(masker, std::move(views), std::move(sources),
-                       {cls_id, sep_id, sequence_length, has_pair, selects_boundaries})};
+                       {cls_id, sep_id, sequence_length, has_pair, selects_boundaries, is_masked, std::move(questions)})};
 }
 
 py::dict build(const OwningBuilder& self, uint64_t first_sample, int batch_size,
@@ -194,10 +194,9 @@ py::dict build(const OwningBuilder& self, uint64_t first_sample, int batch_size,
   give("right_queries", batch.right_queries);
   give("span_offsets", batch.span_offsets);
   arrays["stretches"] = to_numpy<int64_t>(std::move(batch.stretches));
-  if (!batch.next_labels.empty()) {
-    give("token_types", batch.token_types);
-    give("next_labels", batch.next_labels);
-  }
+  if (!batch.token_types.empty()) give("token_types", batch.token_types);
+  if (!batch.next_labels.empty()) give("next_labels", batch.next_labels);
+  if (!batch.answers.empty()) give("answers", batch.answers);
   return arrays;
 }
 
@@ -268,9 +267,20 @@ PYBIND11_MODULE(_native, module) {
           },
           "ids"_a, "offsets"_a);
 
+  py::class_<QuestionLayout>(module, "QuestionLayout")
+      .def(py::init([](const Array<uint8_t>& kinds, const Array<uint8_t>& rarities, int32_t mask_id,
+                       int longest, std::vector<int32_t> before, std::vector<int32_t> between,
+                       std::vector<int32_t> after, std::optional<int> second_type_from, std::vector<double> knobs) {
+             return QuestionLayout{
+                 QuestionMaker({to_vector(kinds), to_vector(rarities), mask_id, longest, knobs}),
+                 std::move(before), std::move(between), std::move(after), second_type_from};
+           }),
+           "kinds"_a, "rarities"_a, "mask_id"_a, "longest"_a, "before"_a, "between"_a, "after"_a,
+           "second_type_from"_a, "knobs"_a);
+
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,
-           "sequence_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true)
+           "sequence_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true, "is_masked"_a = true, "questions"_a = py::none())
       .def("build", &build, "first_sample"_a, "batch_size"_a, "multiples"_a);
 }
 

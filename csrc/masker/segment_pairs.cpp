@@ -1,7 +1,6 @@
 #include "segment_pairs.h"
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "hash.h"
 
@@ -11,15 +10,6 @@ namespace {
 // If one document is nearly all of the corpus, these may find no other.
 constexpr uint64_t kTries = 64;
 enum Label : uint64_t { kCut = kTries, kCoin };
-
-Stretch document_around(const StoreView& store, Stretch block) {
-  const int64_t* offsets = store.document_offsets;
-  const int64_t* end = std::upper_bound(offsets + 1, offsets + store.documents, block.first);
-  if (end[-1] < 0 || end[-1] > block.first || *end < block.end || *end > store.tokens) {
-    throw std::invalid_argument("the document offsets do not fit the blocks");
-  }
-  return {block.store, end[-1], *end};
-}
 
 // A word start inside the block, or its end if there is none.
 int64_t draw_cut(const StoreView& store, Stretch block, uint32_t draw) {
@@ -42,14 +32,14 @@ SegmentPair draw_pair(const std::vector<StoreView>& stores, const SampleOrder& o
   if (rest.length() > 0 && derive_key(key, kCoin) % 2 == 0) return {first, rest, false};
 
   const int wanted = rest.length() > 0 ? rest.length() : std::min(8, capacity - first.length());
-  const Stretch home = document_around(block_store, block);
+  const Stretch home = block_store.document_around(block);
   Stretch best{block.store, cut, cut};
   for (uint64_t attempt = 0; attempt < kTries; ++attempt) {
     // Through the order, so that it keeps to the weights, and out of the held-out documents.
     const uint64_t draw = derive_key(key, attempt);
     const Sample place = order.locate(draw >> 16);
     const StoreView& store = stores[place.store];
-    Stretch other = document_around(store, store.block(place.store, place.block, capacity));
+    Stretch other = store.document_around(store.block(place.store, place.block, capacity));
     if (other.store == home.store && other.first == home.first) continue;
     const int64_t spare = other.end - other.first - wanted;
     const bool stops_short = block.end < home.end, is_long_enough = spare >= stops_short;

@@ -16,7 +16,7 @@ def main(arguments: Sequence[str]) -> None:
     from spanbert_fast.pretraining.evaluate import evaluate
 
     metrics = evaluate(**values_of(config))
-    heads = [head for head in ("mlm", "sbo", "nsp") if metrics.get(f"{head}_loss") is not None]
+    heads = [head for head in ("mlm", "sbo", "nsp", "selection") if metrics.get(f"{head}_loss") is not None]
     if is_main_process() and sys.stdout.isatty():
         rows = [
             [head.upper(), f"{metrics[f'{head}_loss']:.4f}", f"{metrics[f'{head}_accuracy']:.1%}"] for head in heads

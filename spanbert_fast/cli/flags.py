@@ -21,7 +21,7 @@ _Config = TypeVar("_Config", bound=TrainingConfig)
 _Extra = TypeVar("_Extra", bound="WithRecipe")
 _POSITIONAL = ("paths", "runs")
 _ADD_UP = ("question",)  # Such a flag takes one value, and may be repeated.
-_PATHS = (*_POSITIONAL, "model", "tokenizer", "out")
+_PATHS = (*_POSITIONAL, "model", "models", "tokenizer", "out")
 
 
 def parse(flags: type[_T], command: str, arguments: Sequence[str]) -> _T:

@@ -20,6 +20,7 @@ COMMANDS: dict[str, Any] = {
     "report": report,
     "finetune": tasks.finetune,
     "search": tasks.search,
+    "compare": tasks.compare,
     "predict": tasks.predict,
     "score": tasks.score,
     "fill": fill,
@@ -54,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (RunError, OSError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
-        if command in ("pretrain", "finetune", "search"):
+        if command in ("pretrain", "finetune", "search", "compare"):
             say("Interrupted. The same command goes on from the last checkpoint, if there is one.")
         else:
             say("Interrupted.")

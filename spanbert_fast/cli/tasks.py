@@ -2,15 +2,17 @@
 
 import json
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tyro.conf import Suppress
 
 from spanbert_fast.cli.flags import WithRecipe, parse, parse_with_recipe
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import aligned, is_main_process, say
-from spanbert_fast.tasks.config import Grid
+from spanbert_fast.tasks.config import Comparison, Grid
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.workflows import tasks
 from spanbert_fast.workflows.predict import write_predictions
@@ -80,6 +82,45 @@ def _search(task: Task, arguments: Sequence[str]) -> None:
         print(f"The best on dev is in {result.model}")
 
 
+@dataclass(kw_only=True, frozen=True)
+class CompareFlags(Comparison, WithRecipe):
+    """Fine-tune several models alike, and say whether they differ beyond the noise. The same command resumes."""
+
+    # The comparison sets these itself.
+    model: Suppress[str | None] = None
+    keep_checkpoints: Suppress[int] = 1
+
+
+def _compare(task: Task, arguments: Sequence[str]) -> None:
+    config, comparison = parse_with_recipe(task.finetune_config, CompareFlags, f"compare {task.name}", arguments)
+
+    from spanbert_fast.workflows.compare import run_comparison
+
+    results = run_comparison(task, config, comparison)
+    header = ["model", results[0]["metric"], "std", "each seed", "lr", "batch", "against the first", ""]
+    table = aligned([header, *map(_comparison_row, results)])
+    if is_main_process() and sys.stdout.isatty():
+        print(f"\n{table}")
+    elif is_main_process():
+        say(f"\n{table}")
+        print(json.dumps(results))
+
+
+def _comparison_row(result: dict[str, Any]) -> list[object]:
+    difference, verdict = "", ""
+    if result["margin"] is not None:
+        difference = f"{result['difference']:+.2f} ± {result['margin']:.2f}"
+        verdict = ("better" if result["difference"] > 0 else "worse") if result["beyond_noise"] else "within the noise"
+    elif result["difference"] is not None:
+        difference, verdict = f"{result['difference']:+.2f}", "one seed cannot tell"
+    seeds = " ".join(f"{score:.1f}" for score in result["scores"])
+    std, lr = (
+        "-" if result["std"] is None else result["std"],
+        "default" if result["lr"] is None else f"{result['lr']:g}",
+    )
+    return [result["model"], result["mean"], std, seeds, lr, result["batch_size"], difference, verdict]
+
+
 def _predict(task: Task, arguments: Sequence[str]) -> None:
     write_predictions(task, parse(task.predict_config, f"predict {task.name}", arguments))
 
@@ -91,5 +132,6 @@ def _score(task: Task, arguments: Sequence[str]) -> None:
 _SEARCHED = [name for name, task in tasks.TASKS.items() if task.can_be_searched]
 finetune = TaskCommand("finetune", "Fine-tune a pre-trained model for a task.", _finetune)
 search = TaskCommand("search", "Fine-tune over a grid of learning rates and batch sizes.", _search, _SEARCHED)
+compare = TaskCommand("compare", "Say which of several models fine-tunes best.", _compare)
 predict = TaskCommand("predict", "Run a fine-tuned model on files.", _predict)
 score = TaskCommand("score", "Score predictions with a task's official metric.", _score)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.masker import masker_arguments
+from spanbert_fast.data.questions import Questions
 from spanbert_fast.data.store import COUNTS, DOCUMENTS, TokenStore
 from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.data.tokens import HfTokenizer, special_ids
@@ -42,6 +43,8 @@ class Corpus:
         part: Part = "training",
         has_pairs: bool = False,
         selects_boundaries: bool = True,
+        is_masked: bool = True,
+        has_questions: bool = False,
         name: str = "the corpus",
     ) -> None:
         """`weights` are the stores' shares of the sequences. Without them, all blocks are shuffled together.
@@ -51,8 +54,11 @@ class Corpus:
         _check_stores(stores, tokenizer)
         self.stores, self.sequence_length, self._masking = stores, sequence_length, masking
         self.has_pairs, self.selects_boundaries = has_pairs, selects_boundaries
-        self._specials = 3 if has_pairs else 2  # [CLS], and a [SEP] after each segment.
-        offsets = [store.block_offsets(sequence_length - self._specials) for store in stores]
+        self.is_masked, self.has_questions = is_masked, has_questions
+        questions = Questions(tokenizer, sequence_length) if has_questions else None
+        # Beside its block, a sequence has [CLS], and a [SEP] after each segment.
+        block_length = questions.passage_length if questions else sequence_length - (3 if has_pairs else 2)
+        offsets = [store.block_offsets(block_length) for store in stores]
         held = _held_out_documents(stores, held_share)
         runs = [
             np.insert(_block_runs(store, offsets[number], held[number], part), 0, number, axis=1)
@@ -88,6 +94,8 @@ class Corpus:
             sequence_length,
             has_pairs,
             selects_boundaries,
+            is_masked,
+            questions and questions.layout(self._counts),
         )
 
     def unigram_entropy(self) -> float:
@@ -98,9 +106,17 @@ class Corpus:
     def doubts(self) -> str | None:
         """Why an objective will teach much less than it should, if the first sequences show that."""
         batch = self.batch(0, 256)
+        if self.has_questions:
+            unasked = (batch["answers"] < 0).mean()
+            if unasked > 0.2:
+                return (
+                    f"{unasked:.0%} of sequences hold only punctuation and the commonest words, so span selection "
+                    "has nothing to ask for. Use longer documents (--documents), or a tokenizer that suits the text."
+                )
+            return None
         targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
         idle, mask_rate = (targets == 0).mean(), self._masking.mask_rate
-        masked = len(batch["labels"]) / (len(batch["token_ids"]) - self._specials * 256)
+        masked = len(batch["labels"]) / (len(batch["token_ids"]) - (3 if self.has_pairs else 2) * 256)
         if idle > 0.2:
             return (
                 f"{idle:.0%} of sequences have no word short enough to mask within {mask_rate:.0%} of the sequence, "
@@ -141,7 +157,8 @@ class Corpus:
         for number, first, end in arrays.pop("stretches").reshape(-1, 3).tolist():
             read[number].append((first, end))
         for number, stretches in read.items():
-            self.stores[number].check_text(stretches, self._masking.masking == "phrases", self.has_pairs)
+            reads_documents = self.has_pairs or self.has_questions
+            self.stores[number].check_text(stretches, self._masking.masking == "phrases", reads_documents)
         return arrays
 
 

@@ -48,6 +48,8 @@ class MaskedTokens:
     spans: Spans
     next_labels: Tensor | None = None
     """[B], for pairs: 1 if the second segment is from another document. [CLS] is then each sequence's first query."""
+    answers: Tensor | None = None
+    """[2 B], for questions: each answer's first and last position, or NO_LABEL. Every token is then a query."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def from_arrays(
         return Sequences(moved(offsets_name), longest, len(arrays[values_name]), filler)
 
     token_filler, query_filler = most_filler or (0, 0)
-    types, next_labels = (moved(name) if name in arrays else None for name in ("token_types", "next_labels"))
+    optional = ("token_types", "next_labels", "answers")
+    types, next_labels, answers = (moved(name) if name in arrays else None for name in optional)
     return MaskedTokens(
         Tokens(moved("token_ids"), moved("positions"), sequences("sequence_offsets", "token_ids", token_filler), types),
         Queries(moved("queries"), sequences("query_offsets", "queries", query_filler)),
@@ -85,6 +88,7 @@ def from_arrays(
         moved("target_queries"),
         Spans(*map(moved, ["left_queries", "right_queries", "span_offsets", "target_spans", "target_positions"])),
         next_labels,
+        answers,
     )
 
 

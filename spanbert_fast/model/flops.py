@@ -20,8 +20,9 @@ def training_flops(spec: EncoderSpec, arrays: Mapping[str, NDArray[np.int32]], s
     size = spec.hidden_size
     mlm = targets * spec.embedding_size * (size + spec.vocab_size)
     boundaries = mlm + size * (2 * spans * size + SPAN_POSITIONS * SPAN_POSITION_SIZE) if sbo else 0
+    pointing = int(lengths.sum()) * size * 2 if "answers" in arrays else 0
     nsp = len(arrays.get("next_labels", ())) * size * (size + 2)
-    heads = _FLOPS_FOR_A_MULTIPLY_ADD * (mlm + boundaries + nsp)
+    heads = _FLOPS_FOR_A_MULTIPLY_ADD * (mlm + boundaries + nsp + pointing)
     return encoder_flops(spec, lengths, queries) + heads
 
 

@@ -2,9 +2,9 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -22,18 +22,25 @@ from spanbert_fast.model.heads import MlmHead, SboHead
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.model.spec import EncoderSpec
+from spanbert_fast.model.task_heads import Pooler, by_sequence, pointing_logits, pointing_loss
 from spanbert_fast.ops.backend import Backends, launching_on
 from spanbert_fast.ops.cross_entropy import linear_cross_entropy
 from spanbert_fast.ops.linear import linear
 
+SELECTING = "ForQuestionAnswering"
+
 
 class PreTrainingNetwork(Network):
-    """K counts the heads that predict tokens: MLM, and SBO if there is one."""
+    """K counts the heads that predict tokens: MLM and SBO, if it has them."""
 
-    HEADS: ClassVar = {"mlm_head": "MLM", "sbo_head": "SBO", "pooler": "pooling", "nsp_head": "NSP"}
+    HEADS: ClassVar = {
+        "mlm_head": "MLM", "sbo_head": "SBO", "pooler": "pooling", "nsp_head": "NSP", "qa_outputs": "span selection"
+    }  # fmt: skip
     HEAD_OPS: ClassVar = ("sbo_head", "cross_entropy")
 
-    def __init__(self, spec: EncoderSpec, sbo: bool = True, nsp: bool = False) -> None:
+    def __init__(
+        self, spec: EncoderSpec, sbo: bool = True, nsp: bool = False, *, mlm: bool = True, selects: bool = False
+    ) -> None:
         if not spec.is_fused:
             raise InputError(
                 f"this {spec.family!r} model can be fine-tuned, but has no pre-training heads here. Those need one of "
@@ -45,12 +52,15 @@ class PreTrainingNetwork(Network):
                 f"--nsp is BERT's objective, and a {spec.family!r} model has no head for it. Leave it out."
             )
         super().__init__(spec)
-        self.token_terms = ("mlm", "sbo") if sbo else ("mlm",)
-        self.TERMS = (*self.token_terms, "nsp") if nsp else self.token_terms
-        self.mlm_head = MlmHead(spec)
+        self.token_terms = ("mlm",) * mlm + ("sbo",) * sbo
+        self.TERMS = self.token_terms + ("nsp",) * nsp + ("selection",) * selects
+        self.mlm_head = MlmHead(spec) if mlm else None
         self.sbo_head = SboHead(spec) if sbo else None
-        self.pooler = nn.Linear(spec.hidden_size, spec.hidden_size) if nsp else None
+        # Span selection's head is question answering's. In ModernBERT that begins with the MLM head's first layer.
+        self.pooler = Pooler(spec) if nsp or (family.has_modern_heads and not mlm) else None
         self.nsp_head = nn.Linear(spec.hidden_size, 2) if nsp else None
+        self.qa_outputs = nn.Linear(spec.hidden_size, 2) if selects else None
+        self._has_modern_heads = family.has_modern_heads
         initialise(self, spec.initial_std)
         if family.has_modern_heads:  # Pre-norm layers all add to one stream, so what each adds starts small.
             for name, weight in self.encoder.named_parameters():  # type: ignore[attr-defined]
@@ -58,32 +68,62 @@ class PreTrainingNetwork(Network):
                     weight.data /= math.sqrt(2 * spec.layers)
 
     @property
+    def ops(self) -> tuple[str, ...]:
+        return super().ops if self.mlm_head else self.encoder.OPS
+
+    @property
     def architecture(self) -> str:
+        if not self.mlm_head:
+            return SELECTING
         return "ForPreTraining" if self.nsp_head else "ForMaskedLM"
 
+    def head_config(self) -> dict[str, Any]:
+        if not (self.mlm_head and self.qa_outputs):
+            return {}
+        return {"architectures": [family_of(self.spec).class_prefix + end for end in (self.architecture, SELECTING)]}
+
     def multiplied_weights(self) -> list[Tensor]:
+        if not self.mlm_head:
+            return super().multiplied_weights()
         layers = [self.mlm_head.dense, *([self.sbo_head.first, self.sbo_head.second] if self.sbo_head else [])]
         return [*super().multiplied_weights(), self.encoder.token_embedding.weight, *(layer.weight for layer in layers)]
 
     def forward(self, batch: MaskedTokens) -> Tensor:
-        """The MLM and SBO losses, each summed over the targets, and the NSP loss, summed over the sequences."""
+        """The MLM and SBO losses, each summed over the targets, and any other, summed over the sequences."""
         backends = self.chosen_backends()
-        states_RD = self.encoder(batch.tokens, batch.queries, backends)
-        losses = self.head_losses(states_RD, batch, backends)
-        if batch.next_labels is None:
-            return losses
-        nsp = nn.functional.cross_entropy(self.next_logits(states_RD, batch), batch.next_labels.long(), reduction="sum")
-        return torch.cat([losses, nsp[None]])
+        states_RD = self.states(batch, backends)
+        losses = [self.head_losses(states_RD, batch, backends)] if self.mlm_head else []
+        if batch.next_labels is not None:
+            logits_B2, labels_B = self.next_logits(states_RD, batch), batch.next_labels.long()
+            losses.append(nn.functional.cross_entropy(logits_B2, labels_B, reduction="sum")[None])
+        if batch.answers is not None:
+            losses.append(pointing_loss(self.answer_logits(states_RD, batch, backends), batch.answers.view(-1, 2)))
+        return torch.cat(losses) if len(losses) > 1 else losses[0]
+
+    def states(self, batch: MaskedTokens, backends: Backends) -> Tensor:
+        """Those of the batch's queries."""
+        tokens = batch.tokens if self.spec.token_types > 1 else replace(batch.tokens, types=None)
+        return self.encoder(tokens, batch.queries if batch.answers is None else None, backends)
 
     def next_logits(self, states_RD: Tensor, batch: MaskedTokens) -> Tensor:
         assert self.pooler and self.nsp_head
-        return self.nsp_head(self.pooler(states_RD.index_select(0, batch.queries.sequences.offsets[:-1])).tanh())
+        return self.nsp_head(self.pooler(states_RD.index_select(0, batch.queries.sequences.offsets[:-1])))
+
+    def answer_logits(self, states_TD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
+        """[sequences, longest, 2]: for an answer's start and for its end."""
+        assert self.qa_outputs
+        if self.pooler:
+            states_TD = self.pooler(states_TD)
+        elif self.mlm_head and self._has_modern_heads:
+            states_TD = self.mlm_head(states_TD, backends)
+        return by_sequence(pointing_logits(self.qa_outputs, states_TD), batch.tokens.sequences)
 
     def head_losses(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
         hidden_KMD = self.head_states(states_RD, batch, backends)
         return linear_cross_entropy(hidden_KMD, *self._decoder(), batch.labels, backends.cross_entropy).sum(1)
 
     def head_states(self, states_RD: Tensor, batch: MaskedTokens, backends: Backends) -> Tensor:
+        assert self.mlm_head
         mlm_MD = self.mlm_head(states_RD.index_select(0, batch.target_queries), backends)
         if self.sbo_head is None:
             return mlm_MD[None]

@@ -13,6 +13,8 @@ from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.model.unfused import UnfusedEncoder, UnfusedHead
+from spanbert_fast.ops.cross_entropy import NO_LABEL
+from spanbert_fast.ops.sequences import Sequences
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh, "relu": F.relu, "gelu": F.gelu}
 
@@ -85,10 +87,22 @@ class PointingNetwork(Network):
         if isinstance(self.qa_outputs, UnfusedHead):
             return batch.tokens.sequences.unpad(self.qa_outputs(batch.tokens, "start_logits", "end_logits"))
         states_TD = self.encoder(batch.tokens, None, self.chosen_backends())
-        if self.pooler:
-            states_TD = self.pooler(states_TD)
-        with torch.autocast(states_TD.device.type, enabled=False):  # In bf16, rival answers would often tie.
-            return self.qa_outputs(states_TD.float())
+        return pointing_logits(self.qa_outputs, self.pooler(states_TD) if self.pooler else states_TD)
+
+
+def pointing_logits(head: nn.Module, states_TD: Tensor) -> Tensor:
+    with torch.autocast(states_TD.device.type, enabled=False):  # In bf16, rival answers would often tie.
+        return head(states_TD.float())
+
+
+def by_sequence(logits_T2: Tensor, sequences: Sequences) -> Tensor:
+    """[B, L, 2], where no padding can be pointed at."""
+    return sequences.pad(logits_T2).masked_fill(~sequences.visible[..., None], -torch.inf)
+
+
+def pointing_loss(logits_BL2: Tensor, places_B2: Tensor) -> Tensor:
+    """[1]: the mean of the start's and the end's, summed over the sequences whose places are not NO_LABEL."""
+    return F.cross_entropy(logits_BL2, places_B2.long(), ignore_index=NO_LABEL, reduction="sum")[None] / 2
 
 
 def _encoder_under(head: UnfusedHead | None, spec: EncoderSpec) -> UnfusedEncoder | None:

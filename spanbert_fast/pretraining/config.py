@@ -27,10 +27,16 @@ class _Subject:
     """How many batches to train on."""
     seq_len: int | None = None
     """Tokens in a sequence, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
+    mlm: bool = True
+    """Train the masked language model."""
     sbo: bool = True
     """Train the span boundary objective beside the masked language model."""
     nsp: bool = False
     """Make each sequence two segments, and train next-sentence prediction, as BERT does."""
+    span_selection: bool = False
+    """Put a question made from the text before each sequence, and train the model to point at its answer."""
+    decay_share: float | None = None
+    """Hold the learning rate at its peak until this last share of the steps, such as 0.3, and then let it fall."""
     val_data: Names | None = None
     """Text to validate on, named as in --data."""
     val_share: float | None = None
@@ -56,16 +62,26 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
         TrainingConfig.__post_init__(self)
         for name in ("steps", "val_every", "val_rows"):
             require(self, name, 1)
+        require(self, "decay_share", 0, 1)
         require(self, "val_share", 1e-9, 1)
         if self.val_data and self.val_share:
             raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
-        require(self, "seq_len", 5 if self.nsp else 3)
+        require(self, "seq_len", 16 if self.span_selection else 5 if self.nsp else 3)
+        self._check_objectives()
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):
             raise InputError(
                 f"--data-weights is {' '.join(map(str, weights))}, but it must be one number above 0 for each of the "
                 f"{len(self.data)} name(s) in --data. Put a pattern in quotes, so that it stays one name."
             )
+
+    def _check_objectives(self) -> None:
+        if self.nsp and self.span_selection:
+            raise InputError("--nsp and --span-selection each make a sequence of two parts. Leave one of them out.")
+        if not self.mlm and self.sbo:
+            raise InputError("--sbo predicts the tokens that MLM masks, and MLM is off. Add --mlm, or --no-sbo.")
+        if not self.mlm and not self.span_selection:
+            raise InputError("with --no-mlm, only span selection can be trained. Add --span-selection, or --mlm.")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -84,6 +100,8 @@ class EvaluateConfig(TextConfig, MaskingConfig):
     """Tokens in a sequence; by default 512. Give the run's own to get the run's metrics."""
     nsp: bool = False
     """Score sequences of two segments, and next-sentence prediction too, as a run with --nsp does."""
+    span_selection: bool = False
+    """Score span selection too, as a run with --span-selection does."""
     tokenizer: str | Path | None = None
     """For a model that comes without one."""
     device: Device = "auto"

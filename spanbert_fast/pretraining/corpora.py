@@ -48,18 +48,30 @@ class Corpora:
     tokenizer: HfTokenizer
 
     def training(self) -> Corpus:
-        stores, weights = self._training_stores()
-        return self._corpus(stores, _shown(self.config.data), seed=self.config.seed, weights=weights)
+        config, (stores, weights) = self.config, self._training_stores()
+        objectives = {"is_masked": config.mlm, "has_questions": config.span_selection}
+        return self._corpus(stores, _shown(config.data), seed=config.seed, weights=weights, **objectives)
 
-    def validation(self, training_stores: Sequence[TokenStore] = ()) -> Corpus | None:
-        config = self.config
+    def validation(self, training_stores: Sequence[TokenStore] = ()) -> list[Corpus]:
+        """The text masked, and the text with questions, as far as the run has those objectives.
+
+        They are apart, so that a loss means the same with and without the other objective.
+        """
+        config, options = self.config, {}
         if config.val_data:
-            return self._corpus(self._stores(config.val_data), _shown(config.val_data), seed=VALIDATION_SEED)
-        if not config.val_share:
-            return None
-        stores = training_stores or self._training_stores()[0]
-        name = f"the held-out part of {_shown(config.data)}"
-        return self._corpus(stores, name, seed=VALIDATION_SEED, part="held-out")
+            stores, name = self._stores(config.val_data), _shown(config.val_data)
+        elif config.val_share:
+            stores, name = (
+                list(training_stores or self._training_stores()[0]),
+                f"the held-out part of {_shown(config.data)}",
+            )
+            options = {"part": "held-out"}
+        else:
+            return []
+        return [
+            self._corpus(stores, name, seed=VALIDATION_SEED, is_masked=masks, has_questions=not masks, **options)
+            for masks in [True] * config.mlm + [False] * config.span_selection
+        ]
 
     def _training_stores(self) -> tuple[list[TokenStore], list[float] | None]:
         config = self.config
@@ -91,17 +103,17 @@ class Corpora:
         stores += [store_of_records(name, self.tokenizer, self.config) for name in names if isinstance(name, Records)]
         return stores
 
-    def _corpus(self, stores: Sequence[TokenStore], name: str, **options: Any) -> Corpus:
+    def _corpus(self, stores: Sequence[TokenStore], name: str, *, is_masked: bool, **options: Any) -> Corpus:
         config = self.config
         assert config.seq_len
-        if config.masking == "phrases" and not any(store.manifest.phrases for store in stores):
+        if is_masked and config.masking == "phrases" and not any(store.manifest.phrases for store in stores):
             raise InputError(
                 f"--masking phrases: {name} has none. Give its JSON Lines or Parquet rows a field such as "
                 f'"{config.phrase_field}": [[0, 13]] with character spans, or name another with --phrase-field.'
             )
         return Corpus(
             stores, self.tokenizer, config.seq_len, masking=config, held_share=config.val_share, has_pairs=config.nsp,
-            selects_boundaries=config.sbo, name=name, **options,
+            selects_boundaries=config.sbo and is_masked, is_masked=is_masked, name=name, **options,
         )  # fmt: skip
 
 

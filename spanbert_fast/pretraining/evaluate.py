@@ -11,13 +11,13 @@ from spanbert_fast.io.messages import counted, say
 from spanbert_fast.io.progress import Progress
 from spanbert_fast.io.settings import from_keywords, values_of
 from spanbert_fast.model.opening import open_model
-from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.pretraining.config import EvaluateConfig, PretrainConfig
 from spanbert_fast.pretraining.corpora import Corpora, corpus_paths
 from spanbert_fast.pretraining.plan import sequence_length
-from spanbert_fast.pretraining.validation import validate
+from spanbert_fast.pretraining.validation import sequences_to_score, validate
 from spanbert_fast.runtime.faults import advice_on_faults
 from spanbert_fast.runtime.precision import DTYPES, autocast, choose_precision
 from spanbert_fast.training.connection import connected
@@ -40,19 +40,23 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     dtype = DTYPES[choose_precision(config.precision, world.device, config.kernels)]
     opened = open_model(config.model, config.tokenizer)
     config = replace(config, seq_len=sequence_length(config, opened.spec))
-    network = PreTrainingNetwork(opened.spec, nsp=config.nsp).eval()
+    network = PreTrainingNetwork(opened.spec, nsp=config.nsp, selects=config.span_selection).eval()
     absent = network.load_for_prediction(opened.saved)
-    if {"MLM", "SBO"} <= set(absent):
-        raise InputError(f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score.")
+    if "span selection" in absent or (config.span_selection and opened.saved.other_head(SELECTING)):
+        raise InputError(f"{config.model}: it has no trained head for span selection. Leave --span-selection out.")
+    if {"MLM", "SBO"} <= set(absent) and not config.span_selection:
+        raise InputError(
+            f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score. If it was trained on "
+            "span selection, add --span-selection."
+        )
     if {"NSP", "pooling"} & set(absent):
         raise InputError(f"{config.model}: it has no trained head for next-sentence prediction. Leave --nsp out.")
     for head in absent:
         say(f"{config.model} has no trained {head} head, so it is not scored.")
     network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
-    corpus = Corpora(config, opened.tokenizer).validation()
-    assert corpus
-    count = min(config.val_rows, corpus.blocks)
-    say(f"Scoring {count:,} of {counted(corpus.blocks, 'sequence')}")
+    corpora = Corpora(config, opened.tokenizer).validation()
+    count = sum(sequences_to_score(corpora, config.val_rows))
+    say(f"Scoring {count:,} of {counted(sum(corpus.blocks for corpus in corpora), 'sequence')}")
     network.to(world.device).weight_copies(dtype)
     with (
         connected(world, config.rank_timeout),
@@ -61,7 +65,7 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
         torch.no_grad(),
         autocast(world.device, dtype),
     ):
-        metrics = validate(network, corpus, config.val_rows, world, lambda: False, progress)
+        metrics = validate(network, corpora, config.val_rows, world, lambda: False, progress)
     assert metrics
     for part in (metrics, *metrics["by_span_length"].values()):
         part |= {f"{head.lower()}_{kind}": None for head in absent for kind in ("loss", "accuracy")}

@@ -16,7 +16,7 @@ from spanbert_fast.io.paths import refuse_input_in
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
-from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.corpora import Corpora, corpus_paths, warn_of_overlap
@@ -31,7 +31,7 @@ from spanbert_fast.training.verdict import Yardstick
 # Each is a key of a checkpoint's settings.
 _FIXED = (
     "seq_len", "val_share", "sbo", "nsp", "masking", "mask_rate", "geometric_p", "longest_span", "mask_share",
-    "random_share",
+    "random_share", "mlm", "span_selection", "decay_share",
 )  # fmt: skip
 
 
@@ -47,6 +47,7 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     warn_of_overlap(data, val_data)
     refuse_input_in(folder, [*data, *val_data])
     with started(config, folder) as run:
+        run.go_back_before_decay(config.steps)
         return run.train(_job(make_plan(config, run), run))
 
 
@@ -57,20 +58,24 @@ def load_micro_batch(
     arrays = corpus.batch(first_sample, size, multiples)
     inputs = from_arrays(arrays, device, multiples and (multiples.tokens, multiples.queries))
     targets, tokens = int(arrays["span_offsets"][-1]), int(arrays["sequence_offsets"][-1])
-    counts = [targets, targets] if corpus.selects_boundaries else [targets]
+    counts = [targets] * (corpus.is_masked + corpus.selects_boundaries)
     if corpus.has_pairs:
         counts.append(size)
+    if corpus.has_questions:
+        counts.append(int((arrays["answers"] >= 0).sum()) // 2)
     return MicroBatch(inputs, tuple(counts), tokens, training_flops(spec, arrays, corpus.selects_boundaries))
 
 
 def _job(plan: Plan, run: Run) -> Job:
     config, world = plan.config, run.world
     torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
-    network = PreTrainingNetwork(plan.spec, config.sbo, config.nsp)
+    network = PreTrainingNetwork(plan.spec, config.sbo, config.nsp, mlm=config.mlm, selects=config.span_selection)
     choices = network.choose_kernels(config.kernels, world.device, run.dtype)
     network.encoder.recomputes = config.checkpoint_activations
     if plan.start:
-        network.load_for_training(plan.start)
+        # In some families, the last layers of all heads have one name.
+        has_other_head = config.span_selection and plan.start.other_head(SELECTING)
+        network.load_for_training(plan.start, ["qa_outputs"] if has_other_head else [])
 
     corpora = Corpora(config, plan.tokenizer)
     corpus = corpora.training()
@@ -91,10 +96,11 @@ def _job(plan: Plan, run: Run) -> Job:
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
         yardstick=Yardstick(
-            metric="mlm_loss",  # Not the sum of the losses, which a new head would join.
-            scored_on={"sequences": config.val_rows, "data": _identity(held_out) if held_out else []},
+            metric=f"{network.TERMS[0]}_loss",  # Not the sum of the losses, which a new head would join.
+            scored_on={"sequences": config.val_rows, "data": _identity(held_out[0]) if held_out else []},
             is_loss=True,
-            starts_trained="mlm_head" not in network.untrained_heads,
+            scores_start=plan.start is not None,
+            shown=tuple(f"{term}_{kind}" for term in network.TERMS for kind in ("loss", "accuracy")),
         ),
         save_model=save_model,
         card=_card(config),
@@ -105,7 +111,10 @@ def _job(plan: Plan, run: Run) -> Job:
             "tokenizer": identify(plan.tokenizer),
             **{name: getattr(config, name) for name in _FIXED},
         },
-        constants={"unigram_entropy": round(corpus.unigram_entropy(), 4)} | ({} if config.sbo else {"sbo_loss": 0.0}),
+        constants={
+            "unigram_entropy": round(corpus.unigram_entropy(), 4),
+            **{f"{term}_loss": 0.0 for term in ("mlm", "sbo") if term not in network.TERMS},
+        },
     )
 
 
@@ -114,19 +123,24 @@ def _identity(corpus: Corpus) -> list[dict[str, Any]]:
 
 
 def _card(config: PretrainConfig) -> tuple[str, str, str]:
-    objectives = [f"masked {config.masking}"]
-    if config.nsp:
-        objectives.append("next-sentence prediction")
-    if config.sbo:
-        objectives.append("the span boundary objective (SBO), whose head is in `span_boundary.safetensors`")
+    objectives = {
+        f"masked {config.masking}": config.mlm,
+        "next-sentence prediction": config.nsp,
+        "span selection, whose head `AutoModelForQuestionAnswering` opens,": config.span_selection,
+        "the span boundary objective (SBO), whose head is in `span_boundary.safetensors`": config.sbo,
+    }
+    trained = " and ".join(objective for objective, is_on in objectives.items() if is_on).rstrip(",")
+    opened = " Transformers opens the encoder and the MLM head." if config.mlm else ""
     summary = (
-        f"Pre-trained with spanbert-fast, on {' and '.join(objectives)}. Transformers opens the encoder and the MLM "
-        "head. Losses are in nats, and are those of the last batch unless their names start with `val_`."
+        f"Pre-trained with spanbert-fast, on {trained}.{opened} Losses are in nats, and are those of the last batch "
+        "unless their names start with `val_`."
     )
-    return summary, "fill-mask", "AutoModelForMaskedLM"
+    if config.mlm:
+        return summary, "fill-mask", "AutoModelForMaskedLM"
+    return summary, "question-answering", "AutoModelForQuestionAnswering"
 
 
-def _introduce(plan: Plan, corpus: Corpus, held_out: Corpus | None, network: PreTrainingNetwork) -> None:
+def _introduce(plan: Plan, corpus: Corpus, held_out: list[Corpus], network: PreTrainingNetwork) -> None:
     config, spec, tokenizer = plan.config, plan.spec, plan.tokenizer
     sequences = config.steps * config.batch_size
     say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
@@ -134,17 +148,21 @@ def _introduce(plan: Plan, corpus: Corpus, held_out: Corpus | None, network: Pre
         say_what_is_in(store, tokenizer)
         if len(corpus.stores) > 1:
             say(f"           {share:.1%} of the sequences: {share * sequences / blocks:,.1f} epochs")
+    contents = ["a question"] * config.span_selection + [
+        f"{config.mask_rate:.0%} masked as {config.masking}"
+    ] * config.mlm
     say(
-        f"Corpus     {counted(corpus.blocks, 'sequence')} of up to {config.seq_len}, with {config.mask_rate:.0%} "
-        f"masked as {config.masking}, for {' + '.join(network.TERMS).upper()}\n"
-        f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give"
+        f"Corpus     {counted(corpus.blocks, 'sequence')} of up to {config.seq_len}, with {' and '.join(contents)}, "
+        f"for {' + '.join(network.TERMS).upper()}"
     )
+    if config.mlm:
+        say(f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give")
     if doubts := corpus.doubts():
         warn(doubts)
-    if held_out:
+    for part in held_out[:1]:
         say(
-            f"Validation {min(config.val_rows, held_out.blocks):,} of the {counted(held_out.blocks, 'sequence')} of "
-            f"{counted(held_out.documents, 'document')}, every {counted(config.val_every, 'step')}"
+            f"Validation {min(config.val_rows, part.blocks):,} of the {counted(part.blocks, 'sequence')} of "
+            f"{counted(part.documents, 'document')}, every {counted(config.val_every, 'step')}"
         )
     weights = sum(parameter.numel() for parameter in network.parameters())
     say(

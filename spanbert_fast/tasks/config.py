@@ -75,6 +75,25 @@ class Grid:
 
 
 @dataclass(kw_only=True, frozen=True)
+class Comparison:
+    """What `compare` adds to a task's settings."""
+
+    models: Sequence[str | Path] | None = None
+    """Hub names or folders. Each is set against the first, so name the one that you started from first. Required."""
+    seeds: int = 3
+    """How many times to fine-tune each model, with the seeds from --seed on."""
+    lrs: Sequence[float] | None = None
+    """Learning rates to try for each model, in place of --lr. The best is chosen on --dev-share of --train."""
+    batch_sizes: Sequence[int] | None = None
+    """Likewise in place of --batch-size."""
+
+    def __post_init__(self) -> None:
+        make_tuples(self, "models", "lrs", "batch_sizes")
+        check_types(self)
+        require(self, "seeds", 1)
+
+
+@dataclass(kw_only=True, frozen=True)
 class PredictConfig:
     """A task says more of the first three."""
 

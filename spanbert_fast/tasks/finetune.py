@@ -116,7 +116,7 @@ def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
         validate_every=config.val_every or math.ceil(len(samples) / config.batch_size),
         best_by=training.BEST_BY,
         yardstick=Yardstick(
-            metric=training.BEST_BY, starts_trained=not network.untrained_heads, chance=training.chance(dev)
+            metric=training.BEST_BY, scores_start=not network.untrained_heads, chance=training.chance(dev)
         ),
         save_model=save_model,
         card=training.CARD,

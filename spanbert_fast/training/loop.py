@@ -36,6 +36,8 @@ class Loop:
     step: int
     """The last one done; they count from 1."""
     last_step: int
+    last_stable_step: int | None = None
+    """The last before the decay, if the run can be extended from there. Its checkpoint is a milestone."""
 
     def run(self) -> str | None:
         """Train to the last step, or else save and return the reason for stopping."""
@@ -85,8 +87,9 @@ class Loop:
             self.journal.log(record)
 
     def _milestone_is_due(self) -> bool:
-        every = self.config.milestone_every
-        return every is not None and self.step // every > self._saved // every
+        every, stable = self.config.milestone_every, self.last_stable_step
+        ends_stable_phase = stable is not None and self._saved < stable <= self.step
+        return ends_stable_phase or (every is not None and self.step // every > self._saved // every)
 
     def _save(self) -> None:
         if self._saved < self.step:

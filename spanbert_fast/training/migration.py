@@ -1,4 +1,4 @@
-"""Bringing a checkpoint's state of format version 1 up to date, in memory. The checkpoint is not changed.
+"""Bringing an earlier release's checkpoint state up to date, in memory. The checkpoint is not changed.
 
 Version 1 had flags and phrases for keys, and sentences for some values. All of them are spelled out here.
 """
@@ -12,7 +12,8 @@ _KEYS = {
     "the last step": "last_step",
     "the number of ranks": "ranks",
 }
-# What a run did that began before these were recorded.
+# What a run did that began before these were recorded. The first were added within version 2.
+EARLIER_PRETRAINING = {"mlm": True, "span_selection": False, "decay_share": None}
 _PRETRAINING_DEFAULTS = {"sbo": True, "nsp": False}
 _FINETUNING_DEFAULTS = {"corrects_examples": False, "digest_version": 1}
 _GLUE = {"task_name": "classify", "threshold": 0.5}

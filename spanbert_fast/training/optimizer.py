@@ -1,7 +1,7 @@
 """Fused AdamW with its schedule, clipping and loss scale. All state is on the device, so a step never waits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -25,12 +25,25 @@ class Schedule:
     peak: float
     warmup_steps: int
     steps: int
+    decay_share: float | None = None
+    """The share of the steps, at the end, over which the rate falls. Left out, it falls from the warm-up's end on."""
+
+    @property
+    def last_stable_step(self) -> int:
+        """The last before the decay."""
+        if self.decay_share is None:
+            return self.warmup_steps
+        return max(self.warmup_steps, self.steps - round(self.decay_share * self.steps))
+
+    def is_stable(self, done: int, other_steps: int) -> bool:
+        """Whether so many steps had the rates that they would have had in a run of the other length."""
+        return done <= min(self.last_stable_step, replace(self, steps=other_steps).last_stable_step)
 
     def learning_rate(self, applied: Tensor) -> Tensor:
         """The learning rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
         applied = applied.double()
         rising = (applied + 1) / max(1, self.warmup_steps)
-        falling = (self.steps - applied) / max(1, self.steps - self.warmup_steps)
+        falling = ((self.steps - applied) / max(1, self.steps - self.last_stable_step)).clamp(max=1)
         return self.peak * torch.where(applied < self.warmup_steps, rising, falling)
 
 

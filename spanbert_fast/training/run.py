@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,15 @@ class Run:
         usual = self.recorded("warmup_steps", steps // 10)
         return Schedule(peak, usual if config.warmup_steps is None else config.warmup_steps, steps)
 
+    def go_back_before_decay(self, steps: int) -> None:
+        """A run with a stable phase that is given more steps goes on from that phase's end, at the peak rate."""
+        if not self.checkpoint or (share := self.recorded("decay_share")) is None:
+            return
+        earlier = Schedule(0.0, self.recorded("warmup_steps"), self.checkpoint.free_settings["last_step"], share)
+        if steps > earlier.steps and self.done > earlier.last_stable_step:
+            self.checkpoint = self.folder.checkpoint_from(earlier.last_stable_step, self.checkpoint)
+            self.done = self.checkpoint.step
+
     def model_identity(self, name: str | Path) -> str:
         """The same however a folder's path is spelled, and after the folder has gone."""
         path = str(Path(name).resolve())
@@ -131,13 +140,15 @@ class Run:
 
     def _judge(self, job: Job, last_scores: dict[str, Any]) -> None:
         yardstick = job.yardstick
-        last = {yardstick.metric: last_scores.get(f"val_{yardstick.metric}")}
+        last = {name.removeprefix("val_"): value for name, value in last_scores.items() if name.startswith("val_")}
         scores = (best_scores(self.folder) or last) if job.best_by else last
-        yardstick.judge(scores, self._score_to_beat(job), job.schedule.peak)
+        yardstick.show(self._start(job).get("metrics", {}), scores)
+        yardstick.judge(scores, self._start(job).get("value"), job.schedule.peak)
 
-    def _score_to_beat(self, job: Job) -> float | None:
+    def _start(self, job: Job) -> dict[str, Any]:
+        """The starting model's score, if it was taken on what the run is scored on now."""
         start = self._starting_score
-        return start["value"] if start and start["scored_on"] == job.yardstick.scored_on else None
+        return start if start and start["scored_on"] == job.yardstick.scored_on else {}
 
     def _check_that_ranks_agree(self, view: dict[str, Any]) -> None:
         first, *others = self.world.gather(view, self.patient_group)
@@ -171,13 +182,14 @@ class Run:
             with folder.reporting_failure(folder.recipe):
                 write_recipe(folder.recipe, config)
         stepper = Stepper(network, optimizer, world, self.dtype, config)
-        if job.validate and job.yardstick.starts_trained and not self.checkpoint:
+        if job.validate and job.yardstick.scores_start and not self.checkpoint:
             with stepper.evaluating():
                 if metrics := job.validate(interruptions.stop_reason):
                     say(f"The starting model: validation  {validation_summary(metrics)}")
                     self._starting_score = {
                         "value": metrics[job.yardstick.metric],
                         "scored_on": job.yardstick.scored_on,
+                        "metrics": {name: metrics[name] for name in job.yardstick.shown},
                     }
         state = {
             "settings": settings,
@@ -196,16 +208,19 @@ class Run:
             journal=stack.enter_context(Journal(folder, self.done, config.tensorboard)) if world.is_main else None,
             validate=job.validate,
             validate_every=job.validate_every,
-            keep_if_best=partial(keep_if_best, job, folder, self._score_to_beat(job)) if job.best_by else None,
+            keep_if_best=partial(keep_if_best, job, folder, self._start(job).get("value")) if job.best_by else None,
             step=self.done,
             last_step=job.schedule.steps,
+            last_stable_step=None if job.schedule.decay_share is None else job.schedule.last_stable_step,
         )
 
     def _say_changes(self, before: dict[str, Any], now: dict[str, Any], schedule: Schedule) -> None:
         for key, change in differences(before, now).items():
             effect = "The samples and the schedule stay as they were."
-            if key == "last_step":
-                earlier, done = Schedule(schedule.peak, schedule.warmup_steps, before[key]), torch.tensor(self.done)
+            if key == "last_step" and schedule.decay_share is not None and schedule.is_stable(self.done, before[key]):
+                effect = f"The decay now begins after step {schedule.last_stable_step:,}, with no jump in the rate."
+            elif key == "last_step":
+                earlier, done = replace(schedule, steps=before[key]), torch.tensor(self.done)
                 effect = (
                     f"The warm-up stays at {counted(schedule.warmup_steps, 'step')}, and the decay is redrawn to the "
                     f"new end: the learning rate goes on at {schedule.learning_rate(done):.3g} instead of "

@@ -3,8 +3,8 @@
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -22,8 +22,13 @@ _AFTER_FAILURE = "Earlier checkpoints are intact: make room, then run the same c
 
 
 def default_folder(*subjects: str, model: str | Path) -> Path:
+    return Path("runs", short_name(model, *subjects))
+
+
+def short_name(model: str | Path, *subjects: str) -> str:
+    """For a folder: the subjects, and then the model's name, or for a run's model that of the run."""
     name = Path(model).absolute().parent.name if Path(model).name == "model" else Path(model).name
-    return Path("runs", re.sub(r"[^\w.-]+", "-", "-".join([*subjects, name])))
+    return re.sub(r"[^\w.-]+", "-", "-".join([*subjects, name]))
 
 
 class RunFolder:
@@ -36,6 +41,7 @@ class RunFolder:
         self.model, self.recipe, self.metrics = path / "model", path / RUN_RECIPE, path / RUN_METRICS
         self._checkpoints = path / "checkpoints"
         self._seen: list[Path] = []
+        self._decayed: list[Path] = []
 
     def refuse_if_in_use(self) -> None:
         if (self.path / ".lock").exists():
@@ -45,11 +51,8 @@ class RunFolder:
     def latest_checkpoint(self) -> Checkpoint | None:
         """The newest whole one."""
         self._seen = self._checkpoint_folders()
-        for folder in reversed(self._seen):
-            try:
-                return Checkpoint.open(folder)
-            except DamagedCheckpoint as damage:
-                warn(f"{folder} is damaged, and is passed over: {damage}.")
+        if latest := next(_whole(reversed(self._seen)), None):
+            return latest
         if self._seen:
             raise InputError(
                 f"{self._checkpoints}: no checkpoint here is whole. Restore one from a backup, or start again by "
@@ -64,9 +67,16 @@ class RunFolder:
             raise InputError(f"{self.metrics} is not from one of our runs, and would be lost. Give --out a new folder.")
         return None
 
+    def checkpoint_from(self, step: int, latest: Checkpoint) -> Checkpoint:
+        """The earliest whole one from that step on. The later ones, up to `latest`, are of a decay that is given up."""
+        folders = [folder for folder in self._seen if step <= _step_of(folder) < latest.step]
+        found = next(_whole(folders), latest)
+        self._decayed = [folder for folder in self._seen if found.step < _step_of(folder) <= latest.step]
+        return found
+
     @contextmanager
     def claimed(self, resumed_step: int) -> Iterator[None]:
-        """Become the only writer, and set aside the damaged checkpoints after `resumed_step`."""
+        """Become the only writer, and set aside the checkpoints after `resumed_step`."""
         self.path.mkdir(parents=True, exist_ok=True)
         with self._locked():
             if self._checkpoint_folders() != self._seen:
@@ -74,9 +84,12 @@ class RunFolder:
             for folder in (self.path, self._checkpoints):
                 remove_leftovers(folder)
             for folder in self._seen:
-                if _step_of(folder) > resumed_step:
-                    aside = folder.rename(folder.with_name(f"damaged-{folder.name}-{uuid.uuid4().hex[:4]}"))
-                    say(f"The damaged checkpoint is now {aside}, and can be deleted.")
+                if folder in self._decayed:
+                    with self.reporting_failure(folder), suppress(FileNotFoundError):
+                        shutil.copy(self.metrics, folder)
+                    say(f"A checkpoint of the earlier decay is now {_set_aside(folder, 'decayed')}, with its metrics.")
+                elif _step_of(folder) > resumed_step:
+                    say(f"The damaged checkpoint is now {_set_aside(folder, 'damaged')}, and can be deleted.")
             yield
 
     def add_checkpoint(self, step: int, write: Callable[[Path], None], is_milestone: bool, kept: int) -> Path:
@@ -136,6 +149,18 @@ class RunFolder:
     def _checkpoint_folders(self) -> list[Path]:
         folders = [path for path in self._checkpoints.glob("step-*") if re.fullmatch(r"step-\d{8,}", path.name)]
         return sorted(folders, key=_step_of)
+
+
+def _whole(folders: Iterable[Path]) -> Iterator[Checkpoint]:
+    for folder in folders:
+        try:
+            yield Checkpoint.open(folder)
+        except DamagedCheckpoint as damage:
+            warn(f"{folder} is damaged, and is passed over: {damage}.")
+
+
+def _set_aside(folder: Path, reason: str) -> Path:
+    return folder.rename(folder.with_name(f"{reason}-{folder.name}-{uuid.uuid4().hex[:4]}"))
 
 
 def _step_of(folder: Path) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from spanbert_fast.io.messages import warn
+from spanbert_fast.io.messages import aligned, say, warn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +15,10 @@ class Yardstick:
     """Identifies what is scored, where that may change on resuming. A checkpoint stores it."""
     is_loss: bool = False
     """Whether lower is better."""
-    starts_trained: bool
-    """Whether the starting model has the head behind that metric, and so is scored."""
+    scores_start: bool
+    """Whether the starting model is scored too."""
+    shown: tuple[str, ...] = ()
+    """The metrics that a finished run shows beside the starting model's."""
     chance: float | None = None
     """What guessing scores."""
 
@@ -25,6 +27,15 @@ class Yardstick:
         if start is None or score is None:
             return False
         return score > start if self.is_loss else score < start
+
+    def show(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+        rows = [
+            [name, f"{before[name]:.3f}", f"{after[name]:.3f}", f"{after[name] - before[name]:+.3f}"]
+            for name in self.shown
+            if before.get(name) is not None and after.get(name) is not None
+        ]
+        if rows:
+            say(aligned([["Validation", "before", "after", "change"], *rows]))
 
     def judge(self, scores: Mapping[str, Any], start: float | None, lr: float) -> None:
         score = scores.get(self.metric)

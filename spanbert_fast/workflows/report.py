@@ -39,8 +39,12 @@ _PRETRAINING_PANELS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
     "Validation accuracy": [
         ("val_mlm_accuracy", _LINE | {"marker": "o", "markersize": 3}, "MLM"),
         ("val_sbo_accuracy", _DASHES | {"marker": "s", "markersize": 3}, "SBO"),
+        ("val_selection_accuracy", _DASHES | {"linestyle": "-.", "marker": "D", "markersize": 3}, "span selection"),
         ("val_nsp_accuracy", _DASHES | {"linestyle": ":", "marker": "^", "markersize": 3}, "NSP"),
     ],
+}
+_SELECTION_PANEL = {
+    "Span selection loss (nats)": [("selection_loss", _LINE, "training"), ("val_selection_loss", _DOTS, "validation")]
 }
 # A run is chosen by the first of these that it has.
 _CHOOSERS = {"val_score": "mean of metrics", "val_conll_f1": "CoNLL F1", "val_f1": "F1"}
@@ -118,11 +122,16 @@ def draw(runs: Sequence[tuple[str, Curves]]) -> Any:
         warn(f"the losses and scores of {', '.join(others)} are left out. Draw fine-tuning runs on their own.")
     runs = [(name, _with_chooser_apart(curves)) for name, curves in runs]
     panels = (_PRETRAINING_PANELS if is_pretraining else _FINETUNING_PANELS) | _SHARED_PANELS
-    for axes, (title, entries) in zip(figure.subplots(2, 3, sharex=True).flat, panels.items(), strict=True):
+    if any("selection_loss" in curves for _, curves in runs):
+        panels = _SELECTION_PANEL | panels
+    grid = figure.subplots(2, -(-len(panels) // 2), sharex=True).flatten()
+    for unused in grid[len(panels) :]:
+        unused.remove()
+    for axes, (title, entries) in zip(grid, panels.items(), strict=False):
         legend = {}
         for key, style, label in entries:
             for number, (_, curves) in enumerate(runs):
-                if key in curves and (key != "sbo_loss" or curves[key][1].any()):  # A run without SBO logs 0.
+                if key in curves and (key not in ("mlm_loss", "sbo_loss") or curves[key][1].any()):  # Without, it is 0.
                     axes.plot(*(curves[key] if key == "loss_scale" else _thinned(curves[key])), f"C{number}", **style)
                     legend[label] = lines.Line2D([], [], color="0.3", **style)
         _finish(axes, title, legend)

@@ -76,11 +76,8 @@ def run_search(task: Task, config: FinetuneConfig, grid: Grid) -> SearchResult:
         say(f"\nTrial {number} of {len(pairs)}: lr {lr:g}, batch {size}")
         out = folder / f"lr-{lr!r}-batch-{size}"
         trial = replace(config, lr=lr, batch_size=size, out=out, keep_checkpoints=1)
-        if config.stop_after_minutes:  # The limit is the whole search's.
-            minutes_left = config.stop_after_minutes - (time.monotonic() - started) / 60
-            trial = replace(trial, stop_after_minutes=max(1e-6, minutes_left))
         try:
-            scores = dev_scores(run_finetuning(task, trial))
+            scores = dev_scores(run_finetuning(task, in_time_left(trial, started)))
         except Diverged as error:
             warn(f"this trial is left out: {error.cause}.")
             scores = None
@@ -96,6 +93,13 @@ def run_search(task: Task, config: FinetuneConfig, grid: Grid) -> SearchResult:
     if is_main_process():
         _copy_model(best.folder / "model", folder / "model")
     return SearchResult(folder / "model", best, trials)
+
+
+def in_time_left(config: FinetuneConfig, started: float) -> FinetuneConfig:
+    """For one of several runs, whose time limit is for them all. `started` is a `time.monotonic()`."""
+    if not config.stop_after_minutes:
+        return config
+    return replace(config, stop_after_minutes=max(1e-6, config.stop_after_minutes - (time.monotonic() - started) / 60))
 
 
 def _finished_in(folder: Path) -> Iterator[tuple[float, int]]:

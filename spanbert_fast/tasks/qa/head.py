@@ -1,11 +1,9 @@
-"""The loss of the start and the end logits. B counts sequences, and L a padded one's tokens."""
+"""The loss of the start and the end logits. B counts sequences."""
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.model.batch import TaskBatch
-from spanbert_fast.model.task_heads import PointingNetwork
+from spanbert_fast.model.task_heads import PointingNetwork, by_sequence, pointing_loss
 
 
 class QaNetwork(PointingNetwork):
@@ -14,6 +12,4 @@ class QaNetwork(PointingNetwork):
     def forward(self, batch: TaskBatch) -> Tensor:
         """The targets are [B, 2]: the places of the answer's first and last token, or of [CLS]."""
         assert batch.targets is not None
-        sequences = batch.tokens.sequences
-        logits_BL2 = sequences.pad(self.logits(batch)).masked_fill(~sequences.visible[..., None], -torch.inf)
-        return F.cross_entropy(logits_BL2, batch.targets, reduction="sum")[None] / 2
+        return pointing_loss(by_sequence(self.logits(batch), batch.tokens.sequences), batch.targets)

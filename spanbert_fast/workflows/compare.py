@@ -1,0 +1,105 @@
+"""Which of several models fine-tunes best: each gets the same search and the same seeds."""
+
+import re
+import time
+import zlib
+from dataclasses import fields, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from spanbert_fast.io.errors import Diverged, InputError, RunError, RunStopped
+from spanbert_fast.io.messages import say
+from spanbert_fast.model.opening import open_model
+from spanbert_fast.tasks.config import Comparison, FinetuneConfig, Grid
+from spanbert_fast.tasks.finetune import dev_scores, run_finetuning, run_folder
+from spanbert_fast.tasks.task import Task
+from spanbert_fast.training.config import with_recipe
+from spanbert_fast.training.run_folder import short_name
+from spanbert_fast.workflows.search import in_time_left, run_search
+from spanbert_fast.workflows.significance import against, summary
+from spanbert_fast.workflows.tasks import task_named
+
+
+def compare(task: str, /, **settings: Any) -> list[dict[str, Any]]:
+    """Fine-tune each of `models` with `seeds` seeds, and say whether it differs from the first. The same call resumes.
+
+    With `lrs` or `batch_sizes`, each model first gets the best of those, chosen on a share of `train`. The other
+    settings are those of `finetune`. The result has a dict for each model, in order.
+    """
+    chosen = task_named(task)
+    if "model" in settings:
+        raise InputError(f"compare {task}: give the models to compare as a list, named 'models'.")
+    own = {field.name: settings.pop(field.name) for field in fields(Comparison) if field.name in settings}
+    return run_comparison(chosen, with_recipe(chosen.finetune_config, settings, f"compare {task}"), Comparison(**own))
+
+
+def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -> list[dict[str, Any]]:
+    started, models, grid = time.monotonic(), comparison.models, _grid(task, config, comparison)
+    if not models or config.train is None:
+        raise InputError("name the models to compare with --models, and the training data with --train.")
+    folder = run_folder(task, replace(config, model=models[0]), "compare")
+    for model in models:  # A mistake in the last should not wait for the others' runs.
+        run_folder(task, replace(config, model=model))
+        open_model(model, config.tokenizer, training_dropout=config.dropout)
+    metric, results = resolve_name(task.training).BEST_BY, []
+    for model in models:
+        own = replace(config, model=model, out=folder / _folder_name(model), keep_checkpoints=1)
+        if grid:
+            say(f"\nSearching for the best settings of {model}")
+            own = _with_best_settings(task, own, grid, metric, started)
+        runs = [_run(task, replace(own, seed=own.seed + number), started) for number in range(comparison.seeds)]
+        scores = [dev_scores(run)[metric] for run in runs]
+        results.append({
+            "model": str(model), "metric": metric, **summary(scores),
+            **against(scores, results[0]["scores"] if results else []),
+            "lr": own.lr, "batch_size": own.batch_size, "folders": list(map(str, runs)),
+        })  # fmt: skip
+    return results
+
+
+def _grid(task: Task, config: FinetuneConfig, comparison: Comparison) -> Grid | None:
+    if not comparison.lrs and not comparison.batch_sizes:
+        return None
+    if not task.can_be_searched or not (lrs := comparison.lrs or (config.lr and [config.lr])):
+        raise InputError(f"compare {task.name}: there is no search for these settings. Give one --lr and --batch-size.")
+    return Grid(lrs=lrs, batch_sizes=comparison.batch_sizes or [config.batch_size])
+
+
+def _folder_name(model: str | Path) -> str:
+    """It does not depend on the other models, so that a later comparison can add to them or reorder them."""
+    identity = str(Path(model).resolve() if Path(model).exists() else model)
+    return f"{short_name(model)}-{zlib.crc32(identity.encode(errors='replace')):08x}"
+
+
+def _inside(config: FinetuneConfig, *parts: object) -> Path:
+    """A run that is given more epochs would go on, and then not have had the schedule of one that began with them."""
+    name = "-".join(map(str, [*parts, "epochs", config.epochs and float(config.epochs)]))
+    return Path(str(config.out), re.sub(r"-\w+-None", "", name))
+
+
+def _with_best_settings(task: Task, config: FinetuneConfig, grid: Grid, metric: str, started: float) -> FinetuneConfig:
+    """They are chosen without --dev, whose score would otherwise flatter."""
+    search = replace(in_time_left(config, started), dev=None, out=_inside(config, "search"))
+    # The folder may also hold the trials of an earlier, wider search, which the other models have not had.
+    scored = [
+        (trial.scores[metric], trial)
+        for trial in run_search(task, search, grid).trials
+        if trial.scores and trial.lr in grid.lrs and trial.batch_size in grid.batch_sizes
+    ]
+    if not scored:
+        raise RunError(f"{config.model}: every trial diverged. Give lower --lrs.")
+    _, best = max(scored, key=lambda pair: pair[0])
+    return replace(config, lr=best.lr, batch_size=best.batch_size)
+
+
+def _run(task: Task, config: FinetuneConfig, started: float) -> Path:
+    subject = f"{config.model}, seed {config.seed}"
+    say(f"\nFine-tuning {subject}")
+    out = _inside(config, "seed", config.seed, "lr", config.lr, "batch", config.batch_size)
+    try:
+        return run_finetuning(task, replace(in_time_left(config, started), out=out))
+    except Diverged as error:
+        raise RunError(f"{subject}: {error.cause}. Compare at a lower --lr, or lower --lrs.") from None
+    except RunStopped as stop:
+        raise RunStopped(f"{subject}: {stop}") from None

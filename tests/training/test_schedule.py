@@ -1,0 +1,59 @@
+"""Warm-up, a stable phase and decay, and giving such a run more steps."""
+
+import json
+import shutil
+import signal
+
+import pytest
+import torch
+
+from spanbert_fast import InputError, RunStopped
+from tests.support import runs
+
+SETTINGS = {"decay_share": 0.4, "warmup_steps": 2, "lr": 4e-3, "dropout": 0.1}
+
+
+def assert_same_run(one, other):
+    assert runs.curve(one) == runs.curve(other)
+    torch.testing.assert_close(runs.weights(one), runs.weights(other), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "share, thousandths",
+    [(0.4, [2, 4, 4, 4, 4, 4, 4, 3, 2, 1]), (0.0, [2] + [4] * 9), (0.99, [2, 4, 4, 3.5, 3, 2.5, 2, 1.5, 1, 0.5])],
+)
+def test_the_rate_rises_stays_and_falls(train, share, thousandths):
+    run = train(steps=10, **SETTINGS | {"decay_share": share})
+    assert runs.curve(run, ["lr"]) == pytest.approx([rate / 1000 for rate in thousandths])
+
+
+@pytest.mark.parametrize("stops_at", [4, 8, None], ids=["while stable", "in the decay", "finished"])
+def test_a_run_that_is_given_more_steps_is_the_run_that_began_with_them(train, monkeypatch, capsys, tmp_path, stops_at):
+    with monkeypatch.context() as patch:
+        runs.before_step(patch, lambda step: step == stops_at and signal.raise_signal(signal.SIGTERM))
+        if stops_at:
+            pytest.raises(RunStopped, train, steps=10, save_every=1, **SETTINGS)
+        else:
+            first_weights = runs.weights(train(steps=10, save_every=1, **SETTINGS))
+    longer = train(steps=15, **SETTINGS)
+    err = capsys.readouterr().err
+    assert f"resumes after step {min(stops_at or 10, 6)}." in err and "no jump" in err and "damaged" not in err
+    assert_same_run(longer, train("at once", steps=15, **SETTINGS))
+    if not stops_at:  # The first end is still a model, and has its curve.
+        [kept] = longer.glob("checkpoints/decayed-step-00000010-*")
+        torch.testing.assert_close({name: runs.weights(kept, ".")[name] for name in first_weights}, first_weights)
+        assert len(runs.metrics(kept)) == 10
+
+
+def test_without_the_stable_checkpoint_it_goes_on_and_names_the_jump(train, capsys):
+    run = train(steps=10, **SETTINGS)
+    shutil.rmtree(run / "checkpoints/step-00000006")
+    train(steps=20, **SETTINGS)
+    assert "the learning rate goes on at 0.004 instead of 0." in capsys.readouterr().err
+
+
+def test_a_refused_extension_leaves_the_run_as_it_was(train):
+    run = train(steps=10, **SETTINGS)
+    with pytest.raises(InputError, match="--decay-share was 0.4 and is now 0.2"):
+        train(steps=15, **SETTINGS | {"decay_share": 0.2})
+    assert runs.checkpoints(run) == [6, 10] and json.loads((run / ".finished").read_text()) == 10
