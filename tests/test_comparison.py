@@ -46,7 +46,9 @@ def test_one_seed_gives_no_verdict_and_equal_scores_do_not_differ():
 @pytest.mark.slow
 def test_the_scores_are_finetune_s_and_a_stopped_comparison_redoes_nothing(run, settings, models, monkeypatch):
     command, steps = ["compare", "qa", "--models", *models, "--seeds", 2, "--seed", 5, *runs.flags(settings)], []
-    runs.before_step(monkeypatch, lambda step: (steps.append(step), len(steps) == 8 and signal.raise_signal(signal.SIGTERM)))
+    runs.before_step(
+        monkeypatch, lambda step: (steps.append(step), len(steps) == 8 and signal.raise_signal(signal.SIGTERM))
+    )
     status, out, err = run(*command)
     assert (status, out) == (0, "") and "copy/model, seed 5: Stopped by SIGTERM after step 2 of 3" in err
     first, second = json.loads(run(*command)[1])

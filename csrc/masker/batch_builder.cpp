@@ -14,7 +14,8 @@ namespace spanbert {
 namespace {
 
 // No epoch has a number near these.
-constexpr uint64_t kPairLabel = UINT64_MAX, kQuestionLabel = UINT64_MAX - 1, kSecondSegment = 1ull << 62;
+constexpr uint64_t kPairLabel = UINT64_MAX, kQuestionLabel = UINT64_MAX - 1,
+                   kSecondSegment = 1ull << 62;
 
 int32_t size_of(const std::vector<int32_t>& values) { return static_cast<int32_t>(values.size()); }
 
@@ -114,8 +115,8 @@ BatchBuilder::BatchBuilder(Masker masker, std::vector<StoreView> stores,
 }
 
 // Appends the text, and masks it outside the `spared` positions.
-void BatchBuilder::append_text(Stretch text, Span spared, uint64_t epoch, uint64_t sample, Sequence& sequence,
-                                  PackedBatch& batch) const {
+void BatchBuilder::append_text(Stretch text, Span spared, uint64_t epoch, uint64_t sample,
+                               Sequence& sequence, PackedBatch& batch) const {
   const StoreView& store = stores_[text.store];
   const int32_t base = size_of(batch.token_ids);
   batch.token_ids.resize(base + text.length());
@@ -140,8 +141,8 @@ void BatchBuilder::append_text(Stretch text, Span spared, uint64_t epoch, uint64
   }
 }
 
-void BatchBuilder::append_question(Stretch block, uint64_t epoch, uint64_t sample, Sequence& sequence,
-                                   PackedBatch& batch) const {
+void BatchBuilder::append_question(Stretch block, uint64_t epoch, uint64_t sample,
+                                   Sequence& sequence, PackedBatch& batch) const {
   const QuestionLayout& layout = *layout_.questions;
   const uint64_t key = derive_key(derive_key(masker_.seed(), kQuestionLabel), sample);
   const auto [ids, passage, answer, read] = layout.maker.make(stores_[block.store], block, key);

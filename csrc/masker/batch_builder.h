@@ -46,8 +46,8 @@ struct PackedBatch {
   std::vector<int32_t> left_queries, right_queries, span_offsets;
   std::vector<int32_t> token_types;  // Of pairs and questions only.
   std::vector<int32_t> next_labels;  // Of pairs only.
-  std::vector<int32_t> answers;  // [sequences, 2], of questions only: first and last position.
-  std::vector<int64_t> stretches;  // [segments, 3]: the store, first token and end of each.
+  std::vector<int32_t> answers;      // [sequences, 2], of questions only: first and last position.
+  std::vector<int64_t> stretches;    // [segments, 3]: the store, first token and end of each.
 };
 
 class BatchBuilder {

@@ -154,7 +154,8 @@ struct OwningBuilder {
 OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores,
                            const std::vector<std::pair<Array<int64_t>, double>>& source_arrays,
                            int32_t cls_id, int32_t sep_id, int sequence_length, bool has_pair,
-                           bool selects_boundaries, bool is_masked, std::optional<QuestionLayout> questions) {
+                           bool selects_boundaries, bool is_masked,
+                           std::optional<QuestionLayout> questions) {
   std::vector<StoreView> views;
   for (const StoreArrays& arrays : stores) views.push_back(view_of(arrays));
   std::vector<Source> sources;
@@ -164,9 +165,9 @@ OwningBuilder make_builder(const Masker& masker, std::vector<StoreArrays> stores
     for (size_t i = 0; i < runs.size(); i += 3)
       sources.back().runs.push_back({runs[i], runs[i + 1], runs[i + 2]});
   }
-  return {std::move(stores),
-          BatchBuilder(masker, std::move(views), std::move(sources),
-                       {cls_id, sep_id, sequence_length, has_pair, selects_boundaries, is_masked, std::move(questions)})};
+  return {std::move(stores), BatchBuilder(masker, std::move(views), std::move(sources),
+                                          {cls_id, sep_id, sequence_length, has_pair,
+                                           selects_boundaries, is_masked, std::move(questions)})};
 }
 
 py::dict build(const OwningBuilder& self, uint64_t first_sample, int batch_size,
@@ -270,17 +271,18 @@ PYBIND11_MODULE(_native, module) {
   py::class_<QuestionLayout>(module, "QuestionLayout")
       .def(py::init([](const Array<uint8_t>& kinds, const Array<uint8_t>& rarities, int32_t mask_id,
                        int longest, std::vector<int32_t> before, std::vector<int32_t> between,
-                       std::vector<int32_t> after, std::optional<int> second_type_from, std::vector<double> knobs) {
+                       std::vector<int32_t> after, std::optional<int> second_type_from) {
              return QuestionLayout{
-                 QuestionMaker({to_vector(kinds), to_vector(rarities), mask_id, longest, knobs}),
+                 QuestionMaker({to_vector(kinds), to_vector(rarities), mask_id, longest}),
                  std::move(before), std::move(between), std::move(after), second_type_from};
            }),
            "kinds"_a, "rarities"_a, "mask_id"_a, "longest"_a, "before"_a, "between"_a, "after"_a,
-           "second_type_from"_a, "knobs"_a);
+           "second_type_from"_a);
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,
-           "sequence_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true, "is_masked"_a = true, "questions"_a = py::none())
+           "sequence_length"_a, "has_pair"_a = false, "selects_boundaries"_a = true,
+           "is_masked"_a = true, "questions"_a = py::none())
       .def("build", &build, "first_sample"_a, "batch_size"_a, "multiples"_a);
 }
 

@@ -10,9 +10,22 @@
 namespace spanbert {
 namespace {
 
-enum Knob { RECUR, KEEP_LO, KEEP_HI, SHUFFLE, IN_PLACE, IN_FRONT, NOISE, RIVALS, JOIN, REACH, RKEEP, ROTATE, TRIES, CUT };
-constexpr int kTokensAround = 2048;  // How far from its block another occurrence is looked for.
+// A released run must resume with the questions that it began with, so none of these may change.
+// The answer:
 constexpr int kWordsInAChunk = 4;
+constexpr int kPercentCut = 15;     // Only a part of a chunk is asked for.
+constexpr int kPercentJoined = 25;  // It runs on into the next chunk, if that is near.
+constexpr int kWidestGap = 2, kMostWordsJoined = 10;
+// Another occurrence of it:
+constexpr int kPercentRecurring = 50;
+constexpr int kTokensAround = 2048;  // How far from its block one is looked for.
+constexpr int kFewestAnswersTried = 2, kMostAnswersTried = 16, kMostOccurrences = 32;
+// The question:
+constexpr int kWordsAround = 12;                              // To either side of the span.
+constexpr int kLeastPercentKept = 40, kMostPercentKept = 80;  // Another sentence keeps the most.
+constexpr int kPercentTurned = 30;  // The words after the span come first.
+constexpr int kFarthestMove = 3, kMostStrayWords = 2;
+constexpr int kPercentBlankInPlace = 40, kPercentBlankInFront = 40;
 
 class Draws {
  public:
@@ -41,7 +54,8 @@ struct Words {
   int first, end;
 };
 
-// A stretch of a store, as words. A punctuation mark is a word of its own, unless it is in a number.
+// A stretch of a store, as words. A punctuation mark is a word of its own, unless it is in a
+// number.
 struct Text {
   Text(const StoreView& store, Stretch stretch, const QuestionSettings& settings) {
     if (store.narrow_tokens) {
@@ -50,7 +64,8 @@ struct Text {
       ids.assign(store.wide_tokens + stretch.first, store.wide_tokens + stretch.end);
     }
     for (const uint32_t id : ids) {
-      if (id >= settings.kinds.size()) throw std::invalid_argument("an id is not in the vocabulary");
+      if (id >= settings.kinds.size())
+        throw std::invalid_argument("an id is not in the vocabulary");
     }
     const int length = stretch.length();
     const auto kind_at = [&](int i) {
@@ -119,7 +134,8 @@ struct Mention {
   bool surrounds(int word) const { return word < span.first || word >= span.end; }
 };
 
-// The runs of content words. Between common words and punctuation, most are names, numbers and nouns.
+// The runs of content words. Between common words and punctuation, most are names, numbers and
+// nouns.
 std::vector<Words> chunks_in(const Text& text, Words limits) {
   std::vector<Words> chunks;
   for (int i = limits.first; i < limits.end; ++i) {
@@ -137,29 +153,26 @@ struct Asker {
   std::vector<Words> chunks;
   Draws draws;
 
-  int knob(Knob name) const { return static_cast<int>(settings.knobs[name]); }
-
   Mention mention(Words span, Words limits) const {
-    return {span, text.around(span, limits, knob(REACH))};
+    return {span, text.around(span, limits, kWordsAround)};
   }
 
+  // The rarer of two chunks, whole, cut or lengthened.
   Words draw_answer() {
     const int count = static_cast<int>(chunks.size());
     int number = draws.below(count);
-    for (int i = 0; i < knob(RIVALS); ++i) {
-      const int rival = draws.below(count);
-      if (text.rarity(chunks[rival]) > text.rarity(chunks[number])) number = rival;
-    }
+    const int rival = draws.below(count);
+    if (text.rarity(chunks[rival]) > text.rarity(chunks[number])) number = rival;
     Words answer = chunks[number];
-    if (answer.end - answer.first > kWordsInAChunk || draws.chance(knob(CUT))) {
+    if (answer.end - answer.first > kWordsInAChunk || draws.chance(kPercentCut)) {
       const int length = 1 + draws.below(std::min(kWordsInAChunk, answer.end - answer.first));
       answer.first += draws.below(answer.end - answer.first - length + 1);
       return {answer.first, answer.first + length};
     }
-    for (; number + 1 < count && draws.chance(knob(JOIN)); ++number) {
+    for (; number + 1 < count && draws.chance(kPercentJoined); ++number) {
       const Words next = chunks[number + 1];
-      if (next.first - answer.end > 2 || next.end - answer.first > 10) break;
-      if (text.around(answer, block, 3).end <= next.first) break;
+      if (next.first - answer.end > kWidestGap || next.end - answer.first > kMostWordsJoined) break;
+      if (text.around(answer, block, kWidestGap + 1).end <= next.first) break;
       answer.end = next.end;
     }
     return answer;
@@ -185,10 +198,11 @@ struct Asker {
     const Words all{0, static_cast<int>(text.words.size())};
     std::optional<std::pair<Mention, Mention>> best;
     int most = 0;
-    for (int attempt = 0; attempt < 16 && (attempt < knob(TRIES) || !best); ++attempt) {
+    for (int attempt = 0; attempt < kMostAnswersTried && (attempt < kFewestAnswersTried || !best);
+         ++attempt) {
       const Mention answer = mention(draw_answer(), block);
       const int length = answer.span.end - answer.span.first;
-      for (int first = 0, seen = 0; first + length <= all.end && seen < 32; ++first) {
+      for (int first = 0, seen = 0; first + length <= all.end && seen < kMostOccurrences; ++first) {
         if (!text.recurs_at(answer.span, first)) continue;
         ++seen;
         const Mention other = mention({first, first + length}, all);
@@ -204,36 +218,41 @@ struct Asker {
     return best;
   }
 
-  // The words around a span: thinned, shuffled, and mixed with others, so that copying is not enough.
+  // The words around a span: thinned, shuffled, and mixed with others, so that copying is not
+  // enough.
   std::vector<int32_t> wording(const Mention& source, bool is_own) {
     struct Item {
       int place, word;
     };
     constexpr int kBlank = -1, kStep = 16;
     const auto [first, end] = source.context;
-    const int kept = is_own ? knob(KEEP_LO) + draws.below(knob(KEEP_HI) - knob(KEEP_LO) + 1) : knob(RKEEP);
-    const int turn = draws.chance(knob(ROTATE)) ? end - first : 0;
+    const int kept = is_own
+                         ? kLeastPercentKept + draws.below(kMostPercentKept - kLeastPercentKept + 1)
+                         : kMostPercentKept;
+    const int turn = draws.chance(kPercentTurned) ? end - first : 0;
     const auto place_of = [&](int word) {
       const int place = word - first + (word < source.span.first ? turn : 0);
-      return kStep * place + draws.below(1 + kStep * knob(SHUFFLE));
+      return kStep * place + draws.below(1 + kStep * kFarthestMove);
     };
     std::vector<Item> items;
     for (int attempt = 0, content = 0; attempt < 4 && content < 2; ++attempt) {
       items.clear();
       content = 0;
       for (int i = first; i < end; ++i) {
-        if (!source.surrounds(i) || text.words[i].kind >= kPunctuation || !draws.chance(kept)) continue;
+        if (!source.surrounds(i) || text.words[i].kind >= kPunctuation || !draws.chance(kept))
+          continue;
         items.push_back({place_of(i), i});
         content += text.words[i].is_content();
       }
     }
-    for (int left = draws.below(knob(NOISE) + 1); left > 0; --left) {
+    for (int left = draws.below(kMostStrayWords + 1); left > 0; --left) {
       const int word = block.first + draws.below(block.end - block.first);
-      if (source.surrounds(word)) items.push_back({place_of(first + draws.below(end - first)), word});
+      if (source.surrounds(word))
+        items.push_back({place_of(first + draws.below(end - first)), word});
     }
     const int form = draws.below(100);
-    if (form < knob(IN_PLACE) + knob(IN_FRONT)) {
-      items.push_back({form < knob(IN_PLACE) ? place_of(source.span.first) : -1, kBlank});
+    if (form < kPercentBlankInPlace + kPercentBlankInFront) {
+      items.push_back({form < kPercentBlankInPlace ? place_of(source.span.first) : -1, kBlank});
     }
     std::stable_sort(items.begin(), items.end(), [](Item a, Item b) { return a.place < b.place; });
     std::vector<int32_t> ids;
@@ -243,7 +262,8 @@ struct Asker {
         from = text.ids.data() + text.words[item.word].first;
         to = text.ids.data() + text.words[item.word].end;
       }
-      if (static_cast<int>(ids.size() + (to - from)) <= settings.longest) ids.insert(ids.end(), from, to);
+      if (static_cast<int>(ids.size() + (to - from)) <= settings.longest)
+        ids.insert(ids.end(), from, to);
     }
     return ids;
   }
@@ -261,7 +281,7 @@ QuestionMaker::QuestionMaker(QuestionSettings settings) : settings_(std::move(se
 
 Question QuestionMaker::make(const StoreView& store, Stretch block, uint64_t key) const {
   Draws draws(key);
-  const bool seeks_recurring = draws.chance(settings_.knobs[RECUR]);
+  const bool seeks_recurring = draws.chance(kPercentRecurring);
   Stretch read = block;
   if (seeks_recurring) {
     const Stretch document = store.document_around(block);

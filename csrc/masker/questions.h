@@ -17,7 +17,6 @@ struct QuestionSettings {
   std::vector<uint8_t> rarities;  // For each token, its information in whole bits.
   int32_t mask_id;
   int longest;  // The most tokens in a question.
-  std::vector<double> knobs;
 };
 
 struct Question {

@@ -41,7 +41,8 @@ struct StoreView {
   Stretch document_around(Stretch block) const {
     const int64_t* end =
         std::upper_bound(document_offsets + 1, document_offsets + documents, block.first);
-    if (end == document_offsets + documents || end[-1] < 0 || end[-1] > block.first || *end < block.end || *end > tokens) {
+    if (end == document_offsets + documents || end[-1] < 0 || end[-1] > block.first ||
+        *end < block.end || *end > tokens) {
       throw std::invalid_argument("the document offsets do not fit the blocks");
     }
     return {block.store, end[-1], *end};

@@ -1,8 +1,5 @@
 """What the batch builder needs to make span selection's questions. It holds no word of any language."""
 
-import json
-import os
-
 import numpy as np
 import regex
 from numpy.typing import NDArray
@@ -19,27 +16,10 @@ _PATTERNS = {
     PUNCTUATION: regex.compile(r"[\p{P}\s]*"),
     NUMBER: regex.compile(r"\s*\d+"),
 }
-KNOBS = dict(
-    RECUR=50,
-    KEEP_LO=40,
-    KEEP_HI=80,
-    SHUFFLE=3,
-    IN_PLACE=40,
-    IN_FRONT=40,
-    NOISE=2,
-    RIVALS=1,
-    JOIN=25,
-    REACH=12,
-    RKEEP=80,
-    ROTATE=30,
-    TRIES=2,
-    CUT=15,
-    MASS=50,
-)
 
 
 class Questions:
-    """`counts` has each token's weight in the corpus."""
+    """How a sequence is shared between a question and its passage."""
 
     def __init__(self, tokenizer: HfTokenizer, sequence_length: int) -> None:
         self._tokenizer, self._template = tokenizer, Template.of(tokenizer)
@@ -47,12 +27,13 @@ class Questions:
         self.passage_length = self._template.room(sequence_length, 2) - self._longest
 
     def layout(self, counts: NDArray[np.float64]) -> "native.QuestionLayout":
+        """`counts` has each token's weight in the corpus."""
         template = self._template
         # A float's exponent is its logarithm in whole bits, and is the same on every CPU.
         rarities = (-np.frexp(counts / counts.sum())[1]).clip(0, 255).astype(np.uint8)
         return native.QuestionLayout(
             token_kinds(self._tokenizer, counts), rarities, self._tokenizer.mask_token_id, self._longest,
-            template.before, template.between, template.after, template.second_type_from, list(KNOBS.values()),
+            template.before, template.between, template.after, template.second_type_from,
         )  # fmt: skip
 
 
@@ -60,7 +41,7 @@ def token_kinds(tokenizer: HfTokenizer, counts: NDArray[np.float64]) -> NDArray[
     """The common tokens are the most frequent ones, as many as make up half of the corpus."""
     kinds = np.full(len(counts), CONTENT, np.uint8)
     by_count = np.argsort(-counts, kind="stable")
-    kinds[by_count[counts[by_count].cumsum() - counts[by_count] < counts.sum() * KNOBS["MASS"] / 100]] = COMMON
+    kinds[by_count[counts[by_count].cumsum() - counts[by_count] < counts.sum() / 2]] = COMMON
     seen, mark = counts.nonzero()[0], continuation_mark(tokenizer) or ""
     texts = tokenizer.backend_tokenizer.decode_batch(seen[:, None].tolist(), skip_special_tokens=False)
     for token, text in zip(seen, texts, strict=True):

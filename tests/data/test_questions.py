@@ -37,7 +37,9 @@ class Sample(NamedTuple):
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     texts = [
-        " ".join(f"the the name{d}x{n % 5}s the the topic{d}x{n % 5} , the the own{d}x{n} the ." for n in range(SENTENCES))
+        " ".join(
+            f"the the name{d}x{n % 5}s the the topic{d}x{n % 5} , the the own{d}x{n} the ." for n in range(SENTENCES)
+        )
         for d in range(DOCUMENTS)
     ]
     return store_of(texts, TOKENIZER, tmp_path_factory.mktemp("store"))
@@ -54,7 +56,9 @@ def samples_of(batch):
         assert sequence[0] == CLS and sequence[-1] == SEP and sequence.count(SEP) == 2
         if first >= 0:
             assert middle < first <= last < len(sequence) - 1
-            yield Sample(list(sequence[1:middle]), list(sequence[middle + 1 : -1]), first - middle - 1, last - middle - 1)
+            yield Sample(
+                list(sequence[1:middle]), list(sequence[middle + 1 : -1]), first - middle - 1, last - middle - 1
+            )
 
 
 def words_of(ids, kind):
@@ -161,7 +165,9 @@ def test_a_sequence_is_laid_out_as_the_tokenizer_lays_out_a_question_and_its_pas
         passage = [token for token in ids[middle:] if token != tokenizer.sep_token_id]
         theirs = tokenizer(" ".join(["the"] * (middle - 1)), " ".join(["the"] * len(passage)))
         places = [place for place, origin in enumerate(theirs.sequence_ids()) if origin is None]
-        assert len(ids) == len(theirs.input_ids) and [ids[at] for at in places] == [theirs.input_ids[at] for at in places]
+        assert len(ids) == len(theirs.input_ids) and [ids[at] for at in places] == [
+            theirs.input_ids[at] for at in places
+        ]
         assert batch.get("token_types", np.array([]))[first:end].tolist() == theirs.get("token_type_ids", [])
 
 

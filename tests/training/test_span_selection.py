@@ -43,7 +43,9 @@ def their_output(model, arrays):
 
 @pytest.mark.parametrize("mlm, has_filler", [(False, False), (True, True)], ids=["alone", "beside"])
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra-small", "modernbert"])
-def test_the_loss_is_that_of_the_saved_model_in_transformers(store, tokenizer, tmp_path, monkeypatch, family, mlm, has_filler):
+def test_the_loss_is_that_of_the_saved_model_in_transformers(
+    store, tokenizer, tmp_path, monkeypatch, family, mlm, has_filler
+):
     saved_model(family, "ForMaskedLM", tmp_path / "start", tokenizer)
     start = read_model(tmp_path / "start")
     ours = PreTrainingNetwork(start.spec, sbo=mlm, mlm=mlm, selects=True).load_for_training(start).eval()
@@ -66,7 +68,9 @@ def test_the_loss_is_that_of_the_saved_model_in_transformers(store, tokenizer, t
 @pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "modernbert"])
-def test_question_answering_starts_from_its_head_and_a_classifier_does_not(train, tokenizer, tmp_path, capsys, family, objectives):
+def test_question_answering_starts_from_its_head_and_a_classifier_does_not(
+    train, tokenizer, tmp_path, capsys, family, objectives
+):
     saved_model(family, "ForSequenceClassification", tmp_path / "start", tokenizer, num_labels=3)
     model = train(model=tmp_path / "start", steps=2, **objectives) / "model"
     assert "that head is new" in capsys.readouterr().err
