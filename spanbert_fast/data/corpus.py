@@ -95,7 +95,7 @@ class Corpus:
             has_pairs,
             selects_boundaries,
             is_masked,
-            questions and questions.layout(self._counts),
+            questions.layout(self._counts) if questions else None,
         )
 
     def unigram_entropy(self) -> float:

@@ -42,7 +42,8 @@ def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -
     for model in models:  # A mistake in the last should not wait for the others' runs.
         run_folder(task, replace(config, model=model))
         open_model(model, config.tokenizer, training_dropout=config.dropout)
-    metric, results = resolve_name(task.training).BEST_BY, []
+    metric = resolve_name(task.training).BEST_BY
+    results: list[dict[str, Any]] = []
     for model in models:
         own = replace(config, model=model, out=folder / _folder_name(model), keep_checkpoints=1)
         if grid:

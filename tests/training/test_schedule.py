@@ -32,7 +32,8 @@ def test_a_run_that_is_given_more_steps_is_the_run_that_began_with_them(train, m
     with monkeypatch.context() as patch:
         runs.before_step(patch, lambda step: step == stops_at and signal.raise_signal(signal.SIGTERM))
         if stops_at:
-            pytest.raises(RunStopped, train, steps=10, save_every=1, **SETTINGS)
+            with pytest.raises(RunStopped):
+                train(steps=10, save_every=1, **SETTINGS)
         else:
             first_weights = runs.weights(train(steps=10, save_every=1, **SETTINGS))
     longer = train(steps=15, **SETTINGS)
