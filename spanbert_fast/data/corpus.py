@@ -103,6 +103,10 @@ class Corpus:
         shares = self._counts[self._counts > 0] / self._counts.sum()
         return float((shares * np.log(1 / shares)).sum())
 
+    def log_frequencies(self) -> NDArray[np.float64]:
+        """For each token, up to a constant. One that never occurs counts as half an occurrence."""
+        return np.log(self._counts * (sum(s.manifest.tokens for s in self.stores) / self._counts.sum()) + 0.5)
+
     def doubts(self) -> str | None:
         """Why an objective will teach much less than it should, if the first sequences show that."""
         batch = self.batch(0, 256)

@@ -88,6 +88,14 @@ class PreTrainingNetwork(Network):
         layers = [self.mlm_head.dense, *([self.sbo_head.first, self.sbo_head.second] if self.sbo_head else [])]
         return [*super().multiplied_weights(), self.encoder.token_embedding.weight, *(layer.weight for layer in layers)]
 
+    @torch.no_grad()
+    def start_biases_at(self, logits: Tensor) -> None:
+        """Those of the untrained heads that predict tokens. A table's spare rows get the lowest logit."""
+        logits_V = nn.functional.pad(logits, (0, self.spec.vocab_size - len(logits)), value=float(logits.min()))
+        for name, head in (("mlm_head", self.mlm_head), ("sbo_head", self.sbo_head)):
+            if head and name in self.untrained_heads:
+                head.bias.copy_(logits_V - logits_V.mean())
+
     def forward(self, batch: MaskedTokens) -> Tensor:
         """The MLM and SBO losses, each summed over the targets, and any other, summed over the sequences."""
         backends = self.chosen_backends()

@@ -35,6 +35,8 @@ class _Subject:
     """Make each sequence two segments, and train next-sentence prediction, as BERT does."""
     span_selection: bool = False
     """Put a question made from the text before each sequence, and train the model to point at its answer."""
+    count_bias: bool = False
+    """Start a new MLM or SBO head's output bias at the corpus's token frequencies, which it then need not learn."""
     decay_share: float | None = None
     """Hold the learning rate at its peak until this last share of the steps, such as 0.3, and then let it fall."""
     val_data: Names | None = None

@@ -57,7 +57,8 @@ def make_plan(config: PretrainConfig, run: Run) -> Plan:
     length = sequence_length(config, spec)
     logits_for_a_token = 2 * config.mask_rate * spec.vocab_size * config.mlm
     fitting = sequences_that_fit(config, spec, length, run.world.device, run.dtype, logits_for_a_token)
-    usual_lr = _learning_rate_from_scratch(spec) if is_from_scratch else 5e-5
+    # Span selection is a new skill, which a trained model too learns best at a new model's rate.
+    usual_lr = _learning_rate_from_scratch(spec) if is_from_scratch or config.span_selection else 5e-5
     schedule = run.schedule(config, usual_lr if config.lr is None else config.lr, config.steps)
     schedule = replace(schedule, decay_share=config.decay_share)
     return Plan(

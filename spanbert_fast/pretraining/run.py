@@ -31,7 +31,7 @@ from spanbert_fast.training.verdict import Yardstick
 # Each is a key of a checkpoint's settings.
 _FIXED = (
     "seq_len", "val_share", "sbo", "nsp", "masking", "mask_rate", "geometric_p", "longest_span", "mask_share",
-    "random_share", "mlm", "span_selection", "decay_share",
+    "random_share", "mlm", "span_selection", "decay_share", "count_bias",
 )  # fmt: skip
 
 
@@ -80,6 +80,8 @@ def _job(plan: Plan, run: Run) -> Job:
     corpora = Corpora(config, plan.tokenizer)
     corpus = corpora.training()
     held_out = corpora.validation(corpus.stores)
+    if config.count_bias and not run.checkpoint:
+        network.start_biases_at(torch.from_numpy(corpus.log_frequencies()))
     _introduce(plan, corpus, held_out, network)
 
     def save_model(weights: Mapping[str, Tensor], destination: Path, _: dict[str, Any]) -> None:

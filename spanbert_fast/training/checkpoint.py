@@ -12,7 +12,7 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import check_version, checksum, read_json, write_json
 from spanbert_fast.model.exchange import save_tensors
 from spanbert_fast.model.weight_files import WEIGHTS_FILE
-from spanbert_fast.training.migration import EARLIER_PRETRAINING, from_version_1
+from spanbert_fast.training.migration import from_version_1, with_later_settings
 from spanbert_fast.training.settings import differences, name_of
 
 FORMAT_VERSION = 2
@@ -54,7 +54,7 @@ class Checkpoint:
                 if step == int(folder.name.partition("-")[2]) and checksums.keys() >= {WEIGHTS_FILE, _OPTIMIZER_FILE}:
                     for name, expected in checksums.items():
                         _check(folder / name, expected)
-                    settings = settings if "task_name" in settings else EARLIER_PRETRAINING | settings
+                    settings = with_later_settings(settings)
                     return cls(folder, step, settings, state.get("free_settings", {}), state.get("starting_score"))
         raise DamagedCheckpoint(f"{_STATE_FILE} does not describe it")
 
