@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from spanbert_fast.cli.flags import WithRecipe, parse_with_recipe
 from spanbert_fast.io.messages import is_main_process
+from spanbert_fast.model.sizes import is_size
 from spanbert_fast.pretraining.config import PretrainConfig
 
 
@@ -14,7 +15,7 @@ class Flags(WithRecipe):
     __doc__ = PretrainConfig.__doc__
 
     recipe: str | None = None
-    """A TOML file, or a name: spanbert-base, spanbert-large, or a baseline such as bert. Flags override it."""
+    """A TOML file, or a name: adapt, span-selection, fast, spanbert-base or a baseline. Flags override it."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -27,6 +28,9 @@ def main(arguments: Sequence[str]) -> None:
         print(f"The model is in {model}")
         print(f"  Open it in Transformers:  AutoModel.from_pretrained({model!r})")
         print(f"  Fine-tune it:             spanbert-fast finetune qa --model {shlex.quote(model)} --train FILE")
+        if not is_size(config.model):
+            both = shlex.join([str(config.model), model])
+            print(f"  See whether it helped:    spanbert-fast compare qa --models {both} --train FILE")
         if config.data:
             print(f"  Train it on more text:    spanbert-fast pretrain --model {shlex.quote(model)} --data PATH")
         else:

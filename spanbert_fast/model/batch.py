@@ -13,6 +13,7 @@ from spanbert_fast.model.sequence import TokenSequence, token_types
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.sbo_head import Spans
 from spanbert_fast.ops.sequences import Sequences
+from spanbert_fast.runtime.precision import cpu_has_amx
 
 IGNORED_LABEL = -100  # As in Transformers.
 
@@ -95,12 +96,13 @@ def from_arrays(
 def from_ids(
     ids: Sequence[NDArray[np.int32]], types: Sequence[NDArray[np.int32]] | None, device: torch.device
 ) -> Tokens:
-    """Pack sequences of any lengths. On a GPU, filler rounds the total up to a few sizes."""
+    """Pack sequences of any lengths. Where few shapes are faster, filler rounds the total up to a few sizes."""
     lengths = np.array([len(sequence) for sequence in ids])
     offsets = np.append(0, lengths.cumsum())
     total, longest, most_filler = int(offsets[-1]), int(lengths.max()), 0
     if wants_few_shapes(device):
-        most_filler = 16 * len(ids)
+        # A CPU pays in full for each token, so there it is at most a sixteenth of a large batch.
+        most_filler = 16 * len(ids) if device.type == "cuda" else max(16, 2 ** total.bit_length() // 32)
         total, longest = _rounded_up(total, most_filler), _rounded_up(longest, 64)
 
     def moved(values: NDArray[np.integer], length: int = total) -> Tensor:
@@ -133,8 +135,11 @@ def _rounded_up(number: int, multiple: int) -> int:
 
 
 def wants_few_shapes(device: torch.device) -> bool:
-    """On a GPU, few shapes keep the allocator's blocks, cuBLAS's choices and CUDA graphs reusable."""
-    return device.type == "cuda"
+    """On a GPU, few shapes keep the allocator's blocks, cuBLAS's choices and CUDA graphs reusable.
+
+    With AMX, oneDNN compiles each new shape of a product, which takes longer than a small model's product itself.
+    """
+    return device.type == "cuda" or cpu_has_amx()
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

@@ -17,6 +17,7 @@ from spanbert_fast.io.settings import values_of
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
+from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.corpora import Corpora, corpus_paths, warn_of_overlap
@@ -161,6 +162,11 @@ def _introduce(plan: Plan, corpus: Corpus, held_out: list[Corpus], network: PreT
         say(f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give")
     if doubts := corpus.doubts():
         warn(doubts)
+    if spec.token_types > 1 and not (is_size(config.model) or config.nsp or config.span_selection):
+        say(
+            "           On single blocks, a trained model can unlearn how to compare two segments, such as a question "
+            "and a passage. --recipe adapt prevents that."
+        )
     for part in held_out[:1]:
         say(
             f"Validation {min(config.val_rows, part.blocks):,} of the {counted(part.blocks, 'sequence')} of "

@@ -1,11 +1,24 @@
 """Making the most of memory, and what to say when it runs out."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import torch
 
 from spanbert_fast.io.errors import RunError
+
+_SHAPES_KEPT = 96  # Those of about two steps.
+
+
+def shorten_product_caches() -> None:
+    """oneDNN's cache of compiled products, and PyTorch's. This has an effect only before the process's first product.
+
+    Each would keep 1,024. Without filler, batches bring new shapes at every step, and so many small objects split the
+    freed pages until a run on the CPU holds several times the memory that it needs.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(_SHAPES_KEPT))
 
 
 def keep_freed_memory(device: torch.device) -> None:

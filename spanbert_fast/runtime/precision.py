@@ -1,5 +1,7 @@
 """Choosing the floating-point type to compute in."""
 
+from functools import cache
+
 import torch
 
 from spanbert_fast.io.errors import InputError
@@ -25,6 +27,11 @@ def cpu_has_bf16() -> bool:
     """Whether oneDNN multiplies bf16 in hardware here. PyTorch's own answer also counts emulation."""
     capabilities = torch.cpu.get_capabilities()
     return torch.backends.mkldnn.is_available() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+@cache
+def cpu_has_amx() -> bool:
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -13,11 +13,12 @@ import torch
 from spanbert_fast.io.errors import InputError, RunStopped
 from spanbert_fast.io.messages import counted, say, warn
 from spanbert_fast.io.recipe import write_recipe
+from spanbert_fast.model.batch import wants_few_shapes
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.backend import Backends
 from spanbert_fast.ops.choice import Choice, backends_of
 from spanbert_fast.runtime.faults import advice_on_faults
-from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory
+from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory, shorten_product_caches
 from spanbert_fast.runtime.precision import DTYPES, choose_precision
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.connection import connected, patient_group
@@ -44,6 +45,8 @@ _REPORTED = ("kernels", "optimizer", "log_every", "save_every", "compress_gradie
 def started(config: TrainingConfig, path: Path) -> Iterator["Run"]:
     """The ranks join before they read any data, so that they notice if one of them fails at it."""
     run = Run(config, path)
+    if not wants_few_shapes(run.world.device):
+        shorten_product_caches()
     with connected(run.world, config.rank_timeout):
         run.patient_group = patient_group(run.world)
         yield run
