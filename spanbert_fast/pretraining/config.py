@@ -39,6 +39,8 @@ class _Subject:
     """Start a new MLM or SBO head's output bias at the corpus's token frequencies, which it then need not learn."""
     decay_share: float | None = None
     """Hold the learning rate at its peak until this last share of the steps, such as 0.3, and then let it fall."""
+    short_seq_len: int | None = None
+    """Until the learning rate begins to fall, put several sequences of this length in the place of each one."""
     val_data: Names | None = None
     """Text to validate on, named as in --data."""
     val_share: float | None = None
@@ -68,7 +70,8 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
         require(self, "val_share", 1e-9, 1)
         if self.val_data and self.val_share:
             raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
-        require(self, "seq_len", 16 if self.span_selection else 5 if self.nsp else 3)
+        for name in ("seq_len", "short_seq_len"):
+            require(self, name, 16 if self.span_selection else 5 if self.nsp else 3)
         self._check_objectives()
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):

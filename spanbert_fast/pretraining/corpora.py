@@ -1,7 +1,7 @@
 """From the names of a run's data to the corpora that it trains and validates on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -47,10 +47,17 @@ class Corpora:
     """With its sequence length resolved."""
     tokenizer: HfTokenizer
 
-    def training(self) -> Corpus:
+    def training(self) -> tuple[Corpus, Corpus]:
+        """The text in the run's sequences, and in those that it begins with, which may be the same."""
         config, (stores, weights) = self.config, self._training_stores()
-        objectives = {"is_masked": config.mlm, "has_questions": config.span_selection}
-        return self._corpus(stores, _shown(config.data), seed=config.seed, weights=weights, **objectives)
+        options = {
+            "seed": config.seed, "weights": weights, "is_masked": config.mlm, "has_questions": config.span_selection
+        }  # fmt: skip
+        corpus = self._corpus(stores, _shown(config.data), **options)
+        if not config.short_seq_len or config.short_seq_len >= corpus.sequence_length:
+            return corpus, corpus
+        short = replace(self, config=replace(config, seq_len=config.short_seq_len))
+        return corpus, short._corpus(stores, _shown(config.data), **options)
 
     def validation(self, training_stores: Sequence[TokenStore] = ()) -> list[Corpus]:
         """The text masked, and the text with questions, as far as the run has those objectives.

@@ -32,7 +32,7 @@ from spanbert_fast.training.verdict import Yardstick
 # Each is a key of a checkpoint's settings.
 _FIXED = (
     "seq_len", "val_share", "sbo", "nsp", "masking", "mask_rate", "geometric_p", "longest_span", "mask_share",
-    "random_share", "mlm", "span_selection", "decay_share", "count_bias",
+    "random_share", "mlm", "span_selection", "decay_share", "count_bias", "short_seq_len",
 )  # fmt: skip
 
 
@@ -79,11 +79,17 @@ def _job(plan: Plan, run: Run) -> Job:
         network.load_for_training(plan.start, ["qa_outputs"] if has_other_head else [])
 
     corpora = Corpora(config, plan.tokenizer)
-    corpus = corpora.training()
+    corpus, short = corpora.training()
     held_out = corpora.validation(corpus.stores)
     if config.count_bias and not run.checkpoint:
         network.start_biases_at(torch.from_numpy(corpus.log_frequencies()))
-    _introduce(plan, corpus, held_out, network)
+    _introduce(plan, corpus, short, held_out, network)
+
+    def load(first_sample: int, size: int) -> MicroBatch:
+        # The change comes with the decay, so that a run which is given more steps has done what a longer one would.
+        source = short if first_sample < plan.schedule.last_stable_step * config.batch_size else corpus
+        parts = corpus.sequence_length // source.sequence_length
+        return load_micro_batch(source, plan.spec, world.device, first_sample * parts, size * parts)
 
     def save_model(weights: Mapping[str, Tensor], destination: Path, _: dict[str, Any]) -> None:
         network.save(weights, destination)
@@ -95,7 +101,7 @@ def _job(plan: Plan, run: Run) -> Job:
         choices=choices,
         schedule=plan.schedule,
         micro_batch_size=plan.micro_batch_size,
-        load=partial(load_micro_batch, corpus, plan.spec, world.device),
+        load=load,
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
         yardstick=Yardstick(
@@ -143,7 +149,7 @@ def _card(config: PretrainConfig) -> tuple[str, str, str]:
     return summary, "question-answering", "AutoModelForQuestionAnswering"
 
 
-def _introduce(plan: Plan, corpus: Corpus, held_out: list[Corpus], network: PreTrainingNetwork) -> None:
+def _introduce(plan: Plan, corpus: Corpus, short: Corpus, held_out: list[Corpus], network: PreTrainingNetwork) -> None:
     config, spec, tokenizer = plan.config, plan.spec, plan.tokenizer
     sequences = config.steps * config.batch_size
     say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
@@ -160,7 +166,7 @@ def _introduce(plan: Plan, corpus: Corpus, held_out: list[Corpus], network: PreT
     )
     if config.mlm:
         say(f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give")
-    if doubts := corpus.doubts():
+    if doubts := corpus.doubts() or short.doubts():
         warn(doubts)
     if spec.token_types > 1 and not (is_size(config.model) or config.nsp or config.span_selection):
         say(
@@ -180,3 +186,9 @@ def _introduce(plan: Plan, corpus: Corpus, held_out: list[Corpus], network: PreT
         f"Schedule   {counted(config.steps, 'step')} of {counted(config.batch_size, 'sequence')} "
         f"({sequences / corpus.blocks:,.1f} epochs), rising to lr {config.lr:g} over {config.warmup_steps:,}"
     )
+    stable = plan.schedule.last_stable_step
+    if config.decay_share is not None:
+        say(f"           and falling after step {stable:,}")
+    if short is not corpus:
+        parts = corpus.sequence_length // short.sequence_length
+        say(f"           until step {stable:,}, each sequence gives way to {parts} of up to {short.sequence_length}")

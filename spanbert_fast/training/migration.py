@@ -14,7 +14,7 @@ _KEYS = {
 }
 # What a run did that began before these were recorded. The first two groups were added within version 2.
 _ANY_RUN = {"adam_beta2": 0.999}
-_PRETRAINING = {"mlm": True, "span_selection": False, "decay_share": None, "count_bias": False}
+_PRETRAINING = {"mlm": True, "span_selection": False, "decay_share": None, "count_bias": False, "short_seq_len": None}
 _PRETRAINING_DEFAULTS = {"sbo": True, "nsp": False}
 _FINETUNING_DEFAULTS = {"corrects_examples": False, "digest_version": 1}
 _GLUE = {"task_name": "classify", "threshold": 0.5}

@@ -10,7 +10,7 @@ import torch
 from spanbert_fast import InputError, RunStopped
 from tests.support import runs
 
-SETTINGS = {"decay_share": 0.4, "warmup_steps": 2, "lr": 4e-3, "dropout": 0.1}
+SETTINGS = {"decay_share": 0.4, "warmup_steps": 2, "lr": 4e-3, "dropout": 0.1, "short_seq_len": 12}
 
 
 def assert_same_run(one, other):
@@ -44,6 +44,20 @@ def test_a_run_that_is_given_more_steps_is_the_run_that_began_with_them(train, m
         [kept] = longer.glob("checkpoints/decayed-step-00000010-*")
         torch.testing.assert_close({name: runs.weights(kept, ".")[name] for name in first_weights}, first_weights)
         assert len(runs.metrics(kept)) == 10
+
+
+def test_short_sequences_stand_in_until_the_decay(train):
+    """With no learning, a step's loss depends on its batch alone."""
+    still = {"steps": 4, "lr": 0.0, "dropout": 0.0, "warmup_steps": 0}
+    both = train("both", seq_len=40, batch_size=2, micro_batch_size=1, short_seq_len=13, decay_share=0.5, **still)
+    short, long = train("short", seq_len=13, batch_size=6, **still), train("long", seq_len=40, batch_size=2, **still)
+    both, short, long = (runs.curve(run, ["loss"]) for run in (both, short, long))
+    assert both == pytest.approx(short[:2] + long[2:], rel=1e-5) and short != pytest.approx(long, rel=1e-3)
+
+
+def test_a_short_length_that_is_not_shorter_changes_nothing(train):
+    settings = {"steps": 2, "seq_len": 24, "decay_share": 0.5}
+    assert_same_run(train("with", short_seq_len=64, **settings), train("without", **settings))
 
 
 def test_without_the_stable_checkpoint_it_goes_on_and_names_the_jump(train, capsys):
