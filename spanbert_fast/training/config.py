@@ -28,8 +28,6 @@ class TrainingConfig:
     """Steps over which the learning rate rises, before it falls linearly to zero; by default, a tenth of the run."""
     weight_decay: float = 0.01
     """AdamW's decay. Biases and norms have none."""
-    adam_beta2: float = 0.999
-    """How slowly AdamW forgets the size of past gradients."""
     clip_norm: float = 1.0
     """The gradient's norm is cut to this; 0 turns clipping off."""
     dropout: float = 0.1
@@ -84,8 +82,7 @@ class TrainingConfig:
         require(self, "rank_timeout", 1, 10**7)
         for field in ("lr", "warmup_steps", "weight_decay", "clip_norm"):
             require(self, field, 0)
-        for field in ("dropout", "adam_beta2"):
-            require(self, field, 0, 1)
+        require(self, "dropout", 0, 1)
         require(self, "seed", 0, 2**63)
         if self.cuda_graphs and self.checkpoint_activations:
             raise InputError("--cuda-graphs cannot record --checkpoint-activations. Leave one of them out.")

@@ -16,6 +16,7 @@ from spanbert_fast.training.world import World
 FIRST_LOSS_SCALE = 2.0**16
 LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE = 1.0, 2.0**24
 CLEAN_STEPS_TO_DOUBLE = 512
+_ADAM: dict[str, Any] = {"betas": (0.9, 0.999), "eps": 1e-8}
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -99,12 +100,11 @@ class Optimizer:
             for decays in (True, False)
         ]
         self._sharded: Any = None
-        adam: dict[str, Any] = {"betas": (0.9, config.adam_beta2), "eps": 1e-8}
         if config.shard_optimizer and world.size > 1:
             from torch.distributed.optim import ZeroRedundancyOptimizer
 
-            self._sharded = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, fused=True, **adam)
-        self._adamw: Any = self._sharded.optim if self._sharded else _adamw(config.optimizer, groups, **adam)
+            self._sharded = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, fused=True, **_ADAM)
+        self._adamw: Any = self._sharded.optim if self._sharded else _adamw(config.optimizer, groups)
         for number, group in enumerate((self._sharded or self._adamw).param_groups):
             group["lr"] = self._groups[number // 2][2]
         for parameter in (parameter for group in self._adamw.param_groups for parameter in group["params"]):
@@ -195,13 +195,13 @@ def check_available(name: str, device: torch.device) -> None:
     _adamw(name, [{"params": [torch.zeros(1, device=device)]}])
 
 
-def _adamw(name: str, groups: list[dict[str, Any]], **adam: Any) -> Any:
+def _adamw(name: str, groups: list[dict[str, Any]]) -> Any:
     if name == "torch":
-        return torch.optim.AdamW(groups, fused=True, **adam)
+        return torch.optim.AdamW(groups, fused=True, **_ADAM)
     try:
         from apex.optimizers import FusedAdam
 
-        return FusedAdam(groups, adam_w_mode=True, capturable=True, **adam)
+        return FusedAdam(groups, adam_w_mode=True, capturable=True, **_ADAM)
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"--optimizer apex: FusedAdam cannot start ({first_line(error)}). It needs a GPU and NVIDIA's apex, "

@@ -37,7 +37,7 @@ from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 
 # These decide the result, so they cannot change on resuming.
-_FIXED = ("batch_size", "lr", "warmup_steps", "weight_decay", "adam_beta2", "clip_norm", "dropout", "seed")
+_FIXED = ("batch_size", "lr", "warmup_steps", "weight_decay", "clip_norm", "dropout", "seed")
 _REPORTED = ("kernels", "optimizer", "log_every", "save_every", "compress_gradients")
 
 

@@ -53,20 +53,17 @@ def test_the_learning_rate_rises_and_falls_linearly():
 
 
 @pytest.mark.parametrize("first, second", [("torch", "torch"), ("apex", "torch"), ("torch", "apex")])
-@pytest.mark.parametrize("beta2", [0.999, 0.5])
-def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restart(
-    model, monkeypatch, first, second, beta2
-):
+def test_updates_equal_plain_adamw_with_clipping_across_an_overflow_and_a_restart(model, monkeypatch, first, second):
     monkeypatch.setitem(sys.modules, "apex.optimizers", SimpleNamespace(FusedAdam=MockFusedAdam))
     plain = copy.deepcopy(model)
     linear, norm = plain
     groups = [{"params": [linear.weight]}, {"params": [linear.bias, *norm.parameters()], "weight_decay": 0}]
-    adamw = torch.optim.AdamW(groups, betas=(0.9, beta2), weight_decay=0.5, foreach=False)
-    rates, settings = iter([0.05, 0.1, 0.1, 0.075, 0.05]), {} if beta2 == 0.999 else {"adam_beta2": beta2}
+    adamw, rates = torch.optim.AdamW(groups, weight_decay=0.5, foreach=False), iter([0.05, 0.1, 0.1, 0.075, 0.05])
 
     def start(name):
-        config = TrainingConfig(optimizer=name, weight_decay=0.5, **settings)
-        return Optimizer(model, config, Schedule(0.1, 2, 6), CPU, torch.float16)
+        return Optimizer(
+            model, TrainingConfig(optimizer=name, weight_decay=0.5), Schedule(0.1, 2, 6), CPU, torch.float16
+        )
 
     optimizer = start(first)
     for step, size in enumerate([3, torch.inf, 0.01, 3, torch.nan, 0.01, 3]):
