@@ -38,6 +38,13 @@ def test_the_margin_is_that_of_welch_s_test(seed):
     assert interval == pytest.approx(theirs.confidence_interval()) and ours["beyond_noise"] == (theirs.pvalue < 0.05)
 
 
+def test_the_margin_of_paired_scores_is_that_of_the_paired_test():
+    scores, baseline = [32.0, 42.5, 21.8], [30.0, 40.0, 20.0]
+    ours, (low, high) = against(scores, baseline, True), stats.ttest_rel(scores, baseline).confidence_interval()
+    assert ours["margin"] == pytest.approx((high - low) / 2)
+    assert ours["beyond_noise"] and not against(scores, baseline)["beyond_noise"]
+
+
 def test_one_seed_gives_no_verdict_and_equal_scores_do_not_differ():
     assert against([31.0], [20.0]) == {"difference": 11.0, "margin": None, "beyond_noise": None}
     assert against([5.0, 5.0], [5.0, 5.0]) == {"difference": 0.0, "margin": 0.0, "beyond_noise": False}
@@ -78,6 +85,28 @@ def test_the_search_never_sees_dev_and_an_earlier_one_s_trials_do_not_count(run,
     [result] = sf.compare("classify", lrs=[1e-9, 5e-3], **settings)
     assert (result["lr"], result["std"]) == (5e-3, None) and result["mean"] < 10
     assert sf.compare("classify", lrs=[1e-9], **settings)[0]["lr"] == 1e-9
+
+
+@pytest.mark.slow
+def test_a_better_model_is_called_so_and_is_scored_anew_when_it_or_the_validation_changes(run, small_model):
+    rows = [{"text": f"the {('mill', 'river')[n % 2]} {'old ' * (n // 2)}", "label": "ab"[n % 2]} for n in range(32)]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    trained = sf.finetune(
+        "classify", model=small_model, train=rows, dev=rows, epochs=15, lr=5e-3, batch_size=8, out="a"
+    )
+    shutil.copytree(trained, "mine")
+    settings = {"train": "rows.jsonl", "dev": "rows.jsonl", "lr": 0, "epochs": 1, "out": "out"}
+    command = ["compare", "classify", "--models", small_model, "mine", *runs.flags(settings)]
+    _, out, err = run(*command)
+    start, mine = json.loads(out)
+    assert mine["scores"] == [100] * 3 and start["mean"] < 70 and err.strip().endswith("  better")
+
+    shutil.rmtree("mine")
+    shutil.copytree(small_model, "mine")
+    start_again, other = json.loads(run(*command)[1])
+    assert start_again == start and other["scores"] == start["scores"]
+    [rarer] = sf.compare("classify", models=[small_model], seeds=1, val_every=1000, **settings)
+    assert rarer["folders"][0] not in start["folders"]
 
 
 @pytest.mark.slow

@@ -22,7 +22,9 @@ def main(arguments: Sequence[str]) -> None:
             [head.upper(), f"{metrics[f'{head}_loss']:.4f}", f"{metrics[f'{head}_accuracy']:.1%}"] for head in heads
         ]
         print(aligned([["head", "loss", "accuracy"], *rows]))
-        say(f"On {counted(metrics['targets'], 'masked token')}. A pipe or a file gets JSON, by span length too.")
+        if metrics["targets"]:
+            say(f"On {counted(metrics['targets'], 'masked token')}. A pipe or a file gets JSON, by span length too.")
     elif is_main_process():
-        say(f"`loss` is {' + '.join(heads).upper()}, so compare models with other heads by `mlm_loss`.")
+        if "mlm" in heads:
+            say(f"`loss` is {' + '.join(heads).upper()}, so compare models with other heads by `mlm_loss`.")
         print(json.dumps(metrics))

@@ -32,6 +32,8 @@ def main(arguments: Sequence[str]) -> None:
             both = shlex.join([str(config.model), model])
             print(f"  See whether it helped:    spanbert-fast compare qa --models {both} --train FILE")
         if config.data:
-            print(f"  Train it on more text:    spanbert-fast pretrain --model {shlex.quote(model)} --data PATH")
+            recipe = ["--recipe", "adapt" if config.mlm else "span-selection"] if config.span_selection else []
+            flags = shlex.join([*recipe, "--model", model])
+            print(f"  Train it on more text:    spanbert-fast pretrain {flags} --data PATH")
         else:
             print("  Train on your own text:   spanbert-fast pretrain --data PATH --model mini")

@@ -54,7 +54,7 @@ class Corpus:
         _check_stores(stores, tokenizer)
         self.stores, self.sequence_length, self._masking = stores, sequence_length, masking
         self.has_pairs, self.selects_boundaries = has_pairs, selects_boundaries
-        self.is_masked, self.has_questions = is_masked, has_questions
+        self.is_masked, self.has_questions, self._sep_id = is_masked, has_questions, tokenizer.sep_token_id
         questions = Questions(tokenizer, sequence_length) if has_questions else None
         # Beside its block, a sequence has [CLS], and a [SEP] after each segment.
         block_length = questions.passage_length if questions else sequence_length - (3 if has_pairs else 2)
@@ -110,17 +110,20 @@ class Corpus:
     def doubts(self) -> str | None:
         """Why an objective will teach much less than it should, if the first sequences show that."""
         batch = self.batch(0, 256)
-        if self.has_questions:
-            unasked = (batch["answers"] < 0).mean()
-            if unasked > 0.2:
-                return (
-                    f"{unasked:.0%} of sequences hold only punctuation and the commonest words, so span selection "
-                    "has nothing to ask for. Use longer documents (--documents), or a tokenizer that suits the text."
-                )
+        if self.has_questions and (unasked := (batch["answers"] < 0).mean()) > 0.2:
+            return (
+                f"{unasked:.0%} of sequences hold only punctuation and the commonest words, so span selection "
+                "has nothing to ask for. Use longer documents (--documents), or a tokenizer that suits the text."
+            )
+        if not self.is_masked:
             return None
         targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
         idle, mask_rate = (targets == 0).mean(), self._masking.mask_rate
-        masked = len(batch["labels"]) / (len(batch["token_ids"]) - (3 if self.has_pairs else 2) * 256)
+        unmaskable = (3 if self.has_pairs else 2) * 256
+        if self.has_questions:  # A question ends at its sequence's first [SEP].
+            ends = np.append(np.flatnonzero(batch["token_ids"] == self._sep_id), len(batch["token_ids"]))
+            unmaskable += (ends[np.searchsorted(ends, starts := batch["sequence_offsets"][:-1])] - starts).sum()
+        masked = len(batch["labels"]) / max(1, len(batch["token_ids"]) - unmaskable)
         if idle > 0.2:
             return (
                 f"{idle:.0%} of sequences have no word short enough to mask within {mask_rate:.0%} of the sequence, "

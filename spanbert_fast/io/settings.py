@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
@@ -62,6 +63,7 @@ def check_types(config: Any) -> None:
         if not _fits(value, hint):
             expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.Literal", "one of ")
             expected = "paths or dicts" if hint in (Names, Names | None) else expected
+            expected = re.sub(r"collections\.abc\.Sequence\[(.*?)\]", r"a list of \1", expected)
             raise InputError(f"{flag(field.name)} is {reprlib.repr(value)}, but it must be {expected}.")
         if value == ():
             raise InputError(f"{flag(field.name)} is empty. Give it at least one item.")

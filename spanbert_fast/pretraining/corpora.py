@@ -54,7 +54,7 @@ class Corpora:
             "seed": config.seed, "weights": weights, "is_masked": config.mlm, "has_questions": config.span_selection
         }  # fmt: skip
         corpus = self._corpus(stores, _shown(config.data), **options)
-        if not config.short_seq_len or config.short_seq_len >= corpus.sequence_length:
+        if not config.short_seq_len or 2 * config.short_seq_len > corpus.sequence_length:
             return corpus, corpus
         short = replace(self, config=replace(config, seq_len=config.short_seq_len))
         return corpus, short._corpus(stores, _shown(config.data), **options)

@@ -44,11 +44,15 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     absent = network.load_for_prediction(opened.saved)
     if "span selection" in absent or (config.span_selection and opened.saved.other_head(SELECTING)):
         raise InputError(f"{config.model}: it has no trained head for span selection. Leave --span-selection out.")
-    if {"MLM", "SBO"} <= set(absent) and not config.span_selection:
-        raise InputError(
-            f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score. If it was trained on "
-            "span selection, add --span-selection."
-        )
+    if {"MLM", "SBO"} <= set(absent):
+        if not config.span_selection:
+            raise InputError(
+                f"{config.model}: it has no trained MLM or SBO head, so there is nothing to score. If it was trained "
+                "on span selection, add --span-selection."
+            )
+        config = replace(config, mlm=False, sbo=False)
+        network = PreTrainingNetwork(opened.spec, sbo=False, mlm=False, selects=True).eval()
+        network.load_for_prediction(opened.saved)
     if {"NSP", "pooling"} & set(absent):
         raise InputError(f"{config.model}: it has no trained head for next-sentence prediction. Leave --nsp out.")
     for head in absent:

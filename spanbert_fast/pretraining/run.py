@@ -9,18 +9,16 @@ import torch
 from torch import Tensor
 
 from spanbert_fast.data.corpus import Corpus
-from spanbert_fast.data.summary import say_what_is_in
-from spanbert_fast.data.tokenizer import describe, identify
-from spanbert_fast.io.messages import counted, say, warn
+from spanbert_fast.data.tokenizer import identify
 from spanbert_fast.io.paths import refuse_input_in
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
-from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.corpora import Corpora, corpus_paths, warn_of_overlap
+from spanbert_fast.pretraining.introduction import introduce
 from spanbert_fast.pretraining.plan import Plan, make_plan, run_folder
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.training.config import with_recipe
@@ -83,7 +81,7 @@ def _job(plan: Plan, run: Run) -> Job:
     held_out = corpora.validation(corpus.stores)
     if config.count_bias and not run.checkpoint:
         network.start_biases_at(torch.from_numpy(corpus.log_frequencies()))
-    _introduce(plan, corpus, short, held_out, network)
+    introduce(plan, corpus, short, held_out, network)
 
     def load(first_sample: int, size: int) -> MicroBatch:
         # The change comes with the decay, so that a run which is given more steps has done what a longer one would.
@@ -147,48 +145,3 @@ def _card(config: PretrainConfig) -> tuple[str, str, str]:
     if config.mlm:
         return summary, "fill-mask", "AutoModelForMaskedLM"
     return summary, "question-answering", "AutoModelForQuestionAnswering"
-
-
-def _introduce(plan: Plan, corpus: Corpus, short: Corpus, held_out: list[Corpus], network: PreTrainingNetwork) -> None:
-    config, spec, tokenizer = plan.config, plan.spec, plan.tokenizer
-    sequences = config.steps * config.batch_size
-    say(f"Tokenizer  {tokenizer.name_or_path}: {describe(tokenizer)}")
-    for store, share, blocks in zip(corpus.stores, corpus.shares, corpus.store_blocks, strict=True):
-        say_what_is_in(store, tokenizer)
-        if len(corpus.stores) > 1:
-            say(f"           {share:.1%} of the sequences: {share * sequences / blocks:,.1f} epochs")
-    contents = ["a question"] * config.span_selection + [
-        f"{config.mask_rate:.0%} masked as {config.masking}"
-    ] * config.mlm
-    say(
-        f"Corpus     {counted(corpus.blocks, 'sequence')} of up to {config.seq_len}, with {' and '.join(contents)}, "
-        f"for {' + '.join(network.TERMS).upper()}"
-    )
-    if config.mlm:
-        say(f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give")
-    if doubts := corpus.doubts() or short.doubts():
-        warn(doubts)
-    if spec.token_types > 1 and not (is_size(config.model) or config.nsp or config.span_selection):
-        say(
-            "           On single blocks, a trained model can unlearn how to compare two segments, such as a question "
-            "and a passage. --recipe adapt prevents that."
-        )
-    for part in held_out[:1]:
-        say(
-            f"Validation {min(config.val_rows, part.blocks):,} of the {counted(part.blocks, 'sequence')} of "
-            f"{counted(part.documents, 'document')}, every {counted(config.val_every, 'step')}"
-        )
-    weights = sum(parameter.numel() for parameter in network.parameters())
-    say(
-        f"Model      {config.model}: {spec.layers} layers, hidden size {spec.hidden_size}, {weights / 1e6:.1f}M weights"
-    )
-    say(
-        f"Schedule   {counted(config.steps, 'step')} of {counted(config.batch_size, 'sequence')} "
-        f"({sequences / corpus.blocks:,.1f} epochs), rising to lr {config.lr:g} over {config.warmup_steps:,}"
-    )
-    stable = plan.schedule.last_stable_step
-    if config.decay_share is not None:
-        say(f"           and falling after step {stable:,}")
-    if short is not corpus:
-        parts = corpus.sequence_length // short.sequence_length
-        say(f"           until step {stable:,}, each sequence gives way to {parts} of up to {short.sequence_length}")

@@ -11,6 +11,7 @@ from typing import Any
 from spanbert_fast.io.errors import Diverged, InputError, RunError, RunStopped
 from spanbert_fast.io.messages import say
 from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import Comparison, FinetuneConfig, Grid
 from spanbert_fast.tasks.finetune import dev_scores, run_finetuning, run_folder
 from spanbert_fast.tasks.task import Task
@@ -38,11 +39,11 @@ def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -
     started, models, grid = time.monotonic(), comparison.models, _grid(task, config, comparison)
     if not models or config.train is None:
         raise InputError("name the models to compare with --models, and the training data with --train.")
-    folder = run_folder(task, replace(config, model=models[0]), "compare")
     for model in models:  # A mistake in the last should not wait for the others' runs.
-        run_folder(task, replace(config, model=model))
-        open_model(model, config.tokenizer, training_dropout=config.dropout)
+        _check_model(task, replace(config, model=model))
+    folder = run_folder(task, replace(config, model=models[0]), "compare")
     metric = resolve_name(task.training).BEST_BY
+    are_paired = not config.dev or config.max_examples is not None  # Then a seed also draws the examples.
     results: list[dict[str, Any]] = []
     for model in models:
         own = replace(config, model=model, out=folder / _folder_name(model), keep_checkpoints=1)
@@ -53,10 +54,18 @@ def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -
         scores = [dev_scores(run)[metric] for run in runs]
         results.append({
             "model": str(model), "metric": metric, **summary(scores),
-            **against(scores, results[0]["scores"] if results else []),
+            **against(scores, results[0]["scores"] if results else [], are_paired),
             "lr": own.lr, "batch_size": own.batch_size, "folders": list(map(str, runs)),
         })  # fmt: skip
     return results
+
+
+def _check_model(task: Task, config: FinetuneConfig) -> None:
+    try:
+        run_folder(task, config)
+        open_model(str(config.model), config.tokenizer, training_dropout=config.dropout)
+    except InputError as error:
+        raise InputError(str(error).replace("--model ", "--models ")) from None
 
 
 def _grid(task: Task, config: FinetuneConfig, comparison: Comparison) -> Grid | None:
@@ -68,14 +77,17 @@ def _grid(task: Task, config: FinetuneConfig, comparison: Comparison) -> Grid | 
 
 
 def _folder_name(model: str | Path) -> str:
-    """It does not depend on the other models, so that a later comparison can add to them or reorder them."""
-    identity = str(Path(model).resolve() if Path(model).exists() else model)
+    """It does not depend on the other models, so that a later comparison can add to them or reorder them.
+
+    It does on the weights, which change when the run that made them is given more steps.
+    """
+    identity = f"{Path(model).resolve() if Path(model).exists() else model} {weights_checksum(str(model))}"
     return f"{short_name(model)}-{zlib.crc32(identity.encode(errors='replace')):08x}"
 
 
 def _inside(config: FinetuneConfig, *parts: object) -> Path:
-    """A run that is given more epochs would go on, and then not have had the schedule of one that began with them."""
-    name = "-".join(map(str, [*parts, "epochs", config.epochs and float(config.epochs)]))
+    """A run may resume with other epochs or validations, but would then not score as one that began with them."""
+    name = "-".join(map(str, [*parts, "epochs", config.epochs and float(config.epochs), "val", config.val_every]))
     return Path(str(config.out), re.sub(r"-\w+-None", "", name))
 
 

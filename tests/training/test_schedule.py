@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from spanbert_fast import InputError, RunStopped
-from tests.support import runs
+from tests.support import runs, text
 
 SETTINGS = {"decay_share": 0.4, "warmup_steps": 2, "lr": 4e-3, "dropout": 0.1, "short_seq_len": 12}
 
@@ -23,7 +23,7 @@ def assert_same_run(one, other):
     [(0.4, [2, 4, 4, 4, 4, 4, 4, 3, 2, 1]), (0.0, [2] + [4] * 9), (0.99, [2, 4, 4, 3.5, 3, 2.5, 2, 1.5, 1, 0.5])],
 )
 def test_the_rate_rises_stays_and_falls(train, share, thousandths):
-    run = train(steps=10, **SETTINGS | {"decay_share": share})
+    run = train(steps=10, **SETTINGS | {"decay_share": share, "short_seq_len": None})
     assert runs.curve(run, ["lr"]) == pytest.approx([rate / 1000 for rate in thousandths])
 
 
@@ -55,9 +55,15 @@ def test_short_sequences_stand_in_until_the_decay(train):
     assert both == pytest.approx(short[:2] + long[2:], rel=1e-5) and short != pytest.approx(long, rel=1e-3)
 
 
-def test_a_short_length_that_is_not_shorter_changes_nothing(train):
+def test_the_epochs_count_the_short_sequences(train, tmp_path, capsys):
+    data = text.write_json_lines(tmp_path / "a.jsonl", ["the old mill"] * 10)
+    train(data=data, steps=4, batch_size=2, seq_len=24, short_seq_len=8, decay_share=0.25)
+    assert f"({(3 * 2 * 3 + 2) / 10} epochs)" in capsys.readouterr().err
+
+
+def test_a_short_length_that_does_not_fit_twice_changes_nothing(train):
     settings = {"steps": 2, "seq_len": 24, "decay_share": 0.5}
-    assert_same_run(train("with", short_seq_len=64, **settings), train("without", **settings))
+    assert_same_run(train("with", short_seq_len=13, **settings), train("without", **settings))
 
 
 def test_without_the_stable_checkpoint_it_goes_on_and_names_the_jump(train, capsys):

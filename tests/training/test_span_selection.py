@@ -10,6 +10,7 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 import spanbert_fast as sf
+from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.saved import read_model
@@ -130,6 +131,27 @@ def test_the_recipe_learns_to_point_and_shows_before_and_after(run, small_model,
     assert run("report", "run")[0] == 0
 
 
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_the_whole_head_is_there_for_evaluate_and_for_a_run_that_adds_mlm(
+    train, run_settings, tokenizer, tmp_path, family
+):
+    saved_model(family, "ForMaskedLM", tmp_path / "start", tokenizer)
+    first = train("first", model=tmp_path / "start", val_share=0.2, **ALONE)
+    second = train("second", model=first / "model", val_share=0.2, lr=0.0, steps=1, **BESIDE)
+    scored = sf.evaluate(
+        first / "model", run_settings["data"], val_share=0.2, seq_len=24, span_selection=True, precision="fp32"
+    )
+    losses = [runs.metrics(run)[-1]["val_selection_loss"] for run in (first, second)]
+    assert losses == pytest.approx([scored["loss"]] * 2, rel=1e-5) and scored["by_span_length"] == {}
+
+
+@pytest.mark.parametrize("mask_rate, is_warned", [(0.15, False), (0.9, True)])
+def test_the_warnings_about_masks_hold_beside_questions(tokenizer, tmp_path, mask_rate, is_warned):
+    store, masking = store_of(text.documents(8), tokenizer, tmp_path), MaskingConfig(mask_rate=mask_rate)
+    doubts = Corpus([store], tokenizer, 64, 0, has_questions=True, masking=masking).doubts()
+    assert "of tokens are masked" in doubts if is_warned else doubts is None
+
+
 def test_validation_scores_mlm_on_the_masks_of_a_run_without_questions(train):
     plain, beside = (
         runs.metrics(train(name, lr=0.0, steps=1, val_share=0.2, **objectives))[-1]
@@ -146,6 +168,7 @@ def test_validation_scores_mlm_on_the_masks_of_a_run_without_questions(train):
         ("--recipe span-selection --sbo", "Add --mlm"),
         ("--no-mlm --no-sbo", "Add --span-selection"),
         ("--span-selection --seq-len 8", "at least 16"),
+        ("--recipe fast --decay-share 0", "Give a --decay-share above 0"),
     ],
 )
 def test_objectives_that_do_not_go_together_are_refused(run, flags, message):
