@@ -50,7 +50,7 @@ class Corpora:
     def training(self) -> tuple[Corpus, Corpus]:
         """The text in the run's sequences, and in those that it begins with, which may be the same."""
         config, (stores, weights) = self.config, self._training_stores()
-        options = {
+        options: dict[str, Any] = {
             "seed": config.seed, "weights": weights, "is_masked": config.mlm, "has_questions": config.span_selection
         }  # fmt: skip
         corpus = self._corpus(stores, _shown(config.data), **options)
