@@ -94,7 +94,14 @@ def test_validation_text_inside_the_corpus_is_warned_of(train, corpus_file, caps
 
 def test_a_signal_cuts_a_validation_short_and_the_resumed_run_makes_it_up(train, monkeypatch, tmp_path):
     settings, validate = {"val_share": 0.2, "val_every": 2}, pretraining_run.validate
-    monkeypatch.setattr(pretraining_run, "validate", lambda *a: signal.raise_signal(signal.SIGTERM) or validate(*a))
+    signals = iter([None, signal.SIGTERM])  # The first validation is the starting model's.
+
+    def signalled(*arguments):
+        if number := next(signals):
+            signal.raise_signal(number)
+        return validate(*arguments)
+
+    monkeypatch.setattr(pretraining_run, "validate", signalled)
     with pytest.raises(RunStopped, match="after step 2"):
         train(**settings)
     assert checkpoints(tmp_path / "run") == [2] and not validations(tmp_path / "run")
