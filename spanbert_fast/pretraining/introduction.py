@@ -32,7 +32,7 @@ def introduce(plan: Plan, corpus: Corpus, short: Corpus, held_out: list[Corpus],
     )
     if config.mlm:
         say(f"           unigram entropy {corpus.unigram_entropy():.2f} nats: the loss that word counts alone give")
-    if doubts := corpus.doubts() or short.doubts():
+    if doubts := corpus.doubts() or (None if short is corpus else short.doubts()):
         warn(doubts)
     if spec.token_types > 1 and not (is_size(config.model) or config.nsp or config.span_selection):
         say(
