@@ -34,6 +34,6 @@ setup(
     ext_modules=[
         # Without contraction the sampling tables, and so the masks, come out the same on every CPU.
         extension("_native", "masker", ["-ffp-contract=off"], []),
-        extension("_cpu_ops", "cpu_ops", ["-ffp-contract=fast", *OPENMP], OPENMP),
+        extension("_cpu_ops", "cpu_ops", ["-ffp-contract=fast", "-fno-math-errno", *OPENMP], OPENMP),
     ]
 )

@@ -7,9 +7,11 @@ from transformers import BertConfig, ModernBertConfig, PreTrainedConfig
 
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.configs import spec_of
+from spanbert_fast.model.network import workload_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sizes import size_settings
 from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.choice import choose_one
 from spanbert_fast.pretraining.run import load_micro_batch
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
@@ -40,11 +42,17 @@ class OurStep:
         with world.device:
             self.network = PreTrainingNetwork(spec_of(bert_config))
         self.network.backends, self.network.encoder.recomputes = backends, config.checkpoint_activations
-        optimizer = Optimizer(self.network, config, Schedule(config.lr or 1e-4, 30, 10**6), world, dtype)
+        # The update runs on the same kind of kernels as the norms.
+        workload = workload_of(self.network.spec, world.device, dtype)
+        adamw = backends.embedding_norm if backends else choose_one("adamw", "auto", workload).backend
+        schedule = Schedule(config.lr or 1e-4, 30, 10**6)
+        optimizer = Optimizer(
+            self.network, config, schedule, world, dtype, (), adamw if config.optimizer == "auto" else "torch"
+        )
         self.stepper = Stepper(self.network, optimizer, world, dtype, config)
         self.feed = Feed(
             lambda first, batch_size: load_micro_batch(
-                corpus, self.network.spec, world.device, 0 if repeats_batch else first, batch_size
+                corpus, self.network.spec, world.device, 0 if repeats_batch else first, batch_size, config.cuda_graphs
             ),
             config.batch_size,
             config.micro_batch_size or config.batch_size,

@@ -49,3 +49,33 @@ class Normalised(NamedTuple):
     out: Tensor
     normal: Tensor
     factors: Tensor
+
+
+ADAM_BETAS, ADAM_EPS = (0.9, 0.999), 1e-8
+
+
+class AdamTensors(NamedTuple):
+    """One weight's part in an update. The first four are contiguous, in fp32 and of one shape."""
+
+    weight: Tensor
+    gradient: Tensor
+    """On the CPU it may be a coalesced sparse one, of whole rows."""
+    mean: Tensor
+    square: Tensor
+    copy: Tensor | None
+    """The weight in 16 bits, which is written too."""
+    lr: Tensor
+    weight_decay: float
+    live_rows: Tensor | None = None
+    """With a sparse gradient: whether each row has ever had one. The update keeps it current."""
+
+
+class AdamStep(NamedTuple):
+    """Scalars on the device."""
+
+    applied: Tensor
+    """How many updates came before this one, in int64."""
+    divisor: Tensor
+    """Of the gradients: it undoes the loss scale, and clips."""
+    overflow: Tensor
+    """Unless it is 0, nothing changes."""

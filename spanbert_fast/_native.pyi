@@ -55,6 +55,7 @@ class QuestionLayout:
         between: Sequence[int],
         after: Sequence[int],
         second_type_from: int | None,
+        share: float = 1.0,
     ) -> None: ...
 
 class BatchBuilder:

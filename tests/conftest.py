@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from spanbert_fast import PretrainConfig, SpanBertForPreTraining, pretrain
+from spanbert_fast import SpanBertForPreTraining, pretrain
 from spanbert_fast.cli.main import main
 from spanbert_fast.runtime.memory import shorten_product_caches
 from tests.support import text
@@ -77,7 +77,7 @@ def small_model(tokenizer, tmp_path_factory):
 @pytest.fixture
 def run_settings(corpus_file, small_model):
     return {"data": corpus_file, "model": small_model, "seq_len": 24, "batch_size": 8, "lr": 3e-3, "steps": 6,
-            "log_every": 1, "dropout": 0.0, "precision": "fp32"}  # fmt: skip
+            "log_every": 1, "dropout": 0.0, "precision": "fp32", "recipe": "spanbert"}  # fmt: skip
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def train(run_settings, tmp_path):
     """Runs pre-training in this process, and returns the run's folder."""
 
     def run(name="run", **changes):
-        return pretrain(PretrainConfig(**run_settings | changes, out=tmp_path / name)).parent
+        return pretrain(**run_settings | changes, out=tmp_path / name).parent
 
     return run
 

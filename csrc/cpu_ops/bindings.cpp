@@ -425,6 +425,46 @@ void cross_entropy(const Array& logits_array, const Array& bias_array, const Arr
   });
 }
 
+// With `rows`, the weight is a table and the gradient has only those rows of it, in rising order.
+// `live` then says which rows have ever had a gradient. The others have no moments to update.
+void adamw(const Array& weight_array, const Array& gradient_array, const Array& mean_array,
+           const Array& square_array, const MaybeArray& copy_array, const MaybeArray& rows_array,
+           const MaybeArray& live_array, const std::array<float, 7>& scalars, int threads) {
+  const auto [gradient_factor, mean_rate, square_rate, decay_factor, step_size, spread_factor, eps] = scalars;
+  const AdamStep step{gradient_factor, mean_rate, square_rate, decay_factor, step_size, spread_factor, eps};
+  const int64_t size = weight_array.size();
+  float *weight = data(weight_array, size), *mean = data(mean_array, size),
+        *square = data(square_array, size);
+  Bf16* copy = data<Bf16>(copy_array, size);
+  const auto update = [&](int64_t first, int64_t length, const float* gradient, bool has_moments) {
+    chosen_path->adamw(step, {weight + first, gradient, has_moments ? mean + first : nullptr,
+                        square + first, copy ? copy + first : nullptr}, static_cast<int>(length));
+  };
+  if (!rows_array) {
+    constexpr int64_t kStretch = 1 << 15;
+    const float* gradient = data(gradient_array, size);
+    in_parallel((size + kStretch - 1) / kStretch, threads, [&](int64_t share) {
+      const int64_t first = share * kStretch;
+      update(first, std::min(kStretch, size - first), gradient + first, true);
+    });
+    return;
+  }
+  require(weight_array.ndim() == 2 && live_array);
+  const int64_t table_rows = weight_array.shape(0), width = weight_array.shape(1);
+  const int64_t count = rows_array->size();
+  const int32_t* const rows = indices(rows_array, count, table_rows);
+  const float* const gradient = data(gradient_array, count * width);
+  bool* const live = data<bool>(live_array, table_rows);
+  over_rows(table_rows, {}, 0, threads, [&](RowRange range, float*) {
+    int64_t next = std::lower_bound(rows, rows + count, range.first) - rows;
+    for (int64_t row = range.first; row < range.end; ++row) {
+      const bool has_gradient = next < count && rows[next] == row;
+      live[row] |= has_gradient;
+      update(row * width, width, has_gradient ? gradient + width * next++ : nullptr, live[row]);
+    }
+  });
+}
+
 // By default glibc maps every large tensor afresh, and the page faults cost a third of a step.
 void keep_freed_memory() {
 #if defined(__GLIBC__)
@@ -449,6 +489,7 @@ PYBIND11_MODULE(_cpu_ops, module) {
   module.def("quantise", &quantise);
   module.def("rescale", &rescale);
   module.def("cross_entropy", &cross_entropy);
+  module.def("adamw", &adamw);
   module.def("keep_freed_memory", &keep_freed_memory);
   module.def("vector_path", [] { return chosen_path->name; });
   module.def("vector_paths", [] {

@@ -3,6 +3,7 @@
 
 #include "lanes.h"
 // These use lanes.h.
+#include "adamw.h"
 #include "cross_entropy.h"
 #include "gelu.h"
 #include "int8.h"

@@ -83,6 +83,20 @@ struct Rotation {
   float direction;
 };
 
+// weight = weight * decay_factor - size * mean / (sqrt(square) * spread_factor + eps), after each
+// moment has moved towards the gradient, or its square, by its rate.
+struct AdamStep {
+  float gradient_factor, mean_rate, square_rate, decay_factor, size, spread_factor, eps;
+};
+
+// A null gradient is zero. With null moments, which are then zero too, the weight only decays.
+struct AdamTensors {
+  float* weight;
+  const float* gradient;
+  float *mean, *square;
+  Bf16* copy;  // It may be null.
+};
+
 struct RowRange {
   int64_t first, end;
 };
@@ -135,6 +149,7 @@ struct Kernels {
   const char* name;
   KernelsOf<float> fp32;
   KernelsOf<Bf16> bf16;
+  void (*adamw)(const AdamStep&, AdamTensors, int length);
 };
 
 // Each is null where the build or the CPU lacks its instructions.

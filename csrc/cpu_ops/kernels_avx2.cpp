@@ -26,7 +26,7 @@ constexpr int kLanes = 8;
 #endif
 
 const spanbert::Kernels* spanbert::avx2_kernels() {
-  static constexpr Kernels kernels{"avx2", kTable<float>, kTable<Bf16>};
+  static constexpr Kernels kernels{"avx2", kTable<float>, kTable<Bf16>, adamw};
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kernels : nullptr;
 }
 

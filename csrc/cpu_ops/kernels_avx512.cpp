@@ -48,7 +48,7 @@ constexpr int kLanes = 16;
 #endif
 
 const spanbert::Kernels* spanbert::avx512_kernels() {
-  static constexpr Kernels kernels{"avx512", kTable<float>, kTable<Bf16>};
+  static constexpr Kernels kernels{"avx512", kTable<float>, kTable<Bf16>, adamw};
   const bool runs = CPU_HAS("avx512f") && CPU_HAS("avx512bw") && CPU_HAS("avx512dq") &&
                     CPU_HAS("avx512vl") && CPU_HAS("fma");
   return runs ? &kernels : nullptr;
@@ -62,7 +62,7 @@ const spanbert::Kernels* spanbert::avx512_kernels() { return nullptr; }
 
 const spanbert::Kernels* spanbert::avx512_bf16_kernels() {
 #if defined(BUILDS_BF16_PAIRS)
-  static constexpr Kernels kernels{"avx512_bf16", kTable<float>, kTable<Bf16, Bf16Pairs>};
+  static constexpr Kernels kernels{"avx512_bf16", kTable<float>, kTable<Bf16, Bf16Pairs>, adamw};
   // Only AMD's CPUs, which alone have SSE4a, are known to multiply a pair as fast as one float.
   if (avx512_kernels() && CPU_HAS("avx512bf16") && CPU_HAS("sse4a")) return &kernels;
 #endif

@@ -10,7 +10,7 @@ constexpr int kLanes = 4;
 }  // namespace
 
 const Kernels* portable_kernels() {
-  static constexpr Kernels kernels{"portable", kTable<float>, kTable<Bf16>};
+  static constexpr Kernels kernels{"portable", kTable<float>, kTable<Bf16>, adamw};
   return &kernels;
 }
 

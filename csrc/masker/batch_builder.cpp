@@ -82,6 +82,9 @@ int capacity_of(const SequenceLayout& layout) {
   if (!layout.questions) return length - 2 - layout.has_pair;
   if (layout.has_pair) throw std::invalid_argument("a pair of segments cannot have a question");
   const QuestionLayout& questions = *layout.questions;
+  if (!(questions.share > 0 && questions.share <= 1)) {
+    throw std::invalid_argument("the share of questions is out of range");
+  }
   return length - questions.maker.longest() - size_of(questions.before) -
          size_of(questions.between) - size_of(questions.after);
 }
@@ -177,7 +180,7 @@ void BatchBuilder::append_sequence(uint64_t sample, Sequence& sequence, PackedBa
     append_text(text, {0, 0}, epoch, sample, sequence, batch);
     batch.token_ids.push_back(layout_.sep_id);
   };
-  if (layout_.questions) {
+  if (layout_.questions && layout_.questions->is_asked(sample)) {
     append_question(block, place.epoch, sample, sequence, batch);
   } else if (layout_.has_pair) {
     batch.token_ids.push_back(layout_.cls_id);
@@ -192,6 +195,10 @@ void BatchBuilder::append_sequence(uint64_t sample, Sequence& sequence, PackedBa
   } else {
     batch.token_ids.push_back(layout_.cls_id);
     append_segment(block, place.epoch);
+    if (layout_.questions) {
+      batch.answers.insert(batch.answers.end(), 2, kNoLabel);
+      if (layout_.questions->second_type_from) batch.token_types.resize(batch.token_ids.size(), 0);
+    }
   }
   batch.positions.resize(batch.token_ids.size());
   std::iota(batch.positions.begin() + sequence_start, batch.positions.end(), 0);

@@ -21,6 +21,12 @@ struct QuestionLayout {
   std::vector<int32_t> before, between, after;
   // Where the tokens of type 1 begin, counted from the question's end, if there are any.
   std::optional<int> second_type_from;
+  double share;  // Of the sequences. The others are a block alone, with no answer.
+
+  // Evenly spaced, so that every batch has its share.
+  bool is_asked(uint64_t sample) const {
+    return static_cast<uint64_t>((sample + 1) * share) > static_cast<uint64_t>(sample * share);
+  }
 };
 
 struct SequenceLayout {

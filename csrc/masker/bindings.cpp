@@ -271,13 +271,13 @@ PYBIND11_MODULE(_native, module) {
   py::class_<QuestionLayout>(module, "QuestionLayout")
       .def(py::init([](const Array<uint8_t>& kinds, const Array<uint8_t>& rarities, int32_t mask_id,
                        int longest, std::vector<int32_t> before, std::vector<int32_t> between,
-                       std::vector<int32_t> after, std::optional<int> second_type_from) {
+                       std::vector<int32_t> after, std::optional<int> second_type_from, double share) {
              return QuestionLayout{
                  QuestionMaker({to_vector(kinds), to_vector(rarities), mask_id, longest}),
-                 std::move(before), std::move(between), std::move(after), second_type_from};
+                 std::move(before), std::move(between), std::move(after), second_type_from, share};
            }),
            "kinds"_a, "rarities"_a, "mask_id"_a, "longest"_a, "before"_a, "between"_a, "after"_a,
-           "second_type_from"_a);
+           "second_type_from"_a, "share"_a = 1.0);
 
   py::class_<OwningBuilder>(module, "BatchBuilder")
       .def(py::init(&make_builder), "masker"_a, "stores"_a, "sources"_a, "cls_id"_a, "sep_id"_a,

@@ -128,4 +128,6 @@ def parse_with_recipe(
     flags = make_dataclass("Flags", [], bases=(extra, config), namespace=summary, kw_only=True, frozen=True)
     settings = _parsed(flags, command, arguments, values_of(defaults))
     extras = extra(**{field.name: settings.pop(field.name) for field in fields(extra)})
-    return config(**settings), extras
+    named = _occurrences(arguments).keys() | defaults.given().keys()
+    given = {name: value for name, value in settings.items() if name in named or value != getattr(defaults, name)}
+    return config(**given), extras

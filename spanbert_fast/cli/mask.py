@@ -24,7 +24,7 @@ class Flags(MaskingConfig):
     """The text, in quotes."""
     tokenizer: str | None = None
     """A hub name, folder or vocab.txt; by default the demo's small vocabulary, which needs no network."""
-    words: Words = "tokenizer"
+    words: Words = "auto"
     """Who says where words start, as in `prepare`."""
     seed: int = 0
     """Another seed gives another mask."""

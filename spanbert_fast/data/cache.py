@@ -5,9 +5,8 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.eviction import Slot, evict
 from spanbert_fast.data.prepare import prepare_files, prepare_fragments
 from spanbert_fast.data.sources import read_objects
 from spanbert_fast.data.store import TokenStore, is_store
@@ -18,6 +17,8 @@ from spanbert_fast.io.paths import find_files
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Records
 
+_READER_VERSION = 2  # Raise it when the same files and flags come to give another store.
+
 
 def store_of_files(paths: Sequence[Path], tokenizer: HfTokenizer, config: TextConfig) -> TokenStore:
     files = find_files(paths)
@@ -26,7 +27,7 @@ def store_of_files(paths: Sequence[Path], tokenizer: HfTokenizer, config: TextCo
     # The change time also moves when a copy restores the old modification time.
     stats = [(str(path.resolve()), path.stat()) for path in files]
     state = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
-    return _cached(identity, state, lambda folder: prepare_files(files, tokenizer, folder, config))
+    return _cached(identity, state, lambda folder: prepare_files(files, tokenizer, folder, config), files)
 
 
 def store_of_records(records: Records, tokenizer: HfTokenizer, config: TextConfig) -> TokenStore:
@@ -46,20 +47,24 @@ def store_of_texts(name: str, texts: Sequence[str], tokenizer: HfTokenizer) -> T
     return _cached(identity, texts, lambda folder: prepare_fragments(fragments, tokenizer, folder, name))
 
 
-def _cached(identity: object, state: object, prepare: Callable[[Path], TokenStore]) -> TokenStore:
+def _cached(
+    identity: object, state: object, prepare: Callable[[Path], TokenStore], sources: Sequence[Path] = ()
+) -> TokenStore:
     """Keep one store for each `identity`, and prepare it again when `state` has changed."""
-    slot = cache_folder() / "stores" / _digest(identity)
-    slot.mkdir(parents=True, exist_ok=True)
-    folder = slot / _digest(state)
-    # A lock, not a barrier: preparing may take longer than any collective's time limit.
-    with FileLock(slot.with_suffix(".lock")):
+    slot = Slot(cache_folder() / "stores" / _digest(identity))
+    folder = slot.folder / _digest([_READER_VERSION, state])
+    with slot.locked():
+        slot.folder.mkdir(exist_ok=True)
         if is_store(folder):
-            return TokenStore(folder)
-        remove_leftovers(slot)
-        store = prepare(folder)
-        for stale in set(slot.iterdir()) - {folder}:
-            remove_folder(stale)
-        return store
+            store = TokenStore(folder)
+        else:
+            remove_leftovers(slot.folder)
+            store = prepare(folder)
+            for stale in set(slot.folder.iterdir()) - {folder}:
+                remove_folder(stale)
+        slot.note_use(store, sources)
+    evict(slot.folder.parent)
+    return store
 
 
 def _digest(value: object) -> str:

@@ -2,7 +2,9 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,15 @@ def _bytes_of(column: NDArray[Any]) -> memoryview:
     return column.reshape(-1).view(np.uint8).data
 
 
-def sum_blocks(columns: Iterable[NDArray[Any]]) -> NDArray[np.uint32]:
-    """The CRC-32 of each block of each column, end to end."""
-    blocks = (
-        data[at : at + BLOCK_BYTES] for data in map(_bytes_of, columns) for at in range(0, len(data), BLOCK_BYTES)
-    )
-    return np.fromiter(map(zlib.crc32, blocks), "<u4")
+def sum_blocks(paths: Iterable[Path]) -> NDArray[np.uint32]:
+    """The CRC-32 of each block of each file, end to end."""
+    return np.fromiter((zlib.crc32(block) for path in paths for block in _blocks_of(path)), "<u4")
+
+
+def _blocks_of(path: Path) -> Iterator[bytes]:
+    """Read, and not mapped, so that the process's memory does not grow with the file."""
+    with path.open("rb", buffering=1 << 20) as file:
+        yield from iter(partial(file.read, BLOCK_BYTES), b"")
 
 
 def digest_of(digests: Iterable["hashlib._Hash"]) -> str:

@@ -11,7 +11,8 @@ DEFAULT_TOKENIZER = "google-bert/bert-base-cased"
 Documents = Literal["file", "blank-line", "line"]
 Format = Literal["auto", "text", "jsonl", "parquet"]
 EncodingErrors = Literal["strict", "replace", "ignore", "backslashreplace"]
-Words = Literal["tokenizer", "spaces", "jieba"]
+Words = Literal["auto", "tokenizer", "spaces", "jieba"]
+Split = Literal["documents", "passages"]
 Masking = Literal["spans", "subwords", "words", "phrases"]
 
 
@@ -46,8 +47,9 @@ class ReadingConfig:
 class TextConfig(ReadingConfig):
     """With the tokenizer, these decide what a store holds."""
 
-    words: Words = "tokenizer"
-    """Who says where words start: the tokenizer, the spaces of text that is already segmented, or jieba (Chinese)."""
+    words: Words = "auto"
+    """Who says where words start: the tokenizer, the spaces of text that is already segmented, or jieba. auto is jieba
+    in Chinese, and the tokenizer elsewhere."""
     phrase_field: str = "phrases"
     """The field of a row that may hold [start, end] character spans, for --masking phrases."""
 

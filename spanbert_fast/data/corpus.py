@@ -2,21 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.config import MaskingConfig
+from spanbert_fast.data.held_out import NO_RANGES, HeldOut, Part, block_runs, documents_in
 from spanbert_fast.data.masker import masker_arguments
 from spanbert_fast.data.questions import Questions
-from spanbert_fast.data.store import COUNTS, DOCUMENTS, TokenStore
+from spanbert_fast.data.store import COUNTS, TokenStore
 from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.data.tokens import HfTokenizer, special_ids
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.runtime.native import native
 
-Part = Literal["training", "held-out"]
+_SAMPLED = 256  # Sequences that are looked at before a run.
+_MOST_IDLE = 0.2
 
 
 class Multiples(NamedTuple):
@@ -39,12 +41,13 @@ class Corpus:
         *,
         masking: MaskingConfig = MaskingConfig(),  # noqa: B008 (It is frozen.)
         weights: Sequence[float] | None = None,
-        held_share: float | None = None,
+        held_out: HeldOut | None = None,
         part: Part = "training",
         has_pairs: bool = False,
         selects_boundaries: bool = True,
         is_masked: bool = True,
         has_questions: bool = False,
+        question_share: float = 1.0,
         name: str = "the corpus",
     ) -> None:
         """`weights` are the stores' shares of the sequences. Without them, all blocks are shuffled together.
@@ -55,22 +58,22 @@ class Corpus:
         self.stores, self.sequence_length, self._masking = stores, sequence_length, masking
         self.has_pairs, self.selects_boundaries = has_pairs, selects_boundaries
         self.is_masked, self.has_questions, self._sep_id = is_masked, has_questions, tokenizer.sep_token_id
+        self._name, self._question_share = name, question_share
         questions = Questions(tokenizer, sequence_length) if has_questions else None
         # Beside its block, a sequence has [CLS], and a [SEP] after each segment.
         block_length = questions.passage_length if questions else sequence_length - (3 if has_pairs else 2)
         offsets = [store.block_offsets(block_length) for store in stores]
-        held = _held_out_documents(stores, held_share)
+        held = held_out.ranges(stores) if held_out else [NO_RANGES] * len(stores)
         runs = [
-            np.insert(_block_runs(store, offsets[number], held[number], part), 0, number, axis=1)
-            for number, store in enumerate(stores)
+            np.insert(block_runs(offsets[number], held[number], part), 0, number, axis=1)
+            for number in range(len(stores))
         ]
-        everything, left_out = sum(store.manifest.documents for store in stores), sum(map(len, held))
-        self.documents = left_out if part == "held-out" else everything - left_out
-        if has_pairs and self.documents < 2:
+        if has_pairs and sum(map(documents_in, stores, held, [part] * len(stores))) < 2:
             remedy = "Raise --val-share" if part == "held-out" else "Give more, or split it with --documents"
             raise InputError(f"--nsp draws segments from other documents, and {name} is one document. {remedy}.")
         self.store_blocks = np.array([(store_runs[:, 2] - store_runs[:, 1]).sum() for store_runs in runs])
         self.blocks = int(self.store_blocks.sum())
+        self.tokens = sum(int(np.diff(offsets[number][run[:, 1:]]).sum()) for number, run in enumerate(runs))
         sizes = self.store_blocks if weights is None else np.array(weights)
         self.shares = sizes / sizes.sum()
         visits = self.shares / self.store_blocks if weights else np.ones(len(stores))
@@ -95,7 +98,7 @@ class Corpus:
             has_pairs,
             selects_boundaries,
             is_masked,
-            questions.layout(self._counts) if questions else None,
+            questions.layout(self._counts, question_share) if questions else None,
         )
 
     def unigram_entropy(self) -> float:
@@ -107,29 +110,40 @@ class Corpus:
         """For each token, up to a constant. One that never occurs counts as half an occurrence."""
         return np.log(self._counts * (sum(s.manifest.tokens for s in self.stores) / self._counts.sum()) + 0.5)
 
+    def require_lessons(self) -> None:
+        """Refuse text of which many sequences teach nothing, if the first ones show that."""
+        batch = self.batch(0, _SAMPLED)
+        remedy = (
+            "Use longer documents (--documents), or an encoder or --tokenizer that suits the text; `spanbert-fast "
+            "vocab` trains one for a new model."
+        )
+        if self.is_masked:
+            targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
+            if (idle := (targets == 0).mean()) > _MOST_IDLE:
+                raise InputError(
+                    f"{self._name}: {idle:.0%} of sequences have no word short enough to mask within "
+                    f"{self._masking.mask_rate:.0%} of the sequence, and teach nothing. {remedy} A larger --seq-len or "
+                    "--mask-rate, or other --words, may help too."
+                )
+        if self.has_questions and (asked := int(_SAMPLED * self._question_share)):
+            unanswered = 1 - (batch["answers"][::2] >= 0).sum() / asked
+            if unanswered > _MOST_IDLE:
+                raise InputError(
+                    f"{self._name}: {unanswered:.0%} of sequences hold only punctuation and the commonest words, so "
+                    f"span selection has nothing to ask for. {remedy} Or pass --no-span-selection."
+                )
+
     def doubts(self) -> str | None:
-        """Why an objective will teach much less than it should, if the first sequences show that."""
-        batch = self.batch(0, 256)
-        if self.has_questions and (unasked := (batch["answers"] < 0).mean()) > 0.2:
-            return (
-                f"{unasked:.0%} of sequences hold only punctuation and the commonest words, so span selection "
-                "has nothing to ask for. Use longer documents (--documents), or a tokenizer that suits the text."
-            )
+        """Why an objective will teach less than it should, if the first sequences show that."""
         if not self.is_masked:
             return None
-        targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
-        idle, mask_rate = (targets == 0).mean(), self._masking.mask_rate
-        unmaskable = (3 if self.has_pairs else 2) * 256
+        batch, mask_rate = self.batch(0, _SAMPLED), self._masking.mask_rate
+        unmaskable = (3 if self.has_pairs else 2) * _SAMPLED
         if self.has_questions:  # A question ends at its sequence's first [SEP].
+            starts = batch["sequence_offsets"][:-1][batch["answers"][::2] >= 0]
             ends = np.append(np.flatnonzero(batch["token_ids"] == self._sep_id), len(batch["token_ids"]))
-            unmaskable += (ends[np.searchsorted(ends, starts := batch["sequence_offsets"][:-1])] - starts).sum()
+            unmaskable += (ends[np.searchsorted(ends, starts)] - starts).sum()
         masked = len(batch["labels"]) / max(1, len(batch["token_ids"]) - unmaskable)
-        if idle > 0.2:
-            return (
-                f"{idle:.0%} of sequences have no word short enough to mask within {mask_rate:.0%} of the sequence, "
-                "and teach nothing. Use longer documents (--documents), a larger --seq-len, or --words and a "
-                "tokenizer that suit the text."
-            )
         if masked < 0.8 * mask_rate:
             return (
                 f"only {masked:.0%} of tokens are masked, where --mask-rate is {mask_rate}. Spans are whole words, "
@@ -178,29 +192,3 @@ def _check_stores(stores: Sequence[TokenStore], tokenizer: HfTokenizer) -> None:
                 f"differs from this run's, {tokenizer.name_or_path}. Prepare it again with this run's."
             )
         store.check(COUNTS)
-
-
-def _held_out_documents(stores: Sequence[TokenStore], share: float | None) -> list[NDArray[np.int64]]:
-    """The documents kept out of training, which depend on nothing but the stores and the share.
-
-    They are evenly spaced in each store, which gives at least one and keeps at least one, unless it has only one.
-    """
-    chosen = []
-    for documents in (store.manifest.documents for store in stores):
-        count = min(max(1, round(share * documents)), documents - 1) if share else 0
-        chosen.append(((np.arange(count) + 0.5) * (documents / max(1, count))).astype(np.int64))
-    if share and not any(map(len, chosen)):
-        raise InputError(
-            "--val-share holds out whole documents, and the corpus is one document. Split it with --documents, or "
-            "name other text with --val-data."
-        )
-    return chosen
-
-
-def _block_runs(
-    store: TokenStore, offsets: NDArray[np.int64], held: NDArray[np.int64], part: Part
-) -> NDArray[np.int64]:
-    """The [first, end) numbers of the blocks in one part."""
-    store.check(DOCUMENTS, ((document, document + 2) for document in held.tolist()))
-    edges = np.searchsorted(offsets, store.document_offsets[np.stack([held, held + 1], axis=1).ravel()])
-    return (edges if part == "held-out" else np.concatenate([[0], edges, [len(offsets) - 1]])).reshape(-1, 2)

@@ -23,7 +23,9 @@ _BATCHES_AT_ONCE = 2
 
 class Encoder:
     def __init__(self, tokenizer: HfTokenizer, words: Words) -> None:
-        self._segmenter = segmenter_for(words)
+        self._asked = words
+        self.words = "tokenizer" if words == "auto" else words
+        """Who has said where words start, so far."""
         self._classes, self._backend = token_classes(tokenizer), plain_encoder(tokenizer)
         self._tokenise = CachingTokenizer(self._backend, len(self._classes))
 
@@ -37,7 +39,10 @@ class Encoder:
             yield from (future.result() for future in pending)
 
     def encode(self, batch: Passages) -> Chunk:
-        needs_offsets = bool(self._segmenter or batch.phrases)
+        segmenter = segmenter_for(self._asked, batch.texts)
+        if segmenter and self._asked == "auto":
+            self.words = "jieba"
+        needs_offsets = bool(segmenter or batch.phrases)
         if needs_offsets:
             encodings = self._backend.encode_batch(batch.texts, add_special_tokens=False)
             ids, bounds = ids_of(encodings)
@@ -51,8 +56,8 @@ class Encoder:
             pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
             offsets = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids)).reshape(-1, 2)
             offsets += np.repeat(offsets_of(map(len, batch.texts))[:-1], np.diff(bounds))[:, None]
-            if self._segmenter:
-                starts = self._segmenter(batch.texts, offsets, starts)
+            if segmenter:
+                starts = segmenter(batch.texts, offsets, starts)
                 starts[passage_starts] = True
             if batch.phrases:
                 phrases = phrase_tokens(np.concatenate(batch.phrases), offsets, starts)

@@ -29,7 +29,7 @@ def prepare(
     tokenizer: str | os.PathLike[str] | HfTokenizer = DEFAULT_TOKENIZER,
     text_field: str = "text",
     phrase_field: str = "phrases",
-    words: Words = "tokenizer",
+    words: Words = "auto",
     split_by: Documents = "file",
     format: Format = "auto",
     encoding: str = "utf-8-sig",
@@ -64,5 +64,8 @@ def prepare_files(files: Sequence[Path], tokenizer: HfTokenizer, folder: Path, c
 def prepare_fragments(
     fragments: Iterable[Fragment], tokenizer: HfTokenizer, folder: Path, source: str, config: TextConfig = _USUAL
 ) -> TokenStore:
-    chunks = Encoder(tokenizer, config.words).encode_all(batches_of(fragments))
-    return write_store(folder, chunks, tokenizer, source, words=config.words, phrase_field=config.phrase_field)
+    encoder = Encoder(tokenizer, config.words)
+    chunks = encoder.encode_all(batches_of(fragments))
+    return write_store(
+        folder, chunks, tokenizer, source, lambda: {"words": encoder.words, "phrase_field": config.phrase_field}
+    )

@@ -26,14 +26,14 @@ class Questions:
         self._longest = min(_LONGEST_QUESTION, sequence_length // 4)
         self.passage_length = self._template.room(sequence_length, 2) - self._longest
 
-    def layout(self, counts: NDArray[np.float64]) -> "native.QuestionLayout":
-        """`counts` has each token's weight in the corpus."""
+    def layout(self, counts: NDArray[np.float64], share: float) -> "native.QuestionLayout":
+        """`counts` has each token's weight in the corpus. `share` is that of the sequences with a question."""
         template = self._template
         # A float's exponent is its logarithm in whole bits, and is the same on every CPU.
         rarities = (-np.frexp(counts / counts.sum())[1]).clip(0, 255).astype(np.uint8)
         return native.QuestionLayout(
             token_kinds(self._tokenizer, counts), rarities, self._tokenizer.mask_token_id, self._longest,
-            template.before, template.between, template.after, template.second_type_from,
+            template.before, template.between, template.after, template.second_type_from, share,
         )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,8 @@ from spanbert_fast.io.text_files import MARKUP, TABLES, content_suffix, open_tex
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
 LONGEST_JSON_ROW = 1 << 24
 _LARGE_DOCUMENT_CHARACTERS = 1_000_000
+_JSON_START = re.compile(r'[\[{]"|\s*[\[{]\s*\Z')  # The second is the first line of JSON that is laid out over lines.
+_MARKUP_START = re.compile(r"\s*(<!doctype html|<html[\s>]|<\?xml\s|\{\\rtf)", re.IGNORECASE)
 
 
 def corpus_of(documents: Any, function: str) -> Records | list[Path]:
@@ -76,7 +79,7 @@ def read_files(files: Sequence[Path], config: TextConfig) -> Iterator[Fragment]:
                     if kind == "jsonl":
                         yield from _read_json(file, path, config, faults)
                     else:
-                        yield from _with_warnings(_read_text(file, config.documents), path, config, warned)
+                        yield from _checked(_read_text(file, config.documents), path, config, warned)
             earlier = done
 
 
@@ -98,34 +101,39 @@ def _read_text(file: TextIO, layout: str) -> Iterator[str | None]:
     yield None
 
 
-def _with_warnings(
-    fragments: Iterator[str | None], path: Path, config: TextConfig, warned: set[str]
-) -> Iterator[str | None]:
-    """Point out, once for the corpus, text that was probably meant to be read another way."""
-
-    def warn_once(advice: str) -> None:
-        if advice not in warned:
-            warned.add(advice)
-            warn(f"{path}: {advice}", on_any_rank=True)
-
-    characters = 0
-    for number, fragment in enumerate(fragments):
-        if number == 0 and config.format == "auto" and fragment:
-            if has_records(path, fragment) or fragment.startswith('{"'):
-                warn_once("this is read as text, but looks like JSON Lines. If it is, pass --format jsonl.")
-            elif (suffix := content_suffix(path)) in (*TABLES, *MARKUP):
-                warn_once(
-                    f"a {suffix} file is read as plain text, with all its delimiters or tags. Convert it to JSON "
-                    "Lines, or pass --format text if that is what you want."
-                )
+def _checked(fragments: Iterator[str | None], path: Path, config: TextConfig, warned: set[str]) -> Iterator[str | None]:
+    """Refuse what is not running text, and point out, once for the corpus, a document that may be several."""
+    characters, is_checked = 0, config.format != "auto"
+    for fragment in fragments:
+        if fragment and not is_checked:
+            _require_running_text(path, fragment)
+            is_checked = True
         characters = 0 if fragment is None else characters + len(fragment)
-        if characters > _LARGE_DOCUMENT_CHARACTERS and config.documents != "line":
+        if characters > _LARGE_DOCUMENT_CHARACTERS and config.documents != "line" and not warned:
+            warned.add(str(path))
             layouts = "blank-line or --documents line" if config.documents == "file" else "line"
-            warn_once(
-                f"more than {_LARGE_DOCUMENT_CHARACTERS:,} characters read as one document. If they are several, "
-                f"pass --documents {layouts}, so that no row joins two."
+            warn(
+                f"{path}: more than {_LARGE_DOCUMENT_CHARACTERS:,} characters read as one document. If they are "
+                f"several, pass --documents {layouts}, so that no row joins two.",
+                on_any_rank=True,
             )
         yield fragment
+
+
+def _require_running_text(path: Path, start: str) -> None:
+    suffix = content_suffix(path)
+    if has_records(path, start) or _JSON_START.match(start):
+        kind, remedy = "looks like JSON", "Pass --format jsonl to read the text of its records"
+    elif suffix in TABLES:
+        kind, remedy = "is a table", "Save its column of texts as JSON Lines or Parquet"
+    elif suffix in MARKUP or _MARKUP_START.match(start):
+        kind, remedy = "is marked up", "Convert it to plain text or JSON Lines"
+    else:
+        return
+    raise InputError(
+        f"{path}: this {kind}, and the model would learn its delimiters and tags. {remedy}, or pass --format text to "
+        "train on it as it is."
+    )
 
 
 def _read_json(file: TextIO, path: Path, config: TextConfig, faults: Tally) -> Iterator[Fragment]:

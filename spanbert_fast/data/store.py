@@ -139,7 +139,7 @@ class TokenStore:
 
     def keep_checksums(self) -> NDArray[np.uint32]:
         """Of the files as they are now."""
-        sums = sum_blocks(self._columns.values())
+        sums = sum_blocks(self.folder / name for name, column in self._columns.items() if len(column))
         for path in self._places_of_checksums():
             if _keep(sums, path):
                 break

@@ -3,7 +3,7 @@
 import glob
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -33,11 +33,15 @@ _LOCK = ".writing"
 
 
 def write_store(
-    folder: Path, chunks: Iterable[Chunk], tokenizer: HfTokenizer, source: str, **settings: Any
+    folder: Path,
+    chunks: Iterable[Chunk],
+    tokenizer: HfTokenizer,
+    source: str,
+    settings: Callable[[], dict[str, Any]] = dict,
 ) -> TokenStore:
     """Write a store, replacing an earlier one only when the new one is whole. `source` is for messages.
 
-    The `settings` that it was read with go into the manifest.
+    `settings` gives, once all is read, those that it was read with. They go into the manifest.
     """
     _remove_abandoned(folder.resolve())
     _check_replaceable(folder)
@@ -50,7 +54,7 @@ def write_store(
                 raise InputError(f"{source}: the corpus is empty: it holds no words. Name files that have text.")
             tokenizer.save_pretrained(temporary / store.TOKENIZER)
             manifest = Manifest(
-                tokenizer=tokenizer.name_or_path, tokenizer_fingerprint=fingerprint(tokenizer), **settings | counted
+                tokenizer=tokenizer.name_or_path, tokenizer_fingerprint=fingerprint(tokenizer), **settings() | counted
             )
             write_json(temporary / STORE_MANIFEST, asdict(manifest))
             TokenStore(temporary).keep_checksums()

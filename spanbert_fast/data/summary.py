@@ -1,32 +1,36 @@
 """Telling the user what a store holds, and what looks wrong with it."""
 
-from spanbert_fast.data.characters import HAN
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.data.words import UNITS
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, say, warn
 
-_MANY_UNKNOWN, _MUCH_CHINESE = 0.01, 0.2
-_COMMONEST_TOKENS = 2000
+_MANY_UNKNOWN, _TOO_MANY_UNKNOWN = 0.01, 0.2
+_REMEDY = (
+    "Choose an encoder or a --tokenizer for this language, such as FacebookAI/xlm-roberta-base; or train a vocabulary "
+    "for a new model with `spanbert-fast vocab`; or check --encoding."
+)
 
 
 def say_what_is_in(store: TokenStore, tokenizer: HfTokenizer) -> None:
-    manifest, counts = store.manifest, store.token_counts
+    manifest = store.manifest
     phrases = f", {counted(manifest.phrases, 'phrase')}" if manifest.phrases else ""
     say(
         f"Store      {store.folder}: {counted(manifest.documents, 'document')}, {counted(manifest.tokens, 'token')}"
         f"{phrases}\n           words are {UNITS.get(manifest.words, manifest.words)} (--words {manifest.words})"
     )
-    unknown = 0 if tokenizer.unk_token_id is None else counts[tokenizer.unk_token_id] / manifest.tokens
-    if unknown > _MANY_UNKNOWN:
-        warn(
-            f"{unknown:.1%} of the tokens are unknown ({tokenizer.unk_token}), and teach nothing. Choose a "
-            "--tokenizer for this language, train one with `spanbert-fast vocab`, or check --encoding."
+    if (unknown := _unknown_share(store, tokenizer)) > _MANY_UNKNOWN:
+        warn(f"{unknown:.1%} of the tokens are unknown ({tokenizer.unk_token}), and teach nothing. {_REMEDY}")
+
+
+def require_known_text(store: TokenStore, tokenizer: HfTokenizer, name: str) -> None:
+    if (unknown := _unknown_share(store, tokenizer)) > _TOO_MANY_UNKNOWN:
+        raise InputError(
+            f"{name}: {unknown:.0%} of the tokens are unknown to {tokenizer.name_or_path}, so the model cannot read "
+            f"this text. {_REMEDY}"
         )
-    common = counts.argsort()[-_COMMONEST_TOKENS:].tolist()
-    chinese = sum(counts[token] for token in common if HAN.search(tokenizer.backend_tokenizer.decode([token])))
-    if manifest.words == "tokenizer" and chinese > _MUCH_CHINESE * counts[common].sum():
-        warn(
-            "much of this text is Chinese, where each character or token now counts as a word. For spans "
-            "of whole words, prepare it with --words jieba, or with --words spaces if it is already segmented."
-        )
+
+
+def _unknown_share(store: TokenStore, tokenizer: HfTokenizer) -> float:
+    return 0 if tokenizer.unk_token_id is None else store.token_counts[tokenizer.unk_token_id] / store.manifest.tokens

@@ -1,41 +1,55 @@
 """Word boundaries and phrases that come from the text, and not from the vocabulary."""
 
+import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.characters import HAN_RANGES, code_points
+from spanbert_fast.data.characters import HAN, HAN_RANGES, code_points
 from spanbert_fast.data.config import Words
-from spanbert_fast.io.extras import import_extra
 
 UNITS = {
     "tokenizer": "the tokenizer's words",
     "spaces": "what lies between spaces",
     "jieba": "jieba's words in Chinese, and the tokenizer's elsewhere",
 }
+_KANA = re.compile("[\u3041-\u30fa]")
 
 Flags = NDArray[np.bool_]
 # From a batch's texts, its tokens' [start, end) positions in them, and the vocabulary's word starts, to ours.
 Segmenter = Callable[[Sequence[str], NDArray[np.int64], Flags], Flags]
 
 
-def segmenter_for(words: Words) -> Segmenter | None:
-    if words != "jieba":
-        return _by_spaces if words == "spaces" else None
-    cut = import_extra("rjieba", "--words jieba").cut
+def segmenter_for(words: Words, texts: Sequence[str]) -> Segmenter | None:
+    """None where the vocabulary's word starts stand."""
+    if words == "auto":
+        are_chinese = list(map(_is_chinese, texts))
+        return partial(_by_jieba, are_chinese=are_chinese) if any(are_chinese) else None
+    if words == "jieba":
+        return partial(_by_jieba, are_chinese=[True] * len(texts))
+    return _by_spaces if words == "spaces" else None
 
-    def by_jieba(texts: Sequence[str], offsets: NDArray[np.int64], starts: Flags) -> Flags:
-        # jieba falls back on single characters in other scripts, so it decides only next to Chinese.
-        points = code_points("".join(texts) + " ")
-        is_han = np.logical_or.reduce([(points >= first) & (points <= last) for first, last in HAN_RANGES])
-        lengths = [len(word) for text in texts for word in cut(text)]
-        word_of = np.repeat(np.arange(len(lengths) + 1), [*lengths, 1])
-        first, before = offsets[:, 0], _last_before(offsets)
-        return np.where(is_han[first] | is_han[before], word_of[first] > word_of[before], starts)
 
-    return by_jieba
+def _is_chinese(text: str) -> bool:
+    """Japanese has Chinese characters too, but at least a fifth as many kana."""
+    return not text.isascii() and len(HAN.findall(text)) > 5 * len(_KANA.findall(text))
+
+
+def _by_jieba(texts: Sequence[str], offsets: NDArray[np.int64], starts: Flags, are_chinese: Sequence[bool]) -> Flags:
+    import rjieba  # It loads its dictionary, which other languages need not wait for.
+
+    # jieba falls back on single characters in other scripts, so it decides only next to Chinese.
+    points = code_points("".join(texts) + " ")
+    is_han = np.logical_or.reduce([(points >= first) & (points <= last) for first, last in HAN_RANGES])
+    is_han &= np.repeat([*are_chinese, False], [*map(len, texts), 1])
+    words = (rjieba.cut(text) if is_chinese else [text] for text, is_chinese in zip(texts, are_chinese, strict=True))
+    lengths = list(map(len, chain.from_iterable(words)))
+    word_of = np.repeat(np.arange(len(lengths) + 1), [*lengths, 1])
+    first, before = offsets[:, 0], _last_before(offsets)
+    return np.where(is_han[first] | is_han[before], word_of[first] > word_of[before], starts)
 
 
 def _by_spaces(texts: Sequence[str], offsets: NDArray[np.int64], _: Flags) -> Flags:

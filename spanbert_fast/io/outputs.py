@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from spanbert_fast.io.compression import packing
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import DEV_SCORES, EXPORT_MANIFEST, atomic, writing
 from spanbert_fast.io.parquet_files import PARQUET
-from spanbert_fast.io.text_files import MARKUP, NOT_TEXT, TABLES, content_suffix, packing
+from spanbert_fast.io.text_files import MARKUP, NOT_TEXT, TABLES, content_suffix
 
 # A file with one of these extensions would be taken for what it is not.
 _KNOWN_FORMATS = (*NOT_TEXT, *TABLES, *MARKUP, *PARQUET, ".md", ".yaml", ".yml", ".toml", ".svg", ".ann")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.io.extras import import_extra
-from spanbert_fast.io.text_files import is_compressed
 
 PARQUET = (".parquet", ".pq")
 _BATCH_BYTES, _BATCH_ROWS = 1 << 22, 32

@@ -5,18 +5,24 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_METRICS, RUN_RECIPE, STORE_MANIFEST, TEMPORARY_PREFIX
+from spanbert_fast.io.json_files import JSON_LINES
 from spanbert_fast.io.messages import counted, say
-from spanbert_fast.io.text_files import STANDARD_INPUT, content_suffix, is_compressed, require_text
+from spanbert_fast.io.parquet_files import PARQUET
+from spanbert_fast.io.text_files import PLAIN_TEXT, STANDARD_INPUT, content_suffix, require_text
 
-FORMATS = {".txt": "text", ".text": "text", ".md": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
-           ".parquet": "parquet", ".pq": "parquet"}  # fmt: skip
+FORMATS = (
+    dict.fromkeys(PLAIN_TEXT, "text")
+    | dict.fromkeys((*JSON_LINES, ".json"), "jsonl")
+    | dict.fromkeys(PARQUET, "parquet")
+)
 # A run, a store or a tokenizer may lie inside a corpus's folder, and is no part of the corpus.
 _MARKS_OF_OUR_FOLDERS = (RUN_RECIPE, STORE_MANIFEST, "tokenizer_config.json")
 _FOLDER_RULE = (
-    "In a folder, only .txt, .text, .md, .jsonl, .ndjson and .parquet files are read, compressed or not, and "
-    "compressed .json. Name any other file outright, or with a pattern."
+    "In a folder, only .txt, .text, .md, .jsonl, .jsonlines, .ndjson and .parquet files are read, compressed or not, "
+    "and compressed .json. Name any other file outright, or with a pattern."
 )
 
 

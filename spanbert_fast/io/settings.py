@@ -84,7 +84,7 @@ def _fits(value: object, hint: Any) -> bool:
         check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
     except TypeCheckError:
         return False
-    return hint is bool or not isinstance(value, bool)
+    return hint in (bool, bool | None) or not isinstance(value, bool)
 
 
 def require(config: object, field: str, lowest: float, below: float = math.inf) -> None:

@@ -1,24 +1,15 @@
 """The one way to open a text file: unpacked by its extension, decoded strictly, with faults given their place."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
-import sys
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import BinaryIO, TextIO
 
+from spanbert_fast.io.compression import DAMAGE, is_compressed, unpacking
 from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.io.messages import warn
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 STANDARD_INPUT = Path("/dev/stdin")
 PLAIN_TEXT = (".txt", ".text", ".md")
@@ -28,16 +19,11 @@ NOT_TEXT = (
     ".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".spacy", ".db",
     ".sqlite", ".pdf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".ods", ".numbers", ".png", ".jpg", ".jpeg",
 )  # fmt: skip
-_UNPACKERS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd, ".zstd": zstd}
 
 
 def without_surrogates(text: str) -> str:
     """JSON can spell one, and it is no character. Every other keeps its place."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
-
-
-def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() in _UNPACKERS
 
 
 def content_suffix(path: Path) -> str:
@@ -49,11 +35,6 @@ def require_text(path: Path, remedy: str) -> None:
     """`remedy` names the formats that would do."""
     if (suffix := content_suffix(path)) in NOT_TEXT:
         raise InputError(f"{path}: {suffix} files are not read. {remedy}")
-
-
-def packing(path: Path, stream: BinaryIO) -> AbstractContextManager[BinaryIO]:
-    """Compresses what is written, if the extension asks for that."""
-    return _UNPACKERS[path.suffix.lower()].open(stream, "wb") if is_compressed(path) else nullcontext(stream)
 
 
 @contextmanager
@@ -69,7 +50,7 @@ def open_text(
     with ExitStack() as stack:
         is_file = path != STANDARD_INPUT
         raw = stack.enter_context(open(path if is_file else 0, "rb", closefd=is_file))
-        stream = stack.enter_context(_UNPACKERS[path.suffix.lower()].open(raw)) if is_compressed(path) else raw
+        stream = stack.enter_context(unpacking(path, raw))
         if is_compressed(path) and not raw.peek(1):
             raise InputError(f"{path}: it is empty, so it was cut short. Copy it again, or remove it.")
         counted = _Counted(path, stream, lambda done: on_read(raw.tell() if raw.seekable() else done))
@@ -102,7 +83,7 @@ class _Counted(io.BufferedIOBase):
     def read(self, size: int | None = -1) -> bytes:
         try:
             data = self._stream.read(-1 if size is None else size)
-        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        except DAMAGE as error:
             raise InputError(
                 f"{self._path}: line {self._line()}: cut short or damaged after {self._bytes:,} bytes of text "
                 f"({first_line(error)}). Copy it again, or correct its extension if that is wrong."

@@ -80,9 +80,7 @@ def from_arrays(
         return to_device(torch.from_numpy(arrays[name]), device)
 
     def sequences(offsets_name: str, values_name: str, filler: int) -> Sequences:
-        longest = int(np.diff(arrays[offsets_name]).max(initial=1))
-        longest = _rounded_up(longest, 64) if filler else longest
-        return Sequences(moved(offsets_name), longest, len(arrays[values_name]), filler)
+        return _sequences(arrays[offsets_name], len(arrays[values_name]), filler, device)
 
     token_filler, query_filler = most_filler or (0, 0)
     optional = ("token_types", "next_labels", "answers")
@@ -104,19 +102,28 @@ def from_ids(
     """Pack sequences of any lengths. Where few shapes are faster, filler rounds the total up to a few sizes."""
     lengths = np.array([len(sequence) for sequence in ids])
     offsets = np.append(0, lengths.cumsum())
-    total, longest, most_filler = int(offsets[-1]), int(lengths.max()), 0
+    total, most_filler = int(offsets[-1]), 0
     if wants_few_shapes(device):
         # A CPU pays in full for each token, so there it is at most a sixteenth of a large batch.
         most_filler = 16 * len(ids) if device.type == "cuda" else max(16, 2 ** total.bit_length() // 32)
-        total, longest = _rounded_up(total, most_filler), _rounded_up(longest, 64)
+        total = _rounded_up(total, most_filler)
 
-    def moved(values: NDArray[np.integer], length: int = total) -> Tensor:
-        return to_device(torch.from_numpy(np.pad(values.astype(np.int32), (0, length - len(values)))), device)
+    def moved(values: NDArray[np.integer]) -> Tensor:
+        return to_device(torch.from_numpy(np.pad(values.astype(np.int32), (0, total - len(values)))), device)
 
-    sequences = Sequences(moved(offsets, len(offsets)), longest, total, most_filler)
+    sequences = _sequences(offsets.astype(np.int32), total, most_filler, device)
     positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
     packed_types = moved(np.concatenate(types)) if types else None
     return Tokens(moved(np.concatenate(ids)), moved(positions), sequences, packed_types)
+
+
+def _sequences(offsets: NDArray[np.int32], tokens: int, most_filler: int, device: torch.device) -> Sequences:
+    """Sequences of one length that leave no room for filler declare none, so that attention need not pad them."""
+    longest = int(np.diff(offsets).max(initial=1))
+    if offsets[-1] == tokens == longest * (len(offsets) - 1):
+        most_filler = 0
+    longest = _rounded_up(longest, 64) if most_filler else longest
+    return Sequences(to_device(torch.from_numpy(offsets), device), longest, tokens, most_filler)
 
 
 def task_batch(

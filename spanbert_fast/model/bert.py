@@ -12,7 +12,7 @@ from spanbert_fast.model.encoder import fix_at_zero, layer_norm
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import Backend, Backends, launchers
-from spanbert_fast.ops.dropout import Dropout, draw_dropouts
+from spanbert_fast.ops.dropout import Dropout, dropouts_for
 from spanbert_fast.ops.gelu import gelu_linear
 from spanbert_fast.ops.linear import linear, linear_and_residual
 from spanbert_fast.ops.norm import embedding_norm, residual_norm
@@ -37,7 +37,8 @@ class Embeddings(nn.Module):
         tables = (self.pieces.weight, self.positions.weight, self.types.weight)
         positions = tokens.positions + self.position_offset if self.position_offset else tokens.positions
         ids = (tokens.ids, positions, tokens.types)
-        x = embedding_norm(tables, ids, self.norm, dropout, compute_dtype(tables[0]), backends.embedding_norm)
+        dtype = compute_dtype(tables[0])
+        x = embedding_norm(tables, ids, self.norm, dropout, dtype, backends.embedding_norm, self.pieces.sparse)
         return linear(x, self.projection.weight, self.projection.bias, backends.linear) if self.projection else x
 
 
@@ -151,8 +152,7 @@ class BertEncoder(nn.Module):
         for query_count in [keys] * (len(self.layers) - 1) + [last_count]:
             matrices += [(backends.attention, in_attention, self.heads * query_count, self.heads * keys)]
             matrices += [(backends.residual_norm, hidden, query_count, self.hidden_size)] * 2
-        masks = iter(draw_dropouts([matrix[1:] for matrix in matrices if matrix[0] != "torch"], tokens.ids.device))
-        return [probability if backend == "torch" else next(masks) for backend, probability, *_ in matrices]
+        return dropouts_for(matrices, tokens.ids.device)
 
 
 def _places(

@@ -17,7 +17,7 @@ from spanbert_fast.model.batch import Queries, Tokens
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.attention import attention, local_attention
 from spanbert_fast.ops.backend import Backend, Backends, launchers
-from spanbert_fast.ops.dropout import Dropout, draw_dropouts
+from spanbert_fast.ops.dropout import Dropout, dropouts_for
 from spanbert_fast.ops.gelu import gated_gelu_linear
 from spanbert_fast.ops.linear import linear
 from spanbert_fast.ops.norm import plain_norm, pre_norm
@@ -173,6 +173,5 @@ class ModernBertEncoder(nn.Module):
                 (backends.pre_norm, in_attention, count, self.hidden_size),
                 (backends.gated_gelu, hidden, count, self.intermediate_size),
             ]
-        masks = iter(draw_dropouts([matrix[1:] for matrix in matrices if matrix[0] != "torch"], tokens.ids.device))
-        drawn = [probability if backend == "torch" else next(masks) for backend, probability, *_ in matrices]
+        drawn = dropouts_for(matrices, tokens.ids.device)
         return list(zip(drawn[::3], drawn[1::3], drawn[2::3], strict=True))

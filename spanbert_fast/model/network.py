@@ -1,5 +1,6 @@
 """What every network here has: an encoder, heads, and a choice of kernels."""
 
+import copy
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +43,8 @@ class Network(nn.Module):
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
         self.untrained_heads = list(self.HEADS)
+        self.term_weights: dict[str, float] = {}
+        """What training multiplies a term's mean by, where that is not 1."""
 
     @property
     def device(self) -> torch.device:
@@ -96,6 +99,12 @@ class Network(nn.Module):
     def _note_trained_heads(self, absent: Collection[str]) -> None:
         heads = {head: module for head, module in self.named_children() if head in self.HEADS}
         self.untrained_heads = [head for head, module in heads.items() if head in absent or _is_fresh(module)]
+
+    def without_untrained_heads(self) -> Self:
+        """A network that shares this one's other weights."""
+        trained = copy.copy(self)
+        trained._modules = {name: None if name in self.untrained_heads else m for name, m in self._modules.items()}
+        return trained
 
     def save(self, weights: Mapping[str, Tensor], folder: Path, task_settings: Mapping[str, Any] | None = None) -> None:
         """`weights` are its state dict, or a copy of that."""

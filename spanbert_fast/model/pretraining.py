@@ -75,7 +75,7 @@ class PreTrainingNetwork(Network):
     @property
     def architecture(self) -> str:
         if not self.mlm_head:
-            return SELECTING
+            return SELECTING if self.qa_outputs else "Model"
         return "ForPreTraining" if self.nsp_head else "ForMaskedLM"
 
     def head_config(self) -> dict[str, Any]:

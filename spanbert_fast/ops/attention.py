@@ -9,6 +9,7 @@ from torch import Tensor
 from spanbert_fast.kernels.arguments import Dropout, Layout
 from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.dropout import draw_dropout, probability_of
+from spanbert_fast.ops.efficient_attention import EfficientAttention
 from spanbert_fast.ops.sequences import PaddedSequences, Sequences
 
 
@@ -25,6 +26,8 @@ def attention(
     [T, 2, H, D], and `queries` holds their [Q, H, D] and their sequences. Dropout's matrix is [H Q, H T].
     """
     query_QHD, query_sequences = queries or (None, sequences)
+    if backend == "efficient":
+        return EfficientAttention.apply(projected, query_QHD, sequences, query_sequences, probability_of(dropout))
     if backend != "torch":
         return _Attention.apply(projected, query_QHD, _layout(query_sequences, sequences), dropout, backend)
     mask = None if sequences.are_full else sequences.visible[:, None, None, :]
@@ -38,7 +41,7 @@ def _padded(
     mask: Tensor | None,
     dropout: float,
 ) -> Tensor:
-    """Padding around the call works with every back end, the V100's memory-efficient one included."""
+    """Padding around the call works with every back end of PyTorch's."""
     query_QHD, query_sequences = queries or (None, sequences)
     *projected_queries, key, value = (part.transpose(1, 2) for part in sequences.pad(projected).unbind(2))
     query = projected_queries[0] if query_QHD is None else query_sequences.pad(query_QHD).transpose(1, 2)

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 import torch
 
-Backend = Literal["torch", "triton", "cpp", "blas"]
+Backend = Literal["torch", "triton", "cpp", "blas", "efficient"]
+# These draw dropout's mask themselves. "efficient" is PyTorch's memory-efficient attention, with our gathers around it.
+PYTORCH_DROPOUT = ("torch", "efficient")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Each op on random inputs of a model's shape, for checking its kernels and for timing them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from spanbert_fast.kernels.arguments import ADAM_BETAS, ADAM_EPS, AdamStep, AdamTensors
 from spanbert_fast.ops.attention import attention, local_attention
-from spanbert_fast.ops.backend import Backend
+from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.cross_entropy import NO_LABEL, linear_cross_entropy
 from spanbert_fast.ops.dropout import draw_dropout, keep_factors
 from spanbert_fast.ops.gelu import gated_gelu_linear, gelu_linear
@@ -60,6 +61,30 @@ def both_passes(workload: Workload, function: Callable[..., Tensor], *inputs: An
         torch.autograd.grad(output, leaves_of(inputs), output.detach(), allow_unused=True)
 
     return run
+
+
+def adamw_results(backend: Backend, device: torch.device, dtype: torch.dtype) -> Iterator[tuple[Tensor, Tensor]]:
+    """What an update leaves, beside its formula in float64: in whole blocks, a part of one, and off a 16-byte line."""
+    lr, weight_decay, divisor, applied = 0.5, 0.3, 4.0, 2
+    weights, expected = [], []
+    for size, shift in ((5000, 0), (5000, 1), (3, 0)):
+        weight, gradient, mean, square = (torch.rand(size + shift, device=device)[shift:] for _ in range(4))
+        copy = torch.zeros_like(weight, dtype=dtype) if dtype.itemsize == 2 and size > 3 else None
+        rate = torch.tensor(lr, device=device)
+        weights.append(AdamTensors(weight, gradient, mean, square, copy, rate, weight_decay))
+        moments = [
+            moment.double().lerp((gradient.double() / divisor) ** power, 1 - beta)
+            for moment, power, beta in zip((mean, square), (1, 2), ADAM_BETAS, strict=True)
+        ]
+        mean, square = (moment / (1 - beta ** (applied + 1)) for moment, beta in zip(moments, ADAM_BETAS, strict=True))
+        expected.append([weight.double() * (1 - lr * weight_decay) - lr * mean / (square.sqrt() + ADAM_EPS), *moments])
+    for overflow in (1.0, 0.0):
+        scalars = (torch.tensor(value, device=device) for value in (applied, divisor, overflow))
+        launchers("adamw", backend).adamw(weights, AdamStep(*scalars))
+    for tensors, (weight, mean, square) in zip(weights, expected, strict=True):
+        yield from [(tensors.weight, weight), (tensors.mean, mean), (tensors.square, square)]
+        if tensors.copy is not None:
+            yield tensors.copy, weight
 
 
 class Cases:
@@ -121,16 +146,16 @@ class Cases:
         tables = [self._random(count, w.hidden_size) for count in (w.vocab_size, max(self._lengths), 2)]
         return Case(run, [*tables, self._norm()], exact)
 
-    def attention(self, query_lengths: Sequence[int] | None = None, window: int | None = None) -> Case:
+    def attention(self, query_lengths: Sequence[int] | None = None, window: int | None = None, filler: int = 0) -> Case:
         """With `query_lengths`, the last layer's form, in which the queries are a tensor of their own."""
         w, size = self._workload, self._workload.hidden_size // self._workload.heads
         sequences, query_sequences = (
-            Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths))
+            Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths) + filler, filler)
             for lengths in (self._lengths, query_lengths or self._lengths)
         )
         spread = zip(accumulate([0, *self._lengths]), self._lengths, query_lengths or self._lengths, strict=False)
         query_tokens = self._integers(
-            [start + i * keys // count for start, keys, count in spread for i in range(count)]
+            [start + i * keys // count for start, keys, count in spread for i in range(count)] + [0] * filler
         )
 
         def run(backend: Backend, projected: Tensor, q: Tensor | None = None) -> Tensor:
@@ -146,7 +171,9 @@ class Cases:
             is_hidden = sequence_of_query[:, None] != sequences.slots // sequences.longest
             if window is not None:
                 is_hidden |= (query_tokens[:, None] - torch.arange(sequences.tokens, device=w.device)).abs() > window
-            weights = self._dropped(scores.masked_fill(is_hidden, -torch.inf).softmax(-1), w.attention_dropout)
+            is_real = query_sequences.are_real[:, None]
+            weights = scores.masked_fill(is_hidden & is_real, -torch.inf).softmax(-1) * is_real
+            weights = self._dropped(weights, w.attention_dropout)
             return torch.einsum("hqk,khd->qhd", weights, projected[:, -1])
 
         shapes = [(sequences.tokens, 2), (query_sequences.tokens,)] if query_lengths else [(sequences.tokens, 3)]

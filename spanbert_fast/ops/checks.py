@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, starmap
 from typing import Any
 
 import torch
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.ops.backend import Backend, launchers, launching_on
-from spanbert_fast.ops.cases import Case, Cases, Workload, leaves_of
+from spanbert_fast.ops.cases import Case, Cases, Workload, adamw_results, leaves_of
 from spanbert_fast.ops.dropout import generator_of
 from spanbert_fast.runtime.faults import advice_on_faults, gpu_is_lost
 
 # Relative to a result's norm: several times what rounding gives, and far below what a wrong index gives.
 _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+_FILLER = 75  # More than one tile of it, and a part of another.
 _DROPPING_OPS = ("embedding_norm", "attention", "residual_norm", "local_attention", "pre_norm", "gated_gelu")
 
 
@@ -38,13 +40,14 @@ def check_cases(op: str, workload: Workload, is_full_size: bool) -> Iterator[Cas
 def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
     if op == "attention":  # Whole and partial tiles of each size.
         cases = Cases(workload, (512, 141, 19) if is_full_size else (141, 19))
-        return [cases.attention(), cases.attention(query_lengths=(150, 30, 3) if is_full_size else (30, 3))]
+        query_lengths = (150, 30, 3) if is_full_size else (30, 3)
+        return [cases.attention(filler=_FILLER), cases.attention(query_lengths, filler=_FILLER)]
     if op == "local_attention":
         found = []
         for window in workload.windows:
             longest = min(2 * window, 512) + (384 if is_full_size else 13)  # The reference's mask is dense.
             local = Cases(workload, (longest, 19))
-            found += [local.attention(window=window), local.attention((longest // 4, 3), window)]
+            found += [local.attention(lengths, window, _FILLER) for lengths in (None, (longest // 4, 3))]
         return found
     if op == "rotary":
         return [Cases(workload, (61, 6)).rotary(parts) for parts in (1, 2, 3)]
@@ -76,7 +79,7 @@ def _tokens_for_two_turns(op: str, workload: Workload) -> int:
 
 def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
     """Say what is wrong with an op's kernels, if anything. The caller's random state is untouched."""
-    device, errors = workload.device, []
+    device = workload.device
     with (
         advice_on_faults(device, f"the start-up check of the {op} kernel", InputError),
         launching_on(device),
@@ -86,18 +89,54 @@ def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
         torch.autocast(device.type, enabled=False),
     ):
         generator_of(device).manual_seed(1)
-        for case in check_cases(op, workload, is_full_size=device.type == "cuda"):
-            doubles = [copy.deepcopy(item).double() for item in case.inputs]
-            expected = _results(case.exact or partial(case.run, "torch"), doubles, device)
-            try:
-                found = _results(partial(case.run, backend), case.inputs, device)
-                errors += [((a - b).norm() / b.norm()).item() for a, b in zip(found, expected, strict=True)]
-            except Exception as failure:  # Compilers and drivers raise many types.
-                if gpu_is_lost(device):
-                    raise
-                return f"failed to compile or run ({first_line(failure.__cause__ or failure)})"
+        try:
+            errors = list(_errors(op, backend, workload))
+        except Exception as failure:  # Compilers and drivers raise many types.
+            if gpu_is_lost(device):
+                raise
+            return f"failed to compile or run ({first_line(failure.__cause__ or failure)})"
     wrong = [error for error in errors if not error <= _TOLERANCES[workload.dtype]]
     return f"disagrees with PyTorch (relative error {wrong[0]:.2g})" if wrong else None
+
+
+def _errors(op: str, backend: Backend, workload: Workload) -> Iterator[float]:
+    device = workload.device
+    if op == "adamw":
+        yield from starmap(_error, adamw_results(backend, device, workload.dtype))
+        return
+    cases = check_cases(op, workload, is_full_size=device.type == "cuda")
+    if backend == "efficient":  # Its mask is PyTorch's secret, so values are compared without dropout.
+        yield from _disagreements_on_dropout(workload)
+        workload = replace(workload, dropout=0.0, attention_dropout=0.0)
+        full = Cases(workload, (128, 128))
+        cases = chain(check_cases(op, workload, device.type == "cuda"), [full.attention(), full.attention((30, 3))])
+    for case in cases:
+        doubles = [copy.deepcopy(item).double() for item in case.inputs]
+        expected = _results(case.exact or partial(case.run, "torch"), doubles, device)
+        _spoil_free_memory(case.inputs)
+        yield from map(_error, _results(partial(case.run, backend), case.inputs, device), expected)
+
+
+def _error(found: Tensor, expected: Tensor) -> float:
+    return ((found - expected).norm() / expected.norm()).item()
+
+
+def _spoil_free_memory(inputs: Sequence[Any]) -> None:
+    """A GPU's allocator hands these blocks out again, so that a value which no kernel writes is not zero by luck."""
+    _ = [torch.full_like(leaf, torch.nan) for leaf in leaves_of(inputs) if leaf.is_cuda for _ in range(3)]
+
+
+def _disagreements_on_dropout(workload: Workload) -> Iterator[float]:
+    """Whether attention's two passes drop the same weights.
+
+    The output is linear in the values. So with the output as its own gradient, the values' gradient times the values
+    is the output's squared norm. Under two masks it falls short of that, by about the share that is dropped.
+    """
+    for lengths in ((128, 128), (141, 19)) if workload.attention_dropout else ():
+        case = Cases(replace(workload, attention_dropout=0.5), lengths).attention()
+        [projected], out = leaves_of(case.inputs), case.run("efficient", *case.inputs)
+        [d_projected] = torch.autograd.grad(out, projected, out.detach())
+        yield _error((d_projected[:, 2].double() * projected[:, 2]).sum(), out.double().square().sum())
 
 
 def _results(function: Callable[..., Tensor], inputs: Sequence[Any], device: torch.device) -> list[Tensor]:

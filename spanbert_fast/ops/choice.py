@@ -13,6 +13,7 @@ from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.ops.backend import OPS, Backend, Backends
 from spanbert_fast.ops.cases import Workload
 from spanbert_fast.ops.checks import find_fault
+from spanbert_fast.ops.efficient_attention import HEAD_MULTIPLE
 from spanbert_fast.ops.products import library
 
 _OLDEST_TRITON = (3, 6)
@@ -77,10 +78,10 @@ def by_rule(op: str, request: str, workload: Workload) -> Choice:
     if capability < (7, 0):
         return Choice("torch", f"Triton does not support {architecture}", is_fallback=True)
     if op in ("attention", "local_attention"):
+        head_size = workload.hidden_size // workload.heads
         if capability < (8, 0):
             reason = f"Triton has no tensor-core attention for {architecture}; PyTorch's is memory-efficient"
-            return Choice("torch", reason)
-        head_size = workload.hidden_size // workload.heads
+            return Choice("efficient" if op == "attention" and head_size % HEAD_MULTIPLE == 0 else "torch", reason)
         if head_size > _WIDEST_HEAD:
             return Choice("torch", f"heads of {head_size} are wider than the kernel's {_WIDEST_HEAD}", is_fallback=True)
         if request == "auto" and workload.dtype == torch.float32:

@@ -3,7 +3,7 @@
 `quantise` and `rescale` have theirs in `int8`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,17 @@ from torch import Tensor
 
 # After torch, so that the extension finds PyTorch's OpenMP runtime already loaded.
 from spanbert_fast import _cpu_ops
-from spanbert_fast.kernels.arguments import Angles, Dropout, Layout, Lookup, Normalised
+from spanbert_fast.kernels.arguments import (
+    ADAM_BETAS,
+    ADAM_EPS,
+    AdamStep,
+    AdamTensors,
+    Angles,
+    Dropout,
+    Layout,
+    Lookup,
+    Normalised,
+)
 
 VOCABULARY_MULTIPLE = 1
 
@@ -153,6 +163,17 @@ def gelu_norm_backward(
 def sum_by_span(x_MD: Tensor, offsets: Tensor) -> Tensor:
     targets = torch.arange(int(offsets[-1]), dtype=offsets.dtype)
     return F.embedding_bag(targets, x_MD, offsets[:-1], mode="sum")
+
+
+def adamw(weights: Sequence[AdamTensors], step: AdamStep) -> None:
+    if step.overflow:
+        return
+    mean_bias, square_bias = (1 - beta ** (int(step.applied) + 1) for beta in ADAM_BETAS)
+    rates = (1 / float(step.divisor), *(1 - beta for beta in ADAM_BETAS))
+    for weight, gradient, mean, square, copy, lr, weight_decay, live_rows in weights:
+        values, rows = (gradient.values(), gradient.indices()[0].int()) if gradient.is_sparse else (gradient, None)
+        scalars = (*rates, 1 - float(lr) * weight_decay, float(lr) / mean_bias, square_bias**-0.5, ADAM_EPS)
+        _call(_cpu_ops.adamw, weight, values, mean, square, copy, rows, live_rows, scalars)
 
 
 def cross_entropy_in_place(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor, gradient_factor: float) -> Tensor:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from spanbert_fast.kernels.arguments import Dropout
+from spanbert_fast.ops.backend import PYTORCH_DROPOUT, Backend
 
 _NO_DROPOUT = Dropout(None, None, 0, 1.0)
 
@@ -36,6 +37,12 @@ def draw_dropouts(matrices: Sequence[tuple[float, int, int]], device: torch.devi
     return [
         _mask(probability, next(parts), next(parts)) if probability else _NO_DROPOUT for probability, *_ in matrices
     ]
+
+
+def dropouts_for(matrices: Sequence[tuple[Backend, float, int, int]], device: torch.device) -> list[float | Dropout]:
+    """For each (back end, probability, rows, columns): a mask for a kernel of ours, or the probability for PyTorch."""
+    masks = iter(draw_dropouts([matrix[1:] for matrix in matrices if matrix[0] not in PYTORCH_DROPOUT], device))
+    return [probability if backend in PYTORCH_DROPOUT else next(masks) for backend, probability, *_ in matrices]
 
 
 def _mask(probability: float, row_salts: Tensor, column_salts: Tensor) -> Dropout:

@@ -7,12 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.kernels.arguments import Dropout
+from spanbert_fast.ops.accumulation import weight_gradient
 from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.dropout import draw_dropout, probability_of
 from spanbert_fast.ops.int8 import int8_of
 from spanbert_fast.ops.linear import linear
 from spanbert_fast.ops.precision import values_in
-from spanbert_fast.ops.products import matmul, matmul_fp32
+from spanbert_fast.ops.products import matmul
 from spanbert_fast.ops.sums import gradients_of, place_for
 
 
@@ -51,7 +52,7 @@ class _GeluLinear(torch.autograd.Function):
     def forward(
         ctx: Any, x_TF: Tensor, bias_F: Tensor, weight_DF: Tensor, backend: Backend, sums: Tensor | None
     ) -> Tensor:
-        ctx.kernels, ctx.sums = launchers("gelu", backend), sums
+        ctx.kernels, ctx.sums, ctx.weight = launchers("gelu", backend), sums, weight_DF
         x_TF, bias_F, weight_DF = x_TF.contiguous(), bias_F.contiguous(), values_in(weight_DF, x_TF.dtype)
         ctx.save_for_backward(x_TF, bias_F, weight_DF)
         return matmul(ctx.kernels.gelu_forward(x_TF, bias_F), weight_DF.T)
@@ -61,7 +62,7 @@ class _GeluLinear(torch.autograd.Function):
         x_TF, bias_F, weight_DF = ctx.saved_tensors
         gradient_TF, sums = matmul(d_out_TD, weight_DF), place_for(ctx, 1, bias_F)
         activation_TF = ctx.kernels.gelu_backward(x_TF, bias_F, gradient_TF, sums)
-        return gradient_TF, *gradients_of(ctx, sums), matmul_fp32(d_out_TD.T, activation_TF), None, None
+        return gradient_TF, *gradients_of(ctx, sums), weight_gradient(ctx.weight, d_out_TD.T, activation_TF), None, None
 
 
 class _GatedGeluLinear(torch.autograd.Function):
@@ -69,6 +70,7 @@ class _GatedGeluLinear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight_DF: Tensor, dropout: float | Dropout, backend: Backend) -> Tensor:
+        ctx.weight = weight_DF
         x, weight_DF = x.contiguous(), values_in(weight_DF, x.dtype)
         rows, columns = x.shape[0], weight_DF.shape[1]
         ctx.kernels, ctx.dropout = launchers("gelu", backend), draw_dropout(dropout, rows, columns, x.device)
@@ -82,4 +84,4 @@ class _GatedGeluLinear(torch.autograd.Function):
         x, weight_DF = ctx.saved_tensors
         buffer_TF, d_x = matmul(d_out_TD, weight_DF), torch.empty_like(x)
         ctx.kernels.gated_gelu(x, buffer_TF, d_x, ctx.dropout)  # The activation takes the place of its gradient.
-        return d_x, matmul_fp32(d_out_TD.T, buffer_TF), None, None
+        return d_x, weight_gradient(ctx.weight, d_out_TD.T, buffer_TF), None, None

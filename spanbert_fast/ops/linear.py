@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spanbert_fast.ops.accumulation import weight_gradient
 from spanbert_fast.ops.backend import Backend
 from spanbert_fast.ops.int8 import int8_of
 from spanbert_fast.ops.precision import values_in
-from spanbert_fast.ops.products import add_matmul_, column_sums, matmul, matmul_fp32
+from spanbert_fast.ops.products import add_matmul_, column_sums, matmul
 
 
 def linear(x_TI: Tensor, weight_OI: Tensor, bias_O: Tensor | None, backend: Backend) -> Tensor:
@@ -38,7 +39,7 @@ class _Linear(torch.autograd.Function):
     def forward(
         ctx: Any, x_TI: Tensor, weight_OI: Tensor, bias_O: Tensor | None, has_residual: bool
     ) -> Tensor | tuple[Tensor, Tensor]:
-        weight_OI = values_in(weight_OI, x_TI.dtype)
+        ctx.weight, weight_OI = weight_OI, values_in(weight_OI, x_TI.dtype)
         ctx.save_for_backward(x_TI, weight_OI)
         out_TO = matmul(x_TI, weight_OI.T, None if bias_O is None else values_in(bias_O, x_TI.dtype))
         return (out_TO, x_TI) if has_residual else out_TO
@@ -47,7 +48,7 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, d_out_TO: Tensor, d_residual_TI: Tensor | None = None) -> tuple[Tensor | None, ...]:
         x_TI, weight_OI = ctx.saved_tensors
         wants_weight, wants_bias = ctx.needs_input_grad[1:3]
-        d_weight_OI = matmul_fp32(d_out_TO.T, x_TI) if wants_weight else None
+        d_weight_OI = weight_gradient(ctx.weight, d_out_TO.T, x_TI) if wants_weight else None
         d_bias_O = column_sums(d_out_TO) if wants_bias else None
         if d_residual_TI is None:
             return matmul(d_out_TO, weight_OI), d_weight_OI, d_bias_O, None

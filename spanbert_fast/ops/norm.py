@@ -28,13 +28,14 @@ def residual_norm(
 
 
 def embedding_norm(
-    tables: Tables, ids: Ids, norm: nn.LayerNorm, dropout: float | Dropout, dtype: torch.dtype, backend: Backend
-) -> Tensor:
-    """dropout(LayerNorm(token + position + type)), as `dtype`."""
+    tables: Tables, ids: Ids, norm: nn.LayerNorm, dropout: float | Dropout, dtype: torch.dtype, backend: Backend,
+    sparse: bool = False,
+) -> Tensor:  # fmt: skip
+    """dropout(LayerNorm(token + position + type)), as `dtype`. With `sparse`, the tokens' table's gradient is."""
     if backend != "torch":
-        return _EmbeddingNorm.apply(*tables, norm.weight, norm.bias, ids, norm.eps, dropout, dtype, backend)
+        return _EmbeddingNorm.apply(*tables, norm.weight, norm.bias, ids, norm.eps, dropout, dtype, backend, sparse)
     types = tables[2][0] if ids[2] is None else F.embedding(ids[2], tables[2])
-    x_TD = norm(F.embedding(ids[0], tables[0]) + F.embedding(ids[1], tables[1]) + types)
+    x_TD = norm(F.embedding(ids[0], tables[0], sparse=sparse) + F.embedding(ids[1], tables[1]) + types)
     return F.dropout(x_TD, probability_of(dropout)).to(dtype)
 
 
@@ -123,8 +124,9 @@ class _EmbeddingNorm(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, tokens: Tensor, positions: Tensor, types: Tensor, gain: Tensor, shift: Tensor, ids: Ids, eps: float,
-        dropout: float | Dropout, dtype: torch.dtype, backend: Backend,
+        dropout: float | Dropout, dtype: torch.dtype, backend: Backend, sparse: bool,
     ) -> Tensor:  # fmt: skip
+        ctx.sparse = (sparse, False, False)
         *tables, gain, shift = (tensor.contiguous() for tensor in (tokens, positions, types, gain, shift))
         ctx.ids = tuple(None if index is None else index.int().contiguous() for index in ids)
         ctx.table_sizes, ctx.sums = [table.shape[0] for table in tables], None
@@ -141,7 +143,7 @@ class _EmbeddingNorm(torch.autograd.Function):
         d_tables = [
             F.pad(total[None], (0, 0, 0, size - 1))
             if index is None
-            else torch.ops.aten.embedding_dense_backward(d_sum, index, size, -1, False)
-            for index, size in zip(ctx.ids, ctx.table_sizes, strict=True)
+            else torch.ops.aten.embedding_backward(d_sum, index, size, -1, False, sparse)
+            for index, size, sparse in zip(ctx.ids, ctx.table_sizes, ctx.sparse, strict=True)
         ]
-        return *d_tables, d_gain, d_shift, None, None, None, None, None
+        return *d_tables, d_gain, d_shift, None, None, None, None, None, None

@@ -19,7 +19,8 @@ def compute_dtype(weight: Tensor) -> torch.dtype:
 class WeightCopies:
     """16-bit copies of weights, which the fused ops then take in place of a cast at each use.
 
-    The copies stay with the weights, so whoever changes those must call `refresh`. Their addresses never change.
+    The copies stay with the weights, so whoever changes those must write them too, or call `refresh`. Their addresses
+    never change.
     """
 
     def __init__(self, weights: Iterable[Tensor], dtype: torch.dtype) -> None:
@@ -39,10 +40,14 @@ class WeightCopies:
             torch._foreach_copy_(self._copies, self._weights)
 
 
+def copy_of(weight: Tensor) -> Tensor | None:
+    return getattr(weight, _COPY, None)
+
+
 def values_in(weight: Tensor, dtype: torch.dtype) -> Tensor:
     """A weight, or a slice of one, in `dtype`. For use inside an autograd function, since no gradient flows back."""
     whole = weight if weight._base is None else weight._base
-    copy = getattr(whole, _COPY, None)
+    copy = copy_of(whole)
     if copy is None or copy.dtype != dtype:
         return weight.to(dtype)
     if whole is weight:

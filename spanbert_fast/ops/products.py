@@ -73,6 +73,24 @@ def matmul_fp32(a: Tensor, b: Tensor) -> Tensor:
     return _in_fp32(a, b)
 
 
+@cache
+def adds_in_product(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether `add_matmul_fp32_` takes operands of this type. Some releases of PyTorch refuse 16 bits."""
+    if dtype.itemsize > 2 or library(device, dtype) is not Library.GPU:
+        return dtype.itemsize > 2
+    ones, total = torch.ones(16, 16, device=device, dtype=dtype), torch.full((16, 16), 1e5, device=device)
+    try:
+        return bool((add_matmul_fp32_(total, ones.T, ones) == 1e5 + 16).all())
+    except RuntimeError:
+        return False
+
+
+def add_matmul_fp32_(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype.itemsize > 2:
+        return add_matmul_(total, a, b)
+    return torch.addmm(total, a, b, out_dtype=torch.float32, out=total)
+
+
 def column_sums(a: Tensor) -> Tensor:
     """A GPU widens to fp32 as it sums. The CPU would make a widened copy first, and it adds in fp32 anyway."""
     widens = a.dtype.itemsize == 2 and library(a.device, a.dtype) is Library.GPU

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from spanbert_fast.kernels.arguments import Angles
+from spanbert_fast.ops.accumulation import weight_gradient
 from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.int8 import int8_of
 from spanbert_fast.ops.linear import linear
 from spanbert_fast.ops.precision import values_in
-from spanbert_fast.ops.products import matmul, matmul_fp32
+from spanbert_fast.ops.products import matmul
 
 
 def angles_at(positions_T: Tensor, base: float, head_size: int) -> Angles:
@@ -45,7 +46,7 @@ class _RotaryLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x_TI: Tensor, weight_OI: Tensor, angles: Angles, heads: int, backend: Backend) -> Tensor:
         ctx.kernels, ctx.angles, ctx.heads = launchers("rotary", backend), angles, heads
-        weight_OI = values_in(weight_OI, x_TI.dtype)
+        ctx.weight, weight_OI = weight_OI, values_in(weight_OI, x_TI.dtype)
         ctx.save_for_backward(x_TI, weight_OI)
         out_TO = matmul(x_TI, weight_OI.T)
         ctx.kernels.rotate_in_place(out_TO, angles, heads, 1.0)
@@ -56,5 +57,5 @@ class _RotaryLinear(torch.autograd.Function):
         x_TI, weight_OI = ctx.saved_tensors
         d_out_TO = d_out_TO.contiguous()
         ctx.kernels.rotate_in_place(d_out_TO, ctx.angles, ctx.heads, -1.0)
-        d_weight_OI = matmul_fp32(d_out_TO.T, x_TI) if ctx.needs_input_grad[1] else None
+        d_weight_OI = weight_gradient(ctx.weight, d_out_TO.T, x_TI) if ctx.needs_input_grad[1] else None
         return matmul(d_out_TO, weight_OI), d_weight_OI, None, None, None

@@ -36,6 +36,12 @@ class Sequences:
         slot_T = sequence_T * self.longest + token_T - self.offsets.index_select(0, sequence_T)
         return slot_T.clamp(max=self.count * self.longest)
 
+    @cached_property
+    def tokens_in_slots(self) -> Tensor:
+        """The reverse: the token at each place of the grid. All padding has the number just past the tokens."""
+        token_BL = self.offsets[:-1].unsqueeze(1) + torch.arange(self.longest, device=self.offsets.device)
+        return token_BL.where(token_BL < self.offsets[1:].unsqueeze(1), self.tokens).flatten()
+
     @property
     def are_real(self) -> Tensor:
         """[tokens]: false for the filler."""
@@ -46,6 +52,15 @@ class Sequences:
         """[count, longest]: the places to attend to. An empty sequence shows one, which keeps its softmax finite."""
         position_L = torch.arange(self.longest, device=self.offsets.device)
         return position_L < self.offsets.diff().clamp(min=1)[:, None]
+
+    def key_bias(self, dtype: torch.dtype) -> Tensor:
+        """[count, 1, 1, longest]: what hides the padding when it is added to attention's scores. Made once."""
+        biases = vars(self).setdefault("_key_biases", {})
+        if dtype not in biases:
+            # PyTorch's kernel wants each row to start at a multiple of 16.
+            rows = self.offsets.new_zeros(self.count, self.longest + -self.longest % 16, dtype=dtype)
+            biases[dtype] = rows.narrow(1, 0, self.longest).masked_fill_(~self.visible, -torch.inf)
+        return biases[dtype].unsqueeze(1).unsqueeze(1)
 
     def pad(self, packed: Tensor) -> Tensor:
         """[tokens, ...] to [count, longest, ...], with zeros as padding."""

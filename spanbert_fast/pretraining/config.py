@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from spanbert_fast.data.config import MaskingConfig, TextConfig
+from spanbert_fast.data.config import MaskingConfig, Split, TextConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import check_types, make_tuples, require
 from spanbert_fast.io.sources import Names, make_names
@@ -23,8 +23,8 @@ class _Subject:
     """A hub name or folder to continue, or a size: tiny, mini, small, base, large, or one of those after modern-."""
     tokenizer: str | Path | None = None
     """A hub name, folder or vocab.txt; by default the model's own, a store's own, or google-bert/bert-base-cased."""
-    steps: int = 800
-    """How many batches to train on."""
+    steps: int | None = None
+    """How many batches to train on; by default, a number that suits the corpus's size."""
     seq_len: int | None = None
     """Tokens in a sequence, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
     mlm: bool = True
@@ -35,25 +35,38 @@ class _Subject:
     """Make each sequence two segments, and train next-sentence prediction, as BERT does."""
     span_selection: bool = False
     """Put a question made from the text before each sequence, and train the model to point at its answer."""
+    question_share: float = 1.0
+    """With --span-selection, the share of the sequences that have a question. The others are text alone."""
+    selection_weight: float = 1.0
+    """What span selection's loss is multiplied by in training. MLM's weighs 1."""
+    sbo_weight: float = 1.0
+    """Likewise for the span boundary objective."""
     count_bias: bool = False
     """Start a new MLM or SBO head's output bias at the corpus's token frequencies, which it then need not learn."""
     decay_share: float | None = None
     """Hold the learning rate at its peak until this last share of the steps, such as 0.3, and then let it fall."""
     short_seq_len: int | None = None
-    """Until the learning rate begins to fall, put several sequences of this length in the place of each one."""
+    """Until the learning rate begins to fall, put several sequences of this length in the place of each one; 0 is
+    none."""
     val_data: Names | None = None
     """Text to validate on, named as in --data."""
     val_share: float | None = None
-    """Or else the share of --data's documents to hold out of training and validate on, such as 0.01."""
-    val_every: int = 500
-    """Steps between validations; the last step has one too."""
+    """Or else the share of --data to hold out of training and validate on, or 0 for none; by default, up to 0.05."""
+    val_split: Split = "documents"
+    """What --val-share holds out: whole documents, or passages, which suits a few documents or uneven ones."""
+    val_every: int | None = None
+    """Steps between validations; by default a tenth of the run, from 50 to 500. The last step has one too."""
     val_rows: int = 1024
     """The most sequences to validate on; they are a fixed, even sample."""
 
 
 @dataclass(kw_only=True, frozen=True)
 class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
-    """Pre-train a SpanBERT. The same command again resumes the run."""
+    """Pre-train a SpanBERT. The same command again resumes the run.
+
+    A trained --model gets the recipe adapt, whose settings take the place of the defaults shown here. A run says what
+    it chose.
+    """
 
     _RECIPES: ClassVar[Path | None] = Path(__file__).with_name("recipes")
 
@@ -67,10 +80,12 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
         for name in ("steps", "val_every", "val_rows"):
             require(self, name, 1)
         require(self, "decay_share", 0, 1)
-        require(self, "val_share", 1e-9, 1)
-        if self.val_data and self.val_share:
-            raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
-        for name in ("seq_len", "short_seq_len"):
+        require(self, "val_share", 0, 1)
+        require(self, "sbo_weight", 1e-6)
+        require(self, "selection_weight", 1e-6)
+        if not 0 < self.question_share <= 1:
+            raise InputError(f"--question-share is {self.question_share}, but it must be above 0 and at most 1.")
+        for name in ("seq_len", "short_seq_len") if self.short_seq_len else ("seq_len",):
             require(self, name, 16 if self.span_selection else 5 if self.nsp else 3)
         if self.short_seq_len and not self.decay_share:
             raise InputError(
@@ -92,6 +107,8 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
             raise InputError("--sbo predicts the tokens that MLM masks, and MLM is off. Add --mlm, or --no-sbo.")
         if not self.mlm and not self.span_selection:
             raise InputError("with --no-mlm, only span selection can be trained. Add --span-selection, or --mlm.")
+        if not self.mlm and self.question_share < 1:
+            raise InputError("with --no-mlm, a sequence without a question teaches nothing. Give --question-share 1.")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -103,7 +120,9 @@ class EvaluateConfig(TextConfig, MaskingConfig):
     data: Names
     """Files, folders, patterns or prepared stores."""
     val_share: float | None = None
-    """Score only the documents that a run with this --val-share held out of --data."""
+    """Score only the text that a run with this --val-share held out of --data."""
+    val_split: Split = "documents"
+    """That run's, as its resolved recipe gives it."""
     val_rows: int = PretrainConfig.val_rows
     """The most sequences to score; they are a fixed, even sample."""
     seq_len: int | None = None

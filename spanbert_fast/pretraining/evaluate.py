@@ -15,7 +15,7 @@ from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.pretraining.config import EvaluateConfig, PretrainConfig
-from spanbert_fast.pretraining.corpora import Corpora, corpus_paths
+from spanbert_fast.pretraining.corpora import refuse_ignored_flags, validation_corpora
 from spanbert_fast.pretraining.plan import sequence_length
 from spanbert_fast.pretraining.validation import sequences_to_score, validate
 from spanbert_fast.runtime.faults import advice_on_faults
@@ -32,14 +32,14 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     """
     asked = from_keywords(EvaluateConfig, {"model": model, "data": data, **settings}, "evaluate")
     config = PretrainConfig(**values_of(asked), val_data=None if asked.val_share else asked.data)
-    corpus_paths(config.data)
+    refuse_ignored_flags(config)
     if is_size(config.model):
         raise InputError(f"--model {config.model} is a size, with no weights to score. Give a folder or a hub name.")
     world = World.from_environment(config.device)
     world.use_device()
     dtype = DTYPES[choose_precision(config.precision, world.device, config.kernels)]
     opened = open_model(config.model, config.tokenizer)
-    config = replace(config, seq_len=sequence_length(config, opened.spec))
+    config = replace(config, seq_len=sequence_length(config, opened.spec, config.seq_len))
     network = PreTrainingNetwork(opened.spec, nsp=config.nsp, selects=config.span_selection).eval()
     absent = network.load_for_prediction(opened.saved)
     if "span selection" in absent or (config.span_selection and opened.saved.other_head(SELECTING)):
@@ -58,7 +58,7 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     for head in absent:
         say(f"{config.model} has no trained {head} head, so it is not scored.")
     network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
-    corpora = Corpora(config, opened.tokenizer).validation()
+    corpora = validation_corpora(config, opened.tokenizer)
     count = sum(sequences_to_score(corpora, config.val_rows))
     say(f"Scoring {count:,} of {counted(sum(corpus.blocks for corpus in corpora), 'sequence')}")
     network.to(world.device).weight_copies(dtype)

@@ -2,20 +2,32 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from spanbert_fast.data import demo
 from spanbert_fast.data.config import DEFAULT_TOKENIZER
+from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.store import TokenStore, looks_like_store
+from spanbert_fast.data.summary import require_known_text
 from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import flag
 from spanbert_fast.model.configs import spec_of_size
 from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.corpora import corpus_paths
+from spanbert_fast.pretraining.corpora import (
+    corpus_paths,
+    refuse_ignored_flags,
+    shown,
+    training_corpora,
+    training_stores,
+    validation_corpora,
+)
+from spanbert_fast.pretraining.defaults import Settings, Sizes, schedule_defaults, validation_defaults
 from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.memory import sequences_that_fit
 from spanbert_fast.training.optimizer import Schedule
@@ -24,13 +36,23 @@ from spanbert_fast.training.run_folder import default_folder
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    config: PretrainConfig
-    """With its sequence length, learning rate and warm-up."""
+class Start:
     spec: EncoderSpec
     tokenizer: HfTokenizer
-    start: SavedModel | None
+    saved: SavedModel | None
     """The checkpoint or the model whose weights it starts from, if it is not from scratch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    config: PretrainConfig
+    """With every default resolved."""
+    chosen: dict[str, Any]
+    """The settings that the run chose for itself."""
+    corpus: Corpus
+    short_corpus: Corpus
+    """The one that the run begins with, which may be the same."""
+    validation: list[Corpus]
     schedule: Schedule
     micro_batch_size: int
     """Not in the config, whose recipe may go on to another machine."""
@@ -43,45 +65,77 @@ def run_folder(config: PretrainConfig) -> Path:
     return default_folder(corpus, model=config.model)
 
 
-def make_plan(config: PretrainConfig, run: Run) -> Plan:
-    is_from_scratch, start = is_size(config.model), None
-    if run.checkpoint or not is_from_scratch:  # A run that resumes does not need the model that it started from.
+def open_start(config: PretrainConfig, run: Run) -> Start:
+    if run.checkpoint or not is_size(config.model):  # A run that resumes does not need the model that it started from.
         name = run.checkpoint.folder.absolute() if run.checkpoint else config.model
         model = open_model(name, config.tokenizer, training_dropout=config.dropout)
-        spec, tokenizer, start = model.spec, model.tokenizer, model.saved
-    else:
-        tokenizer = _tokenizer_for_new_model(config)
-        spec = spec_of_size(str(config.model), vocabulary_size(tokenizer), tokenizer)
-        spec = spec.with_dropout(config.dropout)
-        tokenizer.model_max_length = spec.max_length
-    length = sequence_length(config, spec)
+        return Start(spec=model.spec, tokenizer=model.tokenizer, saved=model.saved)
+    tokenizer = _tokenizer_for_new_model(config)
+    spec = spec_of_size(str(config.model), vocabulary_size(tokenizer), tokenizer).with_dropout(config.dropout)
+    tokenizer.model_max_length = spec.max_length
+    return Start(spec=spec, tokenizer=tokenizer, saved=None)
+
+
+def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
+    config, spec, tokenizer, ranks = settings.config, start.spec, start.tokenizer, run.world.size
+    length = sequence_length(config, spec, settings.given.get("seq_len"))
+    config = replace(config, seq_len=length)
+    is_new = not run.checkpoint
+    if is_new:  # What is quick to refuse comes before the corpus is read.
+        _refuse_ignored_flags(config)
+    if "batch_size" in settings.given:
+        micro_batch_size(config, ranks, 1)
+
+    text = training_stores(config, tokenizer)
+    chosen = dict(settings.chosen)
+    if not settings.is_stored:
+        chosen |= validation_defaults(config, [store.manifest.tokens for store in text.stores])
+        config = replace(config, **chosen | {"seq_len": length})
+    corpus, short_corpus = training_corpora(config, tokenizer, text)
+    if is_new:
+        for store in text.stores:
+            require_known_text(store, tokenizer, shown(config.data))
+        for stage in dict.fromkeys([corpus, short_corpus]):
+            stage.require_lessons()
+    sizes = Sizes(tokens=corpus.tokens, sequences=corpus.blocks, hidden_size=spec.hidden_size, ranks=ranks)
+    chosen |= schedule_defaults(config, sizes, chooses_batch="batch_size" not in settings.given)
+    config = replace(config, **chosen | {"seq_len": length})
+
+    assert config.steps and config.lr is not None
+    schedule = replace(run.schedule(config, config.lr, config.steps), decay_share=config.decay_share)
     logits_for_a_token = 2 * config.mask_rate * spec.vocab_size * config.mlm
     fitting = sequences_that_fit(config, spec, length, run.world.device, run.dtype, logits_for_a_token)
-    # Span selection is a new skill, which a trained model too learns best at a new model's rate.
-    usual_lr = _learning_rate_from_scratch(spec) if is_from_scratch or config.span_selection else 5e-5
-    schedule = run.schedule(config, usual_lr if config.lr is None else config.lr, config.steps)
-    schedule = replace(schedule, decay_share=config.decay_share)
     return Plan(
-        config=replace(config, seq_len=length, lr=schedule.peak, warmup_steps=schedule.warmup_steps),
-        spec=spec,
-        tokenizer=tokenizer,
-        start=start,
+        config=replace(config, warmup_steps=schedule.warmup_steps),
+        chosen={name: getattr(config, name) for name in chosen},
+        corpus=corpus,
+        short_corpus=short_corpus,
+        validation=validation_corpora(config, tokenizer, text),
         schedule=schedule,
-        micro_batch_size=micro_batch_size(config, run.world.size, fitting),
+        micro_batch_size=micro_batch_size(config, ranks, fitting),
     )
 
 
-def sequence_length(config: PretrainConfig, spec: EncoderSpec) -> int:
-    """Refuses sequences that the model cannot take."""
+def sequence_length(config: PretrainConfig, spec: EncoderSpec, asked: int | None) -> int:
+    """Refuses sequences that the model cannot take. A length that was not `asked` for is cut to fit."""
     if config.nsp and spec.token_types == 1:
         raise InputError(f"--nsp needs two token types, and the model {config.model} has one. Use another model.")
-    return spec.sequence_length(config.seq_len, 512 if config.data else 128, config.model)
+    return spec.sequence_length(asked, config.seq_len or (512 if config.data else 128), config.model)
 
 
-def _learning_rate_from_scratch(spec: EncoderSpec) -> float:
-    if spec.hidden_size <= 128:
-        return 1e-3
-    return 5e-4 if spec.hidden_size <= 256 else 1e-4
+def _refuse_ignored_flags(config: PretrainConfig) -> None:
+    refuse_ignored_flags(config)
+    if config.val_data and config.val_share:
+        raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
+    if config.short_seq_len and config.seq_len and 2 * config.short_seq_len > config.seq_len:
+        raise InputError(
+            f"--short-seq-len {config.short_seq_len} must fit twice in a sequence of {config.seq_len}. Give at most "
+            f"{config.seq_len // 2}, or --short-seq-len 0 for no short sequences."
+        )
+    needs = {"question_share": "span_selection", "selection_weight": "span_selection", "sbo_weight": "sbo"}
+    for name, objective in needs.items():
+        if getattr(config, name) != 1 and not getattr(config, objective):
+            raise InputError(f"{flag(name)} has no effect without {flag(objective)}. Add that, or leave it out.")
 
 
 def _tokenizer_for_new_model(config: PretrainConfig) -> HfTokenizer:

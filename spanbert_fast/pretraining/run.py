@@ -10,28 +10,33 @@ from torch import Tensor
 
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.tokenizer import identify
+from spanbert_fast.io.messages import say
 from spanbert_fast.io.paths import refuse_input_in
-from spanbert_fast.io.settings import values_of
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.corpora import Corpora, corpus_paths, warn_of_overlap
+from spanbert_fast.pretraining.corpora import corpus_paths, warn_of_overlap
+from spanbert_fast.pretraining.defaults import Settings, fill_in
 from spanbert_fast.pretraining.introduction import introduce
-from spanbert_fast.pretraining.plan import Plan, make_plan, run_folder
+from spanbert_fast.pretraining.plan import make_plan, open_start, run_folder
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.training.config import with_recipe
 from spanbert_fast.training.job import Job
 from spanbert_fast.training.run import Run, started
+from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.step import MicroBatch
 from spanbert_fast.training.verdict import Yardstick
 
 # Each is a key of a checkpoint's settings.
 _FIXED = (
     "seq_len", "val_share", "sbo", "nsp", "masking", "mask_rate", "geometric_p", "longest_span", "mask_share",
-    "random_share", "mlm", "span_selection", "decay_share", "count_bias", "short_seq_len",
+    "random_share", "mlm", "span_selection", "decay_share", "count_bias", "short_seq_len", "val_split",
+    "question_share", "selection_weight", "sbo_weight",
 )  # fmt: skip
+_OFF_AT_ZERO = ("val_share", "short_seq_len")
+_TOKEN_MULTIPLE = 128  # A tile of cuBLAS's.
 
 # For the model card.
 _FILLING = 'from spanbert_fast import fill\nprint(fill("The [MASK] [MASK] stands by the river.", folder))'
@@ -45,20 +50,30 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     Give a config, or the command's flags as keywords. With both, the keywords override the config.
     """
     if config is None or settings:
-        config = with_recipe(PretrainConfig, (values_of(config) if config else {}) | settings, "pretrain")
+        config = with_recipe(PretrainConfig, (config.given() if config else {}) | settings, "pretrain")
+    folder = run_folder(config)
+    stored = RunFolder(folder).stored_recipe(PretrainConfig)
+    filled = fill_in(config.given(), stored)
+    config = filled.config
     # What is quick to refuse comes before the corpus is read.
-    data, val_data, folder = corpus_paths(config.data), corpus_paths(config.val_data), run_folder(config)
+    data, val_data = corpus_paths(config.data), corpus_paths(config.val_data)
     warn_of_overlap(data, val_data)
     refuse_input_in(folder, [*data, *val_data])
     with started(config, folder) as run:
-        run.go_back_before_decay(config.steps)
-        return run.train(_job(make_plan(config, run), run))
+        if stored is not None:
+            say(f"What the command leaves unsaid is taken from {run.folder.recipe}.")
+            run.complete_settings({name: stored.get(name, getattr(PretrainConfig, name)) for name in _FIXED})
+        if config.steps:
+            run.go_back_before_decay(config.steps)
+        return run.train(_job(filled, run))
 
 
 def load_micro_batch(
-    corpus: Corpus, spec: EncoderSpec, device: torch.device, first_sample: int, size: int
+    corpus: Corpus, spec: EncoderSpec, device: torch.device, first_sample: int, size: int, is_graphed: bool = False
 ) -> MicroBatch:
     multiples = corpus.multiples(size) if wants_few_shapes(device) else None
+    if multiples and not is_graphed and device.type == "cuda":  # No shape costs a recording or a compilation.
+        multiples = multiples._replace(tokens=min(multiples.tokens, _TOKEN_MULTIPLE))
     arrays = corpus.batch(first_sample, size, multiples)
     inputs = from_arrays(arrays, device, multiples and (multiples.tokens, multiples.queries))
     targets, tokens = int(arrays["span_offsets"][-1]), int(arrays["sequence_offsets"][-1])
@@ -70,34 +85,44 @@ def load_micro_batch(
     return MicroBatch(inputs, tuple(counts), tokens, training_flops(spec, arrays, corpus.selects_boundaries))
 
 
-def _job(plan: Plan, run: Run) -> Job:
-    config, world = plan.config, run.world
+def _job(settings: Settings, run: Run) -> Job:
+    config, world = settings.config, run.world
+    start = open_start(config, run)
     torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
-    network = PreTrainingNetwork(plan.spec, config.sbo, config.nsp, mlm=config.mlm, selects=config.span_selection)
+    network = PreTrainingNetwork(start.spec, config.sbo, config.nsp, mlm=config.mlm, selects=config.span_selection)
     choices = network.choose_kernels(config.kernels, world.device, run.dtype)
+    network.term_weights = {"sbo": config.sbo_weight, "selection": config.selection_weight}
     network.encoder.recomputes = config.checkpoint_activations
-    if plan.start:
+    if start.saved:
         # In some families, the last layers of all heads have one name.
-        has_other_head = config.span_selection and plan.start.other_head(SELECTING)
-        network.load_for_training(plan.start, ["qa_outputs"] if has_other_head else [])
+        has_other_head = config.span_selection and start.saved.other_head(SELECTING)
+        network.load_for_training(start.saved, ["qa_outputs"] if has_other_head else [])
 
-    corpora = Corpora(config, plan.tokenizer)
-    corpus, short = corpora.training()
-    held_out = corpora.validation(corpus.stores)
+    plan = make_plan(settings, start, run)
+    config, corpus, short, held_out = plan.config, plan.corpus, plan.short_corpus, plan.validation
     if config.count_bias and not run.checkpoint:
         network.start_biases_at(torch.from_numpy(corpus.log_frequencies()))
-    introduce(plan, corpus, short, held_out, network)
+    introduce(plan, start, network)
 
     def load(first_sample: int, size: int) -> MicroBatch:
         # The change comes with the decay, so that a run which is given more steps has done what a longer one would.
         source = short if first_sample < plan.schedule.last_stable_step * config.batch_size else corpus
         parts = corpus.sequence_length // source.sequence_length
-        return load_micro_batch(source, plan.spec, world.device, first_sample * parts, size * parts)
+        return load_micro_batch(
+            source, start.spec, world.device, first_sample * parts, size * parts, config.cuda_graphs
+        )
 
     def save_model(weights: Mapping[str, Tensor], destination: Path, _: dict[str, Any]) -> None:
         network.save(weights, destination)
-        plan.tokenizer.save_pretrained(destination)
+        start.tokenizer.save_pretrained(destination)
 
+    def save_start(destination: Path) -> None:
+        trained = network.without_untrained_heads()
+        trained.save(trained.state_dict(), destination)
+        start.tokenizer.save_pretrained(destination)
+
+    assert config.val_every
+    metric = f"{network.TERMS[0]}_loss"  # Not the sum of the losses, which a new head would join.
     return Job(
         config=config,
         network=network,
@@ -107,22 +132,26 @@ def _job(plan: Plan, run: Run) -> Job:
         load=load,
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
         validate_every=config.val_every,
+        best_by=metric if held_out else None,
+        publishes_at_end=True,
         yardstick=Yardstick(
-            metric=f"{network.TERMS[0]}_loss",  # Not the sum of the losses, which a new head would join.
+            metric=metric,
             scored_on={"sequences": config.val_rows, "data": _identity(held_out[0]) if held_out else []},
             is_loss=True,
-            scores_start=plan.start is not None,
+            scores_start=start.saved is not None,
             shown=tuple(f"{term}_{kind}" for term in network.TERMS for kind in ("loss", "accuracy")),
         ),
         save_model=save_model,
+        save_start=save_start,
         card=_card(config),
         card_code=_FILLING if config.mlm or config.sbo else _ANSWERING if config.span_selection else "",
         settings={  # Data and tokenizer count by content, so that they may move.
             "model": run.model_identity(config.model),
             "data": _identity(corpus),
             "data_weights": config.data_weights and corpus.shares.round(9).tolist(),
-            "tokenizer": identify(plan.tokenizer),
+            "tokenizer": identify(start.tokenizer),
             **{name: getattr(config, name) for name in _FIXED},
+            **{name: None for name in _OFF_AT_ZERO if not getattr(config, name)},
         },
         constants={
             "unigram_entropy": round(corpus.unigram_entropy(), 4),

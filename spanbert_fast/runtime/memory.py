@@ -30,11 +30,17 @@ def keep_freed_memory(device: torch.device) -> None:
             _cpu_ops.keep_freed_memory()
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """On the CPU, and from cuBLAS, it is a plain RuntimeError."""
+    signs = ("can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
 @contextmanager
 def advice_on_memory(*remedies: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+        if not is_out_of_memory(error):
             raise
         raise RunError(f"out of memory. To need less, {'; or '.join(remedies)}.") from None

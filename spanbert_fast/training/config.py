@@ -21,7 +21,7 @@ class TrainingConfig:
     batch_size: int = 32
     """Sequences in one step, over all ranks together."""
     micro_batch_size: int | None = None
-    """Sequences that one rank holds at a time; by default, as many as should fit in memory."""
+    """Sequences that one rank holds at a time; by default, as many as should fit. Halved if memory runs out."""
     lr: float | None = None
     """The peak learning rate; by default, one that suits the model."""
     warmup_steps: int | None = None
@@ -40,14 +40,14 @@ class TrainingConfig:
     """auto is bf16 on GPUs and CPUs that have it, fp16 on older GPUs, and fp32 on other CPUs."""
     kernels: Kernels = "auto"
     """auto takes the fastest right path for each op; triton insists on the Triton kernels."""
-    optimizer: Literal["torch", "apex"] = "torch"
-    """Whose fused AdamW to use. NVIDIA's apex has to be built from source."""
+    optimizer: Literal["auto", "torch", "apex"] = "auto"
+    """Whose fused AdamW to use: auto is ours wherever our kernels run. NVIDIA's apex has to be built from source."""
     checkpoint_activations: bool = False
     """Run each layer again in the backward pass: far less memory, for about a third more time."""
     shard_optimizer: bool = False
     """Split AdamW's state over the ranks."""
-    compress_gradients: bool = False
-    """Send gradients between ranks as fp16."""
+    compress_gradients: bool | None = None
+    """Send gradients between ranks as fp16; by default, if the ranks are on several machines."""
     cuda_graphs: bool = False
     """Replay the passes as CUDA graphs, which helps small models. Not yet run on a GPU."""
     save_every: int = 500
@@ -66,6 +66,15 @@ class TrainingConfig:
     """Steps between lines of metrics.jsonl."""
     tensorboard: bool = False
     """Also log to tensorboard/ in the run's folder."""
+
+    def __new__(cls, **settings: Any) -> Self:
+        config = super().__new__(cls)
+        vars(config)["_given"] = tuple(settings)
+        return config
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were named, by a flag, a keyword or a recipe. The others are left to the run."""
+        return {name: value for name in vars(self)["_given"] if (value := getattr(self, name)) is not None}
 
     def __post_init__(self) -> None:
         for field in (
@@ -87,7 +96,7 @@ class TrainingConfig:
         if self.cuda_graphs and self.checkpoint_activations:
             raise InputError("--cuda-graphs cannot record --checkpoint-activations. Leave one of them out.")
         if self.shard_optimizer and self.optimizer == "apex":
-            raise InputError("--shard-optimizer works with PyTorch's AdamW only. Leave --optimizer apex out.")
+            raise InputError("--shard-optimizer does not work with apex's AdamW. Leave --optimizer apex out.")
 
     @classmethod
     def from_recipe(cls, recipe: str | Path, **changes: Any) -> Self:

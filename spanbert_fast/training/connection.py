@@ -58,7 +58,7 @@ def connected(world: World, timeout_s: float, remedy: str | None = None) -> Iter
 
 def patient_group(world: World) -> Any:
     """One that waits long for a rank that is busy, and fails at once if a rank's process has ended."""
-    return dist.new_group(backend="gloo", timeout=_LONGEST_PREPARATION) if world.is_distributed else None
+    return world.hosts(_LONGEST_PREPARATION.total_seconds())
 
 
 def _store_of_this_attempt(world: World, timeout_s: float) -> dist.Store:

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.training.config import TrainingConfig
@@ -24,13 +24,17 @@ def micro_batch_size(config: TrainingConfig, ranks: int, sequences_that_fit: int
         )
     per_rank = batch // ranks
     most = min(per_rank, max(1, micro or sequences_that_fit))
-    divisor = next(size for size in range(most, 0, -1) if per_rank % size == 0)
+    divisor = _largest_divisor(per_rank, most)
     if micro not in (None, divisor):
         raise InputError(
             f"{flag} {batch} gives each of {ranks} rank(s) {per_rank} sequences, which cannot be split into "
             f"parts of --micro-batch-size {micro}. Use a divisor of {per_rank}, such as {divisor}."
         )
     return divisor
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return next(size for size in range(most, 0, -1) if number % size == 0)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,11 @@ class Feed:
     batch_size: int
     micro_batch_size: int
     world: World
+
+    def halved(self) -> "Feed":
+        """The same steps, in micro-batches of at most half the size."""
+        size = _largest_divisor(self.batch_size // self.world.size, self.micro_batch_size // 2)
+        return replace(self, micro_batch_size=size)
 
     def step_batches(self, step: int) -> list[MicroBatch]:
         """This rank's part of step `step`, which counts from 1."""

@@ -46,12 +46,13 @@ class GraphedPasses:
     """The gradients live in one buffer at a fixed address, and one all-reduce follows the last pass."""
 
     def __init__(self, model: nn.Module, world: World, dtype: torch.dtype, compresses: bool) -> None:
-        self._model, self._world, self._dtype, self._compresses = model, world, dtype, compresses
+        self._model, self._world, self._dtype = model, world, dtype
         self._parameters = list(model.parameters())
         # Each gradient starts on a 64-byte line, as the fused optimiser prefers.
         sizes = [p.numel() + -p.numel() % 16 for p in self._parameters]
         self._buffer = torch.zeros(sum(sizes), device=world.device)
         self._parts = self._buffer.split(sizes)
+        self._halves = self._buffer.half() if compresses and world.is_distributed else None
         self._recorder = Recorder()
         self._seen: set[Hashable] = set()
         self._graphs: dict[Hashable, _Graph] = {}
@@ -63,9 +64,22 @@ class GraphedPasses:
                 parameter.grad = part[: parameter.numel()].view_as(parameter)
         losses = self._pass(inputs, weights)
         if is_last and self._world.is_distributed:
-            shares = self._buffer.div_(self._world.size)
-            self._buffer.copy_(self._world.sum(shares.half() if self._compresses else shares))
+            self._sum_over_ranks()
         return losses
+
+    def abandon_step(self) -> None:
+        self._graphs.clear()
+        self._sum_over_ranks()
+
+    def close(self) -> None:
+        del self._graphs, self._recorder, self._buffer, self._parts, self._halves
+        torch.cuda.empty_cache()  # Only this gives the graphs' pool back.
+
+    def _sum_over_ranks(self) -> None:
+        if self._halves is None:
+            self._world.sum(self._buffer)
+        else:
+            self._buffer.copy_(self._world.sum(self._halves.copy_(self._buffer)))
 
     def _pass(self, inputs: Any, weights: Tensor) -> Tensor:
         tensors = [weights]

@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 import time
-from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -33,9 +32,7 @@ class Interruptions:
         self._launcher = os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else None
         self._signal: signal.Signals | None = None
         self._earlier_handlers: dict[signal.Signals, Any] = {}
-        # Between hosts, so that no rank waits for its GPU.
-        timeout = timedelta(seconds=config.rank_timeout)
-        self._hosts: Any = dist.new_group(backend="gloo", timeout=timeout) if world.is_distributed else None
+        self._hosts = world.hosts(config.rank_timeout)
         self._vote: tuple[torch.Tensor, Any] | None = None
 
     def __enter__(self) -> Self:
@@ -64,7 +61,7 @@ class Interruptions:
 
     def start_vote(self) -> None:
         """Send this rank's view without waiting. Every rank must call this, or none, before the next `agree`."""
-        if self._hosts:
+        if self._hosts and self._vote is None:  # A step that is run again may have voted already.
             votes = torch.tensor(self._rank_votes())
             self._vote = votes, dist.all_reduce(votes, dist.ReduceOp.MAX, self._hosts, async_op=True)
 
@@ -75,8 +72,7 @@ class Interruptions:
         waits for all ranks to get here.
         """
         if self._hosts:
-            if self._vote is None:
-                self.start_vote()
+            self.start_vote()
             assert self._vote
             (votes, travelling), self._vote = self._vote, None
             travelling.wait()

@@ -1,12 +1,12 @@
 """The one training loop. It is handed batches and a model that returns summed losses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import counted, say
 from spanbert_fast.io.progress import Progress
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
@@ -14,7 +14,7 @@ from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.journal import Journal
 from spanbert_fast.training.metrics import Meter, validation_summary
 from spanbert_fast.training.saver import Saver
-from spanbert_fast.training.step import Stepper
+from spanbert_fast.training.step import Stepper, StepResult, StepTooLarge
 
 # Every rank calls it, with a function that says whether to give up. It returns the metrics, or None if any rank did.
 Validate = Callable[[Callable[[], object]], dict[str, Any] | None]
@@ -33,6 +33,8 @@ class Loop:
     validate_every: int
     keep_if_best: Callable[[dict[str, Any]], None] | None
     """Called on the main rank with each validation's step and metrics."""
+    saves_before_validating: bool
+    """A folder with a model must have a checkpoint to resume from."""
     step: int
     """The last one done; they count from 1."""
     last_step: int
@@ -45,9 +47,8 @@ class Loop:
         stop_reason = None if self._validate_if_missed() else self.interruptions.agree().stop_reason
         steps = range(self.step + 1, (self.step if stop_reason else self.last_step) + 1)
         wants_save = False
-        with Progress(self.last_step, self.step) as progress, closing(self.feed.prefetch(steps)) as feed:
-            for step, batches, waited_s in feed:
-                result = self.stepper(step, batches, partial(self._on_micro_batch, progress, step, len(batches)))
+        with Progress(self.last_step, self.step) as progress, closing(self._results(steps, progress)) as results:
+            for step, result, waited_s in results:
                 self.step, is_last = step, step == self.last_step
                 self.meter.add(result, waited_s)
                 self.saver.raise_failure()
@@ -72,6 +73,24 @@ class Loop:
                     break
         self.saver.wait()
         return stop_reason
+
+    def _results(self, steps: range, progress: Progress) -> Generator[tuple[int, StepResult, float], None, None]:
+        """Run the steps. One that runs out of memory is run again in smaller micro-batches, as all later ones are."""
+        while True:
+            try:
+                with closing(self.feed.prefetch(steps)) as feed:
+                    for step, batches, waited_s in feed:
+                        on_micro_batch = partial(self._on_micro_batch, progress, step, len(batches))
+                        yield step, self.stepper(step, batches, on_micro_batch), waited_s
+                return
+            except StepTooLarge:
+                if self.feed.micro_batch_size == 1:
+                    raise
+            self.feed, steps = self.feed.halved(), range(self.step + 1, steps.stop)
+            say(
+                f"Step {steps.start:,} ran out of memory, so each rank now takes "
+                f"{counted(self.feed.micro_batch_size, 'sequence')} at a time. The batch stays as it is."
+            )
 
     def _on_micro_batch(self, progress: Progress, step: int, parts: int, done: int) -> None:
         if done == parts - 1:  # The vote on stopping travels during the last one, so no rank waits for it.
@@ -111,7 +130,7 @@ class Loop:
 
     def _validate(self) -> bool:
         assert self.validate
-        if self.keep_if_best:  # A folder with a model must have a checkpoint to resume from.
+        if self.saves_before_validating:
             self._save()
         with self.stepper.evaluating():
             metrics = self.validate(self.interruptions.stop_reason)

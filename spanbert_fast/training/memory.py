@@ -29,12 +29,13 @@ def sequences_that_fit(
     parameters = spec.embedding_size * spec.vocab_size + layers * in_a_layer
     # Weights, their 16-bit copies, gradients, DDP's buckets and two moments.
     free = 0.85 * torch.cuda.get_device_properties(device).total_memory - 22 * parameters
-    return int(free / (per_token * length))
+    # A new shape first runs eagerly, beside the pool that the graphs keep for their own activations.
+    return int(free / (per_token * length * (2 if config.cuda_graphs else 1)))
 
 
-def remedies(config: TrainingConfig, micro_batch_size: int, ranks: int) -> list[str]:
+def remedies(config: TrainingConfig, ranks: int) -> list[str]:
+    """A run lowers its micro-batch by itself, so that is not among them."""
     every = {
-        f"lower --micro-batch-size from {micro_batch_size}, which leaves the batch as it is": micro_batch_size > 1,
         "add --checkpoint-activations": not config.checkpoint_activations,
         "add --shard-optimizer": ranks > 1 and not config.shard_optimizer,
         f"start a run with {config._LEANER}": True,

@@ -12,8 +12,7 @@ _KEYS = {
     "the last step": "last_step",
     "the number of ranks": "ranks",
 }
-# What a run did that began before these were recorded. The first two groups were added within version 2.
-_PRETRAINING = {"mlm": True, "span_selection": False, "decay_share": None, "count_bias": False, "short_seq_len": None}
+# What a run did that began before these were recorded. The first was added within version 2.
 _COREFERENCE: dict[str, Any] = {"head": "paper"}
 _PRETRAINING_DEFAULTS = {"sbo": True, "nsp": False}
 _FINETUNING_DEFAULTS = {"corrects_examples": False, "digest_version": 1}
@@ -21,7 +20,7 @@ _GLUE = {"task_name": "classify", "threshold": 0.5}
 
 
 def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    return {None: _PRETRAINING, "coref": _COREFERENCE}.get(settings.get("task_name"), {}) | settings
+    return (_COREFERENCE if settings.get("task_name") == "coref" else {}) | settings
 
 
 def from_version_1(state: dict[str, Any]) -> dict[str, Any]:

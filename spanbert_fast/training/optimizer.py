@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.io.errors import InputError, first_line
+from spanbert_fast.kernels.arguments import AdamStep
+from spanbert_fast.ops.backend import Backend
+from spanbert_fast.training.adamw import MOMENTS, OurAdamW, TorchAdamW, apex_adamw
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.world import World
 
@@ -16,8 +17,6 @@ from spanbert_fast.training.world import World
 FIRST_LOSS_SCALE = 2.0**16
 LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE = 1.0, 2.0**24
 CLEAN_STEPS_TO_DOUBLE = 512
-_ADAM: dict[str, Any] = {"betas": (0.9, 0.999), "eps": 1e-8}
-_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,19 @@ class Schedule:
         """Whether so many steps had the rates that they would have had in a run of the other length."""
         return done <= min(self.last_stable_step, replace(self, steps=other_steps).last_stable_step)
 
+    def lines(self) -> Tensor:
+        """[2, 3]: the intercepts and the slopes of the rising, the level and the falling line."""
+        rise, fall = self.peak / max(1, self.warmup_steps), self.peak / max(1, self.steps - self.last_stable_step)
+        return torch.tensor([[rise, self.peak, fall * self.steps], [rise, 0, -fall]], dtype=torch.float64)
+
     def learning_rate(self, applied: Tensor) -> Tensor:
         """The learning rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
-        applied = applied.double()
-        rising = (applied + 1) / max(1, self.warmup_steps)
-        falling = ((self.steps - applied) / max(1, self.steps - self.last_stable_step)).clamp(max=1)
-        return self.peak * torch.where(applied < self.warmup_steps, rising, falling)
+        return _lowest(self.lines(), applied[..., None])
+
+
+def _lowest(lines: Tensor, applied: Tensor) -> Tensor:
+    intercepts, slopes = lines.unbind(-2)
+    return torch.addcmul(intercepts, slopes, applied).amin(-1)
 
 
 @dataclass(frozen=True)
@@ -75,41 +81,59 @@ class Optimizer:
         world: World,
         dtype: torch.dtype,
         separate_groups: Sequence[Group] = (),
+        backend: Backend = "torch",
     ) -> None:
+        """`backend` is that of our own AdamW kernel. With "torch", the config says whose is used instead."""
         self._parameters = dict(model.named_parameters())
         self._world, device = world, world.device
-        scales_loss = dtype == torch.float16 or (config.compress_gradients and world.size > 1)
-        self._scales_loss = scales_loss
-        self._uses_apex = config.optimizer == "apex"
+        self.compresses = world.spans_machines if config.compress_gradients is None else config.compress_gradients
+        self._scales_loss = scales_loss = dtype == torch.float16 or (self.compresses and world.size > 1)
         self.loss_scale = torch.tensor(FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
         self.applied = torch.zeros((), dtype=torch.int64, device=device)
         self.diverged = torch.zeros((), dtype=torch.bool, device=device)
         """Whether a gradient has been non-finite when no lower loss scale was left to try."""
         self._clean_steps = torch.zeros_like(self.applied)
 
-        # Each group with its weights and its learning rate. The last has all that no other takes, and is reported.
+        # Each group with its weights. The last has all that no other takes, and is reported.
         every = [*separate_groups, Group("", schedule, config.clip_norm, config.weight_decay)]
         owner = {p: next(g for g in every if name.startswith(g.prefix)) for name, p in self._parameters.items()}
-        self._groups = [(g, [p for p in owner if owner[p] is g], torch.zeros((), device=device)) for g in every]
-        groups: list[dict[str, Any]] = [
-            {
-                "params": [p for p in parameters if (p.ndim > 1) == decays],
-                "weight_decay": group.weight_decay if decays else 0.0,
-            }
-            for group, parameters, _ in self._groups
-            for decays in (True, False)
-        ]
-        self._sharded: Any = None
-        if config.shard_optimizer and world.size > 1:
+        self._groups = [(group, [p for p in owner if owner[p] is group]) for group in every]
+        self._lines = torch.stack([group.schedule.lines() for group in every]).to(device)
+        self._rates = torch.zeros(len(every), device=device)
+        is_sharded = config.shard_optimizer and world.size > 1
+        self.writes_copies = backend != "torch" and not is_sharded
+        """Whether a step also refreshes all the weights' 16-bit copies."""
+        self.takes_sparse_gradients = backend == "cpp" and not world.is_distributed
+
+        groups, self._sharded = self._parameter_groups(), None
+        kind, options = (TorchAdamW, {}) if backend == "torch" else (OurAdamW, {"backend": backend})
+        if is_sharded:
             from torch.distributed.optim import ZeroRedundancyOptimizer
 
-            self._sharded = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, fused=True, **_ADAM)
-        self._adamw: Any = self._sharded.optim if self._sharded else _adamw(config.optimizer, groups)
-        for number, group in enumerate((self._sharded or self._adamw).param_groups):
-            group["lr"] = self._groups[number // 2][2]
+            # Each rank's weights then lie in one buffer, which it sends in one broadcast.
+            self._sharded = ZeroRedundancyOptimizer(groups, kind, parameters_as_bucket_view=True, **options)
+            self._adamw: Any = self._sharded.optim
+        else:
+            self._adamw = apex_adamw(groups) if config.optimizer == "apex" else kind(groups, **options)
+        for group in (self._sharded or self._adamw).param_groups:
+            group["lr"] = self._rates[group["number"]]
         for parameter in (parameter for group in self._adamw.param_groups for parameter in group["params"]):
-            moments = {name: torch.zeros_like(parameter) for name in _MOMENTS}
+            moments = {name: torch.zeros_like(parameter) for name in MOMENTS}
             self._adamw.state[parameter] = {"step": torch.zeros((), device=device), **moments}
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        """Weights of odd sizes come last, so that in a shard's buffer all others start on a 16-byte line."""
+        groups = [
+            {
+                "params": [p for p in parameters if (p.ndim > 1, p.numel() % 4 > 0) == (decays, is_odd)],
+                "weight_decay": group.weight_decay if decays else 0.0,
+                "number": number,
+            }
+            for is_odd in (False, True)
+            for number, (group, parameters) in enumerate(self._groups)
+            for decays in (True, False)
+        ]
+        return [group for group in groups if group["params"]]
 
     @torch.no_grad()
     def step(self) -> Update:
@@ -117,21 +141,23 @@ class Optimizer:
 
         DDP has given every rank the same gradients, so all ranks skip together.
         """
-        gradients = [[p.grad for p in parameters if p.grad is not None] for _, parameters, _ in self._groups]
-        scaled_norms = [nn.utils.get_total_norm(group_gradients).to(self.loss_scale) for group_gradients in gradients]
-        norms = torch.stack(scaled_norms) / self.loss_scale
-        norm, shrinks = torch.linalg.vector_norm(norms), []
+        gradients = [[_gradient_values(p) for p in parameters if p.grad is not None] for _, parameters in self._groups]
+        norms = [nn.utils.get_total_norm(values).to(self.loss_scale) / self.loss_scale for values in gradients]
+        norm = torch.linalg.vector_norm(torch.stack(norms)) if len(norms) > 1 else norms[0]
         is_clean = norm < torch.inf  # One launch, where `isfinite` takes four.
         overflow = ~is_clean
-        for (group, _, lr), group_norm in zip(self._groups, norms, strict=True):
-            learning_rate = group.schedule.learning_rate(self.applied)
-            lr.copy_(learning_rate)
-            shrinks.append((group_norm / group.clip_norm).clamp(min=1) if group.clip_norm else torch.ones_like(norm))
-        update = Update(learning_rate, norm, self.loss_scale.clone(), self.applied + is_clean)
+        shrinks = [
+            (group_norm / group.clip_norm).clamp(min=1) if group.clip_norm else torch.ones_like(norm)
+            for (group, _), group_norm in zip(self._groups, norms, strict=True)
+        ]
+        rates = _lowest(self._lines, self.applied)
+        self._rates.copy_(rates)
+        update = Update(rates[-1], norm, self.loss_scale.clone(), self.applied + is_clean)
         # The fused kernel divides all by one number, so the last group is unscaled and clipped with no pass of its own.
         for group_gradients, shrink in zip(gradients[:-1], shrinks, strict=False):
             torch._foreach_mul_(group_gradients, shrinks[-1] / shrink)
-        self._apply(self.loss_scale * shrinks[-1], overflow.float())
+        self._adamw.scalars = AdamStep(self.applied, self.loss_scale * shrinks[-1], overflow.float())
+        (self._sharded or self._adamw).step()
         for parameter in self._parameters.values():
             parameter.grad = None
 
@@ -145,27 +171,12 @@ class Optimizer:
             self.loss_scale.mul_(1 + doubles - overflow / 2).clamp_(LOWEST_LOSS_SCALE, HIGHEST_LOSS_SCALE)
         return update
 
-    def _apply(self, divisor: Tensor, overflow: Tensor) -> None:
-        """Each optimiser is given what a `GradScaler` would give it."""
-        if not self._uses_apex:
-            self._adamw.grad_scale, self._adamw.found_inf = divisor, overflow
-            (self._sharded or self._adamw).step()
-            return
-        # apex counts a step unless the one before it overflowed; we give it the right count instead.
-        self._adamw._dummy_overflow_buf.zero_()
-        for group in self._adamw.param_groups:
-            group["step"] = self.applied.int().reshape(1)
-        scaler = SimpleNamespace(
-            _check_inf_per_device=lambda _: {overflow.device: overflow}, _get_scale_async=lambda: divisor
-        )
-        self._adamw.step(grad_scaler=scaler)
-
     def state(self) -> dict[str, Tensor]:
         """One layout for every optimiser and number of ranks. All ranks must call this; the main one gets it all."""
         state = self._rank_state()
         if self._sharded:
             for name, parameter in self._parameters.items():
-                for key in (f"{moment}.{name}" for moment in _MOMENTS):
+                for key in (f"{moment}.{name}" for moment in MOMENTS):
                     # One rank has the moment and the others add zeros, a tensor at a time to spare memory.
                     whole = self._world.sum(state[key].clone() if key in state else torch.zeros_like(parameter))
                     if self._world.is_main:
@@ -184,27 +195,16 @@ class Optimizer:
             f"{moment}.{name}": self._adamw.state[parameter][moment]
             for name, parameter in self._parameters.items()
             if parameter in self._adamw.state
-            for moment in _MOMENTS
+            for moment in MOMENTS
         }
         scaling = {"loss_scale": self.loss_scale, "clean_steps": self._clean_steps} if self._scales_loss else {}
         return {"applied_steps": self.applied, **scaling, **moments}
 
 
-def check_available(name: str, device: torch.device) -> None:
-    """Refuse an optimiser that cannot start, before any time goes into the corpus."""
-    _adamw(name, [{"params": [torch.zeros(1, device=device)]}])
-
-
-def _adamw(name: str, groups: list[dict[str, Any]]) -> Any:
-    if name == "torch":
-        return torch.optim.AdamW(groups, fused=True, **_ADAM)
-    try:
-        from apex.optimizers import FusedAdam
-
-        return FusedAdam(groups, adam_w_mode=True, capturable=True, **_ADAM)
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"--optimizer apex: FusedAdam cannot start ({first_line(error)}). It needs a GPU and NVIDIA's apex, "
-            "built from github.com/NVIDIA/apex with its CUDA extensions; the package named apex on PyPI is "
-            "something else. Or leave the flag out: PyTorch's AdamW is fused too."
-        ) from None
+def _gradient_values(parameter: Tensor) -> Tensor:
+    """Of a sparse gradient, those of its rows, each once."""
+    assert parameter.grad is not None
+    if not parameter.grad.is_sparse:
+        return parameter.grad
+    parameter.grad = parameter.grad.coalesce()
+    return parameter.grad.values()

@@ -14,22 +14,24 @@ from spanbert_fast.io.errors import InputError, RunStopped
 from spanbert_fast.io.messages import counted, say, warn
 from spanbert_fast.io.recipe import write_recipe
 from spanbert_fast.model.batch import wants_few_shapes
+from spanbert_fast.model.network import workload_of
 from spanbert_fast.model.sizes import is_size
-from spanbert_fast.ops.backend import Backends
-from spanbert_fast.ops.choice import Choice, backends_of
+from spanbert_fast.ops.choice import Choice, backends_of, choose_one
 from spanbert_fast.runtime.faults import advice_on_faults
 from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory, shorten_product_caches
 from spanbert_fast.runtime.precision import DTYPES, choose_precision
+from spanbert_fast.training.adamw import check_available
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.connection import connected, patient_group
 from spanbert_fast.training.feed import Feed
+from spanbert_fast.training.final_model import FinalModel
 from spanbert_fast.training.interruptions import Interruptions
-from spanbert_fast.training.job import Job, best_scores, keep_if_best, publish
+from spanbert_fast.training.job import Job
 from spanbert_fast.training.journal import Journal, tensorboard_writer
 from spanbert_fast.training.loop import Loop
 from spanbert_fast.training.memory import remedies
 from spanbert_fast.training.metrics import Meter, validation_summary
-from spanbert_fast.training.optimizer import Optimizer, Schedule, check_available
+from spanbert_fast.training.optimizer import Optimizer, Schedule
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.saver import Saver
 from spanbert_fast.training.settings import differences, in_words, name_of
@@ -82,6 +84,11 @@ class Run:
         """A setting that the run began with, or the default if it begins now."""
         return self.checkpoint.settings.get(key, default) if self.checkpoint else default
 
+    def complete_settings(self, stored: dict[str, Any]) -> None:
+        """A checkpoint lacks the settings that came after it. Its run had them as its stored recipe does."""
+        if self.checkpoint:
+            self.checkpoint = replace(self.checkpoint, settings=stored | self.checkpoint.settings)
+
     def schedule(self, config: TrainingConfig, peak: float, steps: int) -> Schedule:
         # A run that is given more steps keeps the warm-up that it had.
         usual = self.recorded("warmup_steps", steps // 10)
@@ -115,24 +122,24 @@ class Run:
                 "folder."
             )
         if world.gather(folder.is_finished(steps))[0]:
-            folder.check_model(is_best=bool(job.best_by))
+            folder.check_model(folder.model, is_only_copy=not job.publishes_at_end)
             say(f"The run in {folder.path} has already finished at step {steps:,}, and is left as it is.")
             return folder.model
-        if job.best_by and folder.model.exists():  # It may stay the best.
-            folder.check_model(is_best=True)
+        final_model = FinalModel(job, folder)
+        if self.checkpoint:
+            final_model.check_best()
         keep_freed_memory(world.device)
         with ExitStack() as stack:
             if world.is_main:
                 stack.enter_context(folder.claimed(self.done))
-            stack.enter_context(advice_on_memory(*remedies(config, job.micro_batch_size, world.size)))
+            stack.enter_context(advice_on_memory(*remedies(config, world.size)))
             stack.enter_context(advice_on_faults(world.device, "training"))
-            loop = self._loop(job, settings, stack)
+            loop = self._loop(job, settings, final_model, stack)
             stop_reason = loop.run()
             if stop_reason is None and loop.journal:
-                if not job.best_by:
-                    publish(job, folder, loop.journal.last_scores)
+                scores = final_model.finish(loop.journal.last_scores)
                 folder.mark_finished(steps)
-                self._judge(job, loop.journal.last_scores)
+                job.yardstick.judge(scores, self._start(job), job.schedule.peak)
             world.wait_for_all()
         if stop_reason:
             raise RunStopped(
@@ -140,13 +147,6 @@ class Run:
                 "The same command goes on from there."
             )
         return folder.model
-
-    def _judge(self, job: Job, last_scores: dict[str, Any]) -> None:
-        yardstick = job.yardstick
-        last = {name.removeprefix("val_"): value for name, value in last_scores.items() if name.startswith("val_")}
-        scores = (best_scores(self.folder) or last) if job.best_by else last
-        yardstick.show(self._start(job).get("metrics", {}), scores)
-        yardstick.judge(scores, self._start(job).get("value"), job.schedule.peak)
 
     def _start(self, job: Job) -> dict[str, Any]:
         """The starting model's score, if it was taken on what the run is scored on now."""
@@ -163,13 +163,17 @@ class Run:
                     "storage that they share."
                 )
 
-    def _loop(self, job: Job, settings: dict[str, Any], stack: ExitStack) -> Loop:
+    def _loop(self, job: Job, settings: dict[str, Any], final_model: FinalModel, stack: ExitStack) -> Loop:
         config, world, folder, network = job.config, self.world, self.folder, job.network
         interruptions = stack.enter_context(Interruptions(config, world, self._started))
         at_a_time = counted(job.micro_batch_size, "sequence")
         say(f"Machine    {world.describe()}, {self.precision}, {at_a_time} at a time on each rank")
-        network.backends = _agree_on_kernels(job.choices, world)
-        optimizer = Optimizer(network.to(world.device), config, job.schedule, world, self.dtype, job.groups)
+        choices = _agree_on_kernels(job.choices | {"adamw": self._choose_adamw(job)}, world)
+        adamw = choices.pop("adamw").backend
+        network.backends = backends_of(choices)
+        optimizer = Optimizer(network.to(world.device), config, job.schedule, world, self.dtype, job.groups, adamw)
+        if optimizer.compresses and world.size > 1:
+            say("           Gradients travel between the ranks as fp16")
         free_settings = {
             "last_step": job.schedule.steps,
             "ranks": world.size,
@@ -194,10 +198,12 @@ class Run:
                         "scored_on": job.yardstick.scored_on,
                         "metrics": {name: metrics[name] for name in job.yardstick.shown},
                     }
+                    if world.is_main:
+                        final_model.offer_start(metrics)
         state = {
             "settings": settings,
             "free_settings": free_settings,
-            "kernels": asdict(network.backends),
+            "kernels": asdict(network.backends) | {"adamw": adamw},
             "starting_score": self._starting_score,
         }
         saver = Saver(network, optimizer, world, folder, job.save_unscored, state, config.keep_checkpoints)
@@ -211,11 +217,17 @@ class Run:
             journal=stack.enter_context(Journal(folder, self.done, config.tensorboard)) if world.is_main else None,
             validate=job.validate,
             validate_every=job.validate_every,
-            keep_if_best=partial(keep_if_best, job, folder, self._start(job).get("value")) if job.best_by else None,
+            keep_if_best=partial(final_model.offer, self._start(job).get("value")) if job.best_by else None,
+            saves_before_validating=bool(job.best_by) and not job.publishes_at_end,
             step=self.done,
             last_step=job.schedule.steps,
             last_stable_step=None if job.schedule.decay_share is None else job.schedule.last_stable_step,
         )
+
+    def _choose_adamw(self, job: Job) -> Choice:
+        if job.config.optimizer != "auto":
+            return Choice("torch", f"--optimizer {job.config.optimizer}")
+        return choose_one("adamw", job.config.kernels, workload_of(job.network.spec, self.world.device, self.dtype))
 
     def _say_changes(self, before: dict[str, Any], now: dict[str, Any], schedule: Schedule) -> None:
         for key, change in differences(before, now).items():
@@ -234,7 +246,7 @@ class Run:
             say(f"Changed    {change}. {effect}")
 
 
-def _agree_on_kernels(choices: dict[str, Choice], world: World) -> Backends:
+def _agree_on_kernels(choices: dict[str, Choice], world: World) -> dict[str, Choice]:
     """Get all ranks to run the same kernels, and say which. An op that any rank leaves to PyTorch, all do."""
     plain = torch.tensor([choice.backend == "torch" for choice in choices.values()], dtype=torch.int32)
     agreed: dict[str, Choice] = {}
@@ -243,8 +255,8 @@ def _agree_on_kernels(choices: dict[str, Choice], world: World) -> Backends:
             warn(f"rank {world.rank}: {choice.reason}", on_any_rank=True)
         if ranks and choice.backend != "torch":
             choice = Choice("torch", f"{ranks} other rank(s) cannot run the kernel", is_fallback=True)
-        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<8}{choice.reason}")
+        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<7} {choice.reason}")
         if choice.is_fallback:
             warn(f"{op} falls back to PyTorch, which is slower: {choice.reason}")
         agreed[op] = choice
-    return backends_of(agreed)
+    return agreed

@@ -6,12 +6,14 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_METRICS, RUN_RECIPE, atomic, remove_folder, remove_leftovers, writing
 from spanbert_fast.io.messages import say, warn
+from spanbert_fast.io.recipe import read_recipe
 from spanbert_fast.model.integrity import IF_ON_PURPOSE, damage_in
 from spanbert_fast.model.weight_files import WEIGHTS_FILE
 from spanbert_fast.training.checkpoint import Checkpoint, DamagedCheckpoint
@@ -40,6 +42,8 @@ class RunFolder:
         self.path = path
         self.model, self.recipe, self.metrics = path / "model", path / RUN_RECIPE, path / RUN_METRICS
         self._checkpoints = path / "checkpoints"
+        self.best = self._checkpoints / "best"
+        """The best model so far, of a run that writes `model` only at its end."""
         self._seen: list[Path] = []
         self._decayed: list[Path] = []
 
@@ -47,6 +51,12 @@ class RunFolder:
         if (self.path / ".lock").exists():
             with self._locked():
                 pass
+
+    def stored_recipe(self, config_class: type) -> dict[str, Any] | None:
+        """The settings of the run that is to be resumed here, if there is one."""
+        if not (self._checkpoint_folders() and self.recipe.exists()):
+            return None
+        return read_recipe(self.recipe, config_class, None)
 
     def latest_checkpoint(self) -> Checkpoint | None:
         """The newest whole one."""
@@ -83,6 +93,8 @@ class RunFolder:
                 raise InputError(f"{self.path}: another run wrote to it while this one started. Start this one again.")
             for folder in (self.path, self._checkpoints):
                 remove_leftovers(folder)
+            if not resumed_step and self.best.exists():
+                remove_folder(self.best)
             for folder in self._seen:
                 if folder in self._decayed:
                     with self.reporting_failure(folder), suppress(FileNotFoundError):
@@ -110,17 +122,20 @@ class RunFolder:
                 shutil.copytree(self.model, temporary, dirs_exist_ok=True)
             write(temporary)
 
+    def set_best(self, write: Callable[[Path], None]) -> None:
+        with self._writing(self.best) as temporary:
+            write(temporary)
+
     def is_finished(self, steps: int) -> bool:
         mark = self.path / FINISHED
         return self.model.exists() and mark.exists() and mark.read_bytes() == b"%d" % steps
 
-    def check_model(self, is_best: bool) -> None:
-        """`is_best` says that it was chosen on dev, and so may be in no checkpoint."""
-        if damage := damage_in(self.model, ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS_FILE]):
+    def check_model(self, model: Path, is_only_copy: bool) -> None:
+        if damage := damage_in(model, ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS_FILE]):
             remedy = (
                 "Restore it from a copy, or train again with a new --out."
-                if is_best
-                else f"Delete {self.model}, and the same command writes it again from the last checkpoint."
+                if is_only_copy
+                else f"Delete {model}, and the same command writes the model again from the checkpoints."
             )
             raise InputError(f"{damage}. {remedy} {IF_ON_PURPOSE}")
 

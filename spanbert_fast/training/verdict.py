@@ -28,7 +28,7 @@ class Yardstick:
             return False
         return score > start if self.is_loss else score < start
 
-    def show(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    def _show(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
         rows = [
             [name, f"{before[name]:.3f}", f"{after[name]:.3f}", f"{after[name] - before[name]:+.3f}"]
             for name in self.shown
@@ -37,8 +37,16 @@ class Yardstick:
         if rows:
             say(aligned([["Validation", "before", "after", "change"], *rows]))
 
-    def judge(self, scores: Mapping[str, Any], start: float | None, lr: float) -> None:
-        score = scores.get(self.metric)
+    def judge(self, scores: Mapping[str, Any], starting_score: Mapping[str, Any], lr: float) -> None:
+        """`scores` are the final model's, and `starting_score` is as a checkpoint holds it."""
+        score, start = scores.get(self.metric), starting_score.get("value")
+        if scores.get("step") == 0:
+            warn(
+                f"no step improved on the starting model's {self.metric} in validation, {score:.4g}, so the final "
+                f"model is the starting one. Give more text, or try a learning rate below {lr:g}."
+            )
+            return
+        self._show(starting_score.get("metrics", {}), scores)
         if self.is_worse(scores, start):
             warn(
                 f"this run made the model worse: its {self.metric} in validation is {score:.4g}, and the "

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 import torch
@@ -23,11 +24,15 @@ class World:
     device: torch.device
     joins_alone: bool = False
     """Whether a lone rank goes through NCCL and DDP all the same, which tests them on a machine with one GPU."""
+    spans_machines: bool = False
 
     @classmethod
     def from_environment(cls, device: str = "auto") -> Self:
         rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-        return cls(rank, size, training_device(device), "RANK" in os.environ and JOIN_ALONE in os.environ)
+        joins_alone = "RANK" in os.environ and JOIN_ALONE in os.environ
+        return cls(
+            rank, size, training_device(device), joins_alone, int(os.environ.get("LOCAL_WORLD_SIZE", size)) < size
+        )
 
     @property
     def is_distributed(self) -> bool:
@@ -53,6 +58,17 @@ class World:
         if self.is_distributed:
             dist.all_reduce(tensor)
         return tensor
+
+    def hosts(self, timeout_s: float) -> Any:
+        """A new group, in which the hosts can agree without waiting for their GPUs. Every rank must call this."""
+        return dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout_s)) if self.is_distributed else None
+
+    def any(self, flag: bool, hosts: Any) -> bool:
+        """Whether it is set on any rank. `hosts` is a group from that method."""
+        if not self.is_distributed:
+            return flag
+        dist.all_reduce(count := torch.tensor(int(flag)), group=hosts)
+        return bool(count)
 
     def gather(self, value: _T, group: Any = None) -> list[_T]:
         """Every rank's value, on every rank. The host waits."""

@@ -71,17 +71,14 @@ def examine(device_request: str, precision_request: str) -> Iterator[Finding]:
     )
     keep_freed_memory(device)
     workload = base_workload(device, DTYPES[precision])
-    for op in OPS:
+    for op in (*OPS, "adamw"):
         try:
             choice = choose_one(op, "auto", workload)
         except InputError as error:  # The GPU is lost, so no other op can be checked.
             yield Finding(op, str(error), is_problem=True)
             return
-        case = getattr(Cases(workload, lengths), op)()
-        plain = _seconds(case, "torch", workload)
-        ours = plain if choice.backend == "torch" else _seconds(case, choice.backend, workload)
-        speed = f"{1e3 * ours:.2f} ms" + ("" if choice.backend == "torch" else f", {plain / ours:.1f}x PyTorch's speed")
-        finding = Finding(op, f"{choice.backend}, {speed}: {choice.reason}")
+        speed = _speed(getattr(Cases(workload, lengths), op)(), choice.backend, workload) if op in OPS else ""
+        finding = Finding(op, f"{choice.backend}{speed}: {choice.reason}")
         remedy = ". Training still works, more slowly; make sure that triton is the version that this torch requires."
         yield replace(finding, text=finding.text + remedy, is_problem=True) if choice.is_fallback else finding
 
@@ -105,6 +102,14 @@ def _device(device: torch.device) -> Finding:
     remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"
     threads = counted(torch.get_num_threads(), "thread")
     return Finding("device", f"{device_name(device)}, {threads}. If you expected a GPU, {remedy}.")
+
+
+def _speed(case: Case, backend: Backend, workload: Workload) -> str:
+    plain = _seconds(case, "torch", workload)
+    if backend == "torch":
+        return f", {1e3 * plain:.2f} ms"
+    ours = _seconds(case, backend, workload)
+    return f", {1e3 * ours:.2f} ms, {plain / ours:.1f}x PyTorch's speed"
 
 
 def _seconds(case: Case, backend: Backend, workload: Workload) -> float:

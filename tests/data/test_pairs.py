@@ -10,6 +10,7 @@ from scipy import stats
 from spanbert_fast import InputError
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.held_out import HeldOut
 from tests.support import text
 from tests.support.stores import original_sequences, store_of
 from tests.support.text import CLS, ENDING_IDS, SEP
@@ -97,7 +98,7 @@ def test_no_segment_crosses_between_training_and_held_out_documents(store):
     training, held_out = (
         {
             word // WORDS
-            for pair in pairs_of(corpus_of(store, held_share=0.2, part=part).batch(0, 500))
+            for pair in pairs_of(corpus_of(store, held_out=HeldOut(0.2, "documents", 64), part=part).batch(0, 500))
             for segment in pair
             for word in segment
         }

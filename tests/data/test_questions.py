@@ -12,6 +12,7 @@ from transformers import PreTrainedTokenizerFast
 from spanbert_fast import InputError
 from spanbert_fast.data import questions
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.held_out import HeldOut
 from spanbert_fast.data.store import TOKENS, TokenStore
 from tests.support import text
 from tests.support.stores import original_sequences, store_of
@@ -116,7 +117,7 @@ def test_a_question_does_not_give_its_answer_away_and_need_not_have_a_blank(stor
 def test_no_word_comes_from_another_document_and_so_none_from_a_held_out_one(store):
     seen = {}
     for part in ("training", "held-out"):
-        samples = samples_of(corpus_of(store, held_share=0.25, part=part).batch(0, 300))
+        samples = samples_of(corpus_of(store, held_out=HeldOut(0.25, "documents", 64), part=part).batch(0, 300))
         documents = [{word[0] for word in words_of(s.question + s.passage, "[a-z]")} for s in samples]
         assert {len(own) for own in documents} == {1}
         seen[part] = set().union(*documents)
@@ -195,10 +196,13 @@ def test_a_number_is_one_word_with_the_marks_inside_it(tmp_path):
     assert answers == {tuple(tokenizer("1,200.5", add_special_tokens=False).input_ids)}
 
 
-def test_text_with_nothing_to_ask_for_has_no_answer_and_is_warned_of(store, tmp_path):
+def test_text_with_nothing_to_ask_for_has_no_answer_and_is_refused(store, tmp_path):
     corpus = corpus_of(store_of([". , .", ", ,", "the mill"], TOKENIZER, tmp_path))
     assert sorted(corpus.batch(0, 3)["answers"] < 0) == [False] * 2 + [True] * 4
-    assert "nothing to ask for" in corpus.doubts() and corpus_of(store).doubts() is None
+    corpus_of(store).require_lessons()
+    corpus_of(store, question_share=0.25).require_lessons()
+    with pytest.raises(InputError, match="67% of sequences.*nothing to ask for"):
+        corpus.require_lessons()
 
 
 def test_an_id_outside_the_vocabulary_is_refused_as_damage(tmp_path):

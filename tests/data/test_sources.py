@@ -19,8 +19,8 @@ from spanbert_fast.data import sources, store_writer
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.prepare import prepare_files
 from spanbert_fast.data.store import TokenStore, is_store
+from spanbert_fast.io.compression import zstd
 from spanbert_fast.io.paths import find_files
-from spanbert_fast.io.text_files import zstd
 from tests.support import text
 from tests.support.runs import python
 from tests.support.stores import documents_of
@@ -33,6 +33,10 @@ PACKERS = {".gz": gzip, ".BZ2": bz2, ".xz": lzma, ".zst": zstd}
 @pytest.fixture(scope="module")
 def expected(tokenizer):
     return tokenizer(TEXTS, add_special_tokens=False)["input_ids"]
+
+
+def ids(tokenizer, *texts):
+    return tokenizer(list(texts), add_special_tokens=False).input_ids
 
 
 @pytest.fixture
@@ -91,16 +95,57 @@ def test_a_row_past_the_limit_is_refused_without_reading_on(read, tmp_path):
         read("a.jsonl")
 
 
-def test_text_that_was_probably_meant_otherwise_gets_one_warning(read, tmp_path, capsys, monkeypatch):
+def test_a_document_that_is_probably_several_gets_one_warning(read, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sources, "_LARGE_DOCUMENT_CHARACTERS", 20_000)
     (tmp_path / "a.txt").write_text("\n".join(TEXTS))
     (tmp_path / "b.txt").write_text("\n\n".join(TEXTS))
-    (tmp_path / "rows").write_bytes(LINES[:900])
     for names, layout, warnings in [(["a.txt"], "blank-line", 1), (["b.txt"], "blank-line", 0), (["."], "file", 1)]:
         read(*names, documents=layout)
         assert capsys.readouterr().err.count("characters read as one document") == warnings
-    read("rows")
-    assert "rows: this is read as text, but looks like JSON Lines" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("layout", ["file", "line"])
+@pytest.mark.parametrize(
+    "name, content, cause",
+    [
+        ("rows", '{"text": "a mill"}\n', "looks like JSON"),
+        ("a.txt", '\n[\n  {\n    "text": "a mill"\n  }\n]\n', "looks like JSON"),
+        ("a.txt", '["a mill", "a river"]', "looks like JSON"),
+        ("a.CSV", "id,text\n1,a mill\n", "is a table"),
+        ("a.html", "<p>a mill</p>", "is marked up"),
+        ("a.txt", "\n<!DOCTYPE html>\n<p>a mill</p>", "is marked up"),
+    ],
+)
+def test_what_is_not_running_text_is_refused_unless_it_is_called_so(
+    read, tokenizer, tmp_path, name, content, cause, layout
+):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=f"{name}: this {cause}.*--format text"):
+        read(name, documents=layout)
+    assert read(name, format="text") == ids(tokenizer, content)
+
+
+def test_prose_may_begin_with_a_bracket(read, tokenizer, tmp_path):
+    (tmp_path / "a.txt").write_text("[Illustration: a mill]\n")
+    assert read("a.txt") == ids(tokenizer, "[Illustration: a mill]")
+
+
+def test_jsonlines_is_json_lines_in_a_folder_too(read, tokenizer, tmp_path):
+    (tmp_path / "a.jsonlines").write_text('{"text": "a mill"}\n{"text": "a river"}\n')
+    assert read("a.jsonlines") == read(".") == ids(tokenizer, "a mill", "a river")
+
+
+@pytest.mark.parametrize("suffix, module", [("gz", gzip), ("bz2", bz2), ("xz", lzma), ("zst", zstd)])
+def test_every_stream_of_a_compressed_file_is_read_or_its_damage_is_named(read, tokenizer, tmp_path, suffix, module):
+    first, second = (module.compress(line) for line in (b"a mill\n", b"a river\n"))
+    path = tmp_path / f"a.txt.{suffix}"
+    for padding in (0, 4, 200_000):
+        path.write_bytes(first + bytes(padding) + second + bytes(padding))
+        assert read(path.name, documents="line") == ids(tokenizer, "a mill", "a river")
+    for damaged in (b"?" + second[1:], second[:-5], second[:2]):
+        path.write_bytes(first + damaged)
+        with pytest.raises(InputError, match=f"{path.name}: line .*cut short or damaged"):
+            read(path.name)
 
 
 @pytest.mark.slow

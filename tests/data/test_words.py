@@ -173,28 +173,32 @@ def test_chinese_boundaries_against_a_treebank(name, tmp_path, capsys):
         return 2 * sum(len(a & b) for a, b in zip(guesses, gold, strict=True)) / sum(map(len, guesses + gold))
 
     assert found("spaces", " ") == gold
-    assert f1(found("jieba", "")) > 0.9 and "words are jieba's words" in capsys.readouterr().err
+    assert found("auto", "") == found("jieba", "")
+    assert f1(found("auto", "")) > 0.9 and "words are jieba's words" in capsys.readouterr().err
     assert f1(found("tokenizer", "")) < 0.82
 
 
-def test_jieba_leaves_other_scripts_to_the_tokenizer_and_its_absence_is_warned_of(tmp_path, capsys):
-    tokenizer = text.tokenizer([*text.SPECIALS, *"我们喜欢北京。", "caf", "##é", "м", "##ир"])
+def test_jieba_leaves_other_scripts_to_the_tokenizer_and_is_the_default_for_chinese_alone(tmp_path):
+    tokenizer = text.tokenizer([*text.SPECIALS, *"我们喜欢北京。にく", "caf", "##é", "м", "##ир"])
     sentences = ["我们喜欢北京。café мир北京"]
     store = TokenStore(prepare(sentences, tmp_path, tokenizer=tokenizer, words="jieba"))
     assert boundaries(store, tokenizer, sentences) == [{0, 2, 4, 6, 7, 11, 14}]
-    assert "warning" not in capsys.readouterr().err
-    prepare(sentences, tmp_path, tokenizer=tokenizer)
-    assert re.search("warning: much of this text is Chinese.*--words jieba", capsys.readouterr().err)
+    sentences += ["北京 に く"]  # Japanese, as far as its script goes.
+    store = TokenStore(prepare(sentences, tmp_path, tokenizer=tokenizer))
+    assert boundaries(store, tokenizer, sentences) == [{0, 2, 4, 6, 7, 11, 14}, {0, 1, 2, 3}]
+    assert store.manifest.words == "jieba"
+    assert TokenStore(prepare(["café"], tmp_path, tokenizer=tokenizer)).manifest.words == "tokenizer"
 
 
 @pytest.mark.slow
 def test_real_chinese_trains_on_whole_words(run, tmp_path):
     name, corpus = "google-bert/bert-base-multilingual-cased", real_data("text_zh/luxun.jsonl")
-    flags = ["--words", "jieba", "--steps", 2, "--batch-size", 2, "--seq-len", 64, "--out", "run"]
+    flags = ["--val-share", 0, "--steps", 2, "--batch-size", 2, "--seq-len", 64, "--out", "run"]
     status, _, err = run("pretrain", "--data", corpus, "--tokenizer", hub(name).name_or_path, *flags)
     rows = [json.loads(line)["text"] for line in corpus.read_text(encoding="utf-8").splitlines()]
     tokens = sum(len(row) for row in hub(name).backend_tokenizer.encode_batch(rows, add_special_tokens=False))
     assert status == 0 and f"70 documents, {tokens:,} tokens" in err and metrics(tmp_path / "run")[-1]["step"] == 2
+    assert "(--words jieba)" in err
 
 
 @pytest.mark.parametrize("kind", ["wordpiece", "byte-level", "sentencepiece"])

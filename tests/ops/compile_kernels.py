@@ -14,6 +14,7 @@ import tempfile
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -27,9 +28,10 @@ from spanbert_fast.model.bert import BertEncoder
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.modernbert import ModernBertEncoder
 from spanbert_fast.model.pretraining import PreTrainingNetwork
+from spanbert_fast.ops import efficient_attention
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import OPS, fused
-from spanbert_fast.ops.cases import Workload
+from spanbert_fast.ops.cases import Workload, adamw_results
 from spanbert_fast.ops.checks import check_cases
 from spanbert_fast.ops.sequences import Sequences
 
@@ -58,6 +60,22 @@ def resources(kernel):
 def run_case(op, workload):
     for case in check_cases(op, workload, is_full_size=False):
         case.run("triton", *case.inputs).sum().backward()
+
+
+def run_efficient_attention(workload):
+    """PyTorch's kernel between our gathers has no CPU version, and no value matters here."""
+
+    def forward(query, *_):
+        return torch.empty(query.shape, dtype=query.dtype), *torch.empty(3), 0, 0
+
+    def backward(_, *inputs, shared_storage_dqdkdv):
+        parts = torch.stack(inputs[:3], 2).unbind(2) if shared_storage_dqdkdv else map(torch.clone, inputs[:3])
+        return *parts, None
+
+    aten = SimpleNamespace(_efficient_attention_forward=forward, _efficient_attention_backward=backward)
+    with patch.object(efficient_attention, "_aten", aten):
+        for case in check_cases("attention", workload, is_full_size=False):
+            case.run("efficient", *case.inputs).sum().backward()
 
 
 def run_last_layer_attention(size):
@@ -95,6 +113,10 @@ def launches(capability):
         for op in ["attention"] if capability == ATTENTION_ALONE and hidden_size != 768 else OPS:
             if op not in MODERN_OPS and (op != "attention" or capability >= 80):
                 yield op, dtype, hidden_size, partial(run_case, op, workload)
+    workload = Workload(torch.device("cpu"), usual, 768, 12, 3072, 28996, 0.0, 0.0)
+    yield "adamw", usual, 768, lambda: list(adamw_results("triton", workload.device, usual))
+    if capability < 80:
+        yield "gather", usual, 768, partial(run_efficient_attention, workload)
     dropout = 0.1 if capability in (70, 90) else 0.0  # The published ModernBERT has none.
     workload = Workload(torch.device("cpu"), usual, 768, 12, 1152, 28996, dropout, dropout)
     for op in MODERN_OPS:

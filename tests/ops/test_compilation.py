@@ -28,7 +28,8 @@ def test_every_kernel_compiles_without_spills_and_fits_shared_memory(triton, cap
     assert result.returncode == 0, result.stderr
     reports = [json.loads(line) for line in result.stdout.splitlines()]
 
-    files = [file for file in (ROOT / "kernels").glob("*.py") if capability >= 80 or file.stem != "attention"]
+    unused = "gather" if capability >= 80 else "attention"
+    files = [file for file in (ROOT / "kernels").glob("*.py") if file.stem != unused]
     assert {report["kernel"] for report in reports} == {"".join(n) for file in files for n in launched_kernels(file)}
     for report in reports:
         assert report["op"] != "unchecked", report

@@ -10,6 +10,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_leaves
 from triton.runtime.jit import KernelInterface
 
+from benchmarks.shapes_only import without_values
+
 CUDA = torch.device("cuda", 0)
 
 
@@ -77,6 +79,7 @@ def fake_cuda(launched):
         patch.object(torch.cuda.amp.common, "amp_definitely_not_available", lambda: False),
         patch.object(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(multi_processor_count=132)),
         patch("spanbert_fast.kernels.attention._architecture", lambda: 90),
+        *without_values(),
     ]
     with ExitStack() as stack:
         for change in patches:

@@ -7,7 +7,10 @@ import torch
 import triton.language as tl
 from triton.runtime.interpreter import GridExecutor, InterpreterBuilder, TensorHandle, interpreter_builder
 
+from spanbert_fast.kernels import adamw
+
 _allowed = []  # The address ranges of the running kernel's tensors.
+_in_tables = []  # Those of the tensors that it is given by their addresses.
 
 
 def _wrap(owner, name):
@@ -43,7 +46,17 @@ def make_strict():
     @_wrap(GridExecutor, "__call__")
     def launch(original, self, *args, **kwargs):
         _allowed[:] = [_extent(value) for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
+        _allowed.extend(_in_tables)
         return original(self, *args, **kwargs)
+
+    update = adamw.adamw
+
+    def note_tensors(weights, step):
+        _in_tables[:] = [_extent(value) for tensors in weights for value in tensors if isinstance(value, torch.Tensor)]
+        update(weights, step)
+        _in_tables.clear()
+
+    adamw.adamw = note_tensors
 
     @_wrap(InterpreterBuilder, "create_masked_load")
     def load(original, self, pointers, mask, *rest):

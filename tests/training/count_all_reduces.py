@@ -3,8 +3,8 @@
 import sys
 from unittest.mock import patch
 
+import torch
 import torch.distributed as dist
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from spanbert_fast.cli.main import main
 from spanbert_fast.io.messages import is_main_process
@@ -13,14 +13,11 @@ from spanbert_fast.training import passes
 events, forward_backward, all_reduce = [], passes.forward_backward, dist.all_reduce
 
 
-def note_all_reduce(group, bucket):
-    events.append("all-reduce")
-    return allreduce_hook(group, bucket)
-
-
-def note_vote(tensor, *arguments, **options):
+def note_all_reduce(tensor, *arguments, **options):
     if arguments[:1] == (dist.ReduceOp.MAX,):
         events.append("vote" if options.get("async_op") else "blocking-vote")
+    elif tensor.dtype == torch.float16:
+        events.append("all-reduce")
     return all_reduce(tensor, *arguments, **options)
 
 
@@ -32,10 +29,7 @@ def note_pass(*arguments):
 
 
 if __name__ == "__main__":
-    with (
-        patch.object(dist, "all_reduce", note_vote),
-        patch.multiple(passes, fp16_compress_hook=note_all_reduce, forward_backward=note_pass),
-    ):
+    with patch.object(dist, "all_reduce", note_all_reduce), patch.object(passes, "forward_backward", note_pass):
         main(["pretrain", "--compress-gradients", *sys.argv[1:]])
     if is_main_process():
         print(*events)

@@ -15,11 +15,15 @@ shares, sent, step, all_reduce = [], set(), Optimizer.step, dist.all_reduce
 def note_step(self):
     held = sum(state["exp_avg"].numel() for state in self._adamw.state.values())
     shares.append(held / sum(parameter.numel() for parameter in self._parameters.values()))
-    return step(self)
+    assert all(parameter.data_ptr() % 16 == 0 for parameter in self._parameters.values() if parameter.numel() % 4 == 0)
+    with patch.object(dist, "broadcast", wraps=dist.broadcast) as broadcast:
+        update = step(self)
+    assert broadcast.call_count == dist.get_world_size()
+    return update
 
 
 def note_gradients(tensor, *arguments, **options):
-    if options.get("async_op") and tensor.is_floating_point():  # DDP's own all-reduce never passes through Python.
+    if options.get("async_op") and tensor.is_floating_point():
         sent.add(tensor.dtype)
     return all_reduce(tensor, *arguments, **options)
 

@@ -10,6 +10,7 @@ from spanbert_fast import InputError, PretrainConfig, _cpu_ops
 from spanbert_fast.ops import choice
 from spanbert_fast.ops.backend import launchers
 from spanbert_fast.ops.cases import Workload
+from spanbert_fast.ops.choice import by_rule
 from spanbert_fast.runtime.precision import DTYPES, choose_precision
 from spanbert_fast.training.world import World
 
@@ -42,7 +43,10 @@ def start(**settings):
 def test_a_v100_or_t4_gets_fp16_and_every_kernel_but_attention(fake_gpu, capability, kernels):
     fake_gpu(capability)
     precision, plain = start(kernels=kernels)
-    assert precision == "fp16" and list(plain) == ["attention", "local_attention"]
+    assert precision == "fp16" and list(plain) == ["local_attention"]
+    workload = Workload(torch.device("cuda", 0), torch.float16, 768, 12, 3072, 28996, 0.1, 0.1)
+    assert [by_rule(op, kernels, workload).backend for op in ("attention", "adamw")] == ["efficient", "triton"]
+    assert by_rule("attention", kernels, replace(workload, hidden_size=312)).backend == "torch"  # Heads of 26.
     assert all("no tensor-core attention" in reason for reason in plain.values())
 
 

@@ -37,7 +37,7 @@ SPEC = spec_of(small_config()).with_dropout(0.1)
 MODERN_SPEC = spec_of(ModernBertConfig(vocab_size=len(text.PIECES), pad_token_id=0, **FUSED["modernbert"][1]))
 GPUS = {
     "H100": (fused("triton"), torch.bfloat16),
-    "V100": (replace(fused("triton"), attention="torch", local_attention="torch"), torch.float16),
+    "V100": (replace(fused("triton"), attention="efficient", local_attention="torch"), torch.float16),
     "plain": (Backends(), torch.float16),
 }
 
@@ -91,7 +91,8 @@ def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, jo
         with fake.CUDA:
             network = make_network()
         network.backends = backends
-        stepper = Stepper(network, Optimizer(network, config, Schedule(1e-3, 2, 9), world, dtype), world, dtype, config)
+        optimizer = Optimizer(network, config, Schedule(1e-3, 2, 9), world, dtype, (), backends.embedding_norm)
+        stepper = Stepper(network, optimizer, world, dtype, config)
         result = stepper(1, [make_batch(fake.CUDA), make_batch(fake.CUDA)])
         with stepper.evaluating():
             assert torch.get_autocast_dtype("cuda") == dtype and torch.is_autocast_enabled("cuda")
@@ -100,6 +101,7 @@ def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, jo
     assert {value.device for value in (losses, result.losses, result.work, *result.update)} == {fake.CUDA}
     norm_backward = "_pre_norm_backward" if network.spec.is_gated else "_norm_backward"
     assert (norm_backward in launched, "_backward_keys" in launched) == (gpu != "plain", gpu == "H100")
+    assert (launched.count("_adamw"), "_gather_rows" in launched) == (gpu != "plain", gpu == "V100")
 
 
 def test_a_tensor_left_on_the_cpu_is_noticed(fake):

@@ -142,10 +142,11 @@ def test_nsp_s_gradient_is_the_same_for_any_split_and_any_kernels(train, triton)
     assert runs.curve(split, keys) == pytest.approx(runs.curve(whole, keys), rel=1e-4)
 
 
-def test_a_store_of_other_phrases_than_the_recipe_s_is_named(run, run_settings, small_model, tmp_path):
+def test_a_store_of_other_phrases_than_the_recipe_s_is_refused(run, run_settings, small_model, tmp_path):
     (tmp_path / "a.jsonl").write_text(2 * (json.dumps({"text": "the old mill", "entities": [[4, 12]]}) + "\n"))
     assert run("prepare", "a.jsonl", "--phrase-field", "entities", "--tokenizer", small_model, "--out", "store")[0] == 0
     for recipe in ("bert-entities", "bert-noun-phrases"):
         settings = run_settings | {"data": "store", "steps": 1, "recipe": recipe, "out": recipe}
         status, _, err = run("pretrain", *runs.flags(settings))
-        assert status == 0 and ("prepared with --phrase-field entities" in err) == (recipe != "bert-entities")
+        expected = (0, False) if recipe == "bert-entities" else (2, True)
+        assert (status, "prepared with --phrase-field entities" in err) == expected

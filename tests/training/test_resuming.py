@@ -157,7 +157,7 @@ def test_a_run_inside_its_corpus_resumes_with_its_model_s_path_spelled_anew(trai
 def test_the_newest_few_the_milestones_and_a_finished_run_s_last_are_kept(train):
     settings = {"save_every": 2, "keep_checkpoints": 3, "milestone_every": 5}
     assert checkpoints(train(steps=17, **settings)) == [5, 10, 15, 16, 17]
-    assert checkpoints(train(steps=22, save_every=1, keep_checkpoints=1)) == [5, 10, 15, 17, 22]
+    assert checkpoints(train(steps=22, save_every=1, keep_checkpoints=1)) == [5, 10, 15, 17, 20, 22]
 
 
 @pytest.fixture

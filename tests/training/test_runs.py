@@ -77,12 +77,15 @@ def test_the_resolved_recipe_repeats_the_run(train, tmp_path):
     assert curve(pretrain(config).parent) == pytest.approx(curve(folder), rel=1e-5)
 
 
-@pytest.mark.parametrize("documents, has_targets", [(["mill"], True), (["mills", "millers"], False)])
-def test_sequences_of_one_word_train(train, tmp_path, capsys, documents, has_targets):
+def test_sequences_of_one_word_train_unless_too_many_teach_nothing(train, tmp_path):
     """A word of several tokens does not fit a budget of one, so such a batch has no target at all."""
-    losses = curve(train(data=text.write_json_lines(tmp_path / "a.jsonl", documents)), ["loss"])
-    assert [loss > 0 for loss in losses] == [has_targets] * 6 and all(map(math.isfinite, losses))
-    assert ("warning: 100% of sequences have no word short enough" in capsys.readouterr().err) != has_targets
+    losses = curve(
+        train(data=text.write_json_lines(tmp_path / "a.jsonl", ["mill"] * 5 + ["millers"]), batch_size=1), ["loss"]
+    )
+    assert sorted(loss > 0 for loss in losses) == [False] + [True] * 5 and all(map(math.isfinite, losses))
+    with pytest.raises(InputError, match=r"b.jsonl: 25% of sequences have no word short enough.*`spanbert-fast vocab`"):
+        train("other", data=text.write_json_lines(tmp_path / "b.jsonl", ["mill"] * 3 + ["millers"]))
+    assert not (tmp_path / "other").exists()
 
 
 @pytest.mark.parametrize("setting", [{"documents": "lines"}, {"precision": "float16"}, {"steps": 1e5}, {"data": []}])

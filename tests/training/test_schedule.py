@@ -61,9 +61,11 @@ def test_the_epochs_count_the_short_sequences(train, tmp_path, capsys):
     assert f"({(3 * 2 * 3 + 2) / 10} epochs)" in capsys.readouterr().err
 
 
-def test_a_short_length_that_does_not_fit_twice_changes_nothing(train):
+def test_a_short_length_that_does_not_fit_twice_is_refused_and_0_is_none(train):
     settings = {"steps": 2, "seq_len": 24, "decay_share": 0.5}
-    assert_same_run(train("with", short_seq_len=13, **settings), train("without", **settings))
+    with pytest.raises(InputError, match="--short-seq-len 13 must fit twice in a sequence of 24"):
+        train("with", short_seq_len=13, **settings)
+    assert_same_run(train("with", short_seq_len=0, **settings), train("without", **settings))
 
 
 def test_without_the_stable_checkpoint_it_goes_on_and_names_the_jump(train, capsys):

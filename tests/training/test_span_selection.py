@@ -106,7 +106,7 @@ def test_a_stopped_run_resumes_exactly_and_refuses_other_objectives(train, monke
         runs.before_step(patch, lambda step: step == 3 and signal.raise_signal(signal.SIGTERM))
         train("parts", dropout=0.1, **objectives)
     with pytest.raises(sf.InputError, match="--span-selection was True and is now False"):
-        train("parts", dropout=0.1)
+        train("parts", dropout=0.1, mlm=True)
     parts = train("parts", dropout=0.1, **objectives)
     keys = ("loss", "mlm_loss", "sbo_loss", "selection_loss")
     assert runs.curve(parts, keys) == runs.curve(whole, keys)
@@ -154,7 +154,7 @@ def test_the_warnings_about_masks_hold_beside_questions(tokenizer, tmp_path, mas
 
 def test_validation_scores_mlm_on_the_masks_of_a_run_without_questions(train):
     plain, beside = (
-        runs.metrics(train(name, lr=0.0, steps=1, val_share=0.2, **objectives))[-1]
+        runs.metrics(train(name, lr=0.0, steps=1, val_share=0.2, mask_rate=0.15, geometric_p=0.2, **objectives))[-1]
         for name, objectives in (("plain", {}), ("beside", BESIDE))
     )
     assert (beside["val_mlm_loss"], beside["val_targets"]) == (plain["val_mlm_loss"], plain["val_targets"])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,9 +11,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from spanbert_fast import PretrainConfig, RunError
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.model import batch as batches
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.ops import products
+from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.pretraining import run as pretraining_run
 from spanbert_fast.pretraining.run import load_micro_batch
@@ -41,7 +44,9 @@ def start(corpus, device, dtype, backends=None, **settings):
     torch.manual_seed(0)
     network = PreTrainingNetwork(spec_of(BERT))
     network.backends = backends
-    optimizer = Optimizer(network.to(device) if device != CPU else network, config, Schedule(3e-3, 2, 50), world, dtype)
+    adamw = backends.embedding_norm if backends else "torch"
+    network = network.to(device) if device != CPU else network
+    optimizer = Optimizer(network, config, Schedule(3e-3, 2, 50), world, dtype, (), adamw)
     feed = Feed(partial(load_micro_batch, corpus, network.spec, device), 8, 4, world)
     return Stepper(network, optimizer, world, dtype, config), feed
 
@@ -55,7 +60,7 @@ class RefusesHostReads(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "backends", [TRITON, replace(TRITON, attention="torch"), Backends()], ids=["H100", "V100", "plain"]
+    "backends", [TRITON, replace(TRITON, attention="efficient"), Backends()], ids=["H100", "V100", "plain"]
 )
 def test_a_step_never_reads_a_value_from_the_device(corpus, triton, backends):
     from benchmarks.shapes_only import shapes_only
@@ -70,16 +75,53 @@ def test_a_step_never_reads_a_value_from_the_device(corpus, triton, backends):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_a_step_of_twelve_layers_issues_at_most_400_ops(corpus, triton, monkeypatch, dtype):
+def test_a_step_of_twelve_layers_issues_at_most_385_ops_and_accumulates_in_its_products(
+    corpus, triton, monkeypatch, dtype
+):
     from benchmarks.op_count import count_ops
     from benchmarks.shapes_only import shapes_only
 
     monkeypatch.setattr(BERT, "num_hidden_layers", 12)
     with shapes_only():
         stepper, feed = start(corpus, CPU, dtype, TRITON)
-        batch = feed.step_batches(1)[:1]
-        counts = count_ops(lambda: stepper(1, batch))
-    assert counts["Triton"] == 120 and counts["randint"] == counts["_foreach_copy_"] == 1 and counts.total() <= 400
+        parts = feed.step_batches(1)
+        one, two = (count_ops(partial(stepper, 1, parts[:count])) for count in (1, 2))
+    assert one["Triton"] == 121 and one["randint"] == 1 and one.total() <= 385
+    assert not {"_fused_adamw_", "_foreach_copy_"} & set(one)
+    further = two - one
+    assert further["addmm"] - one["addmm"] == 49 and further["_foreach_add_"] == further["add_"] == 1
+    assert further.total() < one.total() - 20 and "clone" not in further
+
+
+def test_on_a_v100_full_sequences_reach_attention_as_views_and_others_by_one_gather_each_way(triton):
+    from benchmarks.op_count import count_ops
+    from benchmarks.shapes_only import shapes_only
+
+    def ops(lengths):
+        offsets = np.cumsum([0, *lengths], dtype=np.int32)
+        sequences = batches._sequences(offsets, 128, 128, CPU)
+        projected, d_out = torch.empty(128, 3, 2, 8, requires_grad=True), torch.empty(128, 2, 8)
+
+        def layer():
+            torch.autograd.grad(attention(projected, sequences, 0.1, "efficient"), projected, d_out)
+
+        layer()  # The first layer makes the batch's indices and its mask.
+        return count_ops(layer)
+
+    with shapes_only():
+        kernels = {"_efficient_attention_forward": 1, "_efficient_attention_backward": 1}
+        assert ops([64, 64]) == kernels and ops([64, 61]) == ops([70, 58]) == kernels | {"Triton": 4}
+
+
+@pytest.mark.parametrize("backends", [fused("cpp"), Backends()], ids=["fused", "plain"])
+def test_accumulated_gradients_are_autograd_s_sums(corpus, backends):
+    stepper, feed = start(corpus, CPU, torch.float32, backends)
+    network, weights = stepper._model.eval(), torch.tensor([0.3, 2.0])
+    inputs = [part.inputs for step in (1, 2) for part in feed.step_batches(step)]
+    expected = torch.autograd.grad(sum(network(part) @ weights for part in inputs), list(network.parameters()))
+    for number, part in enumerate(inputs):
+        stepper._passes.run(part, weights, is_last=number == 3)
+    torch.testing.assert_close([p.grad for p in network.parameters()], list(expected), rtol=1e-4, atol=1e-4)
 
 
 def test_a_bf16_step_on_the_cpu_casts_no_activation_of_the_encoder_and_no_weight(corpus, monkeypatch):
@@ -145,8 +187,9 @@ def test_graphs_give_the_eager_losses_with_accumulation_and_dropout(corpus, devi
     assert 1 <= len(stepper._passes._graphs) <= 12  # Of 60 micro-batches.
 
 
-def test_checkpointed_activations_give_the_same_run_with_dropout_and_keep_less(train):
+def test_checkpointed_activations_give_the_same_run_with_dropout_and_keep_less(train, monkeypatch):
     curves, kept = [], []
+    runs.before_step(monkeypatch, lambda _: kept.__setitem__(-1, 0))  # Only the last step counts.
     for on in (False, True):
         kept.append(0)
         with torch.autograd.graph.saved_tensors_hooks(partial(_count_into, kept), lambda tensor: tensor):
@@ -201,5 +244,5 @@ def test_the_log_shows_flops_utilisation_on_a_known_gpu(train, monkeypatch, caps
 
 def test_running_out_of_memory_names_the_flags_that_help(train, monkeypatch, device):
     monkeypatch.setattr(PreTrainingNetwork, "forward", lambda *_: torch.empty(2**58, device=device))
-    with pytest.raises(RunError, match="out of memory.*--micro-batch-size from 8.*--checkpoint-activations"):
+    with pytest.raises(RunError, match="out of memory.*add --checkpoint-activations"):
         train()

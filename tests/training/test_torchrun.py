@@ -109,13 +109,11 @@ def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(tr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("long_documents", [0, 1], ids=["on both", "on one at a time"])
-def test_two_ranks_with_nothing_to_mask_follow_one_rank(train, run_settings, tmp_path, long_documents):
-    """A sequence of one word of three tokens has no span that fits its budget."""
-    corpus = write_json_lines(tmp_path / "corpus.jsonl", ["millers"] * 7 + ["the old mill " * 5] * long_documents)
-    changes = {"data": corpus, "batch_size": 4}
+def test_two_ranks_with_nothing_to_mask_follow_one_rank(train, run_settings, tmp_path):
+    """A sequence of one word of three tokens has no span that fits its budget. The seed gives both ranks one at once."""
+    corpus = write_json_lines(tmp_path / "corpus.jsonl", ["millers"] * 2 + ["the old mill " * 5] * 9)
+    changes = {"data": corpus, "batch_size": 2, "steps": 11, "seed": 1}
     result = torchrun(2, *flags(run_settings | changes | {"out": tmp_path / "two"}))
     assert result.returncode == 0, result.stderr
-    losses = curve(tmp_path / "two", ["loss"])
-    assert 0 in losses and any(losses) == bool(long_documents)
+    assert curve(tmp_path / "two", ["loss"]).count(0) == 1
     assert curve(tmp_path / "two") == pytest.approx(curve(train(**changes)), rel=1e-4)

@@ -12,6 +12,7 @@ from transformers import BertForMaskedLM
 
 from spanbert_fast import InputError, RunStopped, SpanBertForPreTraining
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.held_out import HeldOut
 from spanbert_fast.pretraining import run as pretraining_run
 from spanbert_fast.workflows import report
 from tests.data.test_corpus import original_sequences
@@ -29,12 +30,13 @@ def test_held_out_documents_are_never_trained_on(tokenizer, tmp_path):
 
     def sequences(seed, **settings):
         corpus = Corpus(stores, tokenizer, 16, seed, **settings)
-        return Counter(original_sequences(corpus.batch(0, corpus.blocks))), corpus.documents
+        return Counter(original_sequences(corpus.batch(0, corpus.blocks)))
 
-    (training, kept), (held, left_out) = sequences(1, held_share=0.1), sequences(2, held_share=0.1, part="held-out")
-    assert training + held == sequences(0)[0] and (kept, left_out) == (46, 5)
-    with pytest.raises(InputError, match="the corpus is one document.*--documents"):
-        Corpus(stores[2:], tokenizer, 16, 0, held_share=0.1)
+    held_out = HeldOut(0.1, "documents", 16)
+    assert sequences(1, held_out=held_out) + sequences(2, held_out=held_out, part="held-out") == sequences(0)
+    assert list(map(len, held_out.ranges(stores))) == [4, 1, 0]
+    with pytest.raises(InputError, match="too short to hold passages out.*--documents"):
+        Corpus(stores[2:], tokenizer, 64, 0, held_out=HeldOut(0.1, "documents", 64))
 
 
 @pytest.mark.slow
@@ -84,7 +86,7 @@ def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, 
     assert status == 0 and "no trained SBO head, so it is not scored" in err
     assert json.loads(out)["sbo_accuracy"] is None and json.loads(out)["mlm_loss"] > 0
     with pytest.raises(InputError, match="--val-share was 0.2 and is now left out"):
-        train()
+        train(val_share=0)
 
 
 def test_validation_text_inside_the_corpus_is_warned_of(train, corpus_file, capsys):

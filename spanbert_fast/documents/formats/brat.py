@@ -6,9 +6,10 @@ from itertools import permutations
 from pathlib import Path
 
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark
+from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import Tally
-from spanbert_fast.io.text_files import content_suffix, is_compressed, open_text
+from spanbert_fast.io.text_files import content_suffix, open_text
 
 SUFFIX = ".ann"
 _SPAN = re.compile(r"(T\S*)\s+([^\t]+?)\s(\d{1,15}\s\d{1,15}(?:;\d{1,15}\s\d{1,15})*)(?:\s(.*))?")

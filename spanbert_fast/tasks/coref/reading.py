@@ -17,13 +17,14 @@ from spanbert_fast.documents.names import as_name
 from spanbert_fast.documents.split_document import SplitDocument, WordClusters, genre_of
 from spanbert_fast.documents.splitting import offsets_in, sentences_of, split_text
 from spanbert_fast.documents.words import check_whole_words
+from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import JSON_LINES, only_fields
 from spanbert_fast.io.messages import Tally
 from spanbert_fast.io.parquet_files import PARQUET
 from spanbert_fast.io.sources import Source, with_folders_opened
-from spanbert_fast.io.text_files import PLAIN_TEXT, is_compressed
+from spanbert_fast.io.text_files import PLAIN_TEXT
 
 _SHAPE = (
     'A document looks like {"doc_key": "a", "sentences": [["Ann", "ran", "."], ["She", "won", "."]], "clusters": '

@@ -1,0 +1,107 @@
+"""Which of a run's models becomes `model/`: the best in validation, or else the last."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from spanbert_fast.io.files import DEV_SCORES, read_json, write_json
+from spanbert_fast.io.messages import say
+from spanbert_fast.io.recipe import recipe_text
+from spanbert_fast.model.card import write_card
+from spanbert_fast.training.job import Job
+from spanbert_fast.training.run_folder import RunFolder
+
+_START_KEPT = "No step of pre-training with spanbert-fast improved on the starting model, so these are its weights."
+
+
+class FinalModel:
+    """The best score so far is kept with its model, so that the two cannot part, whenever the run is killed."""
+
+    def __init__(self, job: Job, folder: RunFolder) -> None:
+        self._job, self._folder = job, folder
+        self._best = folder.best if job.publishes_at_end else folder.model
+
+    def check_best(self) -> None:
+        """Before a run resumes, since an earlier model may stay the best."""
+        if self._job.best_by and self._best.exists():
+            self._folder.check_model(self._best, is_only_copy=not self._job.publishes_at_end)
+
+    def offer_start(self, metrics: dict[str, Any]) -> None:
+        job = self._job
+        if job.best_by and job.save_start and metrics[job.best_by] is not None:
+            self._hold_back(job.save_start, {"step": 0, **metrics})
+
+    def offer(self, starting_score: float | None, scores: dict[str, Any]) -> None:
+        """Keep the network as it is now, if its `scores` are the best so far."""
+        job, metric = self._job, self._job.best_by
+        assert metric
+        if not self._wins(scores[metric], (self._best_scores() or {}).get(metric)):
+            return
+        if job.publishes_at_end:
+            self._hold_back(partial(job.save_unscored, job.network.state_dict()), scores)
+            return
+        self._publish(scores | ({} if starting_score is None else {f"starting_{metric}": starting_score}))
+        is_worse = job.yardstick.is_worse(scores, starting_score)
+        rank = (
+            f"below the starting model's {starting_score:.4g}, but this run's best" if is_worse else "the best so far"
+        )
+        say(f"           {rank}, and kept in {self._best}")
+
+    def finish(self, last_logged: dict[str, Any]) -> dict[str, Any]:
+        """Returns the final model's validation scores, and its step."""
+        best = self._best_scores() if self._job.best_by else None
+        if self._job.publishes_at_end and best and best["step"] != last_logged["step"]:
+            self._publish_held_back(best)
+        elif self._job.publishes_at_end or not self._job.best_by:
+            self._publish(last_logged)
+        last = {name.removeprefix("val_"): value for name, value in last_logged.items() if name.startswith("val_")}
+        return best or last
+
+    def _wins(self, score: float | None, best: float | None) -> bool:
+        if score is None or best is None:
+            return best is None and score is not None
+        if score == best:
+            return self._job.later_wins_ties
+        return score < best if self._job.yardstick.is_loss else score > best
+
+    def _best_scores(self) -> dict[str, Any] | None:
+        """None if they were taken on other text than the run is scored on now."""
+        path = self._best / DEV_SCORES
+        if not path.exists():
+            return None
+        scores = read_json(path, "Delete it; the next model to be scored then counts as the best.")
+        return scores if scores.pop("scored_on", None) == self._job.yardstick.scored_on else None
+
+    def _hold_back(self, save: Callable[[Path], None], scores: dict[str, Any]) -> None:
+        def write(folder: Path) -> None:
+            save(folder)
+            write_json(folder / DEV_SCORES, scores | {"scored_on": self._job.yardstick.scored_on})
+
+        self._folder.set_best(write)
+
+    def _publish(self, scores: dict[str, Any]) -> None:
+        job = self._job
+
+        def write(folder: Path) -> None:
+            job.save_model(job.network.state_dict(), folder, scores)
+            measured = {name: value for name, value in scores.items() if name not in job.constants}
+            write_card(folder, *job.card, recipe_text(job.config), measured, job.card_code)
+            if job.best_by and not job.publishes_at_end:
+                write_json(folder / DEV_SCORES, scores)
+
+        self._folder.publish(write)
+
+    def _publish_held_back(self, best: dict[str, Any]) -> None:
+        job, step = self._job, best["step"]
+        scores = {"step": step} | {f"val_{name}": value for name, value in best.items() if name != "step"}
+        card, code = (job.card, job.card_code) if step else ((_START_KEPT, "feature-extraction", "AutoModel"), "")
+
+        def write(folder: Path) -> None:
+            shutil.copytree(self._best, folder, ignore=shutil.ignore_patterns(DEV_SCORES), dirs_exist_ok=True)
+            write_card(folder, *card, recipe_text(job.config), scores, code)
+
+        self._folder.publish(write)
+        if step:
+            say(f"The model of step {step:,} was the best in validation, and is the final one.")
