@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from benchmarks.results import Result, append_result, table
+from spanbert_fast import _cpu_ops
 from spanbert_fast.ops.timing import device_seconds, wall_seconds
 from spanbert_fast.runtime.memory import keep_freed_memory
 from spanbert_fast.runtime.precision import DTYPES, choose_precision, cpu_has_bf16
@@ -21,6 +22,12 @@ def pytest_addoption(parser):
     )
     parser.addoption("--precision", default="auto", choices=["auto", *DTYPES], help="Ours, as in pre-training.")
     parser.addoption("--results", help="Append each result to this JSON Lines file as it comes.")
+
+
+def pytest_configure():
+    """If ATEN_CPU_CAPABILITY holds PyTorch to AVX2, so are our kernels."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":
+        _cpu_ops.use_vector_path("avx2")
 
 
 def pytest_collection_modifyitems(items):
@@ -130,6 +137,7 @@ def race(benchmark, report, device, small):
         seconds = {name: statistics.median(values[-rounds:]) for name, values in times.items()}
         ratios = {name: seconds[name] / seconds["ours"] for name in others}
         best = {"the best peer": min(ratios[name] for name in peers)} if len(peers) > 1 else {}
-        report(Result(case, f"{tokens / seconds['ours']:,.0f} tokens/s", best | ratios, note(seconds) if note else ""))
+        speed = f"{tokens / seconds['ours']:,.0f} tokens/s" if tokens else f"{1e3 * seconds['ours']:.2f} ms"
+        report(Result(case, speed, best | ratios, note(seconds) if note else ""))
 
     return run

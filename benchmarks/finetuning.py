@@ -11,12 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from benchmarks.ours import our_stepper
 from benchmarks.peers import PeerTrainer, compile_layers
 from spanbert_fast.model.network import Network
 from spanbert_fast.tasks.training import Samples
 from spanbert_fast.training.config import TrainingConfig
-from spanbert_fast.training.optimizer import Optimizer, Schedule
-from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 
 
@@ -43,9 +42,8 @@ def contenders(
     firsts = ((np.arange(steps) + 0.5) / steps * len(samples)).astype(int)
     sorted_batches = np.array([np.argsort(lengths)[first : first + size] for first in firsts])
     shuffled = np.random.default_rng(0).permutation(sorted_batches.ravel()).reshape(steps, size)
-    device, config, numbers = network.device, TrainingConfig(), count(1)
-    world = World(0, 1, device)
-    stepper = Stepper(network, Optimizer(network, config, Schedule(2e-5, 1, 10**6), world, dtype), world, dtype, config)
+    device, numbers = network.device, count(1)
+    stepper = our_stepper(network, TrainingConfig(lr=2e-5), World(0, 1, device), dtype)
     batches, compiled_peer = [peer_batch(indices) for indices in sorted_batches], deepcopy(peer.to(device))
     compile_layers(compiled_peer.bert, compiled)
 

@@ -7,10 +7,10 @@ from transformers import BertConfig, ModernBertConfig, PreTrainedConfig
 
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model.configs import spec_of
-from spanbert_fast.model.network import workload_of
+from spanbert_fast.model.network import Network, workload_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sizes import size_settings
-from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.backend import Backend, Backends
 from spanbert_fast.ops.choice import choose_one
 from spanbert_fast.pretraining.run import load_micro_batch
 from spanbert_fast.training.config import TrainingConfig
@@ -32,6 +32,17 @@ def modern_config(size: str, small: bool) -> ModernBertConfig:
     return ModernBertConfig(vocab_size=4000 if small else 50368, **settings)
 
 
+def our_stepper(network: Network, config: TrainingConfig, world: World, dtype: torch.dtype) -> Stepper:
+    """Where the network's kernels are set, the update runs on the same kind as its norms."""
+    adamw: Backend = "torch"
+    if config.optimizer == "auto" and network.backends:
+        adamw = network.backends.embedding_norm
+    elif config.optimizer == "auto":
+        adamw = choose_one("adamw", "auto", workload_of(network.spec, world.device, dtype)).backend
+    optimizer = Optimizer(network, config, Schedule(config.lr or 1e-4, 30, 10**6), world, dtype, (), adamw)
+    return Stepper(network, optimizer, world, dtype, config)
+
+
 class OurStep:
     def __init__(
         self, bert_config: PreTrainedConfig, corpus: Corpus, world: World, dtype: torch.dtype, config: TrainingConfig,
@@ -42,14 +53,7 @@ class OurStep:
         with world.device:
             self.network = PreTrainingNetwork(spec_of(bert_config))
         self.network.backends, self.network.encoder.recomputes = backends, config.checkpoint_activations
-        # The update runs on the same kind of kernels as the norms.
-        workload = workload_of(self.network.spec, world.device, dtype)
-        adamw = backends.embedding_norm if backends else choose_one("adamw", "auto", workload).backend
-        schedule = Schedule(config.lr or 1e-4, 30, 10**6)
-        optimizer = Optimizer(
-            self.network, config, schedule, world, dtype, (), adamw if config.optimizer == "auto" else "torch"
-        )
-        self.stepper = Stepper(self.network, optimizer, world, dtype, config)
+        self.stepper = our_stepper(self.network, config, world, dtype)
         self.feed = Feed(
             lambda first, batch_size: load_micro_batch(
                 corpus, self.network.spec, world.device, 0 if repeats_batch else first, batch_size, config.cuda_graphs

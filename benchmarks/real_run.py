@@ -26,7 +26,7 @@ _SCRIPT = Path(__file__).parents[1] / "pretrain.py"
 _LARGEST_GAP = 0.05  # In nats. PyTorch's attention, which a V100 takes, adds its gradients in no fixed order.
 
 
-def _train(ranks: int, flags: list[str], out: Path) -> tuple[str, list[dict[str, Any]]]:
+def train(ranks: int, flags: list[str], out: Path) -> tuple[str, list[dict[str, Any]]]:
     """The run's messages, and its lines of metrics.jsonl."""
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
     command = [sys.executable, *launch, str(_SCRIPT), *flags, f"--out={out}"]
@@ -40,11 +40,14 @@ def _train(ranks: int, flags: list[str], out: Path) -> tuple[str, list[dict[str,
     return "".join(messages), [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
 
 
-def main(precision: Precision = "auto", small: bool = False, results: Path | None = None) -> None:
+def main(
+    precision: Precision = "auto", as_a_cluster: bool = False, small: bool = False, results: Path | None = None
+) -> None:
     """Run `torchrun pretrain.py` on the demo's text, and resume it.
 
     Args:
         precision: As in pre-training.
+        as_a_cluster: Accumulate two micro-batches, send gradients as fp16, and shard the optimiser.
         small: Shrink the run, to see that this works. The results then mean nothing.
         results: Append the result to this JSON Lines file.
     """
@@ -56,12 +59,14 @@ def main(precision: Precision = "auto", small: bool = False, results: Path | Non
     middle = steps // 2
     flags = [f"--model={model}", f"--precision={precision}", f"--batch-size={per_rank * ranks}", f"--seq-len={length}"]
     flags += [f"--steps={steps}", f"--save-every={middle}", f"--log-every={steps // 6}"]
+    if as_a_cluster:
+        flags += [f"--micro-batch-size={per_rank // 2}", "--compress-gradients", "--shard-optimizer"]
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
-        messages, whole = _train(ranks, flags, out)
+        messages, whole = train(ranks, flags, out)
         shutil.rmtree(out / "model")
         shutil.rmtree(out / "checkpoints" / f"step-{steps:08d}")
-        later_messages, resumed = _train(ranks, flags, out)
+        later_messages, resumed = train(ranks, flags, out)
 
     backend = "nccl" if gpus else "gloo"
     gap = max(abs(one["loss"] - other["loss"]) for one, other in zip(whole, resumed, strict=True))
@@ -73,6 +78,8 @@ def main(precision: Precision = "auto", small: bool = False, results: Path | Non
     )
     speed = statistics.median(record["tokens_per_s"] for record in whole[1:])
     case = f"torchrun: {model}, batch {per_rank * ranks}, {precision}, through {backend}"
+    if as_a_cluster:
+        case += ", as a cluster"
     if small:
         case += " (shrunk)"
     print(f"{case}: {speed:,.0f} tokens/s; {note}")

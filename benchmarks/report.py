@@ -41,9 +41,9 @@ def every_part(out: Path, small: bool) -> list[Part]:
     def options(name: str) -> list[str]:
         return [f"--results={out / name}.jsonl", *(["--small"] if small else [])]
 
-    def real_run(precision: str, seconds: int) -> Part:
+    def real_run(precision: str, seconds: int, *more: str) -> Part:
         name = f"pretrain-{precision}"
-        return Part(name, seconds, ["-m", "benchmarks.real_run", f"--precision={precision}", *options(name)])
+        return Part(name, seconds, ["-m", "benchmarks.real_run", f"--precision={precision}", *more, *options(name)])
 
     def benchmarks(name: str, seconds: int, files: str, chosen: str = "test") -> Part:
         paths = [f"benchmarks/test_{file}.py" for file in files.split()]
@@ -53,18 +53,20 @@ def every_part(out: Path, small: bool) -> list[Part]:
     workers = min(8, (os.cpu_count() or 1) // 2) if on_gpu else 0
     cpu_tests = "cpp and dropout" if small else "cpp"
     kernel_tests = "triton and not fp32" if on_gpu else cpu_tests
-    tests = ["tests/ops", "tests/training/test_speed_features.py", "-k", f"({kernel_tests}) or graphs or never_waits"]
+    tests = ["tests/ops", "tests/training/test_speed_features.py", "tests/training/test_out_of_memory.py"]
+    tests += ["-k", f"({kernel_tests}) or graphs or never_waits or halved"]
     return [
         Part("checks", 100, ["-m", "spanbert_fast", "doctor"]),
         *([] if lacks_bf16 else [real_run("bf16", 100)]),
-        real_run("fp16", 130),
+        real_run("fp16", 130, "--as-a-cluster"),
         benchmarks("base", 150, "step", "base and (full_sequences or cuda_graphs)"),
         Part("tests", 120, ["-m", "pytest", "-q", *tests, f"--numprocesses={workers}"]),
         benchmarks("profile", 70, "step", "follows or profile or issued"),
         benchmarks("tiles", 90, "attention_tiles"),
         benchmarks("ops", 120, "ops"),
         benchmarks("memory", 90, "memory", "test_peak"),
-        benchmarks("v100", 80, "step", "v100"),
+        benchmarks("v100", 150, "step", "v100"),
+        benchmarks("update", 90, "update step", "test_update or accumulation"),
         benchmarks("other-sizes", 180, "step", "(full_sequences or cuda_graphs) and not base"),
         benchmarks("uneven", 80, "step", "uneven"),
         benchmarks("modernbert", 240, "modernbert", "test" if on_gpu or small else "mini or memory"),

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from benchmarks import corpora
-from benchmarks.ours import model_config
+from benchmarks.ours import model_config, our_stepper
 from benchmarks.peak_memory import peak_gib
 from benchmarks.plain_coref import plain_head
 from benchmarks.results import Result
@@ -26,8 +26,6 @@ from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.head import CorefNetwork
 from spanbert_fast.tasks.coref.paper import PaperHead
 from spanbert_fast.tasks.coref.training import CorefSamples
-from spanbert_fast.training.optimizer import Optimizer, Schedule
-from spanbert_fast.training.step import Stepper
 from spanbert_fast.training.world import World
 
 ON_GPU = torch.cuda.is_available()
@@ -130,8 +128,7 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
         with device:
             network = CorefNetwork(spec_of(bert_config), shape, SearchLimits(antecedents=50), True, 0.3)
         network.backends = None if ON_GPU else replace(fused("triton"), attention="torch")
-        optimizer = Optimizer(network, config, Schedule(1e-5, 1, 10), world, torch.float16)
-        stepper = Stepper(network, optimizer, world, torch.float16, config)
+        stepper = our_stepper(network, config, world, torch.float16)
         return lambda: stepper(1, [samples.micro_batch([0], device)])
 
     with nullcontext() if ON_GPU else random_scores_on_the_host():

@@ -72,10 +72,12 @@ def test_ten_times_the_batch(benchmark, report, small):
 def test_large_with_a_v100_s_choices(benchmark, report, monkeypatch, small, batch_size, settings):
     """One of eight ranks. A second micro-batch keeps the gradients in memory, as DDP's buckets do."""
     monkeypatch.setattr(step, "EagerPasses", lambda model, world, *rest: EagerPasses(model, World(0, 1, CPU), *rest))
+    monkeypatch.setattr(World, "hosts", lambda *_: None)
+    monkeypatch.setattr(World, "any", lambda _, flag, hosts: flag)
     make = ours(
         model_config("large", small),
         2 * batch_size,
-        replace(FUSED, attention="torch"),
+        replace(FUSED, attention="efficient"),
         8,
         micro_batch_size=batch_size,
         **settings,

@@ -22,7 +22,7 @@ if not ON_GPU:
     STEPS = [("mini", 512, 8), ("mini", 4096, 1), ("base", 512, 2), ("base", 4096, 1)]
 CHOICES = {
     "an H100's choices": fused("triton"),
-    "a V100's choices": replace(fused("triton"), attention="torch", local_attention="torch"),
+    "a V100's choices": replace(fused("triton"), attention="efficient", local_attention="torch"),
 }
 
 

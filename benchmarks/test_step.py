@@ -19,8 +19,10 @@ from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused
+from spanbert_fast.ops.checks import find_fault
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.runtime.precision import DTYPES
+from spanbert_fast.training import passes
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.metrics import peak_flops
 from spanbert_fast.training.world import World
@@ -107,16 +109,42 @@ def test_uneven_sequences(against_peers, length):
     against_peers(", uneven sequences", size, corpora.uneven_sequences(length), batch_size)
 
 
-def test_with_a_v100_s_choices(against_peers, length, device, precision, small):
+@pytest.mark.parametrize("kind", ["full", "uneven"])
+def test_with_a_v100_s_choices(against_peers, length, device, precision, small, kind):
     if not ON_GPU and not small:
         pytest.skip("a V100's choices need a GPU")
     precision = "fp16" if ON_GPU else precision
     workload = workload_of(spec_of(model_config("base", small)), device, DTYPES[precision])
-    backends = replace(automatic_backends(workload), attention="torch")
+    backends = replace(automatic_backends(workload), attention="efficient" if ON_GPU else "torch")
+    assert not ON_GPU or find_fault("attention", "efficient", workload) is None
+    corpus = getattr(corpora, f"{kind}_sequences")(length)
     with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if ON_GPU else nullcontext():
         against_peers(
-            ", all with memory-efficient attention", "base", corpora.full_sequences(length), 32, backends, precision
+            f", {kind} sequences, all with memory-efficient attention", "base", corpus, 32, backends, precision
         )
+
+
+@pytest.mark.parametrize("kind", ["full", "uneven"])
+def test_bytes_moved_on_a_v100(benchmark, report, small, kind):
+    """Counted on fake tensors. The peer is our step with PyTorch's ops around attention, and with PyTorch's AdamW."""
+    pytest.importorskip("triton")
+    from benchmarks.op_count import issued_by
+    from benchmarks.shapes_only import shapes_only
+
+    corpus, cpu = getattr(corpora, f"{kind}_sequences")(512), torch.device("cpu")
+
+    def moved(attention, optimizer):
+        backends, config = replace(fused("triton"), attention=attention), TrainingConfig(optimizer=optimizer)
+        with shapes_only():
+            ours = OurStep(model_config("base", small), corpus, World(0, 1, cpu), torch.float16, config, backends)
+            [batch] = ours.feed.step_batches(1)
+            if attention == "torch":  # Those ops are to pad full sequences too.
+                vars(batch.inputs.tokens.sequences)["filler"] = 128
+            return issued_by(lambda: ours.stepper(1, [batch])).bytes_moved.total()
+
+    ours = benchmark.pedantic(moved, ("efficient", "auto"))
+    ratios = {"with PyTorch's padding and AdamW": ours / moved("torch", "torch")}
+    report(Result(f"bytes moved: base on a V100, {kind} sequences", f"{ours / 1e9:.1f} GB", ratios, "counted"))
 
 
 @pytest.mark.parametrize("size, batch_size", [("base", 32), ("mini", 8)])
@@ -149,9 +177,25 @@ def test_ops_issued(benchmark, report, small, kind):
         ours = OurStep(bert_config, corpus, World(0, 1, cpu), DTYPES[kind], TrainingConfig(), fused("triton"))
         batches = ours.feed.step_batches(1)
         counts = benchmark.pedantic(count_ops, (lambda: ours.stepper(1, batches),))
+        further = count_ops(lambda: ours.stepper(1, batches * 2)) - counts
     multiplied = sum(counts[name] for name in ("mm", "addmm", "addmm_"))
     note = f"{multiplied} products, {counts[TRITON]} Triton launches, {counts['sum']} sums, {counts['_to_copy']} casts"
+    additions = further["add_"] + further["_foreach_add_"]
+    note += f"; a further micro-batch is {further.total()} ops, of which {additions} add to the step's totals"
     report(Result(f"ops issued: base, {kind}", f"{counts.total()} ops", note=f"counted: {note}"))
+
+
+def test_accumulation(race, our_step, length, small):
+    size, batch_size = ("base", 16) if ON_GPU else ("tiny", 4)
+    make = partial(our_step, model_config(size, small), corpora.full_sequences(length), batch_size)
+    ours, plain = (make(micro_batch_size=batch_size // 4) for _ in range(2))
+
+    def by_autograd():
+        with patch.object(passes, "set_totals_aside", lambda _: None):
+            plain()
+
+    case = f"step: {size}, batch {batch_size} in four micro-batches"
+    race(case, batch_size * length, ours, {"added by autograd": by_autograd}, **TIMING)
 
 
 def test_ten_times_the_batch(race, our_step, length, small):

@@ -16,7 +16,7 @@ from torch import Tensor
 from spanbert_fast.kernels.arguments import ADAM_BETAS, ADAM_EPS, AdamStep, AdamTensors
 from spanbert_fast.kernels.tiling import OPTIONS
 
-_BLOCK = 2048
+_BLOCK, _WARPS = 1024, 8  # One 16-byte load of each tensor for each thread.
 # A row: the addresses of the weight, gradient, mean, square, copy (or 0) and rate; the size; the decay's bits.
 _COLUMNS = tl.constexpr(8)
 _BETA_1, _BETA_2 = map(tl.constexpr, ADAM_BETAS)
@@ -90,7 +90,8 @@ def adamw(weights: Sequence[AdamTensors], step: AdamStep) -> None:
     table = _table(tuple(map(_row, weights)), device)
     blocks = _blocks(tuple(tensors.weight.numel() for tensors in weights), device)
     has_bf16 = any(tensors.copy is not None and tensors.copy.dtype == torch.bfloat16 for tensors in weights)
-    _adamw[(blocks.shape[0],)](table, blocks, *step, tl.bfloat16 if has_bf16 else tl.float16, _BLOCK, **OPTIONS)
+    copy_type = tl.bfloat16 if has_bf16 else tl.float16
+    _adamw[(blocks.shape[0],)](table, blocks, *step, copy_type, _BLOCK, num_warps=_WARPS, **OPTIONS)
 
 
 def address(tensor: Tensor | None) -> int:

@@ -3,12 +3,20 @@
 // that bf16 inputs enter them with no second rounding. With a window, a block's products take only
 // the keys that some query of the block reaches.
 
+constexpr int kKeyBlock = 128;  // Of the backward pass.
+
 inline float score_scale(int size) { return 1 / std::sqrt(static_cast<float>(size)); }
 
 struct KeyRange {
   int first, end;
   int count() const { return end - first; }
 };
+
+// If they have no key in common, it is empty and at the start of `block`.
+inline KeyRange overlap(KeyRange range, KeyRange block) {
+  const KeyRange both{std::max(range.first, block.first), std::min(range.end, block.end)};
+  return both.count() > 0 ? both : KeyRange{block.first, block.first};
+}
 
 template <typename T>
 inline KeyRange keys_of_query(const AttentionHead<T>& head, int query) {
@@ -21,6 +29,7 @@ inline KeyRange keys_of_query(const AttentionHead<T>& head, int query) {
 // The range starts on a whole vector. The queries may be in any order.
 template <typename T>
 inline KeyRange keys_of_block(const AttentionHead<T>& head, int first, int block) {
+  if (head.window < 0) return {0, head.keys};
   KeyRange range{head.keys, 0};
   for (int query = first; query < first + block; ++query) {
     const KeyRange keys = keys_of_query(head, query);
@@ -93,64 +102,79 @@ __attribute__((flatten)) void attention_forward(const AttentionHead<T>& head, Sc
   }
 }
 
+// It takes a block of keys at a time, so that they and their gradients stay in the cache while all
+// the queries pass.
 template <typename T, typename Terms>
 __attribute__((flatten)) void attention_backward(const AttentionHead<T>& head, Scratch& scratch) {
-  const int keys = head.keys, size = head.size;
+  const int queries = head.queries, size = head.size;
+  const int most_keys = std::min(kKeyBlock, head.keys);
   const float scale = score_scale(size);
   const Dropout dropout = head.dropout;
-  Workspace workspace(scratch, keys, size);
-  const Products<Terms> products(workspace, keys, size);
-  const Matrix k = products.prepare(workspace.copy(head.k, keys, size), keys, size);
-  const Matrix k_t = products.prepare(workspace.transpose(head.k, keys, size), size, keys);
-  const Matrix v_t = products.prepare(workspace.transpose(head.v, keys, size), size, keys);
-  // A range's last tile may start at the last key.
-  const Matrix d_k = workspace.matrix(keys + kTileRows, size),
-               d_v = workspace.matrix(keys + kTileRows, size);
-  const Matrix q = workspace.matrix(kQueryBlock, size), d_q = workspace.matrix(kQueryBlock, size);
-  const Matrix d_out = workspace.matrix(kQueryBlock, size);
-  const Matrix weights = workspace.matrix(kQueryBlock, keys);
-  const Matrix d_scores = workspace.matrix(kQueryBlock, keys);
+  Workspace workspace(scratch, std::max(queries, head.keys), size);
+  const Products<Terms> products(workspace, most_keys, size);
+  const Matrix q = workspace.copy(head.q, queries, size);
+  const Matrix d_out = workspace.copy(head.d_out, queries, size);
+  const Matrix d_q = workspace.matrix(queries, size);
+  const Matrix weights = workspace.matrix(kQueryBlock, most_keys);
+  const Matrix d_scores = workspace.matrix(kQueryBlock, most_keys);
+  float* const deltas = workspace.matrix(1, queries).data;
+  for (int query = 0; query < queries; ++query) {
+    fetch_ahead(head.out, query, queries, size);
+    Floats sums{};
+    for_lanes(size, [&](int feature, int count) {
+      sums += load(head.out[query] + feature, count) * load(d_out[query] + feature, count);
+    });
+    deltas[query] = sum_of(sums);
+  }
 
-  for (int first = 0; first < head.queries; first += kQueryBlock) {
-    const int block = std::min(kQueryBlock, head.queries - first);
-    for (int i = 0; i < block; ++i) {
-      fetch_ahead(head.q, first + i, head.queries, size);
-      fetch_ahead(head.d_out, first + i, head.queries, size);
-      copy_scaled(head.q[first + i], 1, size, q[i]);
-      copy_scaled(head.d_out[first + i], 1, size, d_out[i]);
+  for (int first_key = 0; first_key < head.keys; first_key += kKeyBlock) {
+    const KeyRange key_block{first_key, std::min(head.keys, first_key + kKeyBlock)};
+    const int keys = key_block.count();
+    Workspace of_block = workspace;  // Each block takes the same memory.
+    const Strided<T> own_k{head.k[first_key], head.k.stride},
+        own_v{head.v[first_key], head.v.stride};
+    const Matrix k = products.prepare(of_block.copy(own_k, keys, size), keys, size);
+    const Matrix k_t = products.prepare(of_block.transpose(own_k, keys, size), size, keys);
+    const Matrix v_t = products.prepare(of_block.transpose(own_v, keys, size), size, keys);
+    // A range's last tile may start at the last key.
+    const Matrix d_k = of_block.matrix(keys + kTileRows, size),
+                 d_v = of_block.matrix(keys + kTileRows, size);
+
+    for (int first = 0; first < queries; first += kQueryBlock) {
+      const int block = std::min(kQueryBlock, queries - first);
+      const KeyRange range = overlap(keys_of_block(head, first, block), key_block);
+      const int count = range.count(), skipped = range.first - first_key;
+      if (count == 0) continue;
+      const Matrix own_q = from_row(q, first), own_d_out = from_row(d_out, first);
+      products.multiply(own_q, from_column(k_t, skipped), weights, block, size, count);
+      products.multiply(own_d_out, from_column(v_t, skipped), d_scores, block, size, count);
+      for (int i = 0; i < block; ++i) {
+        const int query = first + i;
+        const float delta = deltas[query], lse = head.lse[query];
+        float *const row = weights[i], *const d_row = d_scores[i];
+        const KeyRange columns =
+            mask_scores(row, range, overlap(keys_of_query(head, query), range));
+        clear_around(row, range, columns);
+        clear_around(d_row, range, columns);
+        for_lanes(columns.count(), [&](int offset, int count) {
+          const int key = columns.first + offset;
+          const Floats weight = exponential((load(row + key) - lse) * scale);
+          const Floats kept =
+              keep(dropout, query, range.first + key, count, weight) * dropout.keep_scale;
+          store(d_row + key, kept * load(d_row + key) - weight * delta);
+          store(row + key, kept);
+        });
+      }
+      products.add_product(d_scores, products.from_row(k, skipped), from_row(d_q, first), block,
+                           count, size);
+      products.add_transposed(d_scores, own_q, from_row(d_k, skipped), count, block, size);
+      products.add_transposed(weights, own_d_out, from_row(d_v, skipped), count, block, size);
     }
-    const KeyRange range = keys_of_block(head, first, block);
-    products.multiply(q, from_column(k_t, range.first), weights, block, size, range.count());
-    products.multiply(d_out, from_column(v_t, range.first), d_scores, block, size, range.count());
-    for (int i = 0; i < block; ++i) {
-      const int query = first + i;
-      fetch_ahead(head.out, query, head.queries, size);
-      Floats deltas{};
-      for_lanes(size, [&](int feature, int count) {
-        deltas += load(head.out[query] + feature, count) * load(d_out[i] + feature, count);
-      });
-      const float delta = sum_of(deltas), lse = head.lse[query];
-      float *const row = weights[i], *const d_row = d_scores[i];
-      const KeyRange columns = mask_scores(row, range, keys_of_query(head, query));
-      clear_around(row, range, columns);
-      clear_around(d_row, range, columns);
-      for_lanes(columns.count(), [&](int offset, int count) {
-        const int key = columns.first + offset;
-        const Floats weight = exponential((load(row + key) - lse) * scale);
-        const Floats kept =
-            keep(dropout, query, range.first + key, count, weight) * dropout.keep_scale;
-        store(d_row + key, kept * load(d_row + key) - weight * delta);
-        store(row + key, kept);
-      });
+    for (int key = 0; key < keys; ++key) {
+      copy_scaled(d_k[key], scale, size, head.d_k[first_key + key]);
+      copy_scaled(d_v[key], 1, size, head.d_v[first_key + key]);
     }
-    const int count = range.count();
-    products.multiply(d_scores, products.from_row(k, range.first), d_q, block, count, size);
-    products.add_transposed(d_scores, q, {d_k[range.first], d_k.stride}, count, block, size);
-    products.add_transposed(weights, d_out, {d_v[range.first], d_v.stride}, count, block, size);
-    for (int i = 0; i < block; ++i) copy_scaled(d_q[i], scale, size, head.d_q[first + i]);
   }
-  for (int key = 0; key < keys; ++key) {
-    copy_scaled(d_k[key], scale, size, head.d_k[key]);
-    copy_scaled(d_v[key], 1, size, head.d_v[key]);
-  }
+  for (int query = 0; query < queries; ++query)
+    copy_scaled(d_q[query], scale, size, head.d_q[query]);
 }

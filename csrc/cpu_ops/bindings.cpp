@@ -430,15 +430,19 @@ void cross_entropy(const Array& logits_array, const Array& bias_array, const Arr
 void adamw(const Array& weight_array, const Array& gradient_array, const Array& mean_array,
            const Array& square_array, const MaybeArray& copy_array, const MaybeArray& rows_array,
            const MaybeArray& live_array, const std::array<float, 7>& scalars, int threads) {
-  const auto [gradient_factor, mean_rate, square_rate, decay_factor, step_size, spread_factor, eps] = scalars;
-  const AdamStep step{gradient_factor, mean_rate, square_rate, decay_factor, step_size, spread_factor, eps};
+  const auto [gradient_factor, mean_rate, square_rate, decay_factor, step_size, spread_factor,
+              eps] = scalars;
+  const AdamStep step{gradient_factor, mean_rate,     square_rate, decay_factor,
+                      step_size,       spread_factor, eps};
   const int64_t size = weight_array.size();
   float *weight = data(weight_array, size), *mean = data(mean_array, size),
         *square = data(square_array, size);
   Bf16* copy = data<Bf16>(copy_array, size);
   const auto update = [&](int64_t first, int64_t length, const float* gradient, bool has_moments) {
-    chosen_path->adamw(step, {weight + first, gradient, has_moments ? mean + first : nullptr,
-                        square + first, copy ? copy + first : nullptr}, static_cast<int>(length));
+    chosen_path->adamw(step,
+                       {weight + first, gradient, has_moments ? mean + first : nullptr,
+                        square + first, copy ? copy + first : nullptr},
+                       static_cast<int>(length));
   };
   if (!rows_array) {
     constexpr int64_t kStretch = 1 << 15;

@@ -63,16 +63,25 @@ inline float* reserve(Scratch& scratch, size_t size) {
 
 inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 
+// Halves the lanes again and again, which is a far shorter chain than taking them in turn.
+template <typename Join>
+inline float fold(Floats values, Join join) {
+  typedef float Quarter __attribute__((vector_size(16)));
+  Quarter parts[kLanes / 4];
+  std::memcpy(parts, &values, sizeof values);
+  for (int count = kLanes / 8; count > 0; count /= 2) {
+    for (int i = 0; i < count; ++i) parts[i] = join(parts[i], parts[i + count]);
+  }
+  const float lanes[]{parts[0][0], parts[0][1], parts[0][2], parts[0][3]};
+  return join(join(lanes[0], lanes[2]), join(lanes[1], lanes[3]));
+}
+
 inline float sum_of(Floats values) {
-  float sum = 0;
-  for (int lane = 0; lane < kLanes; ++lane) sum += values[lane];
-  return sum;
+  return fold(values, [](auto a, auto b) { return a + b; });
 }
 
 inline float largest_of(Floats values) {
-  float largest = values[0];
-  for (int lane = 1; lane < kLanes; ++lane) largest = std::max(largest, float{values[lane]});
-  return largest;
+  return fold(values, [](auto a, auto b) { return a > b ? a : b; });
 }
 
 // e^x for x <= 0, to about one unit in the last place. Below e^-60 it gives zero: that is far

@@ -2,9 +2,13 @@
 
 using Matrix = Strided<float>;
 
-// A tile's sums fill twelve vector registers, of the sixteen that AVX2 has.
+// A tile's sums fill twelve vector registers, of the sixteen that AVX2 has. AVX-512 has twice as
+// many, and takes two tiles side by side where it can.
 constexpr int kTileRows = 6, kTileColumns = 2 * kLanes;
+constexpr bool kPairsTiles = kLanes == 16;
 constexpr int kQueryBlock = 8 * kTileRows;
+// So many rows of a product's right operand stay in the first-level cache while its tiles pass.
+constexpr int kStepsAtOnce = 64;
 
 inline int round_up(int value, int multiple) {
   return (value + multiple - 1) / multiple * multiple;
@@ -14,6 +18,8 @@ inline int round_up(int value, int multiple) {
 inline Matrix from_column(Matrix matrix, int column) {
   return {matrix.data + column, matrix.stride};
 }
+
+inline Matrix from_row(Matrix matrix, int row) { return {matrix[row], matrix.stride}; }
 
 // A head's rows lie too far apart for the CPU to fetch them ahead by itself. Call this at each.
 template <typename T>
@@ -28,7 +34,7 @@ class Workspace {
  public:
   Workspace(Scratch& scratch, int keys, int size) {
     // No matrix is larger than this, and a pass takes at most kMatrices of them.
-    constexpr size_t kMatrices = 13;
+    constexpr size_t kMatrices = 14;
     const size_t side = stride_for(std::max(size, kQueryBlock));
     next_ =
         reserve(scratch, kMatrices * side * std::max<size_t>(side, stride_for(keys + kTileRows)));
@@ -104,44 +110,68 @@ class Products {
 
   // c = a b, where a is one block of queries.
   void multiply(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
-    by_tiles<false>(Terms::pack_columns(a, rows, depth, packed_a_), b, c, rows, depth, columns);
+    by_tiles<false>(Terms::pack_columns(a, rows, depth, packed_a_), b, c, rows, depth, columns,
+                    false);
+  }
+
+  // c += a b, likewise.
+  void add_product(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
+    by_tiles<false>(Terms::pack_columns(a, rows, depth, packed_a_), b, c, rows, depth, columns,
+                    true);
   }
 
   // c += a' b, where both are one block of queries.
   void add_transposed(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) const {
     by_tiles<true>(Terms::pack_rows(a, depth, round_up(rows, kTileRows), packed_a_),
-                   Terms::pack_rows(b, depth, columns, packed_b_), c, rows, depth, columns);
+                   Terms::pack_rows(b, depth, columns, packed_b_), c, rows, depth, columns, true);
   }
 
  private:
   static constexpr int kPackedRows = Terms::kPerLane > 1 ? kQueryBlock : 0;
 
   template <bool kTransposed>
-  static void by_tiles(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns) {
-    const int64_t a_down = kTransposed ? 1 : a.stride, a_along = kTransposed ? a.stride : 1;
+  static void by_tiles(Matrix a, Matrix b, Matrix c, int rows, int depth, int columns, bool adds) {
     const int steps = round_up(depth, Terms::kPerLane) / Terms::kPerLane;
-    for (int column = 0; column < columns; column += kTileColumns) {
-      for (int row = 0; row < rows; row += kTileRows) {
-        Floats left[kTileRows], right[kTileRows];
-        for (int i = 0; i < kTileRows; ++i) {
-          left[i] = kTransposed ? load(c[row + i] + column) : Floats{};
-          right[i] = kTransposed ? load(c[row + i] + column + kLanes) : Floats{};
-        }
-        const float *a_now = a.data + row * a_down, *b_now = b.data + column;
-        for (int step = 0; step < steps; ++step, a_now += a_along, b_now += b.stride) {
-          const Floats b_left = load(b_now), b_right = load(b_now + kLanes);
-          for (int i = 0; i < kTileRows; ++i) {
-            const Floats value = Terms::broadcast(a_now + i * a_down);
-            left[i] = Terms::add_product(left[i], value, b_left);
-            right[i] = Terms::add_product(right[i], value, b_right);
-          }
-        }
-        for (int i = 0; i < kTileRows; ++i) {
-          store(c[row + i] + column, left[i]);
-          store(c[row + i] + column + kLanes, right[i]);
-        }
+    for (int step = 0; step == 0 || step < steps; step += kStepsAtOnce) {
+      const Matrix a_part{kTransposed ? a[step] : a.data + step, a.stride},
+          b_part{b[step], b.stride};
+      const int count = std::min(kStepsAtOnce, steps - step);
+      for (int column = 0; column < columns;) {
+        const bool pairs = kPairsTiles && columns - column > kTileColumns;
+        (pairs ? column_of_tiles<kTransposed, 4>
+               : column_of_tiles<kTransposed, 2>)(a_part, from_column(b_part, column),
+                                                  from_column(c, column), rows, count,
+                                                  adds || step > 0);
+        column += (1 + pairs) * kTileColumns;
       }
     }
+  }
+
+  // Inlined, its sums would have to share the registers with the caller's values.
+  template <bool kTransposed, int kVectors>
+  __attribute__((noinline)) static void column_of_tiles(Matrix a, Matrix b, Matrix c, int rows,
+                                                        int steps, bool adds) {
+    const int64_t a_down = kTransposed ? 1 : a.stride, a_along = kTransposed ? a.stride : 1;
+    for (int row = 0; row < rows; row += kTileRows) {
+      Floats sums[kTileRows][kVectors];
+      unrolled<kTileRows, kVectors>(
+          [&](int i, int j) { sums[i][j] = adds ? load(c[row + i] + j * kLanes) : Floats{}; });
+      const float *a_now = a.data + row * a_down, *b_now = b.data;
+      for (int step = 0; step < steps; ++step, a_now += a_along, b_now += b.stride) {
+        unrolled<kTileRows, kVectors>([&](int i, int j) {
+          sums[i][j] = Terms::add_product(sums[i][j], Terms::broadcast(a_now + i * a_down),
+                                          load(b_now + j * kLanes));
+        });
+      }
+      unrolled<kTileRows, kVectors>(
+          [&](int i, int j) { store(c[row + i] + j * kLanes, sums[i][j]); });
+    }
+  }
+
+  template <int kRows, int kColumns, typename Body>
+  __attribute__((always_inline)) static void unrolled(Body body) {
+#pragma GCC unroll 24
+    for (int cell = 0; cell < kRows * kColumns; ++cell) body(cell / kColumns, cell % kColumns);
   }
 
   Matrix packed_a_, packed_b_;

@@ -271,10 +271,15 @@ PYBIND11_MODULE(_native, module) {
   py::class_<QuestionLayout>(module, "QuestionLayout")
       .def(py::init([](const Array<uint8_t>& kinds, const Array<uint8_t>& rarities, int32_t mask_id,
                        int longest, std::vector<int32_t> before, std::vector<int32_t> between,
-                       std::vector<int32_t> after, std::optional<int> second_type_from, double share) {
+                       std::vector<int32_t> after, std::optional<int> second_type_from,
+                       double share) {
              return QuestionLayout{
                  QuestionMaker({to_vector(kinds), to_vector(rarities), mask_id, longest}),
-                 std::move(before), std::move(between), std::move(after), second_type_from, share};
+                 std::move(before),
+                 std::move(between),
+                 std::move(after),
+                 second_type_from,
+                 share};
            }),
            "kinds"_a, "rarities"_a, "mask_id"_a, "longest"_a, "before"_a, "between"_a, "after"_a,
            "second_type_from"_a, "share"_a = 1.0);

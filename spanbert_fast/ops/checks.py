@@ -90,13 +90,13 @@ def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
     ):
         generator_of(device).manual_seed(1)
         try:
-            errors = list(_errors(op, backend, workload))
+            errors = _errors(op, backend, workload)
+            wrong = next((error for error in errors if not error <= _TOLERANCES[workload.dtype]), None)
         except Exception as failure:  # Compilers and drivers raise many types.
             if gpu_is_lost(device):
                 raise
             return f"failed to compile or run ({first_line(failure.__cause__ or failure)})"
-    wrong = [error for error in errors if not error <= _TOLERANCES[workload.dtype]]
-    return f"disagrees with PyTorch (relative error {wrong[0]:.2g})" if wrong else None
+    return None if wrong is None else f"disagrees with PyTorch (relative error {wrong:.2g})"
 
 
 def _errors(op: str, backend: Backend, workload: Workload) -> Iterator[float]:

@@ -92,7 +92,7 @@ def _adapts(config: PretrainConfig) -> bool:
 
 def _epochs(tokens: int, is_from_scratch: bool) -> float:
     """A small corpus is repeated often, and the run grows with the square root of the corpus, down to one epoch."""
-    most, tokens_for_one_epoch = (40, 1e9) if is_from_scratch else (20, 6e7)
+    most, tokens_for_one_epoch = (40, 1e9) if is_from_scratch else (20, 1.5e7)
     return min(most, max(1, math.sqrt(tokens_for_one_epoch / tokens)))
 
 

@@ -86,10 +86,14 @@ class Stepper:
         self._agree_on_memory(has_run_out=sums is None)  # Out here, the error no longer holds the activations.
         assert sums is not None
         self._highest_sums = torch.maximum(self._highest_sums, sums)  # It keeps a NaN too.
+        return StepResult(sums / term_counts, totals[:2], self.update())
+
+    def update(self) -> Update:
+        """Apply the gradients to the weights and to their 16-bit copies."""
         update = self.optimizer.step()
         if not self.optimizer.writes_copies:
             self._copies.refresh()
-        return StepResult(sums / term_counts, totals[:2], update)
+        return update
 
     def _run_passes(
         self, step: int, batches: Sequence[MicroBatch], weights: Tensor, on_micro_batch: Callable[[int], None]

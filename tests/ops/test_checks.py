@@ -1,5 +1,7 @@
 """The start-up check reaches what a run reaches, and stops at a fault that loses the GPU."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -26,7 +28,7 @@ def skip_if_absent(op, device):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", [*OPS, "adamw"])
 def test_right_kernels_pass(workload, op):
     skip_if_absent(op, workload.device)
     assert checks.find_fault(op, "triton", workload) is None
@@ -67,11 +69,29 @@ def test_a_fault_that_only_real_sizes_or_variants_show_is_found(workload, monkey
         if goes_wrong(*arguments):
             arguments = list(arguments)
             arguments[place] = arguments[place].clone()
-            arguments[place][-len(arguments[place]) // 4 :] = 0
+            real = len(arguments[place]) - (checks._FILLER if module == "attention" else 0)
+            arguments[place][3 * real // 4 :] = 0
         return right(*arguments)
 
     monkeypatch.setattr(launchers(module, "triton"), name, planted)
     assert "disagrees with PyTorch" in checks.find_fault(op, "triton", workload)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", ["attention", "local_attention"])
+def test_filler_that_attention_leaves_unwritten_is_found(workload, monkeypatch, op):
+    skip_if_absent(op, workload.device)
+    kernels = launchers("attention", "triton")
+    right = kernels.attention_forward
+
+    def planted(q, k, v, out, layout, dropout):
+        lse = right(q, k, v, out, layout, dropout)
+        out[layout.query_offsets[-1] :] = 1
+        return lse
+
+    monkeypatch.setattr(kernels, "attention_forward", planted)
+    small = replace(workload, dropout=0.0, attention_dropout=0.0)
+    assert "disagrees with PyTorch" in checks.find_fault(op, "triton", small)
 
 
 def test_a_fault_that_loses_the_gpu_stops_instead_of_falling_back(workload, monkeypatch):

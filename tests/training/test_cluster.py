@@ -63,9 +63,10 @@ def test_two_nodes_and_restarts_after_a_dead_and_a_hung_rank_give_the_same_weigh
     nodes = [start(*TORCHRUN[:2], *meeting, f"--node-rank={node}", *arguments) for node in range(2)]
     errors = [node.communicate(timeout=300)[1] for node in nodes]
     assert [node.returncode for node in nodes] == [0, 0] and "2 ranks on the CPU" in errors[0], errors
+    assert "Gradients travel between the ranks as fp16" in errors[0]
 
     launch = ["--max-restarts=2", "--nproc-per-node=2", TROUBLED, "pretrain"]
-    arguments = flags(settings | {"out": tmp_path / "restarts", "rank_timeout": 10})
+    arguments = ["--compress-gradients", *flags(settings | {"out": tmp_path / "restarts", "rank_timeout": 10})]
     result = python(
         *TORCHRUN,
         *launch,

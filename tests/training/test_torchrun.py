@@ -110,7 +110,7 @@ def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(tr
 
 @pytest.mark.slow
 def test_two_ranks_with_nothing_to_mask_follow_one_rank(train, run_settings, tmp_path):
-    """A sequence of one word of three tokens has no span that fits its budget. The seed gives both ranks one at once."""
+    """A sequence of one word of three tokens has no span that fits its budget. In one step, both ranks get one."""
     corpus = write_json_lines(tmp_path / "corpus.jsonl", ["millers"] * 2 + ["the old mill " * 5] * 9)
     changes = {"data": corpus, "batch_size": 2, "steps": 11, "seed": 1}
     result = torchrun(2, *flags(run_settings | changes | {"out": tmp_path / "two"}))
