@@ -127,7 +127,7 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
         )
         with device:
             network = CorefNetwork(spec_of(bert_config), shape, SearchLimits(antecedents=50), True, 0.3)
-        network.backends = None if ON_GPU else replace(fused("triton"), attention="torch")
+        network.backends = None if ON_GPU else replace(fused("triton"), attention="efficient")
         stepper = our_stepper(network, config, world, torch.float16)
         return lambda: stepper(1, [samples.micro_batch([0], device)])
 

@@ -164,7 +164,9 @@ void BatchBuilder::append_question(Stretch block, uint64_t epoch, uint64_t sampl
   for (const int32_t position : {span.first, span.end - 1}) {
     batch.answers.push_back(answer.length() > 0 ? passage_start + position : kNoLabel);
   }
-  append_text(passage, span, epoch, sample, sequence, batch);
+  // Masks hide the words that a question is matched by, so they are left to the other sequences.
+  const Span spared = layout.share < 1 ? Span{0, static_cast<int32_t>(passage.length())} : span;
+  append_text(passage, spared, epoch, sample, sequence, batch);
   append(layout.after);
   if (layout.second_type_from) {
     batch.token_types.resize(question_end + *layout.second_type_from, 0);

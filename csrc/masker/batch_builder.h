@@ -21,7 +21,7 @@ struct QuestionLayout {
   std::vector<int32_t> before, between, after;
   // Where the tokens of type 1 begin, counted from the question's end, if there are any.
   std::optional<int> second_type_from;
-  double share;  // Of the sequences. The others are a block alone, with no answer.
+  double share;  // Of the sequences. Any others are a masked block alone, with no answer.
 
   // Evenly spaced, so that every batch has its share.
   bool is_asked(uint64_t sample) const {

@@ -119,7 +119,7 @@ class Corpus:
         )
         if self.is_masked:
             targets = np.diff(np.searchsorted(batch["target_queries"], batch["query_offsets"]))
-            if (idle := (targets == 0).mean()) > _MOST_IDLE:
+            if (idle := (targets[self._are_masked()] == 0).mean()) > _MOST_IDLE:
                 raise InputError(
                     f"{self._name}: {idle:.0%} of sequences have no word short enough to mask within "
                     f"{self._masking.mask_rate:.0%} of the sequence, and teach nothing. {remedy} A larger --seq-len or "
@@ -138,12 +138,12 @@ class Corpus:
         if not self.is_masked:
             return None
         batch, mask_rate = self.batch(0, _SAMPLED), self._masking.mask_rate
-        unmaskable = (3 if self.has_pairs else 2) * _SAMPLED
-        if self.has_questions:  # A question ends at its sequence's first [SEP].
-            starts = batch["sequence_offsets"][:-1][batch["answers"][::2] >= 0]
-            ends = np.append(np.flatnonzero(batch["token_ids"] == self._sep_id), len(batch["token_ids"]))
-            unmaskable += (ends[np.searchsorted(ends, starts)] - starts).sum()
-        masked = len(batch["labels"]) / max(1, len(batch["token_ids"]) - unmaskable)
+        starts, ends = batch["sequence_offsets"][:-1], batch["sequence_offsets"][1:]
+        if self.has_questions and self._question_share == 1:  # A question ends at its sequence's first [SEP].
+            separators = np.append(np.flatnonzero(batch["token_ids"] == self._sep_id), len(batch["token_ids"]))
+            starts = separators[np.searchsorted(separators, starts)]
+        maskable = (ends - starts - (3 if self.has_pairs else 2))[self._are_masked()].sum()
+        masked = len(batch["labels"]) / max(1, maskable)
         if masked < 0.8 * mask_rate:
             return (
                 f"only {masked:.0%} of tokens are masked, where --mask-rate is {mask_rate}. Spans are whole words, "
@@ -158,6 +158,12 @@ class Corpus:
                 "nearly all of the corpus, or many are a single word. Split the text otherwise with --documents."
             )
         return None
+
+    def _are_masked(self) -> NDArray[np.bool_]:
+        """Of the first sequences. Where only some have a question, as the batch builder spaces them, those are not."""
+        if not self.has_questions or self._question_share == 1:
+            return np.ones(_SAMPLED, bool)
+        return np.diff(np.floor(np.arange(_SAMPLED + 1) * self._question_share)) == 0
 
     def multiples(self, batch_size: int) -> Multiples:
         """Multiples of 16 that leave each count of a batch at most sixteen sizes."""

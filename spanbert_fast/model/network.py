@@ -43,6 +43,8 @@ class Network(nn.Module):
         self.backends: Backends | None = None
         """Left as None, the choice follows the weights' device and the precision at each call."""
         self.untrained_heads = list(self.HEADS)
+        self.saved_spec: EncoderSpec | None = None
+        """What `save` writes, if that is not `spec`."""
         self.term_weights: dict[str, float] = {}
         """What training multiplies a term's mean by, where that is not 1."""
 
@@ -109,7 +111,7 @@ class Network(nn.Module):
     def save(self, weights: Mapping[str, Tensor], folder: Path, task_settings: Mapping[str, Any] | None = None) -> None:
         """`weights` are its state dict, or a copy of that."""
         settings = self.head_config() | ({TASK_KEY: task_settings} if task_settings else {})
-        exchange.save_weights(weights, self.spec, folder, self.architecture, settings)
+        exchange.save_weights(weights, self.saved_spec or self.spec, folder, self.architecture, settings)
 
     def add_tokens(self, count: int) -> None:
         """Give the vocabulary new embeddings at its end."""

@@ -36,7 +36,7 @@ class _Subject:
     span_selection: bool = False
     """Put a question made from the text before each sequence, and train the model to point at its answer."""
     question_share: float = 1.0
-    """With --span-selection, the share of the sequences that have a question. The others are text alone."""
+    """With --span-selection, the share of the sequences that have a question. Below 1, only the others are masked."""
     selection_weight: float = 1.0
     """What span selection's loss is multiplied by in training. MLM's weighs 1."""
     sbo_weight: float = 1.0

@@ -14,11 +14,15 @@ from spanbert_fast.pretraining.config import PretrainConfig
 _OF_THE_JOB = ("device", "kernels", "optimizer", "cuda_graphs", "micro_batch_size", "stop_after_minutes")
 
 # They are defaults, and not in adapt.toml, so that a resumed run's own settings come before them.
-_ADAPTING = {"question_share": 0.25, "selection_weight": 0.25, "mask_rate": 0.3}
+_ADAPTING = {
+    "question_share": 0.5, "selection_weight": 0.5, "mask_rate": 0.3, "geometric_p": 0.6, "decay_share": 0.3,
+    "dropout": 0.0,
+}  # fmt: skip
+_SHORT_LENGTH = 64
 
 _DEMO_STEPS = 800
 _HELD_SHARE, _MOST_HELD_TOKENS, _FEWEST_TOKENS_TO_HOLD_OUT = 0.05, 250_000, 5_000
-_TOKENS_IN_A_BATCH, _MOST_STEPS_BEFORE_THE_BATCH_GROWS = 4096, 12_500
+_TOKENS_IN_A_BATCH, _MOST_STEPS_BEFORE_THE_BATCH_GROWS = 6000, 12_500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +32,7 @@ class Settings:
     config: PretrainConfig
     given: Mapping[str, Any]
     """What the command or the stored recipe says."""
-    chosen: Mapping[str, Any]
+    chosen: dict[str, Any]
     is_stored: bool
 
 
@@ -61,7 +65,17 @@ def fill_in(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> Setti
     return Settings(config=PretrainConfig(**chosen, **given), given=given, chosen=chosen, is_stored=stored is not None)
 
 
-def validation_defaults(config: PretrainConfig, store_tokens: Sequence[int]) -> dict[str, Any]:
+def corpus_defaults(config: PretrainConfig, store_tokens: Sequence[int], documents: int) -> dict[str, Any]:
+    """What decides how the text is cut into sequences."""
+    assert config.seq_len
+    chosen = _validation(config, store_tokens)
+    is_long = min(config.seq_len, sum(store_tokens) / documents) >= 2 * _SHORT_LENGTH
+    if _adapts(config) and is_long and config.decay_share and config.short_seq_len is None:
+        chosen["short_seq_len"] = _SHORT_LENGTH
+    return chosen
+
+
+def _validation(config: PretrainConfig, store_tokens: Sequence[int]) -> dict[str, Any]:
     if not config.data or config.val_data or config.val_share is not None:
         return {}
     assert config.seq_len
@@ -100,12 +114,14 @@ def _batch_size(sizes: Sizes, epochs: float, multiple: int) -> int:
     """Small batches give a short run many updates. A long run takes larger ones, which keep GPUs busy."""
     tokens = max(_TOKENS_IN_A_BATCH, epochs * sizes.tokens / _MOST_STEPS_BEFORE_THE_BATCH_GROWS)
     sequences = min(2048, sizes.sequences, tokens * sizes.sequences / sizes.tokens)
-    return math.ceil(2 ** round(math.log2(sequences)) / multiple) * multiple
+    return math.ceil((8 * round(sequences / 8) or sequences) / multiple) * multiple
 
 
 def _learning_rate(config: PretrainConfig, hidden_size: int) -> float:
     # Span selection is a new skill, which a trained model too learns best at a new model's rate.
     if not is_size(config.model) and not config.span_selection:
+        return 5e-5
+    if _adapts(config) and hidden_size > 768:
         return 5e-5
     if hidden_size <= 128:
         return 1e-3

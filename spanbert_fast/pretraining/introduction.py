@@ -12,6 +12,8 @@ from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.pretraining.plan import Plan, Start
 
+_FLAGS_ON_A_LINE = 5
+
 
 def introduce(plan: Plan, start: Start, network: PreTrainingNetwork) -> None:
     config, spec, tokenizer, steps = plan.config, start.spec, start.tokenizer, plan.schedule.steps
@@ -39,7 +41,7 @@ def introduce(plan: Plan, start: Start, network: PreTrainingNetwork) -> None:
     if spec.token_types > 1 and not (is_size(config.model) or config.nsp or config.span_selection):
         say(
             "           On single blocks, a trained model can unlearn how to compare two segments, such as a question "
-            "and a passage. --recipe adapt prevents most of that."
+            "and a passage. The recipe adapt prevents most of that."
         )
     for part in plan.validation[:1]:
         assert config.val_every
@@ -64,7 +66,11 @@ def introduce(plan: Plan, start: Start, network: PreTrainingNetwork) -> None:
     if short is not corpus:
         say(f"           until step {stable:,}, each sequence gives way to {parts} of up to {short.sequence_length}")
     if plan.chosen:
-        say(f"Chosen     for this model and corpus: {' '.join(map(_as_flag, plan.chosen.items()))}")
+        recipe = ": the recipe adapt, with" if "span_selection" in plan.chosen else ""
+        say(f"Chosen     for this model and corpus{recipe or ':'}")
+        flags = list(map(_as_flag, plan.chosen.items()))
+        for first in range(0, len(flags), _FLAGS_ON_A_LINE):
+            say(f"           {' '.join(flags[first : first + _FLAGS_ON_A_LINE])}")
 
 
 def _as_flag(setting: tuple[str, Any]) -> str:

@@ -27,7 +27,7 @@ from spanbert_fast.pretraining.corpora import (
     training_stores,
     validation_corpora,
 )
-from spanbert_fast.pretraining.defaults import Settings, Sizes, schedule_defaults, validation_defaults
+from spanbert_fast.pretraining.defaults import Settings, Sizes, corpus_defaults, schedule_defaults
 from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.memory import sequences_that_fit
 from spanbert_fast.training.optimizer import Schedule
@@ -87,10 +87,11 @@ def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
         micro_batch_size(config, ranks, 1)
 
     text = training_stores(config, tokenizer)
-    chosen = dict(settings.chosen)
+    chosen = settings.chosen | ({"seq_len": length} if "seq_len" in settings.chosen else {})
     if not settings.is_stored:
-        chosen |= validation_defaults(config, [store.manifest.tokens for store in text.stores])
-        config = replace(config, **chosen | {"seq_len": length})
+        manifests = [store.manifest for store in text.stores]
+        chosen |= corpus_defaults(config, [m.tokens for m in manifests], sum(m.documents for m in manifests))
+        config = replace(config, **chosen)
     corpus, short_corpus = training_corpora(config, tokenizer, text)
     if is_new:
         for store in text.stores:
@@ -99,7 +100,7 @@ def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
             stage.require_lessons()
     sizes = Sizes(tokens=corpus.tokens, sequences=corpus.blocks, hidden_size=spec.hidden_size, ranks=ranks)
     chosen |= schedule_defaults(config, sizes, chooses_batch="batch_size" not in settings.given)
-    config = replace(config, **chosen | {"seq_len": length})
+    config = replace(config, **chosen)
 
     assert config.steps and config.lr is not None
     schedule = replace(run.schedule(config, config.lr, config.steps), decay_share=config.decay_share)
@@ -107,7 +108,7 @@ def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
     fitting = sequences_that_fit(config, spec, length, run.world.device, run.dtype, logits_for_a_token)
     return Plan(
         config=replace(config, warmup_steps=schedule.warmup_steps),
-        chosen={name: getattr(config, name) for name in chosen},
+        chosen=chosen,
         corpus=corpus,
         short_corpus=short_corpus,
         validation=validation_corpora(config, tokenizer, text),

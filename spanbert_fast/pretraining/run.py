@@ -1,6 +1,7 @@
 """A pre-training run, from its config to its final model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,10 @@ def _job(settings: Settings, run: Run) -> Job:
         # In some families, the last layers of all heads have one name.
         has_other_head = config.span_selection and start.saved.other_head(SELECTING)
         network.load_for_training(start.saved, ["qa_outputs"] if has_other_head else [])
+
+    if start.saved and not config.dropout:  # The saved config keeps its dropout, for fine-tuning in Transformers.
+        before = start.saved.spec
+        network.saved_spec = replace(start.spec, dropout=before.dropout, attention_dropout=before.attention_dropout)
 
     plan = make_plan(settings, start, run)
     config, corpus, short, held_out = plan.config, plan.corpus, plan.short_corpus, plan.validation

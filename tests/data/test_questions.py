@@ -213,3 +213,22 @@ def test_an_id_outside_the_vocabulary_is_refused_as_damage(tmp_path):
     file.write_bytes(content)
     with pytest.raises(InputError, match="damaged"):
         corpus_of(TokenStore(folder)).batch(0, 100)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_a_share_of_each_batch_has_questions_and_the_rest_is_a_block_alone(store, share):
+    every = corpus_of(store, is_masked=False, selects_boundaries=False).batch(8, 16)
+    some = corpus_of(store, question_share=share, is_masked=True).batch(8, 16)
+    is_asked = some["answers"][::2] >= 0
+    assert is_asked.reshape(4, 4).sum(1).tolist() == [4 * share] * 4
+    for name in ("token_ids", "token_types"):
+        rows, full_rows = (np.split(batch[name], batch["sequence_offsets"][1:-1]) for batch in (some, every))
+        for row, full_row, has_question in zip(rows, full_rows, is_asked, strict=True):
+            if has_question:
+                assert row.tolist() == full_row.tolist()
+            elif name == "token_types":
+                assert not row.any()
+            else:
+                assert (
+                    row[0] == TOKENIZER.cls_token_id and np.flatnonzero(row == TOKENIZER.sep_token_id) == len(row) - 1
+                )

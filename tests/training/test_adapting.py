@@ -50,9 +50,9 @@ def test_the_default_rate_and_the_advice(run, small_model, corpus_file, tmp_path
     settings = {"model": small_model, "data": corpus_file, "steps": 1, "seq_len": 24, "batch_size": 2, "out": "run"}
     status, out, err = run("pretrain", "--recipe", recipe, *runs.flags(settings))
     assert status == 0 and tomllib.loads((tmp_path / "run/resolved-recipe.toml").read_text())["lr"] == lr
-    assert ("--recipe adapt" in err) == is_warned
+    assert ("recipe adapt prevents" in err) == is_warned
     assert f"compare qa --models {small_model} run/model" in out
-    assert ("pretrain --recipe adapt --model run/model" in out) == (recipe == "adapt")
+    assert "pretrain --model run/model --data PATH" in out
 
 
 def test_a_run_from_scratch_has_no_start_to_lose_or_to_compare_with(run):

@@ -148,3 +148,20 @@ def test_report_refuses_by_name(run, tmp_path, content, out, message):
         (tmp_path / "metrics.jsonl").write_text(content)
     status, _, err = run("report", ".", "--out", out)
     assert status == 2 and message in err
+
+
+def test_held_out_passages_of_one_document_share_no_token_with_training_at_any_length(tmp_path):
+    words = [f"w{number}" for number in range(3000)]
+    tokenizer = text.tokenizer([*text.SPECIALS, *words, "##s"])
+    store = store_of([" ".join(words)], tokenizer, tmp_path)
+
+    def tokens(length, split="passages", **settings):
+        corpus = Corpus([store], tokenizer, length, 0, held_out=HeldOut(0.2, split, 16), **settings)
+        found = {token for row in original_sequences(corpus.batch(0, corpus.blocks)) for token in row}
+        return found - set(tokenizer.all_special_ids)
+
+    held = tokens(16, part="held-out")
+    assert 0.18 < len(held) / 3000 <= 0.2 and tokens(16, "documents", part="held-out") == held
+    assert max(held) - min(held) > 1500  # They are spread over it.
+    for length in (16, 7):
+        assert not tokens(length) & held and 0.78 < len(tokens(length)) / 3000 <= 0.8
