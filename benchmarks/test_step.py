@@ -14,10 +14,8 @@ from benchmarks import corpora
 from benchmarks.ours import OurStep, model_config
 from benchmarks.peers import Peer, in_each, padded, peer_step
 from benchmarks.results import Result
-from spanbert_fast import _cpu_ops
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.network import workload_of
-from spanbert_fast.ops import products
 from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.ops.checks import find_fault
 from spanbert_fast.ops.choice import automatic_backends
@@ -68,24 +66,13 @@ def against_peers(race, our_step, device, precision, peer_dtypes, small, compile
 
         steps = {name: peer_step(peer, batch) for name, peer in peers.items()}
         steps = in_each({precision: dtype} if ON_GPU else peer_dtypes, steps)
-        in_bf16_on_a_cpu = not ON_GPU and dtype == torch.bfloat16
         variants = {}
-        if in_bf16_on_a_cpu:
-            in_fp32 = our_step(bert_config, corpus, batch_size, dtype=torch.float32)
-            variants = {"ours in fp32": in_fp32, "ours in fp32 on AVX2 and the default BLAS": partial(untuned, in_fp32)}
+        if not ON_GPU and dtype == torch.bfloat16:
+            variants = {"ours in fp32": our_step(bert_config, corpus, batch_size, dtype=torch.float32)}
         case = f"step: {size}, batch {batch_size}, {precision}{title}"
         race(case, built.tokens, ours, steps, variants=variants, note=note, **TIMING)
 
     return run
-
-
-def untuned(step):
-    """With the first release's choices for a CPU."""
-    fastest = _cpu_ops.vector_path()
-    _cpu_ops.use_vector_path(next(path for path in _cpu_ops.vector_paths() if "512" not in path))
-    with patch.object(products, "library", lambda *_: products.Library.DEFAULT):
-        step()
-    _cpu_ops.use_vector_path(fastest)
 
 
 def sequences_that_fit(size, batch_size, small):

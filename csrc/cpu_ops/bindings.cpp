@@ -12,6 +12,7 @@
 #include <type_traits>
 
 #include "kernels.h"
+#include "matmul.h"
 
 #if defined(__GLIBC__)
 #include <malloc.h>
@@ -427,6 +428,37 @@ void cross_entropy(const Array& logits_array, const Array& bias_array, const Arr
 
 // With `rows`, the weight is a table and the gradient has only those rows of it, in rising order.
 // `live` then says which rows have ever had a gradient. The others have no moments to update.
+Operand operand_of(const Array& array) {
+  require(py::isinstance<py::array_t<float>>(array) && array.ndim() == 2);
+  const bool is_transposed = array.strides(1) != sizeof(float);
+  require(!is_transposed || array.strides(0) == sizeof(float));
+  return {{static_cast<const float*>(array.data()), array.strides(is_transposed) / 4},
+          is_transposed};
+}
+
+void matmul(const Array& a, const Array& b, const Array& c, const MaybeArray& bias, bool adds,
+            int threads) {
+  const Operand left = operand_of(a), right = operand_of(b);
+  const int64_t rows = a.shape(0), depth = a.shape(1), columns = b.shape(1);
+  require(avx2_kernels() && depth > 0 && b.shape(0) == depth && threads > 0);
+  const Matmul product{left,  right, {data(c, rows * columns), columns}, data(bias, columns),
+                       depth, adds};
+  // Each thread reads its own rows of a and columns of b, so its rectangle should be near a square.
+  int across = 1;
+  const auto sides = [&](int parts) { return rows * parts / threads + columns / parts; };
+  for (int parts = 2; parts <= threads; ++parts) {
+    if (threads % parts == 0 && sides(parts) < sides(across)) across = parts;
+  }
+  const auto range = [](int64_t length, int64_t part, int parts, int64_t tile) {
+    const int64_t each = ((length + tile - 1) / tile + parts - 1) / parts * tile;
+    return RowRange{std::min(length, part * each), std::min(length, (part + 1) * each)};
+  };
+  in_parallel(threads, threads, [&](int64_t share) {
+    matmul_avx2(product, range(rows, share / across, threads / across, kMatmulTileRows),
+                range(columns, share % across, across, kMatmulTileColumns), scratch());
+  });
+}
+
 void adamw(const Array& weight_array, const Array& gradient_array, const Array& mean_array,
            const Array& square_array, const MaybeArray& copy_array, const MaybeArray& rows_array,
            const MaybeArray& live_array, const std::array<float, 7>& scalars, int threads) {
@@ -493,6 +525,7 @@ PYBIND11_MODULE(_cpu_ops, module) {
   module.def("quantise", &quantise);
   module.def("rescale", &rescale);
   module.def("cross_entropy", &cross_entropy);
+  module.def("matmul", &matmul);
   module.def("adamw", &adamw);
   module.def("keep_freed_memory", &keep_freed_memory);
   module.def("vector_path", [] { return chosen_path->name; });

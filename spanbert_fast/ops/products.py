@@ -1,4 +1,4 @@
-"""Matrix products, each in the vendor's library that a fixed rule of device and type finds fastest.
+"""Matrix products, each in the library that a fixed rule of device and type finds fastest.
 
 They are for use inside an autograd function. Both operands are matrices of one type.
 """
@@ -11,8 +11,8 @@ from torch import Tensor
 
 from spanbert_fast.runtime.precision import cpu_has_bf16
 
-# oneDNN repacks a right operand only if it is stored transposed. With AVX2, any other must fit the cache for it to win.
-_CACHED_VALUES = 2**18
+# With fewer rows, copying the right operand into our kernel's order costs more than the kernel gains.
+_FEWEST_ROWS = 96
 
 
 class Library(Enum):
@@ -21,7 +21,7 @@ class Library(Enum):
     GPU = "cuBLAS"
     DEFAULT = "PyTorch's default BLAS library"
     ONEDNN_FP32 = "oneDNN, since MKL leaves AVX-512 unused on AMD's CPUs"
-    MIXED_FP32 = "oneDNN where it is faster than MKL on AMD's CPUs, and else MKL"
+    CPP_FP32 = "our own for AVX2, which is faster than MKL on AMD's CPUs"
     ONEDNN_BF16 = "oneDNN, on this CPU's bf16 instructions"
     EMULATED = "fp32 on rounded values, since this CPU has no instructions for the precision"
 
@@ -35,16 +35,23 @@ def library(device: torch.device, dtype: torch.dtype) -> Library:
     if dtype.itemsize == 2:
         return Library.EMULATED  # PyTorch's own emulation is up to a hundred times slower.
     is_amd = torch.cpu.get_capabilities().get("sse4a")  # No other maker has these instructions.
-    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    if dtype != torch.float32 or not is_amd or not has_both:
+    if dtype != torch.float32 or not is_amd or not torch.backends.mkl.is_available():
         return Library.DEFAULT
-    return Library.ONEDNN_FP32 if torch.cpu.get_capabilities().get("avx512_f") else Library.MIXED_FP32
+    if torch.cpu.get_capabilities().get("avx512_f"):
+        return Library.ONEDNN_FP32 if torch.backends.mkldnn.is_available() else Library.DEFAULT
+    try:
+        from spanbert_fast import _cpu_ops
+    except ImportError:  # The choice of kernels reports that.
+        return Library.DEFAULT
+    return Library.CPP_FP32 if _cpu_ops.THREADED and "avx2" in _cpu_ops.vector_paths() else Library.DEFAULT
 
 
 def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     chosen = library(a.device, a.dtype)
     if chosen is Library.EMULATED:
         return _in_fp32(a, b, bias).to(a.dtype)
+    if _suits_our_kernel(chosen, a, b):
+        return _by_our_kernel(a, b, a.new_empty(len(a), b.shape[1]), bias, adds=False)
     if _suits_onednn(chosen, a, b):
         return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
     if chosen is Library.ONEDNN_FP32 and bias is None and a.T.is_contiguous() and min(*a.shape, *b.shape) > 1:
@@ -56,6 +63,8 @@ def add_matmul_(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
     chosen = library(a.device, a.dtype)
     if chosen is Library.EMULATED:
         return total.add_(_in_fp32(a, b))
+    if _suits_our_kernel(chosen, a, b) and total.is_contiguous():
+        return _by_our_kernel(a, b, total, None, adds=True)
     if _suits_onednn(chosen, a, b):
         return total.add_(matmul(a, b))
     return total.addmm_(a, b)
@@ -98,9 +107,23 @@ def column_sums(a: Tensor) -> Tensor:
 
 
 def _suits_onednn(chosen: Library, a: Tensor, b: Tensor) -> bool:
-    if chosen not in (Library.ONEDNN_FP32, Library.MIXED_FP32) or not a.is_contiguous() or min(*a.shape, *b.shape) < 2:
+    if chosen is not Library.ONEDNN_FP32 or not a.is_contiguous() or min(*a.shape, *b.shape) < 2:
         return False
-    return b.T.is_contiguous() or (b.is_contiguous() and (chosen is Library.ONEDNN_FP32 or b.numel() <= _CACHED_VALUES))
+    return b.T.is_contiguous() or b.is_contiguous()
+
+
+def _suits_our_kernel(chosen: Library, a: Tensor, b: Tensor) -> bool:
+    if chosen is not Library.CPP_FP32 or len(a) < _FEWEST_ROWS or min(b.shape) < 16:
+        return False
+    return 1 in a.stride() and 1 in b.stride()
+
+
+def _by_our_kernel(a: Tensor, b: Tensor, out: Tensor, bias: Tensor | None, adds: bool) -> Tensor:
+    from spanbert_fast import _cpu_ops
+
+    bias_array = None if bias is None else bias.detach().contiguous().numpy()
+    _cpu_ops.matmul(*(x.detach().numpy() for x in (a, b, out)), bias_array, adds, torch.get_num_threads())
+    return out
 
 
 def _in_fp32(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -96,7 +96,7 @@ def schedule_defaults(config: PretrainConfig, sizes: Sizes, chooses_batch: bool)
     if config.lr is None:
         chosen["lr"] = _learning_rate(config, sizes.hidden_size)
     if config.val_every is None:
-        chosen["val_every"] = min(500, max(50, chosen.get("steps", config.steps) // 10))
+        chosen["val_every"] = min(500, max(50, (config.steps or chosen["steps"]) // 10))
     return chosen
 
 

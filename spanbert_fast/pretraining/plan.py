@@ -87,7 +87,7 @@ def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
         micro_batch_size(config, ranks, 1)
 
     text = training_stores(config, tokenizer)
-    chosen = settings.chosen | ({"seq_len": length} if "seq_len" in settings.chosen else {})
+    chosen: dict[str, Any] = settings.chosen | ({"seq_len": length} if "seq_len" in settings.chosen else {})
     if not settings.is_stored:
         manifests = [store.manifest for store in text.stores]
         chosen |= corpus_defaults(config, [m.tokens for m in manifests], sum(m.documents for m in manifests))

@@ -46,7 +46,7 @@ class TorchAdamW(torch.optim.AdamW):
     scalars: AdamStep
 
     def __init__(self, params: Any, **defaults: Any) -> None:
-        super().__init__(params, **defaults | _ADAM | {"fused": True})
+        super().__init__(params, fused=True, **defaults | _ADAM)
         self._steps = 0
 
     def step(self, closure: Any = None) -> Any:

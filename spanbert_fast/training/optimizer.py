@@ -106,7 +106,8 @@ class Optimizer:
         self.takes_sparse_gradients = backend == "cpp" and not world.is_distributed
 
         groups, self._sharded = self._parameter_groups(), None
-        kind, options = (TorchAdamW, {}) if backend == "torch" else (OurAdamW, {"backend": backend})
+        kind = TorchAdamW if backend == "torch" else OurAdamW
+        options: dict[str, Any] = {} if backend == "torch" else {"backend": backend}
         if is_sharded:
             from torch.distributed.optim import ZeroRedundancyOptimizer
 

@@ -108,13 +108,14 @@ def test_a_run_without_dropout_leaves_the_model_s_own_in_its_config(train, token
         )
 
 
-@pytest.mark.parametrize("recipe", [[], ["--recipe", "adapt"]], ids=["default", "named"])
+@pytest.mark.parametrize("recipe", [[], ["--recipe", "adapt", "--seq-len", 64]], ids=["default", "named"])
 def test_a_resumed_run_takes_the_rest_from_its_own_recipe_whatever_the_defaults_are_by_then(
     run, small_model, long_text, tmp_path, monkeypatch, recipe
 ):
     command = ["pretrain", "--model", small_model, "--data", long_text, *recipe]
     first = ["--steps", 6, "--seed", 5, "--log-every", 1]
-    assert run(*command, *first, "--out", "whole")[0] == 0
+    status, _, said = run(*command, *first, "--out", "whole")
+    assert status == 0, said
     with monkeypatch.context() as patch:
         runs.before_step(patch, lambda step: step == 3 and signal.raise_signal(signal.SIGTERM))
         assert "Stopped by SIGTERM" in run(*command, *first, "--stop-after-minutes", 9, "--out", "parts")[2]

@@ -47,7 +47,7 @@ def test_it_is_the_best_in_validation_and_appears_only_at_the_end(train, monkeyp
     assert "| `step` | 4 |" in (folder / "model/README.md").read_text()
 
 
-@pytest.mark.parametrize("start, opener", [("ForMaskedLM", AutoModelForMaskedLM), ("Model", AutoModel)])
+@pytest.mark.parametrize("start, opener", [("ForMaskedLM", AutoModelForMaskedLM), ("", AutoModel)])
 def test_a_run_that_only_makes_it_worse_keeps_the_start_and_adds_no_untrained_head(
     train, monkeypatch, tokenizer, tmp_path, capsys, start, opener
 ):
@@ -67,4 +67,5 @@ def test_scores_on_other_text_do_not_compete(train, tmp_path):
     train(val_data=tmp_path / "easy.txt", steps=2)
     (tmp_path / "hard.txt").write_text("Paris Hotel grinding slowly " * 50)
     folder = train(val_data=tmp_path / "hard.txt", steps=4)
-    torch.testing.assert_close(runs.weights(folder), runs.weights(folder, "checkpoints/step-00000004"))
+    final, last = runs.weights(folder), runs.weights(folder, "checkpoints/step-00000004")
+    torch.testing.assert_close(final, {name: last[name] for name in final})
