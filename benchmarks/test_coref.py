@@ -117,7 +117,10 @@ def test_peak(benchmark, report, dtype, small, work):
 @pytest.mark.parametrize("segments", [3, 10])
 def test_large_on_a_long_document(benchmark, report, small, segments):
     """A whole fp16 step on 4,000 words, which are ten segments. Counted, it has a V100's choices."""
-    bert_config, config = model_config("large", small), CorefConfig(head="paper", train_segments=segments)
+    bert_config, config = (
+        model_config("large", small),
+        CorefConfig(head="paper", train_segments=segments, max_span=30, batch_size=1, lr=1e-5),
+    )
     samples = CorefSamples([document_of(50 if small else 4000, 512)], config, spec_of(bert_config))
 
     def make(device):

@@ -57,7 +57,7 @@ def test_the_scores_are_finetune_s_and_a_stopped_comparison_redoes_nothing(run, 
         monkeypatch, lambda step: (steps.append(step), len(steps) == 8 and signal.raise_signal(signal.SIGTERM))
     )
     status, out, err = run(*command)
-    assert (status, out) == (0, "") and "copy/model, seed 5: Stopped by SIGTERM after step 2 of 3" in err
+    assert (status, out) == (75, "") and "copy/model, seed 5: Stopped by SIGTERM after step 2 of 3" in err
     first, second = json.loads(run(*command)[1])
     assert steps == [1, 2, 3] * 4
 

@@ -20,7 +20,7 @@ from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.reading import Mark, Question
 from spanbert_fast.tasks.qa.targets import windows_and_targets
 from spanbert_fast.tasks.relation.encoding import RelationEncoder, marker_names
-from spanbert_fast.tasks.relation.reading import relations_of
+from spanbert_fast.tasks.relation.reading import Entity, Relation
 from tests.support.models import scrambled, small_config
 from tests.support.needs import from_hub
 from tests.support.tasks import ROWS
@@ -84,7 +84,7 @@ def test_windows_and_their_answers(both, answer):
 def test_markers_stand_around_their_entities_and_change_no_other_id(both, subject, other):
     theirs, encoder = both
     spans = [[SENTENCE.index(words), SENTENCE.index(words) + len(words)] for words in (subject, other)]
-    relations = list(relations_of([("", {"text": SENTENCE, "subject": spans[0], "object": spans[1]})], corrects=False))
+    relations = [Relation("", SENTENCE, Entity(*spans[0]), Entity(*spans[1]), None)]
     markers = {name: -number for number, name in enumerate(marker_names("markers", relations), start=1)}
     [sequence] = RelationEncoder(encoder, 99, "markers", markers).sequences(relations)
     ids = sequence.ids.tolist()

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_fast.cli.flags import parse
+from spanbert_fast.documents.reading import ReadingConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Names
-from spanbert_fast.tasks.config import EncodingConfig, InputConfig
+from spanbert_fast.tasks.config import InputConfig
 from spanbert_fast.tasks.document_prediction import DocumentPrediction
 from spanbert_fast.workflows.predict import run_command
 
@@ -24,7 +25,7 @@ class _Models:
 
 
 @dataclass(kw_only=True, frozen=True)
-class Flags(EncodingConfig, InputConfig, _Models):
+class Flags(ReadingConfig, InputConfig, _Models):
     """Run any of an entity, a relation and a coreference model, and write a record for each document."""
 
     input: Names
@@ -35,12 +36,14 @@ class Flags(EncodingConfig, InputConfig, _Models):
     """The least probability of an entity. Lower finds more."""
     relation_threshold: float | None = None
     """Likewise of a relation."""
-    language: str = "en"
-    """For splitting the sentences of coreference."""
+    skip_unknown_types: bool = False
+    """Relate no entity of a type that the relation model never saw, instead of stopping at one."""
+    language: str | None = None
+    """For splitting the sentences of coreference; by default, the model's own."""
 
     def __post_init__(self) -> None:
         InputConfig.__post_init__(self)
-        EncodingConfig.__post_init__(self)
+        ReadingConfig.__post_init__(self)
         if self.entities is None and self.relations is None and self.coref is None:
             raise InputError("name at least one model, with --entities, --relations or --coref.")
 
@@ -49,7 +52,15 @@ class _Extraction(DocumentPrediction):
     def open(self) -> Any:
         from spanbert_fast.workflows.extract import Extractor
 
-        names = ("entities", "relations", "coref", "entity_threshold", "relation_threshold", "language")
+        names = (
+            "entities",
+            "relations",
+            "coref",
+            "entity_threshold",
+            "relation_threshold",
+            "skip_unknown_types",
+            "language",
+        )
         return Extractor.from_pretrained(
             **{name: getattr(self.config, name) for name in (*names, "device", "precision", "kernels")}
         )

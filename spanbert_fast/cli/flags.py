@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 import tyro
 
 from spanbert_fast.io.messages import warn
-from spanbert_fast.io.settings import flag, values_of
+from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Records
 from spanbert_fast.training.config import TrainingConfig
 
@@ -32,6 +32,7 @@ def _parsed(
     flags: Any, command: str, arguments: Sequence[str], defaults: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """The value of each field. Nothing is checked but its type."""
+    arguments = _with_lists_joined(flags, arguments)
     given = _occurrences(arguments)
     _warn_of_repeats(flags, given)
     namespace = {"__doc__": flags.__doc__, "__post_init__": lambda _: None}
@@ -70,18 +71,24 @@ def _is_list(annotation: Any) -> bool:
     return bool(_kinds(annotation) & {Sequence, tuple})
 
 
+def _with_lists_joined(flags: Any, arguments: Sequence[str]) -> list[str]:
+    """The parser keeps the last of a repeated flag, so that is given all the values."""
+    lists = {field.name for field in fields(flags) if _is_list(field.type) and field.name not in _ADD_UP}
+    repeated = [times for name, times in _occurrences(arguments).items() if name in lists and len(times) > 1]
+    joined = [word for times in repeated for word in (times[0][0], *(value for words in times for value in words[1:]))]
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end], *joined, *arguments[end:]]
+
+
 def _warn_of_repeats(flags: Any, given: Mapping[str, list[list[str]]]) -> None:
-    """The parser keeps the last, which scripts rely on to override a setting."""
+    """The last of a single value counts, which scripts rely on to override a setting."""
     for field in fields(flags):
-        if field.name not in given or field.name in _ADD_UP:
+        if field.name not in given or _is_list(field.type):
             continue
-        if _is_list(field.type):
-            length, remedy = None, f" To use them all, give one {flag(field.name)} with all the values after it."
-        else:  # Any later word is positional.
-            length, remedy = 1 if bool in _kinds(field.type) else 2, ""
+        length = 1 if bool in _kinds(field.type) else 2  # Any later word is positional.
         *earlier, last = [shlex.join(words[:length]) for words in given[field.name]]
         if dropped := " or ".join(f"`{words}`" for words in earlier if words != last):
-            warn(f"only the last of a repeated flag counts, `{last}`, and not {dropped}.{remedy}")
+            warn(f"only the last of a repeated flag counts, `{last}`, and not {dropped}.")
 
 
 def _tidied(flags: Any) -> Iterator[tuple[str, Any, Any]]:

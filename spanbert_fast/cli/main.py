@@ -29,6 +29,7 @@ COMMANDS: dict[str, Any] = {
     "mask": mask,
     "doctor": doctor,
 }
+_STOPPED = 75  # EX_TEMPFAIL, which asks for the command to be run again.
 _BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise InputError(f"{command!r} is not a command.\n\n{_usage()}")
     except RunStopped as stop:
         say(str(stop))
+        # A torchrun that may restart its workers would take any other status for a failure, and go on with the run.
+        sys.exit(0 if int(os.environ.get("TORCHELASTIC_MAX_RESTARTS", 0)) else _STOPPED)
     except InputError as error:
         _fail(str(error), 2)
     except ModuleNotFoundError as error:  # An installation for exported models may lack these.

@@ -53,7 +53,7 @@ class SearchFlags(Grid, WithRecipe):
 
     # The search sets these itself.
     lr: Suppress[float | None] = None
-    batch_size: Suppress[int | None] = 1
+    batch_size: Suppress[int | None] = None
     keep_checkpoints: Suppress[int] = 1
 
 
@@ -64,7 +64,7 @@ def _search(task: Task, arguments: Sequence[str]) -> None:
 
     result = run_search(task, config, grid)
     if is_main_process():
-        names = [name for name, value in (result.best.scores or {}).items() if isinstance(value, int | float)]
+        names = [name for name, value in (result.best.scores or {}).items() if type(value) in (int, float)]
         rows: list[list[object]] = [["lr", "batch", *names, ""]]
         for trial in result.trials:
             if trial.scores:
@@ -108,10 +108,7 @@ def _comparison_row(result: dict[str, Any]) -> list[object]:
     elif result["difference"] is not None:
         difference, verdict = f"{result['difference']:+.2f}", "one seed cannot tell"
     seeds = " ".join(f"{score:.1f}" for score in result["scores"])
-    std, lr = (
-        "-" if result["std"] is None else result["std"],
-        "default" if result["lr"] is None else f"{result['lr']:g}",
-    )
+    std, lr = "-" if result["std"] is None else result["std"], f"{result['lr']:g}"
     return [result["model"], result["mean"], std, seeds, lr, result["batch_size"], difference, verdict]
 
 

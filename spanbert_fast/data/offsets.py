@@ -1,25 +1,41 @@
-"""Offsets that another tool counted in another way: finding the way that fits, and saying so."""
+"""Offsets that another tool counted by another convention: finding the one that fits a file."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spanbert_fast.data.characters import UNSPACED, code_points
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.text_files import without_surrogates
 
 Span = tuple[int, int]
 OURS = "in characters"
-IN_DOUBT = "the offsets fit two ways of counting, which mean different words"
 CUTS_A_WORD = "a span begins or ends inside a word; check the offsets if that is not meant"
+_UTF16, _BYTES, _END_INCLUDED = "in UTF-16 units", "in UTF-8 bytes", "with the end included"
+_TWO_FOR_A_LINE_END, _WITH_BOM = "with each line end as two characters", "with a byte order mark as a character"
+# These move spans in ordinary text, so a slip can fit one of them by luck. Without quoted texts, they need two spans.
+_FIT_BY_LUCK = (_BYTES, _END_INCLUDED, _TWO_FOR_A_LINE_END)
 _HANGUL = re.compile("[\uac00-\ud7a3]")  # Its particles are written onto the word before them.
-_SHARE_EXPLAINED = 0.8
+_SHARE_THAT_MUST_FIT = 0.8
+
+
+class GivenSpan(NamedTuple):
+    start: int
+    end: int | None
+    """None if the file gives only the start and the quote."""
+    quote: str | None = None
+    """What the file says that it covers."""
 
 
 def whole_number(value: Any) -> int | None:
-    """4, or 4.0 as a data frame writes it."""
+    """4, or 4.0 as a data frame writes it, or "4"."""
+    if isinstance(value, str):
+        return int(value.partition(".")[0]) if re.fullmatch(r"\s*\d{1,15}(\.0*)?\s*", value) else None
     is_whole = isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
     return int(value) if is_whole else None
 
@@ -46,29 +62,30 @@ def is_whole_words(text: str, span: Span) -> bool:
     )
 
 
-def recounted(way: str) -> str:
-    return f"the offsets are counted {way}, and are read so"
+def is_same(covered: str, quote: str) -> bool:
+    """But for white space."""
+    return covered == quote or covered.split() == without_surrogates(quote).split()
 
 
 def ways_of_counting(text: str) -> dict[str, Callable[[int], int]]:
     """Each maps its offset to ours, or to -1 if it has no such place in the text."""
-    ways: dict[str, Callable[[int], int]] = {OURS: lambda offset: offset}
+    ways: dict[str, Callable[[int], int]] = {OURS: int}
     blank = len(text) - len(text.lstrip())
-    ways["after the white space at the text's start"] = lambda offset: offset + blank
+    ways["after the white space at the text's start"] = (lambda offset: offset + blank) if blank else int
     points = code_points(text, "surrogatepass")
     is_feed, is_astral = points == ord("\n"), points > 0xFFFF
     is_paired = is_feed & np.append(False, points[:-1] == ord("\r"))
     utf16_units = np.where(is_astral, 2, 1)
     units_of_characters = {
         "with CR LF as one character": np.where(is_paired, 0, 1),
-        "in UTF-16 units": utf16_units,
+        _UTF16: utf16_units,
         "in UTF-16 units, with CR LF as one": np.where(is_paired, 0, utf16_units),
-        "with each line end as two characters": np.where(is_feed & ~is_paired, 2, 1),
-        "in UTF-8 bytes": np.select([is_astral, points > 0x7FF, points > 0x7F], [4, 3, 2], 1),
+        _TWO_FOR_A_LINE_END: np.where(is_feed & ~is_paired, 2, 1),
+        _BYTES: np.select([is_astral, points > 0x7FF, points > 0x7F], [4, 3, 2], 1),
     }
     for name, units in units_of_characters.items():
-        ways[name] = ways[OURS] if (units == 1).all() else _place_of(np.append(0, np.cumsum(units)))
-    return ways
+        ways[name] = int if (units == 1).all() else _place_of(np.append(0, np.cumsum(units)))
+    return ways | {_END_INCLUDED: int, _WITH_BOM: lambda offset: offset - 1}
 
 
 def _place_of(offsets: Any) -> Callable[[int], int]:
@@ -79,47 +96,89 @@ def _place_of(offsets: Any) -> Callable[[int], int]:
     return place
 
 
-def ways_that_fit(text: str, spans: Sequence[Span]) -> dict[str, tuple[Span, ...]]:
-    """For spans that come without their text: the ways of counting by which all are whole words.
-
-    A way must mend at least as many spans as it moves that needed no mending.
-    """
-    spans_by_way = {
-        name: tuple((at(start), at(end)) for start, end in spans) for name, at in ways_of_counting(text).items()
-    }
-    if all(start == end or is_inside_a_word(text, end) for start, end in spans):
-        spans_by_way["with the end included"] = tuple((start, end + 1) for start, end in spans)
-    gains = [-1 if is_whole_words(text, span) else 1 for span in spans]
-    return {
-        name: moved
-        for name, moved in spans_by_way.items()
-        if all(is_whole_words(text, span) for span in moved)
-        and sum(gain for gain, old, new in zip(gains, spans, moved, strict=True) if old != new) >= 0
-    }
+def realigned(text: str, spans: Sequence[GivenSpan], convention: str) -> list[Span]:
+    """In our convention. Those that the text has no place for come out as lying outside it."""
+    return _moved(spans, convention, int if convention == OURS else ways_of_counting(text)[convention])
 
 
-class Choice(NamedTuple):
-    way: str | None
-    """None if none fits, or if it is in doubt."""
-    is_in_doubt: bool = False
+def _moved(spans: Sequence[GivenSpan], convention: str, at: Callable[[int], int]) -> list[Span]:
+    past = 1 if convention == _END_INCLUDED else 0
+    return [(at(start), at(start) + len(quote or "") if end is None else at(end) + past) for start, end, quote in spans]
 
 
-def choose_ways(examples: Sequence[Mapping[str, Any]], is_proof: bool) -> Iterator[Choice]:
-    """Each example has the ways that fit it, with what they read. It takes the one that fits the most examples.
+def _fits(text: str, span: Span, quote: str | None) -> bool:
+    if quote is None:
+        return is_whole_words(text, span)
+    return 0 <= span[0] <= span[1] <= len(text) and is_same(text[span[0] : span[1]], quote)
 
-    Unless a fit `is_proof`, another way must fit more examples than ours, and such ways must explain most misfits.
-    """
-    votes = Counter(way for fits in examples for way in fits)
-    trusted = {way for way in votes if is_proof or votes[way] > votes[OURS]}
-    explained = [bool(trusted & fits.keys()) for fits in examples if OURS not in fits]
-    if not is_proof and sum(explained) < _SHARE_EXPLAINED * len(explained):
-        trusted = set()
-    for fits in examples:
-        ways = [way for way in fits if way == OURS or way in trusted]
-        best = [way for way in ways if votes[way] == max(votes[other] for other in ways)]
-        if OURS in fits and (OURS in best or all(fits[way] == fits[OURS] for way in best)):
-            yield Choice(OURS)
-        elif len({fits[way] for way in best}) == 1:
-            yield Choice(best[0])
-        else:
-            yield Choice(None, bool(best))
+
+class Votes:
+    """Each convention is judged by the spans that it would move: onto their quoted texts, or else onto whole words."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._readings: dict[str, int] = defaultdict(int)
+        """Equal for the conventions that have read every span alike."""
+        self.texts = 0
+
+    def add(self, text: str, spans: Sequence[GivenSpan]) -> None:
+        self.texts += 1
+        ours = realigned(text, spans, OURS)
+        fitted = [_fits(text, span, given.quote) for span, given in zip(ours, spans, strict=True)]
+        for convention, at in ways_of_counting(text).items():
+            if at is int and convention != _END_INCLUDED:
+                continue
+            for given, old, new, did_fit in zip(spans, ours, _moved(spans, convention, at), fitted, strict=True):
+                if new != old:
+                    fits, counts = _fits(text, new, given.quote), self._counts[convention]
+                    counts.update(moved=1, fit=fits, gain=fits - did_fit, proved=fits and given.quote is not None)
+                    self._readings[convention] = hash((self._readings[convention], self.texts, new))
+
+    def winner(self, place: str) -> str:
+        gains = {name: counts["gain"] for name, counts in self._counts.items() if _convinces(name, counts)}
+        best, *rivals = [name for name in gains if gains[name] == max(gains.values())] or [OURS]
+        for rival in rivals:
+            if self._readings[rival] != self._readings[best]:
+                raise InputError(
+                    f"{place}: its offsets may be counted {best} or {rival}, which mean different words. Count "
+                    "characters from 0, and leave the end out."
+                )
+        return best
+
+    @property
+    def may_be_utf16(self) -> bool:
+        """Whether that would move spans that have no quote, and fit as well as ours."""
+        counts = self._counts[_UTF16]
+        return 0 < counts["moved"] == counts["fit"] and not counts["proved"]
+
+
+def _convinces(convention: str, counts: Counter[str]) -> bool:
+    if counts["proved"]:
+        return counts["gain"] > 0
+    least_gain = 2 if convention in _FIT_BY_LUCK else 1
+    return (
+        convention != _WITH_BOM
+        and counts["gain"] >= least_gain
+        and counts["fit"] >= _SHARE_THAT_MUST_FIT * counts["moved"]
+    )
+
+
+def convention_of(records: Iterable[tuple[str, Sequence[GivenSpan]]], place: str, faults: Tally) -> str:
+    """The one for all the records of a file, which are each a text with its spans."""
+    marked = [(text, spans) for text, spans in records if spans]
+    if all(_is_plainly_ours(text, spans) for text, spans in marked):
+        return OURS
+    votes = Votes()
+    for text, spans in marked:
+        votes.add(text, spans)
+    convention = votes.winner(place)
+    if convention != OURS:
+        faults.add(f"the offsets are counted {convention}, and are read so", place)
+    elif votes.may_be_utf16:
+        faults.add(f"the offsets are read {OURS}, though {_UTF16} they would fit too, and mean other words", place)
+    return convention
+
+
+def _is_plainly_ours(text: str, spans: Sequence[GivenSpan]) -> bool:
+    found = zip(realigned(text, spans, OURS), spans, strict=True)
+    return (text.isascii() or max(text) <= "\uffff") and all(_fits(text, span, given.quote) for span, given in found)

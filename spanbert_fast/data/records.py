@@ -16,16 +16,20 @@ from spanbert_fast.io.messages import Tally
 Fragment = str | NDArray[np.int64] | None
 
 FRAGMENT_CHARACTERS = 1 << 13
+_VOTERS = 2000  # After so many rows, only those vote whose phrases do not fit as they are.
 
 
-def fragments_of_row(row: Mapping[str, Any], place: str, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
+def fragments_of_row(
+    row: Mapping[str, Any], place: str, config: TextConfig, faults: Tally, votes: offsets.Votes
+) -> Iterator[Fragment]:
+    """`votes` are those of its file's rows so far, on how their phrases are counted."""
     text = _text_of(row, place, config)
     if not text or text.isspace():
         faults.add("left out, having no text", place)
         return
     phrases = row.get(config.phrase_field)
     if phrases is not None:
-        spans = _phrases_of(phrases, text, place, config.phrase_field, faults)
+        spans = _phrases_of(phrases, text, place, config.phrase_field, faults, votes)
         if len(spans):
             yield spans
     for start in range(0, len(text), FRAGMENT_CHARACTERS):
@@ -65,7 +69,9 @@ def _without_surrogates(text: str, place: str, errors: str) -> str:
         ) from None
 
 
-def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) -> NDArray[np.int64]:
+def _phrases_of(
+    phrases: Any, text: str, place: str, field: str, faults: Tally, votes: offsets.Votes
+) -> NDArray[np.int64]:
     shape = (
         'Phrases are a list of [start, end] or {"start": ..., "end": ...}, which count characters from 0 and leave '
         "the end out. If the field means something else, give --phrase-field another name."
@@ -82,8 +88,7 @@ def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) 
         if span is None:
             raise InputError(f"{place}: phrase {number} of the field {field!r} is {str(phrase)[:60]!r}. {shape}")
         spans.append(span)
-    if not all(offsets.is_whole_words(text, span) for span in spans):
-        spans = _recounted(spans, text, place, faults)
+    spans = _realigned(spans, text, place, faults, votes)
     for number, (start, end) in enumerate(spans, start=1):
         if not 0 <= start < end <= len(text):
             raise InputError(
@@ -92,16 +97,17 @@ def _phrases_of(phrases: Any, text: str, place: str, field: str, faults: Tally) 
     return np.array(spans, np.int64)
 
 
-def _recounted(spans: list[offsets.Span], text: str, place: str, faults: Tally) -> list[offsets.Span]:
-    """A corpus is read once, so each row decides alone."""
-    spans_by_way = offsets.ways_that_fit(text, spans)
-    [(way, is_in_doubt)] = offsets.choose_ways([spans_by_way], is_proof=False)
-    if way:
-        faults.add(f"in its phrases, {offsets.recounted(way)}", place)
-        return list(spans_by_way[way])
-    if is_in_doubt:
-        faults.add(f"its phrases are left out: {offsets.IN_DOUBT}", place)
-        return []
+def _realigned(
+    spans: list[offsets.Span], text: str, place: str, faults: Tally, votes: offsets.Votes
+) -> list[offsets.Span]:
+    """A corpus is read once, so its convention is the one that its rows so far have shown."""
+    given = [offsets.GivenSpan(*span) for span in spans]
+    if votes.texts < _VOTERS or not all(offsets.is_whole_words(text, span) for span in spans):
+        votes.add(text, given)
+    convention = votes.winner(place)
+    if (moved := offsets.realigned(text, given, convention)) != spans:
+        faults.add(f"in its phrases, the offsets are counted {convention}, and are read so", place)
+        spans = moved
     if cut := next((span for span in spans if offsets.cuts_a_word(text, span)), None):
         faults.add("a phrase begins or ends inside a word, and is widened to whole words", place, text[slice(*cut)])
     return spans

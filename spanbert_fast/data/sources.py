@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.offsets import Votes
 from spanbert_fast.data.records import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.json_files import has_records, json_values
@@ -47,12 +48,13 @@ def corpus_of(documents: Any, function: str) -> Records | list[Path]:
 
 def read_objects(documents: Iterable[Any], config: TextConfig) -> Iterator[Fragment]:
     """Each item is a document: a string, or a row such as a Hugging Face dataset gives."""
+    votes = Votes()
     with Progress(None, on_any_rank=True) as progress, Tally("row", on_any_rank=True) as faults:
         for number, item in enumerate(documents, start=1):
             if not isinstance(item, str | Mapping | None):
                 raise InputError(f"document {number} is of type {type(item).__name__}. Give strings, or dicts.")
             row = item if isinstance(item, Mapping) else {config.text_field: item}
-            yield from fragments_of_row(row, f"document {number}", config, faults)
+            yield from fragments_of_row(row, f"document {number}", config, faults, votes)
             if number % 100 == 0:
                 progress.update(number, f"{number:,} documents")
 
@@ -139,10 +141,11 @@ def _require_running_text(path: Path, start: str) -> None:
 def _read_json(file: TextIO, path: Path, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
     example = json.dumps({config.text_field: "A document."})
     shape = f"JSON Lines has one object on each line, such as {example}; a JSON list of such objects is read too."
+    votes = Votes()
     for place, row in json_values(file, path, shape, LONGEST_JSON_ROW):
         if not isinstance(row, dict):
             raise InputError(f"{place}: the row is not an object. {shape}")
-        yield from fragments_of_row(row, place, config, faults)
+        yield from fragments_of_row(row, place, config, faults, votes)
         del row  # Or two would be in memory at once.
 
 
@@ -152,5 +155,6 @@ def _read_parquet(path: Path, config: TextConfig, faults: Tally, on_read: Callab
             raise missing_field(str(path), config.text_field, names)
         return [name for name in names if name in (config.text_field, config.phrase_field)]
 
+    votes = Votes()
     for place, row in parquet_rows(path, wanted, on_read):
-        yield from fragments_of_row(row, place, config, faults)
+        yield from fragments_of_row(row, place, config, faults, votes)

@@ -132,6 +132,11 @@ class TextEncoder:
     def ids_and_offsets(self, texts: Sequence[str]) -> list[tuple[NDArray[np.int32], NDArray[np.int32]]]:
         return list(self._encoded(texts, True))
 
+    @property
+    def splits_at_punctuation(self) -> bool:
+        """SentencePiece's words end only at spaces."""
+        return not isinstance(self._encoder.model, models.Unigram)
+
     def go_on(self, ids: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Whether each token is marked as the rest of a word, as WordPiece's are with ##."""
         prefix = getattr(self._encoder.model, "continuing_subword_prefix", None) or ()

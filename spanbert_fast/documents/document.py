@@ -1,6 +1,6 @@
 """A text, and what is marked in it. Offsets count its characters from 0, and leave the end out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,6 +58,39 @@ class MarkedAnswer:
         return _given(question=self.question, start=self.start, end=self.end, text=self.text, score=self.score)
 
 
+@dataclass(frozen=True, slots=True)
+class Complete:
+    """What a document is fully labelled for. Outside that, what is not marked is neither right nor wrong."""
+
+    types: tuple[str, ...] | None = None
+    """Of entities and of relations. None means all."""
+    ranges: tuple[Offsets, ...] | None = None
+    """None means the whole text."""
+
+    def has_type(self, label: str) -> bool:
+        return self.types is None or label in self.types
+
+    def has_span(self, start: int, end: int) -> bool:
+        return self.ranges is None or any(first <= start and end <= last for first, last in self.ranges)
+
+    def without(self, holes: Iterable[Offsets], length: int) -> "Complete":
+        """`length` is the text's."""
+        ranges = [(0, length)] if self.ranges is None else list(self.ranges)
+        for start, end in holes:
+            parts = (part for first, last in ranges for part in ((first, min(last, start)), (max(first, end), last)))
+            ranges = [(first, last) for first, last in parts if first < last]
+        return replace(self, ranges=tuple(ranges))
+
+    def to_dict(self) -> dict[str, Any]:
+        return _given(
+            types=None if self.types is None else list(self.types),
+            ranges=None if self.ranges is None else list(map(list, self.ranges)),
+        )
+
+
+UNLABELLED = Complete(ranges=())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Document:
     """A part that is None was not looked for. One that is empty was, and the text has none."""
@@ -72,6 +105,10 @@ class Document:
     answers: Sequence[MarkedAnswer] | None = None
     labels: Sequence[str] | None = None
     """Of the whole text."""
+    complete: Complete | None = None
+    """Left out, it is labelled everywhere and for every type."""
+    dropped: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False, compare=False)
+    """For "entities" and "relations": the labels of those that its file has, and that could not be read."""
     words: Sequence[Offsets] | None = field(default=None, repr=False, compare=False)
     sentences: Sequence[Offsets] | None = field(default=None, repr=False, compare=False)
     """These two are there only if the data came split into them."""
@@ -79,7 +116,8 @@ class Document:
     """Where it was read, for messages."""
 
     def unmarked(self) -> "Document":
-        return replace(self, entities=None, relations=None, clusters=None, answers=None, labels=None)
+        parts: dict[str, Any] = dict.fromkeys(["entities", "relations", "clusters", "answers", "labels", "complete"])
+        return replace(self, dropped={}, **parts)
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `extract` writes, and that every reader takes."""
@@ -95,6 +133,7 @@ class Document:
             clusters=None if self.clusters is None else list(map(dicts, self.clusters)),
             answers=dicts(self.answers),
             labels=None if self.labels is None else list(self.labels),
+            complete=self.complete and self.complete.to_dict(),
         )
 
     @staticmethod

@@ -3,74 +3,132 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
-from spanbert_fast.documents.document import Document, Entity
-from spanbert_fast.documents.formats import brat, docbin
-from spanbert_fast.documents.formats.building import built
-from spanbert_fast.documents.formats.columns import columns_of, read_columns
+from spanbert_fast.data.config import check_encoding
+from spanbert_fast.documents.document import UNLABELLED, Document, Entity
+from spanbert_fast.documents.formats import brat, docbin, pubtator
+from spanbert_fast.documents.formats.building import built, convention_of
+from spanbert_fast.documents.formats.columns import NamedColumns, columns_of, read_columns
 from spanbert_fast.documents.formats.draft import Draft
 from spanbert_fast.documents.formats.fields import SHAPE
 from spanbert_fast.documents.formats.label_studio import each_task_once
-from spanbert_fast.documents.formats.records import draft_of, is_document
+from spanbert_fast.documents.formats.records import as_records, draft_of, is_document
+from spanbert_fast.documents.unopened import are_unopened
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import JSON_LINES, RECORD_FILES
-from spanbert_fast.io.messages import Tally, muted
+from spanbert_fast.io.messages import Finding, Tally, muted
 from spanbert_fast.io.parquet_files import PARQUET, names_in_lists
 from spanbert_fast.io.paths import files_under
 from spanbert_fast.io.sources import Source, as_json_value, can_be_read_twice, file_name, is_folder, with_folders_opened
 from spanbert_fast.io.text_files import PLAIN_TEXT, content_suffix
 
 _COLUMNS = ("conll", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
-# Beside annotated files, a .txt is usually their licence, a .json their description, and Parquet a copy of them.
-ANNOTATED = ((brat.SUFFIX,), (*JSON_LINES, *_COLUMNS, docbin.SUFFIX), PARQUET, (".json",), (".txt", ".tsv"))
-ANY = ((*PLAIN_TEXT, *JSON_LINES, *_COLUMNS, docbin.SUFFIX), PARQUET, (".json",))
+_OF_TOOLS = (*JSON_LINES, *_COLUMNS, docbin.SUFFIX, pubtator.SUFFIX)
+ANNOTATED = (_OF_TOOLS, PARQUET, (".json",), (".txt", ".tsv", ".csv"))
+ANY = ((*PLAIN_TEXT, *_OF_TOOLS), PARQUET, (".json",))
 _LONG_LINE = 9000
+_VOTERS_IN_PREDICTION = 1000  # So many records vote on their offsets together, which bounds the memory.
 _LABELLED = (
-    "Give brat's .ann files with their texts, columns of words and tags, spaCy's .spacy, an export of doccano or Label "
-    f"Studio, or JSON Lines. {SHAPE}"
+    "Give brat's .ann files with their texts, columns of words and tags, PubTator, spaCy's .spacy, an export of "
+    f"doccano, Label Studio or Prodigy, or JSON Lines. {SHAPE}"
 )
 _UNLABELLED = 'Give plain text, or JSON Lines or Parquet with rows such as {"id": "a", "text": "..."}.'
 
 
+@dataclass(kw_only=True, frozen=True)
+class ReadingConfig:
+    encoding: str = "utf-8-sig"
+    """Of documents in text files, brat's files and columns, such as latin-1. JSON is always UTF-8."""
+    word_column: str | None = None
+    """In a file with a word on each line: the column of words, by its number from 1 or by its name in the header."""
+    tag_column: str | None = None
+    """Likewise the column of tags, if it has several."""
+
+    def __post_init__(self) -> None:
+        check_encoding(self.encoding)
+
+
+_AS_USUAL = ReadingConfig()
+
+
 def read_documents(
-    source: Source, *, is_labelled: bool, encoding: str = "utf-8-sig", with_marks: bool = True
+    source: Source, *, is_labelled: bool, config: ReadingConfig = _AS_USUAL, with_marks: bool = True
 ) -> Iterator[Document]:
-    """Unless it `is_labelled`, a text file is one document, and a record needs only its text.
+    """Unless it `is_labelled`, a text file is one document, and a record needs only its text."""
+    with Tally("case") as faults:
+        yield from (document for document, _ in _documents(source, is_labelled, config, faults, with_marks))
 
-    The `encoding` is not that of JSON, which is UTF-8.
+
+def documents_in(
+    sources: Sequence[Source], needs: str, config: ReadingConfig = _AS_USUAL, report: list[Finding] | None = None
+) -> list[Document]:
+    """To train on or to score against. Each has the part that it `needs`, "entities" or "relations".
+
+    One that nobody has labelled has it empty, and is `complete` nowhere.
     """
-    with Tally("case") as faults:
-        yield from _documents(source, is_labelled, encoding, faults, with_marks)
-
-
-def documents_in(sources: Sequence[Source], needs: str, encoding: str = "utf-8-sig") -> list[Document]:
-    """To train on or to score against: those that have the part that it `needs`, "entities" or "relations"."""
-    files = annotated_files(sources)
-    with Tally("case") as faults:
-        documents = [document for file in files for document in _documents(file, True, encoding, faults)]
-        if not any(getattr(document, needs) for document in documents):
+    with Tally("case", report) as faults:
+        found = _each_text_once([list(_documents(f, True, config, faults)) for f in annotated_files(sources)], faults)
+        if not any(getattr(document, needs) for document, _ in found):
             names = ", ".join(map(str, sources[:3])) + (", ..." if len(sources) > 3 else "")
             raise InputError(f"{names}: no document has any {needs}. {_LABELLED}")
-        for document in documents:
-            if getattr(document, needs) is None:
-                faults.add(f"a document is left out, since it was not marked for {needs}", document.place)
-    return [document for document in documents if getattr(document, needs) is not None]
+        documents = []
+        for document in _with_unopened_marked(found):
+            if document.complete == UNLABELLED and not document.entities and not document.dropped:
+                faults.add("a text that nobody has labelled is neither learned nor scored", document.place)
+                documents.append(replace(document, entities=[], relations=[]))
+            elif getattr(document, needs) is None:
+                fault = f"a document is left out, since it was not marked for {needs}"
+                faults.add(fault, document.place, lost="example")
+            else:
+                documents.append(document)
+    return documents
+
+
+def _each_text_once(files: Sequence[list[tuple[Document, bool]]], faults: Tally) -> list[tuple[Document, bool]]:
+    """Tools export a task, with its id, in a file for each member or annotation. The copy with most labels stays."""
+    kept: list[tuple[Document, bool]] = []
+    in_earlier_files: dict[tuple[str, str], int] = {}
+    for found in files:
+        in_this_file = {}
+        for item in found:
+            key = item[0].id, item[0].text
+            if (at := in_earlier_files.get(key)) is None:
+                in_this_file[key] = len(kept)
+                kept.append(item)
+                continue
+            kept[at], (other, _) = sorted([kept[at], item], key=lambda copy: -len(copy[0].entities or ()))
+            if other.entities and other != kept[at][0]:
+                faults.add("a copy of a text is left out, since another has as many labels or more", other.place)
+        in_earlier_files |= in_this_file
+    return kept
+
+
+def _with_unopened_marked(found: Sequence[tuple[Document, bool]]) -> list[Document]:
+    """Each comes with whether it may be unopened. Those that are come back as unlabelled."""
+    labelled = [document for document, _ in found if document.entities]
+    empty = [document for document, may_be in found if may_be]
+    unopened = set(map(id, compress(empty, are_unopened(labelled, empty))))
+    return [replace(document, complete=UNLABELLED) if id(document) in unopened else document for document, _ in found]
 
 
 def annotated_files(sources: Sequence[Source]) -> list[Source]:
     """With folders opened, and with each of brat's pairs once."""
     files: dict[object, Source] = {}
     for source in sources:
-        inside = files_under(source) if isinstance(source, Path) and source.is_dir() else ()
+        inside = list(files_under(source)) if isinstance(source, Path) and source.is_dir() else []
         if any(content_suffix(file) == brat.SUFFIX for file in inside):
-            found = with_folders_opened([source], (brat.SUFFIX, ".txt", ".conf"), is_input=_is_of_brat)
+            of_brat = (brat.SUFFIX, ".txt", ".conf")
+            found = with_folders_opened([source], of_brat, _OF_TOOLS, is_input=_is_of_brat)
             found = [file for file in found if not str(file).endswith(".conf")]
+        elif inside and all(file.name.isdecimal() for file in inside):  # As Label Studio names them in a storage.
+            found = list(inside)
         else:
-            found = with_folders_opened([source], *ANNOTATED, is_input=_is_annotated)
+            found = with_folders_opened([source], *ANNOTATED)
         for file in found:
             is_pair = isinstance(file, Path) and brat.is_brat(file)
             name = brat.beside(Path(str(file)), brat.SUFFIX) if is_pair else file
@@ -105,7 +163,8 @@ def holds_documents(source: Source) -> bool:
                 return False
             with open_input(source, _LABELLED) as file:
                 if not file.has_records:
-                    return columns_of(file.start, is_labelled=False) is not None
+                    return pubtator.is_pubtator(file.start) or columns_of(file, False, NamedColumns()) is not None
+                file.rewrite = as_records
                 return any(is_document(record) for _, record in islice(file.records(SHAPE), 100))
     except InputError:  # The reader of pairs meets the same fault, and reports it.
         return False
@@ -113,31 +172,29 @@ def holds_documents(source: Source) -> bool:
 
 def _is_of_brat(path: Path) -> bool:
     """Its texts and its settings are then not named as files that were passed over."""
-    return path.is_file() and (brat.is_brat(path) or path.suffix == ".conf")
-
-
-def describes_its_folder(path: Path) -> bool:
-    return path.name.upper().startswith(("LICENSE", "LICENCE", "README"))
-
-
-def _is_annotated(path: Path) -> bool:
-    return path.is_file() and not describes_its_folder(path)
+    return path.is_file() and (brat.is_brat(path) or content_suffix(path) != ".txt")
 
 
 def _documents(
-    source: Source, is_labelled: bool, encoding: str, faults: Tally, with_marks: bool = True
-) -> Iterator[Document]:
+    source: Source, is_labelled: bool, config: ReadingConfig, faults: Tally, with_marks: bool = True
+) -> Iterator[tuple[Document, bool]]:
+    """Each with whether it may be unopened."""
     name, number = file_name(source), 0
-    for number, (place, draft) in enumerate(_drafts(source, is_labelled, encoding, faults), start=1):
-        yield built(
-            draft if with_marks else draft.unmarked(), f"{name}:{number}" if name else str(number), place, faults
-        )
+    drafts = ((place, d if with_marks else d.unmarked()) for place, d in _drafts(source, is_labelled, config, faults))
+    together = None if is_labelled else _VOTERS_IN_PREDICTION if with_marks and can_be_read_twice(source) else 1
+    while group := list(islice(drafts, together)):
+        convention = convention_of([draft for _, draft in group], str(source), faults)
+        for place, draft in group:
+            number += 1
+            unnamed = f"{name}:{number}" if name else str(number)
+            yield built(draft, unnamed, place, faults, convention), draft.may_be_unopened
     if not number:
         raise InputError(f"{source}: it holds no document. {_LABELLED if is_labelled else _UNLABELLED}")
 
 
-def _drafts(source: Source, is_labelled: bool, encoding: str, faults: Tally) -> Iterator[tuple[str, Draft]]:
+def _drafts(source: Source, is_labelled: bool, config: ReadingConfig, faults: Tally) -> Iterator[tuple[str, Draft]]:
     """Each with its place."""
+    encoding, named = config.encoding, NamedColumns(config.word_column, config.tag_column)
     formats = _LABELLED if is_labelled else _UNLABELLED
     suffix, remedy = (
         content_suffix(source) if isinstance(source, Path) else "",
@@ -158,7 +215,9 @@ def _drafts(source: Source, is_labelled: bool, encoding: str, faults: Tally) -> 
             is_labelled or suffix not in PLAIN_TEXT or _is_json(file.start.strip().partition("\n")[0])
         ):
             yield from _records(file, is_labelled, formats, faults)
-        elif columns := columns_of(file.start, is_labelled, suffix.endswith(_COLUMNS)):
+        elif pubtator.is_pubtator(file.start):
+            yield from pubtator.read_pubtator(file, faults)
+        elif columns := columns_of(file, is_labelled, named, suffix.endswith(_COLUMNS)):
             yield from read_columns(file, columns, faults)
         elif is_labelled and not file.start.strip():
             raise InputError(f"{file}: it is empty. {formats}")
@@ -178,7 +237,7 @@ def _is_json(line: str) -> bool:
 
 
 def _records(file: Input, is_labelled: bool, formats: str, faults: Tally) -> Iterator[tuple[str, Draft]]:
-    names = None
+    names, file.rewrite = None, as_records
     for place, record in each_task_once(file.records(formats), faults):
         if names is None:  # Only now is the file known to be sound.
             names = names_in_lists(Path(str(file))) if file.suffix in PARQUET else {}

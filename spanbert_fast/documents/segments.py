@@ -46,11 +46,11 @@ class Segments:
 
 class Segmenter:
     def __init__(self, encoder: TextEncoder, seq_len: int) -> None:
-        self._encoder, self._room = encoder, seq_len - 2
+        self.encoder, self._room = encoder, seq_len - 2
 
     def __call__(self, document: SplitDocument) -> Segments:
         """Every word has a token, and none has more than a segment holds."""
-        encoder, spellings = self._encoder, list(_spellings(document))
+        encoder, spellings = self.encoder, list(_spellings(document))
         distinct = list(dict.fromkeys(spellings))
         ids_of = {
             word: ids[: self._room] if len(ids) else encoder.unknown

@@ -19,9 +19,9 @@ def breaks_in(document: Document) -> list[int]:
     return [end for (_, start), (stop, end) in pairwise(line_ends) if _is_short(document.text[start:stop])]
 
 
-def sentence_edges(document: Document) -> list[int]:
-    """From 0 to the text's end. English's rules are used for any language, in training and in prediction alike."""
-    cuts = [] if document.sentences is not None else sentence_cuts(document.text.replace("\r", " "), "en")
+def sentence_edges(document: Document, language: str = "en") -> list[int]:
+    """From 0 to the text's end."""
+    cuts = [] if document.sentences is not None else sentence_cuts(document.text.replace("\r", " "), language)
     return sorted({0, *breaks_in(document), *cuts, len(document.text)})
 
 

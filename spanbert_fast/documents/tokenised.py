@@ -58,6 +58,7 @@ class Tokenised:
     """For each token, and for the end: whether the text can be cut before it. Some characters take several tokens."""
     is_word_edge: NDArray[np.bool_]
     """Likewise, without cutting a word. In a script with no spaces, every edge is one."""
+    language: str = "en"
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,6 +67,15 @@ class Tokenised:
         """[spans, 2]: the first and the last token that each touches. With none, the last comes before the first."""
         starts, ends = np.array(spans, np.intp).reshape(-1, 2).T
         return np.stack([self.ends.searchsorted(starts, "right"), self.starts.searchsorted(ends) - 1], 1)
+
+    def are_labelled(self, spans_S2: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """Whether each span, a first and a last token, lies where the document is fully labelled."""
+        complete = self.document.complete
+        if complete is None or complete.ranges is None:
+            return np.ones(len(spans_S2), np.bool_)
+        firsts, lasts = np.array([(-1, -1), *sorted(complete.ranges)]).T
+        around = firsts.searchsorted(self.starts[spans_S2[:, 0]], "right") - 1
+        return self.ends[spans_S2[:, 1]] <= np.maximum.accumulate(lasts)[around]
 
     def numbered(self, cuts: Sequence[int]) -> NDArray[np.intp]:
         """Each token's part of a text that is cut before these characters. Parts with no token do not count."""
@@ -80,7 +90,7 @@ class Tokenised:
     @cached_property
     def sentences(self) -> NDArray[np.intp]:
         """Each token's."""
-        return self.numbered(sentence_edges(self.document))
+        return self.numbered(sentence_edges(self.document, self.language))
 
     def windows(self, room: int, before: int, after: int) -> Iterator[Window]:
         """Of at most `room` tokens, with so many around the core. A core ends with a sentence if it can."""
@@ -96,7 +106,9 @@ class Tokenised:
         return np.concatenate([template.before, self.ids[window.start : window.end], template.after], dtype=np.int32)
 
 
-def tokenised(documents: Sequence[Document], encoder: TextEncoder, by_character: bool = False) -> list[Tokenised]:
+def tokenised(
+    documents: Sequence[Document], encoder: TextEncoder, by_character: bool = False, language: str = "en"
+) -> list[Tokenised]:
     """The encoder sees one space before each word, whatever white space the text has, and one around each emoji.
 
     `by_character`, it sees one around each letter of a script that has none too, so that no token holds two.
@@ -104,7 +116,8 @@ def tokenised(documents: Sequence[Document], encoder: TextEncoder, by_character:
     spaced = [_Spaced(document.text, by_character) for document in documents]
     encoded = encoder.ids_and_offsets([text.seen for text in spaced])
     return [
-        text.tokenised(document, *tokens) for document, text, tokens in zip(documents, spaced, encoded, strict=True)
+        text.tokenised(document, *tokens, language)
+        for document, text, tokens in zip(documents, spaced, encoded, strict=True)
     ]
 
 
@@ -126,7 +139,9 @@ class _Spaced:
         points[self._places] = code_points(text, "surrogatepass")[self._origins]
         self.seen = points.tobytes().decode("utf-32-le", "surrogatepass")
 
-    def tokenised(self, document: Document, ids: NDArray[np.int32], offsets: NDArray[np.int32]) -> Tokenised:
+    def tokenised(
+        self, document: Document, ids: NDArray[np.int32], offsets: NDArray[np.int32], language: str
+    ) -> Tokenised:
         firsts, stops = self._places.searchsorted(offsets).T
         has_text = firsts < stops
         ids, firsts, stops = ids[has_text], firsts[has_text], stops[has_text]
@@ -136,4 +151,4 @@ class _Spaced:
         is_edge, is_word_edge = np.ones((2, len(ids) + 1), bool)
         is_edge[1:-1] = starts[1:] >= ends[:-1]
         is_word_edge[1:-1] = is_edge[1:-1] & ~self._is_in_a_word[firsts[1:]]
-        return Tokenised(document, ids, starts, ends, is_edge, is_word_edge)
+        return Tokenised(document, ids, starts, ends, is_edge, is_word_edge, language)

@@ -19,12 +19,12 @@ def unescaped(word: str) -> str:
     return _ESCAPES.get(word.upper(), word)
 
 
-def check_whole_words(sentences: Sequence[Sequence[str]], place: str, faults: Tally, refuses: bool = True) -> None:
+def check_whole_words(sentences: Sequence[Sequence[str]], place: str, faults: Tally) -> None:
     """Refuse a tokenizer's output. A few words that look like subwords may be text, and are only counted."""
     specials = [words[0] for words in sentences if len(words) > 2 and (words[0], words[-1]) in _AROUND_A_SEQUENCE]
     subwords = [word for words in sentences for before, word in pairwise(words) if _is_subword(before, word)]
     are_many = len(set(subwords)) > 1 and len(subwords) > _SHARE_OF_SUBWORDS * sum(map(len, sentences))
-    if refuses and (specials or are_many):
+    if specials or are_many:
         shown = " and ".join(repr(word[:20]) for word in [*specials[:1], *subwords[:1]])
         raise InputError(
             f"{place}: it is in word pieces, such as {shown}, which would be read as words. Give whole words, as "

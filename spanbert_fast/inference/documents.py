@@ -47,8 +47,15 @@ class DocumentPredictor(Predictor[Document]):
 class WindowedPredictor(DocumentPredictor, Generic[_Part]):
     """Runs the windows of many short documents together, and those of a long one a few at a time."""
 
-    def __init__(self, _runtime: Runtime, _encoder: TextEncoder, _by_character: bool = False) -> None:
+    def __init__(
+        self, _runtime: Runtime, _encoder: TextEncoder, _by_character: bool = False, _language: str = "en"
+    ) -> None:
         self._runtime, self._encoder, self._by_character = _runtime, _encoder, _by_character
+        self._language = _language
+
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        return self._encoder
 
     @abstractmethod
     def _parts(self, text: Tokenised) -> Iterator[tuple[SpannedText, _Part]]:
@@ -61,7 +68,7 @@ class WindowedPredictor(DocumentPredictor, Generic[_Part]):
         """Yield a `Document` for each input, in order. They are read a group at a time, so any number will do."""
         done, tokens = 0, self._runtime.batch_tokens * _BATCHES_IN_A_GROUP
         for group in groups(self._documents_in(inputs), _size_of, tokens * _CHARACTERS_FOR_A_TOKEN):
-            texts = tokenised(group, self._encoder, self._by_character)
+            texts = tokenised(group, self._encoder, self._by_character, self._language)
             by_text = groupby(self._results(texts, tokens), key=lambda result: result[0])
             number, results = next(by_text, (-1, iter(())))
             for place, text in enumerate(texts):  # Some have no window.

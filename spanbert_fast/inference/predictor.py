@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
+from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.inference.unknown_text import UNREADABLE, share_if_unreadable, text_in
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.limits import require_short
+from spanbert_fast.io.messages import Tally
 from spanbert_fast.io.progress import counting
 from spanbert_fast.io.sources import as_json_value
 
@@ -15,6 +19,11 @@ OnProgress = Callable[[float], None]
 class Predictor(ABC, Generic[Result]):
     _NOUN: ClassVar[str]
     """What it calls an input."""
+
+    @property
+    @abstractmethod
+    def _text_encoder(self) -> TextEncoder:
+        """What turns its texts into tokens."""
 
     @abstractmethod
     def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Result]:
@@ -33,6 +42,10 @@ class Predictor(ABC, Generic[Result]):
 
     def _all(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
         """For `__call__`, which shows its progress."""
+        with Tally(self._NOUN) as faults:
+            for item in inputs:
+                if share_if_unreadable(item, self._text_encoder):
+                    faults.add(UNREADABLE, name=text_in(item))
         with counting(len(inputs), self._NOUN) as on_progress:
             return list(self.predict(inputs, on_progress=on_progress, **options))
 
@@ -52,7 +65,12 @@ def placed(inputs: Iterable[Any]) -> Iterator[tuple[str, Any]]:
             f"`predict` takes an iterable of inputs, not one {type(inputs).__name__}. Give a list, a generator or one "
             "split of a dataset."
         )
-    return ((f"record {number}", as_json_value(item)) for number, item in enumerate(inputs, start=1))
+    return (_checked(f"record {number}", as_json_value(item)) for number, item in enumerate(inputs, start=1))
+
+
+def _checked(place: str, item: Any) -> tuple[str, Any]:
+    require_short([item, getattr(item, "text", None), getattr(item, "passage", None)], place)
+    return place, item
 
 
 def is_many(value: Any) -> bool:

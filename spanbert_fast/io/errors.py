@@ -10,7 +10,7 @@ class RunError(Exception):
 
 
 class RunStopped(RunError):
-    """A signal or the time limit stopped a run, which was saved and can be resumed. Exit status 0."""
+    """A signal or the time limit stopped a run, which was saved and can be resumed. Exit status 75."""
 
 
 class Diverged(RunError):

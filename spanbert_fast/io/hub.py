@@ -1,7 +1,7 @@
 """Getting models' and tokenizers' files from the hub or a folder: quietly, and with a failure reported in one line."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging import INFO
 from pathlib import Path
 
@@ -26,6 +26,18 @@ def fetch(name: str, file: str, revision: str | None = None, *, is_required: boo
         if is_required:
             raise
         return None
+
+
+def commit_in(fetched: Path | None) -> str | None:
+    """The hub's cache keeps each commit's files in a folder of its name."""
+    return fetched.parent.name if fetched and fetched.parent.parent.name == "snapshots" else None
+
+
+def commit_of(name: str, revision: str | None) -> str | None:
+    """Of a model on the hub. Any fault is left to be reported when the model is opened."""
+    with suppress(InputError), loading("model", name, ""):
+        return None if Path(name).is_dir() else commit_in(fetch(name, "config.json", revision))
+    return None
 
 
 @contextmanager

@@ -2,13 +2,15 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, cast
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.json_files import has_records, json_values
+from spanbert_fast.io.limits import LONGEST_TEXT, require_short
 from spanbert_fast.io.parquet_files import PARQUET, parquet_rows
 from spanbert_fast.io.sources import Records, Source
 from spanbert_fast.io.text_files import content_suffix, open_text, require_prose, require_text
@@ -33,20 +35,24 @@ class Input:
         return str(self.source)
 
     def lines(self) -> Iterator[str]:
-        return iter(self._file)
+        for number, line in enumerate(iter(partial(self._file.readline, LONGEST_TEXT + 1), ""), start=1):
+            if len(line) > LONGEST_TEXT:
+                require_short(line, f"{self}: line {number}")
+            yield line
 
     def prose(self, remedy: str) -> str:
         """All of it, as one running text. `remedy` names the formats that would do."""
-        text = self._file.read()
+        text = self._file.read(LONGEST_TEXT + 1)
+        require_short(text, str(self))
         require_prose(cast(Path, self.source), text, remedy)
         return text
 
     def values(self, shape: str) -> Iterator[tuple[str, Any]]:
         """Each with its place. `shape` says what was expected."""
         if isinstance(self.source, Records):
-            return iter(self.source)
+            return _with_short_texts(self.source)
         if self.suffix in PARQUET:
-            return parquet_rows(self.source)
+            return _with_short_texts(parquet_rows(self.source))
         if not re.match(r"[\s\ufeff]*([{\[]|\Z)", self.start):
             beginning = self.start.strip().partition("\n")[0][:40]
             raise InputError(f"{self}: this is not JSON, JSON Lines or Parquet: it begins {beginning!r}. {shape}")
@@ -57,6 +63,12 @@ class Input:
             if not isinstance(value, dict):
                 raise InputError(f"{place}: this is not an object. {shape}")
             yield place, value
+
+
+def _with_short_texts(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    for place, value in values:
+        require_short(value, place)
+        yield place, value
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.json_stream import JsonStream, too_long
+from spanbert_fast.io.json_stream import JsonStream
+from spanbert_fast.io.limits import LONGEST_RECORD, LONGEST_TEXT, require_short, require_small
 from spanbert_fast.io.parquet_files import PARQUET
 from spanbert_fast.io.text_files import content_suffix
 
@@ -23,7 +24,7 @@ def has_records(path: Path, start: str) -> bool:
     return content_suffix(path) in RECORD_FILES or bool(re.match(r'\s*\[?\s*\{\s*"[^"\n]+"\s*:', start))
 
 
-def json_values(file: TextIO, path: Path, shape: str, longest: int = 1 << 62) -> Iterator[tuple[str, Any]]:
+def json_values(file: TextIO, path: Path, shape: str, longest: int = LONGEST_RECORD) -> Iterator[tuple[str, Any]]:
     """Each line of JSON Lines, each item of a list, or an object that is laid out over lines; with its place.
 
     `shape` says what was expected. No value may be longer than `longest` characters.
@@ -32,16 +33,17 @@ def json_values(file: TextIO, path: Path, shape: str, longest: int = 1 << 62) ->
     while line.isspace():
         first += 1
         line = file.readline(_FIRST_LINE_CHARACTERS).removeprefix("\ufeff")
-    is_list = line.lstrip().startswith("[")  # It may be one line of any length.
+    is_pair = content_suffix(path) in JSON_LINES and re.match(r'\s*\[\s*"', line)  # Of a text and its labels.
+    is_list = line.lstrip().startswith("[") and not is_pair  # It may be one line of any length.
     if not is_list and not line.endswith("\n"):
         line += file.readline(longest + 1 - len(line))
+        require_small(line.removesuffix("\n"), f"{path}: line {first}", longest)
     if is_list or _goes_on(line):
         yield from JsonStream(line, first, file, path, longest, shape)
         return
     lines = chain([line], iter(partial(file.readline, longest + 1), ""))
     for number, line in enumerate(lines, start=first):
-        if len(line) > longest and not line.endswith("\n"):
-            raise too_long(f"{path}: line {number}", longest, shape)
+        require_small(line.removesuffix("\n"), f"{path}: line {number}", longest)
         if line := line.removeprefix("\ufeff").rstrip():  # Joined files have marks inside.
             yield f"{path}: line {number}", _parsed(line, f"{path}: line {number}", shape)
 
@@ -61,7 +63,10 @@ def _goes_on(line: str) -> bool:
 
 def _parsed(line: str, place: str, shape: str) -> Any:
     try:
-        return json.loads(line)
+        value = json.loads(line)
+        if len(line) > LONGEST_TEXT:
+            require_short(value, place)
+        return value
     except json.JSONDecodeError as error:
         raise InputError(f"{place}, column {error.colno}: not valid JSON ({error.msg}). {shape}") from None
     except (ValueError, RecursionError):

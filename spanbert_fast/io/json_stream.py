@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.limits import LONGEST_TEXT, require_short, require_small
 
 _CHARACTERS_AT_ONCE = 1 << 16
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
@@ -35,7 +36,8 @@ class JsonStream:
 
     def _read_more(self) -> bool:
         self._line, self._column = self._place_of(self._at)
-        more = self._file.read(max(_CHARACTERS_AT_ONCE, len(self._text) - self._at))
+        held = len(self._text) - self._at
+        more = self._file.read(max(1, min(max(_CHARACTERS_AT_ONCE, held), self._longest - held)))
         self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
 
@@ -58,16 +60,18 @@ class JsonStream:
         place = f"{self._path}: record {self._count}"
         while True:
             try:
-                value, self._at = json.JSONDecoder().raw_decode(self._text, self._at)
+                first = self._at
+                value, self._at = json.JSONDecoder().raw_decode(self._text, first)
+                if self._at - first > LONGEST_TEXT:
+                    require_short(value, place)
                 return place, value
             except json.JSONDecodeError as error:
                 offset = error.pos - self._at
                 is_near_the_end = len(self._text) - error.pos < len("\\ud83d\\ude00")
                 may_go_on = is_near_the_end or _OPEN_STRING.match(self._text, error.pos)
-                if may_go_on and len(self._text) - self._at > self._longest:
-                    raise too_long(place, self._longest, self._shape) from None
                 if not may_go_on or not self._read_more():
                     raise self._invalid(error.msg, self._at + offset) from None
+                require_small(self._text, place, self._longest)
             except (ValueError, RecursionError):
                 raise InputError(
                     f"{place}: a number is too long or the nesting too deep to read. {self._shape}"
@@ -80,10 +84,3 @@ class JsonStream:
     def _place_of(self, at: int) -> tuple[int, int]:
         lines = self._text.count("\n", 0, at)
         return self._line + lines, at - self._text.rindex("\n", 0, at) if lines else self._column + at
-
-
-def too_long(place: str, longest: int, shape: str) -> InputError:
-    return InputError(
-        f"{place}: the row is longer than the limit of {longest:,} characters. Split it into several rows, or save it "
-        f"as a text file, which has no limit. {shape}"
-    )

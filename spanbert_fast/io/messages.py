@@ -83,22 +83,41 @@ class Fault(NamedTuple):
     first: str
 
 
-class Tally:
-    """Counts what is wrong with examples of one kind, and at the end warns once of each fault."""
+class Finding(NamedTuple):
+    """One thing that reading corrected, left out or doubts."""
 
-    def __init__(self, noun: str, *, on_any_rank: bool = False) -> None:
-        self._noun, self._on_any_rank = noun, on_any_rank
+    noun: str
+    what: str
+    place: str
+    name: str
+    """The example's id, or the part of it that is at fault."""
+    lost: str
+    """What is left out, if anything: an "example", or one of its "entities" or "relations"."""
+
+    def as_fault(self) -> Fault:
+        first = ", ".join(filter(None, [self.name and repr(self.name[:60]), self.place and f"at {self.place}"]))
+        return Fault(self.noun, self.what, 1, first)
+
+
+class Tally:
+    """Notes what is wrong with examples of one kind, in a `report`. With none, it warns of each fault at its end."""
+
+    def __init__(self, noun: str, report: list[Finding] | None = None, *, on_any_rank: bool = False) -> None:
+        self._noun, self._report, self._on_any_rank = noun, report, on_any_rank
         self._counts: Counter[str] = Counter()
         self._firsts: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
 
-    def add(self, fault: str, place: str = "", name: str = "") -> None:
-        """`name` is the example's id, or the part of it that is at fault."""
+    def add(self, fault: str, place: str = "", name: str = "", *, lost: str = "") -> None:
+        finding = Finding(self._noun, fault, place, name, lost)
+        if self._report is not None:
+            self._report.append(finding)
+            return
         self._counts[fault] += 1
         if fault not in self._firsts:
-            self._firsts[fault] = ", ".join(filter(None, [name and repr(name[:60]), place and f"at {place}"]))
+            self._firsts[fault] = finding.as_fault().first
 
     def __exit__(self, *_: object) -> None:
         faults = [Fault(self._noun, fault, self._counts[fault], first) for fault, first in self._firsts.items()]

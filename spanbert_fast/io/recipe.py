@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,12 @@ def read_recipe(recipe: str | Path, config_class: type, built_in: Path | None) -
     return settings
 
 
-def recipe_text(config: Any) -> str:
+def recipe_text(config: Any, left_out: Collection[str] = ()) -> str:
     """`out` is left out, so that the file can start another run. So is data that was given in memory."""
     settings = {
         key: _plain(value)
         for key, value in values_of(config).items()
-        if value is not None and key != "out" and not _is_in_memory(value)
+        if value is not None and key not in ("out", *left_out) and not _is_in_memory(value)
     }
     return tomli_w.dumps({"format_version": FORMAT_VERSION, **settings})
 

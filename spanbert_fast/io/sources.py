@@ -1,6 +1,8 @@
 """Where data comes from: files, or records that a program gives in their place."""
 
 import os
+import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import is_dataclass
 from itertools import chain, islice
@@ -10,6 +12,8 @@ from typing import Any, TypeAlias
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.paths import expand, files_under, say_passed_over
 from spanbert_fast.io.text_files import STANDARD_INPUT, content_suffix
+
+_DESCRIBES_ITS_FOLDER = re.compile(r"(licen[cs]e|readme)([.-].*)?|(dataset_\w+|state|metadata)\.json", re.IGNORECASE)
 
 
 class Records:
@@ -130,7 +134,9 @@ def with_folders_opened(
     on_error: Callable[[OSError], None] | None = None,
     companions: tuple[str, ...] = (),
 ) -> list[Source]:
-    """Each file once. A folder stands for its files, at any depth, of the first kind of extensions that it has.
+    """Each file once. A folder stands for its files with these extensions, at any depth.
+
+    They must be of one kind: a second is as likely to be a copy or a description of the first as to be more data.
 
     `on_error` is told of a folder that cannot be entered, which is otherwise an error. Files with the extensions of
     `companions` belong to others, and are not named as passed over.
@@ -149,10 +155,18 @@ def with_folders_opened(
 def _files_in(
     folder: Path, files: Sequence[Path], kinds: Sequence[tuple[str, ...]], is_input: Callable[[Path], bool]
 ) -> list[Path]:
-    for suffixes in kinds:
-        if chosen := [file for file in files if content_suffix(file).endswith(suffixes) and is_input(file)]:
-            say_passed_over(sorted(set(files) - set(chosen)), "To read one, name it outright or with a pattern.")
-            return chosen
+    inputs = [file for file in files if content_suffix(file).endswith(tuple(chain(*kinds))) and is_input(file)]
+    inputs = [file for file in inputs if not _DESCRIBES_ITS_FOLDER.fullmatch(file.name)] or inputs
+    by_kind = ([file for file in inputs if content_suffix(file).endswith(suffixes)] for suffixes in kinds)
+    if found := list(filter(None, by_kind)):
+        if len(found) > 1:
+            patterns = " ".join(shlex.quote(f"{folder}/**/*{kind[0].suffix}") for kind in found)
+            raise InputError(
+                f"{folder}: it has files of several kinds, such as {found[0][0].name} and {found[1][0].name}, and one "
+                f"may be a copy or a description of the other. Name those to read, with any of {patterns}."
+            )
+        say_passed_over(sorted(set(files) - set(inputs)), "To read one, name it outright or with a pattern.")
+        return inputs
     raise InputError(
         f"{folder}: no input in this folder ends in {', '.join(chain(*kinds))}. Name other files outright, or with a "
         "pattern."

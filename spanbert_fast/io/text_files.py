@@ -9,7 +9,6 @@ from typing import BinaryIO, TextIO
 
 from spanbert_fast.io.compression import DAMAGE, is_compressed, unpacking
 from spanbert_fast.io.errors import InputError, first_line
-from spanbert_fast.io.messages import warn
 
 STANDARD_INPUT = Path("/dev/stdin")
 PLAIN_TEXT = (".txt", ".text", ".md")
@@ -65,7 +64,7 @@ def require_prose(path: Path, text: str, remedy: str) -> None:
     if content_suffix(path) in TABLES:
         raise InputError(f"{path}: this is a table, whose rows would be run together as one text. {remedy}")
     if content_suffix(path) in MARKUP:
-        warn(f"{path}: this is read as plain text, with all its tags. Convert it first if that is not meant.")
+        raise InputError(f"{path}: this is marked up, and its tags would be read as words. Convert it. {remedy}")
     if "\0" in text:
         raise InputError(f"{path}: it holds NUL characters, so it is UTF-16 or is not text. Name its --encoding.")
 

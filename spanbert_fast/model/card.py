@@ -16,8 +16,15 @@ def write_card(
     rows = [
         f"| `{name}` | {value:,.4g} |" if isinstance(value, float) else f"| `{name}` | {value:,} |"
         for name, value in scores.items()
-        if isinstance(value, int | float)
+        if isinstance(value, int | float) and not isinstance(value, bool)
     ]
+    if scores.get("training_scores"):
+        rows += ["", "These are **training scores**, which say little of how it does on new texts."]
+    elif interval := scores.get("interval"):
+        rows += [
+            "",
+            "They are on dev, in percent. The main one's 95% interval is about {:g} to {:g}.".format(*interval),
+        ]
     opening = f"from transformers import {auto_class}\n\nmodel = {auto_class}.from_pretrained(folder)"
     opens = "opens only its encoder" if auto_class == "AutoModel" else "opens it too"
     body = [

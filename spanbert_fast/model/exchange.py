@@ -1,9 +1,9 @@
 """Our weights to and from Transformers' names. The SBO head, which Transformers lacks, has a file of its own."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import save_file
@@ -34,6 +34,19 @@ _POSITIONS = "sbo_head.positions.weight"
 _WRAPPER = re.compile(r"encoder\.model\.|\w+\.parts\.")
 
 
+class Rows(NamedTuple):
+    """For each index along a weight's dimension: the saved weight's index, or None for a new one."""
+
+    dimension: int
+    sources: Sequence[int | None]
+
+
+def rows_from(names: Sequence[object], saved_names: Sequence[object], dimension: int = 0) -> Rows:
+    """The names say what each index is for."""
+    numbers = {name: number for number, name in enumerate(saved_names)}
+    return Rows(dimension, [numbers.get(name) for name in names])
+
+
 def _their_names(name: str, family: Family) -> list[str]:
     if wrapper := _WRAPPER.match(name):
         return [name[wrapper.end() :]]
@@ -44,10 +57,16 @@ def _their_names(name: str, family: Family) -> list[str]:
 
 
 @torch.no_grad()
-def load_weights(state: Mapping[str, Tensor], saved: SavedModel, replaced: Collection[str] = ()) -> dict[str, bool]:
+def load_weights(
+    state: Mapping[str, Tensor],
+    saved: SavedModel,
+    replaced: Collection[str] = (),
+    rearranged: Mapping[str, Rows] | None = None,
+) -> dict[str, bool]:
     """Copy a model's weights into a state dict. Return the heads left as they were, and whether the model had each.
 
     The state may have more tokens than the model. Each of those starts as the others' mean, plus its random values.
+    The `rearranged` weights are of a head whose labels have changed.
     """
     family, known_tokens = family_of(saved.spec), saved.spec.vocab_size
     found = _with_heads_as_ours(saved.tensors(), state, family)
@@ -67,6 +86,12 @@ def load_weights(state: Mapping[str, Tensor], saved: SavedModel, replaced: Colle
         if ours.partition(".")[0] in left or ours in lacks_pooler:
             continue
         keys = _their_names(ours, family)
+        if rearranged and ours in rearranged:
+            dimension, sources = rearranged[ours]
+            for target, source in enumerate(sources):
+                if source is not None:
+                    whole.select(dimension, target).copy_(found[keys[0]].select(dimension, source))
+            continue
         is_unfused_table = ours.startswith("encoder.model.") and found[keys[0]].shape[:1] == (known_tokens,)
         known = whole[:known_tokens] if ours in _BY_TOKEN or is_unfused_table else whole
         for key, part in zip(keys, known.chunk(len(keys)), strict=True):

@@ -83,9 +83,11 @@ class Network(nn.Module):
         workload = workload_of(self.spec, weight.device, compute_dtype(weight))
         return self.backends or automatic_backends(workload, self.ops)
 
-    def load_for_training(self, saved: SavedModel, replaced: Collection[str] = ()) -> Self:
+    def load_for_training(
+        self, saved: SavedModel, replaced: Collection[str] = (), rearranged: Mapping[str, exchange.Rows] | None = None
+    ) -> Self:
         """Take a model's weights but for the `replaced` heads, and say which heads are new."""
-        left = exchange.load_weights(self.state_dict(), saved, replaced)
+        left = exchange.load_weights(self.state_dict(), saved, replaced, rearranged)
         for head, was_there in left.items():
             kind = f"{self.HEADS[head]} head"
             found = f"a {kind} for other labels or settings" if was_there else f"no {kind}"

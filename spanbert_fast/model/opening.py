@@ -57,7 +57,7 @@ def open_model(
         say(f"{model} ({saved.spec.family}) is not fused: Transformers' own forward pass runs it, which is slower.")
     load = partial(load_tokenizer, may_mask=saved.spec.is_fused)
     try:
-        saved_tokenizer = load(folder, None if takes_tokenizer else "Restore the model's folder.", revision)
+        saved_tokenizer = load(folder, None if takes_tokenizer else "Restore the model's folder.", saved.revision)
     except InputError:
         saved_tokenizer = None
         if tokenizer_name is None:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,7 +17,7 @@ from spanbert_fast.io.files import atomic_files
 from spanbert_fast.model.batch import IGNORED_LABEL, MaskedTokens, pack_targets, pack_tokens
 from spanbert_fast.model.configs import config_of, family_of, spec_of
 from spanbert_fast.model.encoder import initialise
-from spanbert_fast.model.exchange import load_weights, save_weights
+from spanbert_fast.model.exchange import Rows, load_weights, save_weights
 from spanbert_fast.model.families import FAMILIES
 from spanbert_fast.model.heads import MlmHead, SboHead
 from spanbert_fast.model.network import Network
@@ -89,8 +89,10 @@ class PreTrainingNetwork(Network):
         layers = [self.mlm_head.dense, *([self.sbo_head.first, self.sbo_head.second] if self.sbo_head else [])]
         return [*super().multiplied_weights(), self.encoder.token_embedding.weight, *(layer.weight for layer in layers)]
 
-    def load_for_training(self, saved: SavedModel, replaced: Collection[str] = ()) -> Self:
-        super().load_for_training(saved, replaced)
+    def load_for_training(
+        self, saved: SavedModel, replaced: Collection[str] = (), rearranged: Mapping[str, Rows] | None = None
+    ) -> Self:
+        super().load_for_training(saved, replaced, rearranged)
         shares_layer = self._has_modern_heads and self.qa_outputs and "qa_outputs" not in self.untrained_heads
         if shares_layer and "mlm_head" in self.untrained_heads:  # Its first layer was trained, as span selection's.
             layer = ("mlm_head.dense.", "mlm_head.norm.")

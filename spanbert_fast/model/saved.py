@@ -11,8 +11,7 @@ from transformers import AutoModel
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import EXPORT_MANIFEST, check_version, read_json
-from spanbert_fast.io.hub import fetch, loading
-from spanbert_fast.io.messages import warn
+from spanbert_fast.io.hub import commit_in, fetch, loading
 from spanbert_fast.model.configs import REMEDY, config_from, family_of, spec_of
 from spanbert_fast.model.families import BERT
 from spanbert_fast.model.spec import EncoderSpec
@@ -34,6 +33,7 @@ class SavedModel:
     name: str
     """A hub name, a folder, or a file of weights."""
     revision: str | None
+    """On the hub, the commit that its config was read from. Its other files must come from the same."""
     spec: EncoderSpec
     labels: list[str]
     problem_type: str | None
@@ -72,10 +72,13 @@ def read_model(model: str | os.PathLike[str], revision: str | None = None) -> Sa
             if fetch(folder, EXPORT_MANIFEST):
                 raise InputError(f"{name}: an export only predicts. Give the model that it was made from.")
             if revision:
-                warn(f"{name} is a folder, which has no revisions, so the revision {revision!r} is ignored.")
+                raise InputError(
+                    f"{name} is a folder, which has no revisions. Leave --revision out, or name the model on the hub."
+                )
             path = fetch(folder, "config.json") or fetch(folder, "bert_config.json")
         else:
             path = fetch(folder, "config.json", revision, is_required=True)
+            revision = commit_in(path) or revision
         settings = read_json(path, REMEDY) if path else _settings_from_shapes(name)
         config = config_from(settings, name)
         spec = spec_of(config, name)

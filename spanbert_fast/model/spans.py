@@ -1,10 +1,13 @@
 """Scoring spans from their boundaries. T counts tokens, S spans, D the hidden size, and L labels."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from spanbert_fast.model.task_heads import pointing_logits
+from spanbert_fast.ops.cross_entropy import NO_LABEL
 
 _WIDTHS = 32  # Wider spans share the last entry.
 _RANK = 32
@@ -40,3 +43,19 @@ def span_sums(values_TL: Tensor, firsts_S: Tensor, lasts_S: Tensor) -> Tensor:
     """In fp32. The running sums are in fp64, or a span's result would depend on how much of the batch is before it."""
     sums = F.pad(values_TL.cumsum(0, dtype=torch.float64), (0, 0, 1, 0))
     return (sums.index_select(0, lasts_S + 1) - sums.index_select(0, firsts_S)).float()
+
+
+def outputs_for(labels: Sequence[str]) -> list[tuple[str, object]]:
+    """What each output of a `SpanScorer`'s `tokens` is for."""
+    parts: dict[str, Sequence[object]] = {
+        "first": labels, "query": range(_RANK), "last": labels, "key": range(_RANK), "inside": labels
+    }  # fmt: skip
+    return [(part, item) for part, items in parts.items() for item in items]
+
+
+def span_loss(logits_SL: Tensor, targets_S: Tensor, allowed_KL: Tensor | None) -> Tensor:
+    """[1]. A target is a row of `allowed_KL`, which has the labels that the span may have; or, without it, a label."""
+    if allowed_KL is None:
+        return F.cross_entropy(logits_SL, targets_S, ignore_index=NO_LABEL, reduction="sum")[None]
+    is_wrong_SL = ~allowed_KL[targets_S] & (targets_S != NO_LABEL)[:, None]
+    return (logits_SL.logsumexp(1) - logits_SL.masked_fill(is_wrong_SL, -torch.inf).logsumexp(1)).sum()[None]

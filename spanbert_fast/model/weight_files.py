@@ -11,9 +11,8 @@ from torch import Tensor
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_RECIPE, checksum, read_json
 from spanbert_fast.io.hub import fetch, loading
-from spanbert_fast.io.messages import warn
 from spanbert_fast.model.configs import REMEDY
-from spanbert_fast.model.integrity import IF_ON_PURPOSE, changed_weights
+from spanbert_fast.model.integrity import CHECKSUMS, IF_ON_PURPOSE, changed_weights
 
 WEIGHTS_FILE, SBO_FILE = "model.safetensors", "span_boundary.safetensors"
 # In order of preference. model.pt is the authors' file with heads.
@@ -60,11 +59,12 @@ def read_tensors(name: str, revision: str | None, prefix: str, is_ours: bool) ->
         paths = [fetch(folder, shard, revision, is_required=True) for shard in _shards(first)] or [first]
         if is_ours:
             paths.append(fetch(folder, SBO_FILE, revision))
+        checksums = fetch(folder, CHECKSUMS, revision) if is_ours else None
         tensors: dict[str, Tensor] = {}
         for path in filter(None, paths):
             tensors |= {_plain_name(key, prefix): tensor for key, tensor in _read_file(path).items()}
-    if change := changed_weights(Path(folder)):  # Not an error, since Transformers may have saved over it.
-        warn(f"{change}, so the model may be damaged. Restore it from a copy. {IF_ON_PURPOSE}")
+    if change := changed_weights(checksums.parent if checksums else Path(folder)):
+        raise InputError(f"{change}, so the model may be damaged. Restore it from a copy. {IF_ON_PURPOSE}")
     return tensors
 
 

@@ -11,6 +11,7 @@ from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.ops.backend import launchers
@@ -88,7 +89,11 @@ class _Int8Weight:
         if rows not in self._parts:
             self._parts[rows] = _packed(*before(weight_OI.detach(), weight_levels()))
         rounded_TI, steps_T = before(x_TI, _LEVELS)
-        return after(self._parts[rows].times(rounded_TI, x_TI.dtype), steps_T, bias_O)
+        # oneDNN keeps a compiled product for each shape, so the tokens are rounded up to one of a few counts.
+        tokens = len(x_TI)
+        if padding := -tokens % max(8, 2 ** tokens.bit_length() // 16):
+            rounded_TI = F.pad(rounded_TI, (0, 0, 0, padding))
+        return after(self._parts[rows].times(rounded_TI, x_TI.dtype)[:tokens], steps_T, bias_O)
 
 
 def use_int8(weights: Iterable[Tensor], is_fused: bool) -> None:

@@ -21,6 +21,8 @@ class _Subject:
     """One for each name in --data: its share of the sequences. By default, each has the share of its size."""
     model: str | Path = "tiny"
     """A hub name or folder to continue, or a size: tiny, mini, small, base, large, or one of those after modern-."""
+    revision: str | None = None
+    """Of a model on the hub: a branch, a tag or a commit. The run stores the commit."""
     tokenizer: str | Path | None = None
     """A hub name, folder or vocab.txt; by default the model's own, a store's own, or google-bert/bert-base-cased."""
     steps: int | None = None

@@ -14,7 +14,8 @@ from spanbert_fast.data.held_out import HeldOut
 from spanbert_fast.data.store import TokenStore, looks_like_store
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import counted, muted, say
+from spanbert_fast.io.paths import find_files
 from spanbert_fast.io.settings import flag
 from spanbert_fast.io.sources import Names, Records, paths_among, sources_of
 from spanbert_fast.io.text_files import STANDARD_INPUT
@@ -34,12 +35,31 @@ def corpus_paths(names: Names | None) -> list[Path]:
     return paths
 
 
-def warn_of_overlap(data: Sequence[Path], val_data: Sequence[Path]) -> None:
-    trained = {path.resolve() for path in data}
-    for path in val_data:
-        if trained & {path.resolve(), *(() if looks_like_store(path) else path.resolve().parents)}:
-            say(f"warning: {path} is also part of --data, so its scores will flatter. Move it, or use --val-share.")
-            return
+def is_scored_on_training_text(config: PretrainConfig) -> bool:
+    """Whether --val-data is all of --data, so that nothing would be left to train on without it."""
+    data = _files(corpus_paths(config.data)) if config.val_data else {}
+    return bool(data) and data.keys() <= _files(corpus_paths(config.val_data)).keys()
+
+
+def _files(paths: Sequence[Path]) -> dict[Path, Path]:
+    """With folders opened, but for stores; by their real paths."""
+    with muted():
+        files = (file for path in paths for file in ([path] if looks_like_store(path) else find_files([path])))
+        return {file.resolve(): file for file in files}
+
+
+def _training_paths(names: Names, config: PretrainConfig) -> list[Path]:
+    """Without the files of --val-data."""
+    paths = corpus_paths(names)
+    if not config.val_data or is_scored_on_training_text(config):
+        return paths
+    files, held = _files(paths), _files(corpus_paths(config.val_data))
+    if not (common := files.keys() & held.keys()):
+        return paths
+    if common == files.keys():
+        raise InputError(f"{shown(names)} is in --val-data too, so it has nothing to weigh. Take it out of one.")
+    say(f"{counted(len(common), 'file')} of --data, such as {files[min(common)]}, left out for being in --val-data")
+    return [file for real, file in files.items() if real not in common]
 
 
 class Stores(NamedTuple):
@@ -53,10 +73,11 @@ def training_stores(config: PretrainConfig, tokenizer: HfTokenizer) -> Stores:
             raise InputError("--data-weights has nothing to weigh. Name the corpora with --data.")
         return Stores([store_of_texts(demo.NAME, demo.demo_texts(), tokenizer)])
     if config.data_weights is None:
-        return Stores(_stores(config.data, config, tokenizer))
+        return Stores(_stores(config.data, _training_paths(config.data, config), config, tokenizer))
     stores, weights = [], []
     for name, weight in zip(config.data, config.data_weights, strict=True):
-        matched = _stores([name], config, tokenizer)  # The stores that one pattern matches share its weight by size.
+        # The stores that one pattern matches share its weight by size.
+        matched = _stores([name], _training_paths([name], config), config, tokenizer)
         tokens = sum(store.manifest.tokens for store in matched)
         stores += matched
         weights += [weight * store.manifest.tokens / tokens for store in matched]
@@ -84,7 +105,10 @@ def validation_corpora(config: PretrainConfig, tokenizer: HfTokenizer, text: Sto
     """
     options: dict[str, Any] = {"seed": VALIDATION_SEED}
     if config.val_data:
-        stores, name = _stores(config.val_data, config, tokenizer), shown(config.val_data)
+        stores, name = (
+            _stores(config.val_data, corpus_paths(config.val_data), config, tokenizer),
+            shown(config.val_data),
+        )
     elif config.val_share:
         stores, name = (text or training_stores(config, tokenizer)).stores, f"the held-out part of {shown(config.data)}"
         options |= {"held_out": _held_out(config), "part": "held-out"}
@@ -125,9 +149,8 @@ def _held_out(config: PretrainConfig) -> HeldOut | None:
     return HeldOut(config.val_share, config.val_split, config.seq_len) if config.val_share else None
 
 
-def _stores(names: Names, config: PretrainConfig, tokenizer: HfTokenizer) -> list[TokenStore]:
-    """The prepared stores among the names, each once, then one store of all the raw files, then the records'."""
-    paths = corpus_paths(names)
+def _stores(names: Names, paths: Sequence[Path], config: PretrainConfig, tokenizer: HfTokenizer) -> list[TokenStore]:
+    """The prepared stores, each once, then one store of all the raw files, then those of the names' records."""
     prepared = {path.resolve(): path for path in paths if looks_like_store(path)}
     stores = [TokenStore(path) for path in prepared.values()]
     if raw := [path for path in paths if not looks_like_store(path)]:

@@ -9,9 +9,7 @@ from spanbert_fast.data.held_out import SMALLEST_STORE
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.pretraining.config import PretrainConfig
-
-# How one job uses one machine. A resumed run may be on another, so it does not take these from its stored recipe.
-_OF_THE_JOB = ("device", "kernels", "optimizer", "cuda_graphs", "micro_batch_size", "stop_after_minutes")
+from spanbert_fast.training.config import resumed
 
 # They are defaults, and not in adapt.toml, so that a resumed run's own settings come before them.
 _ADAPTING = {
@@ -46,10 +44,10 @@ class Sizes:
 
 
 def fill_in(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> Settings:
-    """A resumed run takes what its command leaves unsaid from its `stored` recipe, and never from today's defaults."""
+    """`stored` is the recipe of the run that is resumed, if any."""
     chosen: dict[str, Any] = {}
     if stored is not None:
-        given = {name: value for name, value in stored.items() if name not in _OF_THE_JOB} | dict(given)
+        given = resumed(given, stored)
     elif "model" not in given and given.get("span_selection"):
         raise InputError(
             "span selection, which the recipes adapt and span-selection have, goes on from a trained encoder. Name "

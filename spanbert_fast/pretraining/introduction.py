@@ -10,6 +10,7 @@ from spanbert_fast.io.messages import counted, say, warn
 from spanbert_fast.io.settings import flag
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sizes import is_size
+from spanbert_fast.pretraining.corpora import is_scored_on_training_text
 from spanbert_fast.pretraining.plan import Plan, Start
 
 _FLAGS_ON_A_LINE = 5
@@ -46,6 +47,8 @@ def introduce(plan: Plan, start: Start, network: PreTrainingNetwork) -> None:
     for part in plan.validation[:1]:
         assert config.val_every
         source = "of --val-data" if config.val_data else "held out"
+        if is_scored_on_training_text(config):
+            source += ", which is --data too, and so gives training scores"
         say(
             f"Validation {min(config.val_rows, part.blocks):,} of the {counted(part.blocks, 'sequence')} {source}, "
             f"every {counted(config.val_every, 'step')}; the best model is kept"

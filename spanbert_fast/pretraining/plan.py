@@ -68,7 +68,12 @@ def run_folder(config: PretrainConfig) -> Path:
 def open_start(config: PretrainConfig, run: Run) -> Start:
     if run.checkpoint or not is_size(config.model):  # A run that resumes does not need the model that it started from.
         name = run.checkpoint.folder.absolute() if run.checkpoint else config.model
-        model = open_model(name, config.tokenizer, training_dropout=config.dropout)
+        model = open_model(
+            name,
+            config.tokenizer,
+            revision=None if run.checkpoint else config.revision,
+            training_dropout=config.dropout,
+        )
         return Start(spec=model.spec, tokenizer=model.tokenizer, saved=model.saved)
     tokenizer = _tokenizer_for_new_model(config)
     spec = spec_of_size(str(config.model), vocabulary_size(tokenizer), tokenizer).with_dropout(config.dropout)
@@ -79,7 +84,7 @@ def open_start(config: PretrainConfig, run: Run) -> Start:
 def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
     config, spec, tokenizer, ranks = settings.config, start.spec, start.tokenizer, run.world.size
     length = sequence_length(config, spec, settings.given.get("seq_len"))
-    config = replace(config, seq_len=length)
+    config = replace(config, seq_len=length, revision=(start.saved and start.saved.revision) or config.revision)
     is_new = not run.checkpoint
     if is_new:  # What is quick to refuse comes before the corpus is read.
         _refuse_ignored_flags(config)
@@ -126,6 +131,8 @@ def sequence_length(config: PretrainConfig, spec: EncoderSpec, asked: int | None
 
 def _refuse_ignored_flags(config: PretrainConfig) -> None:
     refuse_ignored_flags(config)
+    if config.revision and is_size(config.model):
+        raise InputError(f"--revision is for a model on the hub, and --model {config.model} is a size. Leave it out.")
     if config.val_data and config.val_share:
         raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
     if config.short_seq_len and config.seq_len and 2 * config.short_seq_len > config.seq_len:

@@ -18,7 +18,7 @@ from spanbert_fast.model.flops import training_flops
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
-from spanbert_fast.pretraining.corpora import corpus_paths, warn_of_overlap
+from spanbert_fast.pretraining.corpora import corpus_paths, is_scored_on_training_text
 from spanbert_fast.pretraining.defaults import Settings, fill_in
 from spanbert_fast.pretraining.introduction import introduce
 from spanbert_fast.pretraining.plan import make_plan, open_start, run_folder
@@ -58,7 +58,6 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     config = filled.config
     # What is quick to refuse comes before the corpus is read.
     data, val_data = corpus_paths(config.data), corpus_paths(config.val_data)
-    warn_of_overlap(data, val_data)
     refuse_input_in(folder, [*data, *val_data])
     with started(config, folder) as run:
         if stored is not None:
@@ -143,6 +142,7 @@ def _job(settings: Settings, run: Run) -> Job:
             metric=metric,
             scored_on={"sequences": config.val_rows, "data": _identity(held_out[0]) if held_out else []},
             is_loss=True,
+            is_training_data=is_scored_on_training_text(config),
             scores_start=start.saved is not None,
             shown=tuple(f"{term}_{kind}" for term in network.TERMS for kind in ("loss", "accuracy")),
         ),

@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 
 from spanbert_fast.io.errors import InputError, first_line
-from spanbert_fast.io.messages import warn
 
 # The last release with a CUDA 12 build, and so with code for a V100. It needs a driver of version 525 or later.
 INSTALL_FOR_V100 = "pip install torch==2.14.0+cu126 --index-url https://download.pytorch.org/whl/cu126"
@@ -37,7 +36,7 @@ def training_device(request: str) -> torch.device:
 
 
 def prediction_device(request: str | torch.device | None) -> torch.device:
-    """Each rank of torchrun has its GPU. Left to choose, it goes on without a GPU that cannot start, and warns."""
+    """Each rank of torchrun has its GPU. A GPU that cannot start is refused, as in training."""
     name = str(request or "auto")
     if name == "cpu":
         return torch.device("cpu")
@@ -45,7 +44,7 @@ def prediction_device(request: str | torch.device | None) -> torch.device:
     trouble = None if gpus else _why_the_gpu_cannot_start()
     if name == "auto" and not gpus:
         if trouble:
-            warn(f"{trouble} Until then the CPU is used; --device cpu asks for it.")
+            raise InputError(f"{trouble} To go on without it, pass --device cpu.")
         return torch.device("cpu")
     if name in ("auto", "cuda"):
         name = gpus[int(os.environ.get("LOCAL_RANK", 0)) % len(gpus)] if gpus else "cuda:0"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spanbert_fast.data.config import check_encoding
+from spanbert_fast.documents.splitting import language_code
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import check_types, make_tuples, require
 from spanbert_fast.io.sources import Names, make_names
@@ -23,35 +23,44 @@ class _Subject:
     """The hub name or folder of a pre-trained encoder. Required."""
     train: Names | None = None
     """The labelled files to train on. Required."""
+    revision: str | None = None
+    """Of a model on the hub: a branch, a tag or a commit. The run stores the commit."""
     dev: Names | None = None
-    """Those on which the best model is chosen. Left out: a share of --train."""
-    dev_share: float = 0.1
-    """The share to hold out when there is no --dev."""
-    epochs: float | None = 4.0
-    """Passes over the training data."""
+    """Those on which the model is scored. Left out: a share of --train."""
+    dev_share: float | None = None
+    """The share to hold out when there is no --dev; by default a tenth, or none if there are under 300 labels."""
+    epochs: float | None = None
+    """Passes over the training data; by default the task's usual number, and more if that is under 600 steps."""
+    stop_early: bool | None = None
+    """End the run once the training loss is next to nothing; by default, if it chose more epochs than usual."""
     seq_len: int | None = None
-    """The most tokens in a sequence; by default, the paper's for the task."""
+    """The most tokens in a sequence; by default, a length that suits the task and its texts."""
+    max_left_out: float = 0.05
+    """The share of the examples or labels that may be left out, for faults in the data, before the run refuses."""
     max_examples: int | None = None
     """Use a seeded sample of at most this many examples of --train."""
     max_dev_examples: int | None = None
     """Likewise for the dev data."""
     val_every: int | None = None
-    """Steps between scorings on dev; by default, an epoch. The last step has one too."""
+    """Steps between scorings on dev, besides the last; by default an epoch, or a tenth of a longer run."""
     tokenizer: str | Path | None = None
     """For a model that comes without one."""
 
 
 @dataclass(kw_only=True, frozen=True)
 class FinetuneConfig(TrainingConfig, _Subject):
-    lr: float | None = 2e-5
-    """The peak learning rate."""
+    batch_size: int | None = None  # type: ignore[assignment]
+    """Samples in one step, over all ranks together; by default the task's usual number, and fewer for little data."""
+    lr: float | None = None
+    """The peak learning rate; by default, one that suits the encoder's size."""
 
     def __post_init__(self) -> None:
         make_names(self, "train", "dev")
         check_types(self)
         super().__post_init__()
         require(self, "epochs", 1e-6)
-        require(self, "dev_share", 1e-6, 1)
+        require(self, "dev_share", 0, 1)
+        require(self, "max_left_out", 0)
         require(self, "seq_len", 8)
         for name in ("max_examples", "max_dev_examples", "val_every"):
             require(self, name, 1)
@@ -62,9 +71,9 @@ class Grid:
     """What `search` tries."""
 
     lrs: Sequence[float] | None = None
-    """The learning rates to try, in place of --lr; by default, some that suit the task. Small models want high ones."""
+    """The learning rates to try, in place of --lr; by default five around finetune's, and more if an end wins."""
     batch_sizes: Sequence[int] | None = None
-    """The batch sizes to try, in place of --batch-size; by default 16 and 32, or 8 for entities and 1 for coref."""
+    """The batch sizes to try, in place of --batch-size; by default, finetune's."""
 
     def __post_init__(self) -> None:
         make_tuples(self, "lrs", "batch_sizes")
@@ -73,13 +82,9 @@ class Grid:
             if values is not None and not all(0 < value < math.inf for value in values):
                 raise InputError(f"{name} is {list(values)}, but it must be one or more numbers above 0.")
 
-    def pairs(self, usual: "Grid") -> list[tuple[float, int]]:
+    def pairs(self) -> list[tuple[float, int]]:
         """The rates are floats, since they name the trials' folders."""
-        lrs, sizes = self.lrs or usual.lrs or (), self.batch_sizes or usual.batch_sizes or ()
-        return [(float(lr), size) for size in sizes for lr in lrs]
-
-
-PAPER_S_GRID = Grid(lrs=(5e-6, 1e-5, 2e-5, 3e-5, 5e-5), batch_sizes=(16, 32))
+        return [(float(lr), size) for size in self.batch_sizes or () for lr in self.lrs or ()]
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -102,12 +107,12 @@ class Comparison:
 
 
 @dataclass(kw_only=True, frozen=True)
-class EncodingConfig:
-    encoding: str = "utf-8-sig"
-    """Of documents in text files, brat's files and columns, such as latin-1. JSON is always UTF-8."""
+class LanguageConfig:
+    language: str | None = None
+    """Of the texts, such as de, for splitting them into sentences. The model stores it. By default, en."""
 
     def __post_init__(self) -> None:
-        check_encoding(self.encoding)
+        language_code(self.language or "en")
 
 
 @dataclass(kw_only=True, frozen=True)

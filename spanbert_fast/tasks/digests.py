@@ -5,6 +5,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import Finding
+from spanbert_fast.training.checkpoint import Checkpoint
+
 DIGEST_VERSION = 2
 
 
@@ -14,6 +18,17 @@ def digest(task: str, contents: Sequence[list[Any]], version: int) -> dict[str, 
     for content in contents:
         combined.update((_version_1(task, content) if version == 1 else json.dumps(content)).encode())
     return {"examples": len(contents), "digest": combined.hexdigest()[:12]}
+
+
+def refuse_if_realigned(checkpoint: Checkpoint, report: Sequence[Finding]) -> None:
+    """The first release placed answers that are not at their offsets in another way, which no digest shows."""
+    settings = checkpoint.settings
+    if settings.get("task_name") == "qa" and settings.get("corrects_examples") is False:
+        for finding in (finding for finding in report if "offset" in finding.what):
+            raise InputError(
+                f"{finding.place}: this answer is now read otherwise than when the run in "
+                f"{checkpoint.folder.parent.parent} began. Start a new run with --model {checkpoint.folder}."
+            )
 
 
 def _version_1(task: str, content: list[Any]) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,46 +15,124 @@ from torch import Tensor
 from spanbert_fast.data.order import shuffled
 from spanbert_fast.data.tokenizer import describe, identify
 from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import DEV_SCORES, read_json
-from spanbert_fast.io.messages import counted, muted, say, warn
+from spanbert_fast.io.messages import counted, muted, say
 from spanbert_fast.io.paths import refuse_input_in
+from spanbert_fast.io.settings import flag, values_of
 from spanbert_fast.io.sources import Records, paths_among, sources_of
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import OpenModel, open_model
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import FinetuneConfig
-from spanbert_fast.tasks.digests import DIGEST_VERSION, digest
-from spanbert_fast.tasks.splits import read_splits
+from spanbert_fast.tasks.defaults import Chosen, EncoderSize, choose
+from spanbert_fast.tasks.digests import DIGEST_VERSION, digest, refuse_if_realigned
+from spanbert_fast.tasks.splits import (
+    Splits,
+    labels_in,
+    read_examples,
+    require_readable,
+    statistics_of,
+    with_dev,
+    without_overlap,
+)
 from spanbert_fast.tasks.task import Task
-from spanbert_fast.tasks.training import Training
+from spanbert_fast.tasks.training import Samples, Training
+from spanbert_fast.training.config import resumed
 from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.job import Job
 from spanbert_fast.training.memory import sequences_that_fit
+from spanbert_fast.training.migration import RECORDED_LATER
+from spanbert_fast.training.optimizer import Schedule
 from spanbert_fast.training.run import Run, started
-from spanbert_fast.training.run_folder import default_folder
+from spanbert_fast.training.run_folder import RunFolder, default_folder
 from spanbert_fast.training.step import MicroBatch
 from spanbert_fast.training.verdict import Yardstick
 from spanbert_fast.training.world import World
 
-_FEW_STEPS = 100
+_MOST_VALIDATIONS = 10
+_CASES_IN_AN_EXAMPLE = 20  # The labels of one document are not independent, so it counts for at most so many.
+# What a run did whose stored recipe is older than these settings.
+_BEFORE_THEY_WERE_SETTINGS = {"stop_early": False, "windows": False}
 
 
 def run_finetuning(task: Task, config: FinetuneConfig) -> Path:
-    """Run or resume, alone or under torchrun, and return the folder of the model that was best on dev."""
-    task, config = task.for_data(config)
+    """Run or resume, alone or under torchrun, and return the final model's folder."""
+    folder = Path(config.out or run_folder(task, config))
+    task, config = task.in_form_of(_with_stored_recipe(config, folder))
+    run_folder(task, config)
     kind: type[Training[Any]] = resolve_name(task.training)
-    folder, config = run_folder(task, config), kind.with_data_defaults(config)
     refuse_input_in(folder, paths_among(sources_of([*(config.train or ()), *(config.dev or ())])))
     with started(config, folder) as run:
-        corrects = run.recorded("corrects_examples", True)
-        train, dev = read_splits(kind, config, corrects)
-        start = run.checkpoint.folder.absolute() if run.checkpoint else config.model
-        assert start
-        model = open_model(start, config.tokenizer, training_dropout=config.dropout)
-        say(f"Tokenizer  {model.tokenizer.name_or_path}: {describe(model.tokenizer)}")
-        training = kind(kind.with_model_defaults(config, model.spec), model, train, corrects)
-        return run.train(_job(task, training, dev, run))
+        report, checkpoint = DataReport(), run.checkpoint.folder.absolute() if run.checkpoint else None
+        try:
+            plan = plan_of(kind, config, report, checkpoint, run.world.size)
+            say(f"Tokenizer  {plan.model.tokenizer.name_or_path}: {describe(plan.model.tokenizer)}")
+            training = kind(plan.config, plan.model, plan.splits.train, report)
+            samples = training.samples()
+            report.close_stage("the training data", kind.counts(training.examples), includes_lost=True)
+            training.check_dev(plan.splits.dev)
+        except InputError as error:
+            if not checkpoint:
+                raise
+            raise InputError(
+                f"{error} If the run in {folder} began so, start a new one with --model {checkpoint}."
+            ) from None
+        finally:
+            report.show()
+        if run.checkpoint:
+            refuse_if_realigned(run.checkpoint, report)
+        else:
+            if run.world.is_main:
+                report.write(folder)
+            report.refuse_loss(config.max_left_out)
+        return run.train(_job(task, training, samples, plan, run))
+
+
+class Plan(NamedTuple):
+    config: Any
+    """With every default resolved."""
+    chosen: dict[str, Chosen]
+    model: OpenModel
+    splits: Splits
+
+
+def plan_of(
+    kind: type[Training[Any]], config: FinetuneConfig, report: DataReport, checkpoint: Path | None, ranks: int
+) -> Plan:
+    """Read the data, and choose what the config leaves open."""
+    train, dev = read_examples(kind, config, report)
+    revision = None if checkpoint else config.revision
+    model = open_model(
+        checkpoint or str(config.model), config.tokenizer, revision=revision, training_dropout=config.dropout
+    )
+    spec, encoder = model.spec, model.text_encoder()
+    spec.sequence_length(config.seq_len, spec.max_length, config.model)  # Refuses one that is too long.
+    start = kind.settings_of(model.saved)
+    if getattr(config, "language", "") is None and start.get("language", "en") != "en":  # It bears on the reading.
+        report.clear()
+        return plan_of(kind, replace(config, **{"language": start["language"]}), report, checkpoint, ranks)
+    splits = without_overlap(kind, train, dev, config, model.saved, report)
+    if not checkpoint:
+        require_readable(splits.train, encoder, config.model)
+    given = {name: value for name, value in values_of(config).items() if value is not None}
+    size = EncoderSize(spec.hidden_size, spec.layers, spec.max_length)
+    chosen = choose(kind.KEY, given, statistics_of(kind, splits.train, encoder), size, start, ranks)
+    values = {name: choice.value for name, choice in chosen.items()}
+    config = replace(config, revision=model.saved.revision or config.revision, **values)
+    return Plan(config, chosen, model, with_dev(kind, splits, config))
+
+
+def _with_stored_recipe(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
+    try:
+        stored = RunFolder(folder).stored_recipe(type(config))
+    except InputError:  # It is another task's, which the checkpoint will show.
+        return config
+    if stored is None:
+        return config
+    earlier = {name: value for name, value in _BEFORE_THEY_WERE_SETTINGS.items() if hasattr(config, name)}
+    return type(config)(**resumed(config.given(), earlier | stored))
 
 
 def run_folder(task: Task, config: FinetuneConfig, *prefix: str) -> Path:
@@ -74,29 +152,26 @@ def dev_scores(model: Path) -> dict[str, Any]:
     return read_json(model / DEV_SCORES, remedy)
 
 
-def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
-    config, model, world = training.config, training.model, run.world
+def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run: Run) -> Job:
+    config, model, world, (_, dev, dev_is_train) = training.config, training.model, run.world, plan.splits
     if config.cuda_graphs and not model.spec.is_fused:
         raise InputError("--cuda-graphs cannot record Transformers' own forward pass. Leave it out.")
-    fitting = sequences_that_fit(config, model.spec, config.seq_len, world.device, run.dtype)
+    fitting = sequences_that_fit(config, model.spec, max(config.seq_len, samples.longest), world.device, run.dtype)
     micro_batch = micro_batch_size(config, world.size, fitting)
-    samples = training.samples()
-    training.check_dev(dev)
+    steps_in_an_epoch = len(samples) / config.batch_size
     schedule = run.schedule(config, config.lr, math.ceil(config.epochs * len(samples) / config.batch_size))
     torch.manual_seed(config.seed)
     network = training.network()
     network.encoder.recomputes = config.checkpoint_activations
-    say(
-        f"Data       {counted(len(training.examples), task.noun)}, as {counted(len(samples), 'sample')} in sequences "
-        f"of up to {config.seq_len}; {len(dev):,} for dev{'' if config.dev else ', held out of --train'}\n"
-        f"Schedule   {counted(schedule.steps, 'step')} of {counted(config.batch_size, 'sample')} "
-        f"({counted(config.epochs, 'epoch')}), rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
+    yardstick = Yardstick(
+        metric=training.BEST_BY,
+        scores_start=not network.untrained_heads,
+        cases=min(labels_in(type(training), dev), _CASES_IN_AN_EXAMPLE * len(dev)),
+        is_training_data=dev_is_train,
+        chance=training.chance(dev),
     )
-    if len(samples) < config.batch_size and schedule.steps < min(config.epochs, _FEW_STEPS):
-        warn(
-            f"a batch is larger than the {counted(len(samples), 'sample')}, so the run has fewer steps than epochs. "
-            "Lower --batch-size."
-        )
+    training.may_tune = yardstick.can_choose
+    _introduce(task, plan, len(samples), schedule, yardstick)
 
     def load(first: int, size: int) -> MicroBatch:
         return samples.micro_batch(shuffled(len(samples), config.seed, first, size), world.device, first)
@@ -116,12 +191,11 @@ def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
         micro_batch_size=micro_batch,
         load=load,
         validate=partial(_score_on_dev, training, TorchRuntime(network, run.dtype), dev, world),
-        validate_every=config.val_every or math.ceil(len(samples) / config.batch_size),
+        validate_every=config.val_every or math.ceil(steps_in_an_epoch * max(1, config.epochs / _MOST_VALIDATIONS)),
         best_by=training.BEST_BY,
         later_wins_ties=training.LATER_WINS_TIES,
-        yardstick=Yardstick(
-            metric=training.BEST_BY, scores_start=not network.untrained_heads, chance=training.chance(dev)
-        ),
+        stops_early=bool(config.stop_early),
+        yardstick=yardstick,
         save_model=save_model,
         card=training.CARD,
         card_code=task.code(training.model_settings({})),
@@ -129,13 +203,30 @@ def _job(task: Task, training: Training[Any], dev: list[Any], run: Run) -> Job:
     )
 
 
+def _introduce(task: Task, plan: Plan, samples: int, schedule: Schedule, yardstick: Yardstick) -> None:
+    config, (train, dev, dev_is_train) = plan.config, plan.splits
+    scored = f"{len(dev):,} for dev{'' if config.dev else ', held out of --train'}"
+    if dev_is_train:
+        scored = "it is scored on these too, so its scores are training scores"
+    elif not yardstick.can_choose:
+        scored += ": too few to choose a step by, so the last is kept"
+    say(
+        f"Data       {counted(len(train), task.noun)}, as {counted(samples, 'sample')} in sequences of up to "
+        f"{config.seq_len}; {scored}\n"
+        f"Schedule   {counted(schedule.steps, 'step')} of {counted(config.batch_size, 'sample')} "
+        f"({counted(config.epochs, 'epoch')}), rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
+    )
+    if lines := [f"{flag(name)} {value:g}: {reason}" for name, (value, reason) in plan.chosen.items() if reason]:
+        say("Chosen     " + "\n           ".join(lines))
+
+
 def _fixed_settings(training: Training[Any], dev: list[Any], run: Run) -> dict[str, Any]:
     config, version = training.config, run.recorded("digest_version", DIGEST_VERSION)
+    run.complete_settings({name: getattr(config, name) for name in training.FIXED if name in RECORDED_LATER})
     return {
         "task_name": training.KEY,
         "model": run.model_identity(config.model),
         "model_checksum": _model_checksum(str(config.model), run.recorded("model_checksum")),
-        "corrects_examples": training.corrects,
         "digest_version": version,
         "train": digest(training.KEY, list(map(training.content, training.examples)), version),
         "dev": digest(training.KEY, list(map(training.content, dev)), version),

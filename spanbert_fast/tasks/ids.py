@@ -2,13 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import warn
+from spanbert_fast.io.text_files import without_surrogates
 
 
 class Identified(Protocol):
@@ -46,20 +46,45 @@ def require_known_ids(predicted: Sequence[Identified], gold: Mapping[str, Identi
 
 
 def matched_by_file(
+    gold: Sequence[tuple[str | None, _Example]],
+    predicted: Sequence[tuple[str | None, _Answer]],
+    text_of: Callable[[Any], str | None],
+) -> tuple[list[_Example], list[_Answer]]:
+    """Each comes with the file that it is of. An id may be only a row's number, so the texts are compared too.
+
+    Predictions that are for the same texts in another order get the gold examples' ids.
+    """
+    examples, answers = _with_distinct_ids(gold, predicted)
+    texts = {example.id: _plain(text_of(example)) for example in examples}
+    compared = [(answer, _plain(text_of(answer))) for answer in answers if texts.get(answer.id) and text_of(answer)]
+    if not (strays := [answer for answer, text in compared if text != texts[answer.id]]):
+        return examples, answers
+    ids = {text: name for name, text in texts.items()}
+    answer_texts = [_plain(text_of(answer)) for answer in answers]
+    if len(ids) == len(examples) and len(set(answer_texts)) == len(answers) and ids.keys() >= set(answer_texts):
+        renamed: Any = zip(answers, answer_texts, strict=True)
+        return examples, [replace(answer, id=ids[text]) for answer, text in renamed]
+    raise InputError(
+        f"{strays[0].place}: its text is not that of the gold example with its id, {strays[0].id!r}. Give --pred the "
+        "predictions for this --gold, with its examples in the same order."
+    )
+
+
+def _plain(text: str | None) -> str:
+    """White space does not survive every format."""
+    return "".join(without_surrogates(text or "").split())
+
+
+def _with_distinct_ids(
     gold: Sequence[tuple[str | None, _Example]], predicted: Sequence[tuple[str | None, _Answer]]
 ) -> tuple[list[_Example], list[_Answer]]:
-    """Each comes with the file that it is of. If several files use one id, every id gets its file's name before it.
+    """If several files use one id, every id gets its file's name before it.
 
     Predictions for files that are not among the gold ones are then left out.
     """
     real_path = cache(os.path.realpath)
     gold_names = {real_path(file): file for file, _ in gold if file}
     if not predicted or not (_files_share_an_id(gold) or _files_share_an_id(predicted)):
-        origins = [file for file, _ in predicted if file and file != "-"]
-        if origins and gold_names and not gold_names.keys() & set(map(real_path, origins)):
-            warn(
-                f"the predictions are for {origins[0]}, and the gold data is {gold[0][0]}. Only their ids are matched."
-            )
         return [example for _, example in gold], [answer for _, answer in predicted]
     answers = [
         _in_file(answer, gold_names[real_path(file)])

@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from spanbert_fast.inference.unknown_text import share_if_unreadable
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import open_input
 from spanbert_fast.io.json_files import JSON_LINES, json_lines
 from spanbert_fast.io.messages import warn
 from spanbert_fast.io.outputs import check_output, write_output
 from spanbert_fast.io.sources import Source, paths_among, sources_of, with_folders_opened
-from spanbert_fast.tasks.config import PAPER_S_GRID, FinetuneConfig, Grid, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
 
 Example = TypeVar("Example")
 # The fields of which `predict` writes one set in each record, and how it begins a table.
@@ -115,7 +116,15 @@ class Prediction(ABC, Generic[Example]):
 
     def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
         """As they come. With no `out`, to standard output."""
-        write_output(out, json_lines(map(self.record, predictions)))
+        write_output(out, json_lines(map(self.marked_record, predictions)))
+
+    def unknown_share(self, example: Example) -> float | None:
+        """None unless the model cannot read most of it."""
+        return share_if_unreadable(example, self.predictor._text_encoder)
+
+    def marked_record(self, predicted: Predicted) -> dict[str, Any]:
+        share = self.unknown_share(predicted.example)
+        return self.record(predicted) | ({"unknown_share": share} if share else {})
 
 
 def file_field(predicted: Predicted) -> dict[str, str]:
@@ -139,10 +148,8 @@ class Task:
     """From a model's settings, to Python for its card: an import, and then lines that run the model in `folder`."""
     usage: str = "--input FILE"
     """The flags that `finetune` suggests for `predict`."""
-    grid: Grid = PAPER_S_GRID
-    """What `search` tries, unless it is told."""
     form: Callable[[Any], tuple["Task", Any]] | None = None
-    """If what is trained depends on the data: from a fine-tuning config, to that task and that config's defaults."""
+    """If the data may be of several kinds: from a fine-tuning config, to the task and the config for its kind."""
 
-    def for_data(self, config: FinetuneConfig) -> tuple["Task", FinetuneConfig]:
+    def in_form_of(self, config: FinetuneConfig) -> tuple["Task", FinetuneConfig]:
         return self.form(config) if self.form and config.train else (self, config)

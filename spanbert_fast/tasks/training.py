@@ -1,20 +1,20 @@
 """What a task supplies to the one fine-tuning path."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol
 
 import numpy as np
 import torch
 
 from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.io.messages import Finding
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.batch import task_batch
 from spanbert_fast.model.flops import encoder_flops
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.tasks.task import Example
@@ -25,6 +25,9 @@ from spanbert_fast.training.step import MicroBatch
 class Samples(Protocol):
     """Encoded training data. An example may give several samples, or none."""
 
+    longest: int
+    """The most tokens in one, where that may be more than a sequence holds. Otherwise 0."""
+
     def __len__(self) -> int: ...
 
     def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
@@ -34,6 +37,8 @@ class Samples(Protocol):
 class SequenceSamples:
     """Each is one sequence with its target."""
 
+    longest = 0
+
     def __init__(self, sequences: Sequence[TokenSequence], targets: Sequence[Any], spec: EncoderSpec) -> None:
         self.sequences, self.targets, self._spec = sequences, torch.tensor(targets), spec
 
@@ -42,10 +47,16 @@ class SequenceSamples:
 
     def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
         sequences = [self.sequences[number] for number in numbers]
-        lengths = np.array([len(sequence) for sequence in sequences])
-        queries = np.array([len(sequence.selected or sequence) for sequence in sequences])
-        batch = task_batch(sequences, self._spec, device, self.targets[list(numbers)])
-        return MicroBatch(batch, (len(sequences),), int(lengths.sum()), encoder_flops(self._spec, lengths, queries))
+        return sequence_batch(sequences, self.targets[list(numbers)], self._spec, device)
+
+
+def sequence_batch(
+    sequences: Sequence[TokenSequence], targets: torch.Tensor, spec: EncoderSpec, device: torch.device
+) -> MicroBatch:
+    lengths = np.array([len(sequence) for sequence in sequences])
+    queries = np.array([len(sequence.selected or sequence) for sequence in sequences])
+    batch = task_batch(sequences, spec, device, targets)
+    return MicroBatch(batch, (len(targets),), int(lengths.sum()), encoder_flops(spec, lengths, queries))
 
 
 class Training(ABC, Generic[Example]):
@@ -53,7 +64,6 @@ class Training(ABC, Generic[Example]):
 
     KEY: ClassVar[str]
     """The task's name in a checkpoint."""
-    SEQ_LEN: ClassVar[int] = 512
     BEST_BY: ClassVar[str]
     """The metric on dev whose highest value chooses the model."""
     LATER_WINS_TIES: ClassVar[bool] = False
@@ -62,31 +72,40 @@ class Training(ABC, Generic[Example]):
     FIXED: ClassVar[tuple[str, ...]] = ()
     """The task's own settings that cannot change on resuming. Each is a key in a checkpoint."""
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Example], corrects: bool = True) -> None:
-        """The config is resolved. For `corrects`, see `read`."""
-        self.config, self.model, self.examples, self.corrects = config, model, examples, corrects
-
-    @classmethod
-    def with_data_defaults(cls, config: Any) -> Any:
-        """Fill in the defaults that depend on where the data is."""
-        return config
-
-    @classmethod
-    def like_trials(cls, config: Any, own: Sequence[Path], others: Sequence[Path] = ()) -> Any:
-        """Keep to what earlier trials chose. These are their recipes: of this model, and of those compared with it."""
-        return config
-
-    @classmethod
-    def with_model_defaults(cls, config: Any, spec: EncoderSpec) -> Any:
-        return replace(config, seq_len=spec.sequence_length(config.seq_len, cls.SEQ_LEN, config.model))
+    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Example], report: list[Finding]) -> None:
+        """The config is resolved. What cannot be learned as it is goes into the `report`."""
+        self.config, self.model, self.examples, self.report = config, model, examples, report
+        self.may_tune = False
+        """Whether the dev data is fit to choose a threshold on."""
 
     @staticmethod
     @abstractmethod
-    def read(config: Any, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[Example]:
-        """The first release did not recount offsets, leave out rows of units or refuse word pieces.
+    def read(config: Any, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Example]: ...
 
-        Without `corrects` nor does this, so that a run which that release began goes on with the same examples.
-        """
+    @staticmethod
+    def with_one_spelling(examples: list[Example], start: SavedModel, report: list[Finding]) -> list[Example]:
+        """Of each label, if the task has labels."""
+        return examples
+
+    @classmethod
+    def counts(cls, examples: Sequence[Example]) -> dict[str, int]:
+        """By the units of `Finding.lost`. The last is what a score counts."""
+        return {"example": len(examples)}
+
+    @classmethod
+    def settings_of(cls, start: SavedModel) -> Mapping[str, Any]:
+        """Those of the starting model that the defaults respect, if it already does this task."""
+        return start.task_settings if start.task_settings.get("name") == cls.KEY else {}
+
+    @staticmethod
+    @abstractmethod
+    def input_of(example: Example) -> Hashable:
+        """What the model is given. A dev example with a training example's is the same example."""
+
+    @staticmethod
+    def spans_of(example: Example) -> Sequence[str]:
+        """The texts of the spans that the model is to find."""
+        return ()
 
     @staticmethod
     @abstractmethod
@@ -100,7 +119,7 @@ class Training(ABC, Generic[Example]):
 
     @abstractmethod
     def samples(self) -> Samples:
-        """Encode the training examples, and warn of the faulty ones."""
+        """Encode the training examples."""
 
     @abstractmethod
     def network(self) -> Network:
@@ -111,7 +130,7 @@ class Training(ABC, Generic[Example]):
         return ()
 
     def check_dev(self, examples: Sequence[Example]) -> None:
-        """Refuse, or warn of, what would otherwise show only after an epoch."""
+        """Refuse, or report, what would otherwise show only after an epoch."""
 
     def chance(self, examples: Sequence[Example]) -> float:
         """The metric `BEST_BY` that guessing gets on this dev data."""

@@ -62,7 +62,7 @@ class Checkpoint:
         if changes := differences(self.settings, settings):
             raise InputError(
                 f"{self.folder.parent.parent} holds a run with other settings: {'; '.join(changes.values())}. Restore "
-                "them to resume it, or give --out a new folder."
+                f"them to resume it, or give --out a new folder. --model {self.folder} starts from what it has learned."
             )
         if missing := [name_of(key) for key in settings if key not in self.settings]:
             raise InputError(

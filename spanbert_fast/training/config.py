@@ -109,6 +109,15 @@ class TrainingConfig:
         return cls(**settings | changes)
 
 
+# How one job uses one machine. A resumed run may be on another, so it does not take these from its stored recipe.
+_OF_THE_JOB = ("device", "kernels", "optimizer", "cuda_graphs", "micro_batch_size", "stop_after_minutes")
+
+
+def resumed(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A resumed run takes what its command leaves unsaid from its `stored` recipe, and never from today's defaults."""
+    return {name: value for name, value in stored.items() if name not in _OF_THE_JOB} | dict(given)
+
+
 _Config = TypeVar("_Config", bound=TrainingConfig)
 
 

@@ -32,13 +32,15 @@ class Job:
     best_by: str | None = None
     """The validation metric whose best value chooses the final model. Left out, that is the last."""
     later_wins_ties: bool = False
+    stops_early: bool = False
+    """Whether the run ends at a validation if the training loss has all but vanished."""
     publishes_at_end: bool = False
     """Whether the best model so far waits among the checkpoints, so that `model/` is only ever a finished run's."""
     yardstick: Yardstick
     save_model: Callable[[Mapping[str, Tensor], Path, dict[str, Any]], None]
     """Writes a model folder from a state dict and its scores."""
     save_start: Callable[[Path], None] | None = None
-    """Writes the starting model's folder, before the first step. With this, the start competes for the best."""
+    """Writes the starting model's folder, before the first step. Left out, `save_model` does."""
     card: tuple[str, str, str]
     """The model card's summary, hub pipeline and Transformers class."""
     card_code: str

@@ -3,11 +3,15 @@
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any, Self
 
 from spanbert_fast.io.extras import import_extra
 from spanbert_fast.training.run_folder import RunFolder
+
+_LOSSES_TO_JUDGE_BY, _SHARE_OF_THE_FIRST_LOSS = 10, 0.003
 
 
 def tensorboard_writer() -> Any:
@@ -26,6 +30,8 @@ class Journal:
         self.last_validated = 0
         self.last_scores: dict[str, Any] = {}
         """The newest value of each loss and each validation metric."""
+        self._first_loss: float | None = None
+        self._recent_losses: deque[float] = deque(maxlen=_LOSSES_TO_JUDGE_BY)
         self._cut(resumed_step)
         self._board = None
         if uses_tensorboard:
@@ -53,7 +59,15 @@ class Journal:
             if self._board:
                 self._board.flush()
 
+    def has_converged(self) -> bool:
+        """Whether so little is left of the first loss that there is nothing more to learn."""
+        losses = self._recent_losses
+        return len(losses) == losses.maxlen and fmean(losses) < _SHARE_OF_THE_FIRST_LOSS * (self._first_loss or 0)
+
     def _note(self, record: dict[str, Any]) -> None:
+        if isinstance(loss := record.get("loss"), float):
+            self._first_loss = self._first_loss or loss
+            self._recent_losses.append(loss)
         if any(key.startswith("val_") for key in record):
             self.last_validated = record["step"]
         self.last_scores |= {

@@ -38,6 +38,7 @@ class Loop:
     step: int
     """The last one done; they count from 1."""
     last_step: int
+    stops_early: bool = False
     last_stable_step: int | None = None
     """The last before the decay, if the run can be extended from there. Its checkpoint is a milestone."""
 
@@ -69,7 +70,7 @@ class Loop:
                 if validates and not self._validate():
                     stop_reason = self.interruptions.agree().stop_reason
                     self._save()
-                if stop_reason:
+                if stop_reason or (validates and not is_last and self._has_converged()):
                     break
         self.saver.wait()
         return stop_reason
@@ -91,6 +92,12 @@ class Loop:
                 f"Step {steps.start:,} ran out of memory, so each rank now takes "
                 f"{counted(self.feed.micro_batch_size, 'sequence')} at a time. The batch stays as it is."
             )
+
+    def _has_converged(self) -> bool:
+        if not self.stops_early or not any(self.feed.world.gather(bool(self.journal and self.journal.has_converged()))):
+            return False
+        say(f"The training loss is next to nothing, so the run ends at step {self.step:,}.")
+        return True
 
     def _on_micro_batch(self, progress: Progress, step: int, parts: int, done: int) -> None:
         if done == parts - 1:  # The vote on stopping travels during the last one, so no rank waits for it.

@@ -17,9 +17,12 @@ _COREFERENCE: dict[str, Any] = {"head": "paper"}
 _PRETRAINING_DEFAULTS = {"sbo": True, "nsp": False}
 _FINETUNING_DEFAULTS = {"corrects_examples": False, "digest_version": 1}
 _GLUE = {"task_name": "classify", "threshold": 0.5}
+RECORDED_LATER = ("language", "windows", "max_span")
+"""Settings of fine-tuning that a checkpoint may lack."""
 
 
 def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    settings = {name: value for name, value in settings.items() if value is not None or name not in RECORDED_LATER}
     return (_COREFERENCE if settings.get("task_name") == "coref" else {}) | settings
 
 

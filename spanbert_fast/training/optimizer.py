@@ -45,7 +45,7 @@ class Schedule:
 
     def learning_rate(self, applied: Tensor) -> Tensor:
         """The learning rate of the update that follows `applied` updates. Neither the first nor the last is zero."""
-        return _lowest(self.lines(), applied[..., None])
+        return _lowest(self.lines(), applied[..., None]).clamp(min=0)
 
 
 def _lowest(lines: Tensor, applied: Tensor) -> Tensor:

@@ -123,7 +123,7 @@ class Run:
             )
         if world.gather(folder.is_finished(steps))[0]:
             folder.check_model(folder.model, is_only_copy=not job.publishes_at_end)
-            say(f"The run in {folder.path} has already finished at step {steps:,}, and is left as it is.")
+            say(f"The run in {folder.path} has already finished at step {self.done:,}, and is left as it is.")
             return folder.model
         final_model = FinalModel(job, folder)
         if self.checkpoint:
@@ -138,7 +138,7 @@ class Run:
             stop_reason = loop.run()
             if stop_reason is None and loop.journal:
                 scores = final_model.finish(loop.journal.last_scores)
-                folder.mark_finished(steps)
+                folder.mark_finished(steps, loop.step)
                 job.yardstick.judge(scores, self._start(job), job.schedule.peak)
             world.wait_for_all()
         if stop_reason:
@@ -219,6 +219,7 @@ class Run:
             validate_every=job.validate_every,
             keep_if_best=partial(final_model.offer, self._start(job).get("value")) if job.best_by else None,
             saves_before_validating=bool(job.best_by) and not job.publishes_at_end,
+            stops_early=job.stops_early,
             step=self.done,
             last_step=job.schedule.steps,
             last_stable_step=None if job.schedule.decay_share is None else job.schedule.last_stable_step,

@@ -139,9 +139,10 @@ class RunFolder:
             )
             raise InputError(f"{damage}. {remedy} {IF_ON_PURPOSE}")
 
-    def mark_finished(self, steps: int) -> None:
+    def mark_finished(self, steps: int, done: int) -> None:
+        """It may have `done` fewer `steps` than it had planned."""
         with self.reporting_failure(self.path / FINISHED):
-            (self._checkpoints / f"step-{steps:08d}" / _MILESTONE).touch()  # In case the run is given more steps.
+            (self._checkpoints / f"step-{done:08d}" / _MILESTONE).touch()  # In case the run is given more steps.
             (self.path / FINISHED).write_bytes(b"%d" % steps)
 
     def reporting_failure(self, path: Path) -> AbstractContextManager[None]:

@@ -1,10 +1,13 @@
 """What a run's best score is worth, beside its starting model's and beside chance."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from spanbert_fast.io.messages import aligned, say, warn
+
+_CASES_TO_CHOOSE_BY = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,12 +24,32 @@ class Yardstick:
     """The metrics that a finished run shows beside the starting model's."""
     chance: float | None = None
     """What guessing scores."""
+    cases: int | None = None
+    """For a score in percent: how many independent cases it rests on."""
+    is_training_data: bool = False
 
-    def is_worse(self, scores: Mapping[str, Any], start: float | None) -> bool:
-        score = scores.get(self.metric)
-        if start is None or score is None:
-            return False
-        return score > start if self.is_loss else score < start
+    @property
+    def can_choose(self) -> bool:
+        """On few cases, the best of several scores is mostly the luckiest."""
+        return self.cases is None or (self.cases >= _CASES_TO_CHOOSE_BY and not self.is_training_data)
+
+    def interval(self, score: float) -> tuple[float, float]:
+        """Wilson's, at 95%. That is the one for an accuracy, and a rough one for F1 or a correlation."""
+        assert self.cases
+        share, weight = abs(score) / 100, 1.96**2 / self.cases
+        centre = math.copysign(share + weight / 2, score)
+        margin = math.sqrt(weight * max(0, share * (1 - share)) + weight**2 / 4)
+        return round(100 * (centre - margin) / (1 + weight), 1), round(100 * (centre + margin) / (1 + weight), 1)
+
+    def notes(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        """What a reader of the scores must know."""
+        if self.is_training_data:
+            return {"training_scores": True}
+        return {"interval": list(self.interval(scores[self.metric]))} if self.cases else {}
+
+    def start_wins(self, start: float, score: float) -> bool:
+        """Of a score in percent. On few cases it must lead by more than the noise."""
+        return start > (score if self.can_choose else self.interval(score)[1])
 
     def _show(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
         rows = [
@@ -39,25 +62,24 @@ class Yardstick:
 
     def judge(self, scores: Mapping[str, Any], starting_score: Mapping[str, Any], lr: float) -> None:
         """`scores` are the final model's, and `starting_score` is as a checkpoint holds it."""
-        score, start = scores.get(self.metric), starting_score.get("value")
+        score = scores.get(self.metric)
         if scores.get("step") == 0:
             warn(
                 f"no step improved on the starting model's {self.metric} in validation, {score:.4g}, so the final "
-                f"model is the starting one. Give more text, or try a learning rate below {lr:g}."
+                f"model is the starting one. Give more {'text' if self.is_loss else 'examples'}, or try a learning "
+                f"rate below {lr:g}."
             )
             return
         self._show(starting_score.get("metrics", {}), scores)
-        if self.is_worse(scores, start):
+        if score is None or not self.cases:
+            return
+        if self.is_training_data:
+            say(f"Result     {self.metric} {score:.1f}, a training score. For one on new texts, give --dev.")
+        else:
+            low, high = self.interval(score)
+            say(f"Result     {self.metric} {score:.1f} on dev; with 95% confidence, about {low:.0f} to {high:.0f}")
+        if self.chance is not None and score <= self.chance < 100:
             warn(
-                f"this run made the model worse: its {self.metric} in validation is {score:.4g}, and the "
-                f"starting model's was {start:.4g}. Keep the starting model, or try a learning rate below {lr:g}, a "
-                "shorter run or more data."
-            )
-        if self.chance is not None and self.chance >= 100:
-            warn("the dev data is so small or uniform that guessing can score 100 on it. Give a larger --dev.")
-        elif score is not None and self.chance is not None and score <= self.chance:
-            warn(
-                f"the model is no better than chance: its {self.metric} on dev is {score:.4g}, and guessing can "
-                f"score {self.chance:.4g}. Try more --epochs or more examples, or another learning rate than {lr:g}: "
-                "small models need about 5e-4, and large ones fail above 5e-5."
+                f"the model is no better than chance: its {self.metric} is {score:.4g}, and guessing can score "
+                f"{self.chance:.4g}. Check the labels, or give more examples or more --epochs."
             )

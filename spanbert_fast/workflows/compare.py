@@ -9,7 +9,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from spanbert_fast.io.errors import Diverged, InputError, RunError, RunStopped
+from spanbert_fast.io.files import RUN_RECIPE
 from spanbert_fast.io.messages import say
+from spanbert_fast.io.recipe import read_recipe
 from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import Comparison, FinetuneConfig, Grid
@@ -17,7 +19,7 @@ from spanbert_fast.tasks.finetune import dev_scores, run_finetuning, run_folder
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.training.config import with_recipe
 from spanbert_fast.training.run_folder import short_name
-from spanbert_fast.workflows.search import in_time_left, recipes_in, run_search
+from spanbert_fast.workflows.search import alike_in_all_runs, in_time_left, run_search, with_defaults
 from spanbert_fast.workflows.significance import against, summary
 from spanbert_fast.workflows.tasks import task_named
 
@@ -36,30 +38,29 @@ def compare(task: str, /, **settings: Any) -> list[dict[str, Any]]:
 
 
 def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -> list[dict[str, Any]]:
-    task, config = task.for_data(config)
-    started, models, grid = time.monotonic(), comparison.models, _grid(task, config, comparison)
+    task, config = task.in_form_of(config)
+    started, models = time.monotonic(), comparison.models
     if not models or config.train is None:
         raise InputError("name the models to compare with --models, and the training data with --train.")
     for model in models:  # A mistake in the last should not wait for the others' runs.
         _check_model(task, replace(config, model=model))
     folder = run_folder(task, replace(config, model=models[0]), "compare")
-    training = resolve_name(task.training)
-    metric = training.BEST_BY
+    metric = resolve_name(task.training).BEST_BY
     are_paired = not config.dev or config.max_examples is not None  # Then a seed also draws the examples.
     results: list[dict[str, Any]] = []
     for model in models:
         out = folder / _folder_name(model)
-        own = replace(config, model=model, out=out, keep_checkpoints=1)
-        own = training.like_trials(own, recipes_in(out), recipes_in(*folder.glob("*/")))
-        if grid:
+        own = alike_in_all_runs(replace(config, model=model, out=out, keep_checkpoints=1), out)
+        if grid := _grid(task, own, comparison):
             say(f"\nSearching for the best settings of {model}")
             own = _with_best_settings(task, own, grid, metric, started)
         runs = [_run(task, replace(own, seed=own.seed + number), started) for number in range(comparison.seeds)]
         scores = [dev_scores(run)[metric] for run in runs]
+        used = read_recipe(runs[0].with_name(RUN_RECIPE), type(config), None)
         results.append({
             "model": str(model), "metric": metric, **summary(scores),
             **against(scores, results[0]["scores"] if results else [], are_paired),
-            "lr": own.lr, "batch_size": own.batch_size, "folders": list(map(str, runs)),
+            "lr": used["lr"], "batch_size": used["batch_size"], "folders": list(map(str, runs)),
         })  # fmt: skip
     return results
 
@@ -75,11 +76,8 @@ def _check_model(task: Task, config: FinetuneConfig) -> None:
 def _grid(task: Task, config: FinetuneConfig, comparison: Comparison) -> Grid | None:
     if not comparison.lrs and not comparison.batch_sizes:
         return None
-    if not (lrs := comparison.lrs or (config.lr and [config.lr])):
-        raise InputError(
-            f"compare {task.name}: a search of --batch-sizes needs a learning rate too. Give --lr or --lrs."
-        )
-    return Grid(lrs=lrs, batch_sizes=comparison.batch_sizes or [config.batch_size])
+    usual = with_defaults(task, config)
+    return Grid(lrs=comparison.lrs or [usual.lr], batch_sizes=comparison.batch_sizes or [usual.batch_size])
 
 
 def _folder_name(model: str | Path) -> str:
@@ -104,7 +102,7 @@ def _with_best_settings(task: Task, config: FinetuneConfig, grid: Grid, metric: 
     scored = [
         (trial.scores[metric], trial)
         for trial in run_search(task, search, grid).trials
-        if trial.scores and (trial.lr, trial.batch_size) in grid.pairs(task.grid)
+        if trial.scores and (trial.lr, trial.batch_size) in grid.pairs()
     ]
     if not scored:
         raise RunError(f"{config.model}: every trial diverged. Give lower --lrs.")

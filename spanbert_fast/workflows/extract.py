@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import tee
 from typing import TYPE_CHECKING, Any, Self
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.clusters import Cluster
 from spanbert_fast.documents.document import Document, Span
 from spanbert_fast.inference.documents import DocumentPredictor
@@ -29,6 +30,12 @@ class Extractor(DocumentPredictor):
         self._tagger, self._finder, self._resolver = _tagger, _finder, _resolver
         self._reads_marks = _tagger is None and _finder is not None
 
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        first = self._tagger or self._finder or self._resolver
+        assert first
+        return first._text_encoder
+
     @classmethod
     def from_pretrained(
         cls,
@@ -38,14 +45,16 @@ class Extractor(DocumentPredictor):
         *,
         entity_threshold: float | None = None,
         relation_threshold: float | None = None,
-        language: str = "en",
+        skip_unknown_types: bool = False,
+        language: str | None = None,
         device: AnyDevice = None,
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
         """Open any of the three models. With no entity model, relations are among the entities that each input has.
 
-        The thresholds are least probabilities. `language` is for the sentences of coreference.
+        The thresholds are least probabilities. `language` is for the sentences of coreference, and by default the
+        model's. With `skip_unknown_types`, an entity whose type the relation model never saw is no error.
         """
         if entities is None and relations is None and coref is None:
             raise InputError("name at least one model: for entities, for relations or for coref.")
@@ -58,7 +67,9 @@ class Extractor(DocumentPredictor):
         shared: dict[str, Any] = {"device": device, "precision": precision, "kernels": kernels}
         return cls(
             None if entities is None else EntityTagger.from_pretrained(entities, threshold=entity_threshold, **shared),
-            None if relations is None else open_finder(relations, threshold=relation_threshold, **shared),
+            None
+            if relations is None
+            else open_finder(relations, threshold=relation_threshold, skip_unknown_types=skip_unknown_types, **shared),
             None if coref is None else _open_resolver(coref, language=language, **shared),
         )
 

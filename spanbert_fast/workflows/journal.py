@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,6 +68,7 @@ def parts_of(examples: Iterable[tuple[str | None, Any]], identity: str) -> Itera
 
 def identity_of(config: Any) -> str:
     """A model in a folder is known by its files' sizes and times, which differ once it is trained again.
+    One on the hub is known by its commit.
 
     Take this before the model is opened, or an earlier model's results might pass for a later one's.
     """
@@ -80,6 +82,10 @@ def identity_of(config: Any) -> str:
             settings[name] = [
                 (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()
             ]
+        elif settings.get(name) and name in MODEL_SETTINGS and find_spec("transformers"):
+            from spanbert_fast.io.hub import commit_of  # It imports Transformers, which an export does not need.
+
+            settings[name] = [str(settings[name]), commit_of(str(settings[name]), settings.get("revision"))]
     return repr([FORMAT_VERSION, version("spanbert-fast"), settings])
 
 

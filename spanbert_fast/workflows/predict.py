@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from spanbert_fast.inference.unknown_text import UNREADABLE
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import Fault, added_up, counted, kept_back, muted, say, warn, warn_of
 from spanbert_fast.io.outputs import is_stream
@@ -38,7 +39,7 @@ def predict(task: str, /, model: str | os.PathLike[str], input: Any, **settings:
         write_results(prediction, chosen.noun)
         return Path(config.out)
     with _Job(prediction, prediction.jobs()[None], None).running(prediction.NOUN or chosen.noun) as results:
-        return list(map(prediction.record, results))
+        return list(map(prediction.marked_record, results))
 
 
 def run_command(prediction: Prediction[Any], noun: str) -> None:
@@ -128,12 +129,17 @@ class _Job:
     def running(self, noun: str, shows_progress: bool = True) -> Iterator[Iterator[Predicted]]:
         with counting(self.total, noun, shows_progress) as on_progress:
             # Between two pipes, a result must not wait for a whole part to be read.
-            yield (
-                self._streamed(on_progress) if self.total is None and not self.journal else self._in_parts(on_progress)
-            )
+            is_streamed = self.total is None and not self.journal
+            yield self._noting_unreadable((self._streamed if is_streamed else self._in_parts)(on_progress), noun)
         warn_of(self._faults)
         if skipped := self._prediction.skipped:
             warn("\n  ".join([f"skipped {counted(len(skipped), 'unreadable file')}:", *skipped]))
+
+    def _noting_unreadable(self, predictions: Iterator[Predicted], noun: str) -> Iterator[Predicted]:
+        for predicted in predictions:
+            if self._prediction.unknown_share(predicted.example):
+                self._faults = added_up([*self._faults, Fault(noun, UNREADABLE, 1, f"at {predicted.example.place}")])
+            yield predicted
 
     def do_share(self, ranks: Ranks, noun: str) -> None:
         """Put every `ranks.size`th part into the journal."""

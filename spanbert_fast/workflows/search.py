@@ -1,21 +1,24 @@
-"""The paper's search over learning rates and batch sizes: a fine-tuning run for each pair, and the best on dev."""
+"""A search over learning rates and batch sizes: a fine-tuning run for each pair, and the best on dev."""
 
 import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import Diverged, InputError, RunError, RunStopped
 from spanbert_fast.io.files import RUN_RECIPE, atomic, writing
-from spanbert_fast.io.messages import is_main_process, say, warn
+from spanbert_fast.io.hub import commit_of
+from spanbert_fast.io.messages import is_main_process, muted, say, warn
+from spanbert_fast.io.recipe import read_recipe
 from spanbert_fast.model.card import CARD, has_edited_card
 from spanbert_fast.tasks.config import FinetuneConfig, Grid
-from spanbert_fast.tasks.finetune import dev_scores, run_finetuning, run_folder
+from spanbert_fast.tasks.finetune import dev_scores, plan_of, run_finetuning, run_folder
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.training.config import with_recipe
 from spanbert_fast.training.feed import micro_batch_size
@@ -23,6 +26,8 @@ from spanbert_fast.training.run_folder import FINISHED
 from spanbert_fast.workflows.tasks import task_named
 
 _MARK = ".search"
+_FACTORS, _MOST_EXTENSIONS = (0.25, 0.5, 1, 2, 4), 3
+_HELD_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -63,33 +68,29 @@ def search(task: str, /, **settings: Any) -> SearchResult:
 
 
 def run_search(task: Task, config: FinetuneConfig, grid: Grid) -> SearchResult:
-    task, config = task.for_data(config)
-    folder, started, trials = run_folder(task, config, "search"), time.monotonic(), []
+    task, config = task.in_form_of(config)
+    folder, started = run_folder(task, config, "search"), time.monotonic()
     if (folder / RUN_RECIPE).exists() or ((folder / "model").exists() and not (folder / _MARK).exists()):
         raise InputError(f"{folder} holds a run or a model that a search would replace. Give --out a new folder.")
-    config = resolve_name(task.training).like_trials(config, recipes_in(folder))
+    config, best_by = alike_in_all_runs(config, folder), resolve_name(task.training).BEST_BY
+    extensions = 0 if grid.lrs else _MOST_EXTENSIONS
+    if not (grid.lrs and grid.batch_sizes):
+        usual = with_defaults(task, config)
+        lrs = grid.lrs or [_scaled(usual.lr, factor) for factor in _FACTORS]
+        grid = Grid(lrs=lrs, batch_sizes=grid.batch_sizes or [usual.batch_size])
     # Finished trials of earlier searches come first: they refuse other data or settings, and stay in the running.
-    pairs = dict.fromkeys([*_finished_in(folder), *grid.pairs(task.grid)])
+    pairs = list(dict.fromkeys([*_finished_in(folder), *grid.pairs()]))
     for _, size in pairs:
-        micro_batch_size(replace(config, batch_size=size), int(os.environ.get("WORLD_SIZE", 1)), 1, "--batch-sizes")
-    for number, (lr, size) in enumerate(pairs, start=1):
-        say(f"\nTrial {number} of {len(pairs)}: lr {lr:g}, batch {size}")
-        out = folder / f"lr-{lr!r}-batch-{size}"
-        trial = replace(config, lr=lr, batch_size=size, out=out, keep_checkpoints=1)
-        try:
-            scores = dev_scores(run_finetuning(task, in_time_left(trial, started)))
-        except Diverged as error:
-            warn(f"this trial is left out: {error.cause}.")
-            scores = None
-        except RunStopped as stop:
-            raise RunStopped(f"Trial {number} of {len(pairs)}: {stop}") from None
-        trials.append(Trial(lr, size, out, scores))
+        micro_batch_size(replace(config, batch_size=size), _ranks(), 1, "--batch-sizes")
+    trials: list[Trial] = []
+    while len(trials) < len(pairs):
+        name = f"Trial {len(trials) + 1} of {len(pairs)}"
+        trials.append(_trial(task, in_time_left(config, started), folder, *pairs[len(trials)], name))
+        if len(trials) == len(pairs) and (further := _past_the_edge(trials, best_by, grid, extensions)):
+            pairs.append(further)
     trials.sort(key=lambda trial: (trial.batch_size, trial.lr))
-    best_by = resolve_name(task.training).BEST_BY
-    scored = [(trial.scores[best_by], trial) for trial in trials if trial.scores]
-    if not scored:
+    if not (best := _best_of(trials, best_by)):
         raise RunError("every trial diverged. Give lower --lrs.")
-    _, best = max(scored, key=lambda pair: pair[0])
     if is_main_process():
         _copy_model(best.folder / "model", folder / "model")
     return SearchResult(folder / "model", best, trials)
@@ -102,9 +103,59 @@ def in_time_left(config: FinetuneConfig, started: float) -> FinetuneConfig:
     return replace(config, stop_after_minutes=max(1e-6, config.stop_after_minutes - (time.monotonic() - started) / 60))
 
 
-def recipes_in(*folders: Path) -> list[Path]:
-    """Of their trials, with those of a search that is inside."""
-    return [path for folder in folders for runs in ("*", "search*/*") for path in folder.glob(f"{runs}/{RUN_RECIPE}")]
+def alike_in_all_runs(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
+    """Runs that are to be ranked need held-out examples, however few, and one commit of a model on the hub."""
+    recipes = (read_recipe(path, type(config), None) for path in sorted(folder.glob(f"**/{RUN_RECIPE}")))
+    earlier = next((recipe.get("revision") for recipe in recipes if recipe.get("model") == str(config.model)), None)
+    revision = (None if config.revision else earlier) or commit_of(str(config.model), config.revision)
+    share = config.dev_share or (None if config.dev else _HELD_SHARE)
+    return replace(config, dev_share=share, revision=revision or config.revision)
+
+
+def with_defaults(task: Task, config: FinetuneConfig) -> Any:
+    """As `finetune` would resolve it."""
+    with muted():
+        return plan_of(resolve_name(task.training), config, DataReport(), None, _ranks()).config
+
+
+def _ranks() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def _scaled(lr: float, factor: float) -> float:
+    return float(f"{lr * factor:.3g}")
+
+
+def _trial(task: Task, config: FinetuneConfig, folder: Path, lr: float, size: int, name: str) -> Trial:
+    say(f"\n{name}: lr {lr:g}, batch {size}")
+    out = folder / f"lr-{lr!r}-batch-{size}"
+    try:
+        scores = dev_scores(run_finetuning(task, replace(config, lr=lr, batch_size=size, out=out, keep_checkpoints=1)))
+    except Diverged as error:
+        warn(f"this trial is left out: {error.cause}.")
+        scores = None
+    except RunStopped as stop:
+        raise RunStopped(f"{name}: {stop}") from None
+    return Trial(lr, size, out, scores)
+
+
+def _best_of(trials: Sequence[Trial], metric: str) -> Trial | None:
+    return max((trial for trial in trials if trial.scores), key=lambda t: (t.scores or {})[metric], default=None)
+
+
+def _past_the_edge(trials: Sequence[Trial], metric: str, grid: Grid, extensions: int) -> tuple[float, int] | None:
+    """The next to try, if the highest or the lowest rate beats all others. The `grid` grows by at most so many."""
+    if not (extensions and grid.lrs and (best := _best_of(trials, metric))):
+        return None
+    others = [trial for trial in trials if trial.lr != best.lr]
+    rival = _best_of(others, metric)
+    if rival and (rival.scores or {})[metric] == (best.scores or {})[metric]:
+        return None
+    if all(trial.lr < best.lr for trial in others) and best.lr < 0.9 * max(grid.lrs) * 2**extensions:
+        return _scaled(best.lr, 2), best.batch_size
+    if all(trial.lr > best.lr for trial in others) and best.lr > 1.1 * min(grid.lrs) / 2**extensions:
+        return _scaled(best.lr, 0.5), best.batch_size
+    return None
 
 
 def _finished_in(folder: Path) -> Iterator[tuple[float, int]]:

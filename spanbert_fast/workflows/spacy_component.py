@@ -143,6 +143,7 @@ Doc.set_extension("spanbert_relations", getter=_relations, force=True)
         "spans_key": "sc",
         "span_cluster_prefix": "coref_clusters",
         "overwrite_ents": False,
+        "skip_unknown_types": False,
     },
 )
 def make_component(
@@ -159,6 +160,7 @@ def make_component(
     spans_key: str,
     span_cluster_prefix: str,
     overwrite_ents: bool,
+    skip_unknown_types: bool,
 ) -> Component:
     given = {"entities": entities, "relations": relations, "coref": coref}
     models = {kind: model for kind, model in given.items() if model is not None}
@@ -167,6 +169,7 @@ def make_component(
     thresholds = {"entity_threshold": entity_threshold, "relation_threshold": relation_threshold}
     settings = {
         **thresholds,
+        "skip_unknown_types": skip_unknown_types,
         "language": nlp.lang or "en",
         "device": device,
         "precision": precision,

@@ -148,7 +148,7 @@ def test_the_head_of_a_two_class_model_is_replaced_and_one_for_these_labels_is_k
 def test_a_dev_label_never_seen_in_training_is_named(finetune, tmp_path):
     (tmp_path / "odd.csv").write_text("text,label\nHotel,inn\nmill,Barn\n")
     finetune(dev="odd.csv")
-    assert "never seen in training: 'Barn'. The first is at odd.csv: line 3" in finetune.said
+    assert "never seen in training, which must count as wrong. The first is 'Barn', at odd.csv: line 3" in finetune.said
 
 
 @pytest.mark.slow
@@ -205,7 +205,7 @@ def test_a_search_is_stopped_and_resumed_and_picks_on_dev(run, settings, finetun
         monkeypatch, lambda step: (steps.append(step), len(steps) == 60 and signal.raise_signal(signal.SIGTERM))
     )
     status, out, err = run(*command)
-    assert (status, out) == (0, "") and "Trial 2 of 3: Stopped by SIGTERM after step 12" in err
+    assert (status, out) == (75, "") and "Trial 2 of 3: Stopped by SIGTERM after step 12" in err
     status, out, _ = run(*command)
     assert steps[:96] == [*range(1, 49)] * 2
     header, *rows, _ = (line.split() for line in out.splitlines())

@@ -64,7 +64,7 @@ def test_the_three_formats_agree(tmp_path, saved, name, content):
     "record, message",
     [
         (TACRED | {"subj_end": 8}, "'subj_end' is 8, but it must be a whole number from 1 to 7"),
-        (TACRED | {"obj_start": "7"}, "'obj_start' is '7'"),
+        (TACRED | {"obj_start": "last"}, "'obj_start' is 'last'"),
         (TACRED | {"subj_start": -1}, "'subj_start' is -1"),
         (TACRED | {"token": "The mill"}, "'token' is missing, or is not a list"),
         (SPANS | {"object": [23, 29]}, r"'object' is \[23, 29\]"),

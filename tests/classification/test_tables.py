@@ -16,7 +16,7 @@ from spanbert_fast.tasks.classification.glue import GLUE
 from spanbert_fast.tasks.classification.reading import Columns, Texts, columns_of, read_labelled, read_texts
 from spanbert_fast.tasks.classification.scoring import score
 from spanbert_fast.tasks.classification.tables import as_written, table_lines
-from spanbert_fast.tasks.labelling.labels import labels_of
+from spanbert_fast.tasks.labelling.labels import labels_of, with_one_spelling
 from tests.support.needs import real_data
 
 ROWS = [('He said "no", twice;\nthen left', "bad"), ("Fine", "1"), ("", "good")]
@@ -109,19 +109,26 @@ def test_numbers(tmp_path, cells, numbers):
             read(tmp_path, content, is_number=True)
 
 
-@pytest.mark.parametrize("last, is_named", [("9.5", True), ("9", False)])
-def test_a_row_of_totals_is_named(tmp_path, capsys, last, is_named):
-    read(tmp_path, f"text,label\na,2\nb,3.5\nc,4\nTotal,{last}\n", is_number=True)
-    assert ("line 5: its 'label' is the sum of the rows above" in capsys.readouterr().err) == is_named
+@pytest.mark.parametrize(
+    "rows, is_number, cause",
+    [
+        ("a,2\nb,3.5\nc,4\nAll,9.5", True, "line 5: its 'label' is the sum of the rows above"),
+        ("a,2\nSubtotal,2\nb,3", True, "line 3: this row, 'Subtotal', is a total"),
+        ("a,good\nb,bad\nTOTAL,2", False, "line 4: this row, 'TOTAL', is a total"),
+    ],
+)
+def test_a_row_of_totals_is_refused(tmp_path, rows, is_number, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, f"text,label\n{rows}\n", is_number=is_number)
+    read(tmp_path, "text,label\ntotal,good\nb,good\nc,bad\n")
 
 
 @pytest.mark.parametrize("usual, stray", [("bad", "Bad"), ("bad", "bad."), ("1", "1.0"), ("bad", "ｂａｄ")])
-def test_a_label_in_another_spelling_is_named(capsys, usual, stray):
-    labels_of([Texts("", (), label, place=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])])
-    assert (
-        capsys.readouterr().err
-        == f"warning: line 1: the label {stray!r} looks like {usual!r}, but is learned as another.\n"
-    )
+def test_a_label_in_another_spelling_is_the_same_label(capsys, usual, stray):
+    examples = [Texts("", (), label, place=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])]
+    assert labels_of(with_one_spelling(examples, (), None)) == [usual, "good"]
+    assert capsys.readouterr().err == f"warning: 1 label: {stray!r} is read as {usual!r}. The first is at line 1.\n"
+    assert labels_of(with_one_spelling(examples[:1] + examples[3:], ["GOOD"], None)) == sorted([usual, "GOOD"])
 
 
 def test_text_written_to_a_table_stays_text():
@@ -185,7 +192,8 @@ def test_a_point_between_thousands_is_refused_with_semicolons(tmp_path):
 def test_rows_that_a_quotation_mark_may_have_joined_and_empty_texts_are_named(tmp_path, capsys):
     read(tmp_path, 'text,label\n"Best,good\nawful,bad\nsize 5",bad\n,good\n')
     said = capsys.readouterr().err
-    assert "line 2: a quotation mark joins 3" in said and "'text' is empty in 1 row, first at" in said
+    assert "1 line: a quotation mark joins" in said and "line 2." in said
+    assert "1 row: the column 'text' is empty" in said
 
 
 def test_a_title_that_is_the_column_s_name(tmp_path):
@@ -205,7 +213,7 @@ def test_only_qqp_s_lines_are_joined(tmp_path):
 
 
 def test_score_notices_ids_and_labels_that_mean_something_else(run, tmp_path):
-    (tmp_path / "gold.csv").write_text("n,label\n1,Good\n0,bad\n")
+    (tmp_path / "gold.csv").write_text("n,label\n1,fine\n0,Bad\n")
     (tmp_path / "pred").write_text('{"id": "1", "prediction": "good"}\n{"id": "0", "prediction": "bad"}\n')
     assert "the same --id-column" in run("score", "glue", "--gold", "gold.csv", "--pred", "pred")[2]
     _, out, err = run("score", "glue", "--gold", "gold.csv", "--pred", "pred", "--id-column", "n")

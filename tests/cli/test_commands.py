@@ -164,6 +164,7 @@ def test_doctor_reports_each_op_and_names_a_planted_fault(run, monkeypatch):
         "device",
         "precision",
         *OPS,
+        "adamw",
     ]
     backend = re.search(r"residual_norm +(cpp|triton), [\d.]+ ms, [\d.]+x PyTorch's speed.*checked", out)[1]
     monkeypatch.setattr(

@@ -67,9 +67,7 @@ def test_another_layout_is_refused_by_its_true_cause(run, tmp_path, task, name, 
     "task, name, content, warning",
     [
         ("coref", "a.jsonl", '{"sentences": [["Join", "##linux", "now"]]}', "1 document: what looks like"),
-        ("coref", "a.html", "<p>the mill</p>", "with all its tags"),
         ("qa", "a.jsonl", '{"text": null}', None),
-        ("qa", "a.html", "<p>the mill</p>", "with all its tags"),
         ("qa", "a.jsonl", '{"text": "the mill", "data": "2020-01-01"}', None),
     ],
 )
@@ -142,9 +140,10 @@ def test_rows_of_a_corpus_with_no_text_are_counted(tmp_path, capsys):
     assert "2 rows: left out, having no text" in capsys.readouterr().err
 
 
-def test_a_table_in_a_corpus_is_warned_of(tmp_path, capsys):
+def test_a_table_in_a_corpus_is_refused(tmp_path):
     (path := tmp_path / "a.csv").write_text("id,text\n1,a")
-    assert texts_in(path) == "id,text\n1,a|" and "a .csv file is read as plain text" in capsys.readouterr().err
+    with pytest.raises(InputError, match="this is a table"):
+        texts_in(path)
 
 
 ROWS_BELOW = "a,x,1\nb,y,2\nc,x,3\nd,y,4\n"
@@ -169,7 +168,7 @@ ROWS_BELOW = "a,x,1\nb,y,2\nc,x,3\nd,y,4\n"
         (
             f"text,label,price\nthe review,good or bad,5\n{ROWS_BELOW}",
             ["the review", *"abcd"],
-            "only this row has the label",
+            "only the first has its label",
         ),
     ],
 )
@@ -219,3 +218,11 @@ def test_an_mnli_model_writes_the_diagnostic_file_of_a_submission(run, tokenizer
     assert (tmp_path / "out/AX.tsv").read_text() == f"index\tprediction\n0\t{first}\n1\t{second}\n"
     (tmp_path / "diagnostic/diagnostic.tsv").unlink()
     assert "also needs AX.tsv" in run("predict", "glue", "--model", "model", "--input", "MNLI", "--out", "out")[2]
+
+
+@pytest.mark.parametrize("task", ["coref", "qa"])
+def test_a_web_page_is_not_read_with_its_tags(run, tmp_path, task):
+    (tmp_path / "a.html").write_text("<p>the mill</p>")
+    question = ["--question=a"] * (task == "qa")
+    status, out, err = run("predict", task, "--model", MODELS[task], "--input", "a.html", *question)
+    assert status == 2 and not out and "a.html: this is marked up" in err

@@ -84,7 +84,7 @@ def test_repeated_questions_add_up(run, tmp_path):
         ("--recipe bert --recipe spanbert", "`--recipe spanbert`, and not `--recipe bert`"),
         ("--seed=1 --seed 2", "`--seed 2`, and not `--seed 1`"),
         ("--sbo --no-sbo", "`--no-sbo`, and not `--sbo`"),
-        ("--val-data a b --val_data c", "not `--val-data a b`. To use them all, give one --val-data"),
+        ("--val-data a b --val_data c", None),
         ("--seed 1 --seed=1", None),
     ],
 )
@@ -107,9 +107,8 @@ def test_a_recipe_may_not_spell_a_setting_twice(run, tmp_path):
 def test_what_is_cut_to_fit_a_row_is_counted(run, small_model, tmp_path, task, field, warning):
     rows = [*ROWS[task][:3], ROWS[task][3] | {field: ROWS[task][3][field] + " old" * 40}]
     data, model = write_rows(tmp_path / "rows.jsonl", rows), ["--model", "run/model", "--input"]
-    err = run(
-        "finetune", task, *flags({"model": small_model, "train": data, "dev": data, "seq_len": 16, "out": "run"})
-    )[2]
+    settings = {"model": small_model, "train": data, "dev": data, "seq_len": 16, "epochs": 1, "out": "run"}
+    err = run("finetune", task, *flags(settings), *["--no-windows"] * (task == "glue"))[2]
     assert all(err.count(warning.format(kind)) == 1 for kind in ("training ", "dev ")) and "rows.jsonl: line 4" in err
     assert warning.format("") in run("predict", task, *model, data)[2]
     assert "warning" not in run("predict", task, *model, write_rows(tmp_path / "short.jsonl", rows[:3]))[2]

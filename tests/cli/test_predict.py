@@ -114,14 +114,14 @@ def test_earlier_results_in_a_folder_are_no_input(command, more, out):
     assert command("--input", "texts", *more)[1] == alone
 
 
-def test_score_doubts_another_file_s_predictions_and_a_forgotten_id_column(run):
+def test_score_notices_a_forgotten_id_column(run):
     rows = [{"id": 1, "label": "x"}, {"id": 0, "label": "y"}]
     files = [write_rows(Path(name), rows) for name in ("a.jsonl", "b.jsonl")]
     predictions = [{"id": row["id"], "file": str(file), "prediction": row["label"]} for file in files for row in rows]
     both, second = write_rows(Path("both.jsonl"), predictions), write_rows(Path("second.jsonl"), predictions[2:])
     assert "the same --id-column" in run("score", "classify", "--gold", *files, "--pred", both)[2]
     _, out, err = run("score", "classify", "--gold", files[0], "--pred", second, "--id-column", "id")
-    assert json.loads(out)["accuracy"] == 100 and "the predictions are for b.jsonl" in err
+    assert json.loads(out)["accuracy"] == 100 and not err
 
 
 def test_a_compressed_output(command):

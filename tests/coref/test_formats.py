@@ -207,7 +207,7 @@ def test_the_predictor_takes_a_document():
 def test_resolved_text_keeps_its_last_blank_lines(run, tmp_path):
     (tmp_path / "a.txt").write_bytes(b"Gray ran.\r\n\r\n\r\n")
     out = run("predict", "coref", "--model", MODELS["coref"], "--input", "a.txt", "--format", "resolved")[1]
-    assert out == "Gray ran.\n\n\n"
+    assert out == "Gray ran.\r\n\r\n\r\n"
 
 
 def test_real_rows_of_fastcoref():

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spanbert_fast import InputError
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.offsets import OURS, ways_of_counting
 from spanbert_fast.data.sources import read_objects
@@ -11,7 +12,7 @@ from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.reading import Mark, Question
-from spanbert_fast.tasks.qa.targets import locate_all, windows_and_targets
+from spanbert_fast.tasks.qa.targets import locate, realigned, windows_and_targets
 from spanbert_fast.tasks.relation.reading import relations_of
 
 COUNTS = {
@@ -36,17 +37,22 @@ def question(passage, answer, start):
     return Question("q", "a", passage, (answer,), (Mark(answer, start),), "here")
 
 
+def spans_of(questions):
+    return [locate(question).spans for question in realigned(questions, "a.json", None)]
+
+
 @pytest.mark.parametrize("way", COUNTS)
-def test_the_right_one_of_two_equal_answers_is_learned(way):
+def test_the_right_one_of_two_equal_answers_is_learned(capsys, way):
     before = f"{HEAD}Kept: 40\r\nSold to the miller for: "
-    [(span, fault)] = locate_all([question(f"{before}40\r\n", "40", COUNTS[way](before))])
-    assert span == (len(before), len(before) + 2) and (fault is None if way == OURS else way in fault)
+    assert spans_of([question(f"{before}40\r\n", "40", COUNTS[way](before))]) == [[(len(before), len(before) + 2)]]
+    err = capsys.readouterr().err
+    assert not err if way == OURS else f"counted {way}," in err
 
 
 def test_where_two_ways_fit_an_answer_the_file_s_other_answers_decide():
     both = question("a\r\nb\r\n4 4", "4", 6)  # The first 4, or with CR LF as one the second.
     ours, theirs = (question("a\r\nb", "b", start) for start in (3, 2))
-    assert [locate_all([both, *others])[0].span for others in ([], [ours], [theirs])] == [(6, 7), (6, 7), (8, 9)]
+    assert [spans_of([both, *others])[0][0] for others in ([], [ours], [theirs])] == [(6, 7), (6, 7), (8, 9)]
 
 
 def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
@@ -55,16 +61,14 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
         question(passage, "mill", 17),
         question(passage, "mill", 30),
         question(passage, "river", 2),
-        question("\U0001f600\r\n a a .", "a", 5),
         question("the millers", "mill", 4),
     ]
-    assert [mark.span for mark in locate_all(questions)] == [None, (31, 35), (17, 22), None, (4, 8)]
+    assert [locate(question).spans for question in questions] == [[], [(31, 35)], [(17, 22)], [(4, 8)]]
     assert len(windows_and_targets(questions, WindowCutter(TextEncoder(tokenizer), 32, WindowConfig()))[0]) == 3
     err = capsys.readouterr().err
     assert (
         "1 training question: left out: the answer is not at its offset, and the passage has it more than once" in err
     )
-    assert "1 training question: left out: the offsets fit two ways" in err
     assert "1 training question: a span begins or ends inside a word" in err
 
 
@@ -87,16 +91,18 @@ def test_entities_are_read_in_the_way_that_puts_them_on_words(capsys, way):
     ]
     assert entities(*records) == [["watermill", "valley"]] * 2
     err = capsys.readouterr().err
-    assert not err if way == OURS else f"1 example: the offsets are counted {way}" in err
+    assert not err if way == OURS else f"the offsets are counted {way}" in err
 
 
-def test_an_included_end_and_a_stripped_start_are_recognised(capsys):
+def test_one_convention_holds_for_a_whole_file(capsys):
     text = "The mill stands in the valley."
-    records = [
-        {"text": f" {text}", "subject": [4, 8], "object": [23, 29]},
-        {"text": text, "subject": [4, 7], "object": [23, 28]},
-    ]
-    assert entities(*records) == [["mill", "valley"]] * 2 and capsys.readouterr().err.count("are read so") == 2
+    stripped = {"text": f" {text}", "subject": [4, 8], "object": [23, 29]}
+    included = {"text": text, "subject": [4, 7], "object": [23, 28]}
+    assert entities(stripped) == entities(included) == [["mill", "valley"]]
+    assert capsys.readouterr().err.count("are read so") == 2
+    whole = record(text, "mill", "valley")
+    assert entities(whole, whole, included) == [["mill", "valley"]] * 2 + [["mil", "valle"]]
+    assert "1 example: a span begins or ends inside a word" in capsys.readouterr().err
 
 
 def test_a_part_of_a_word_among_whole_ones_stays_and_is_named(capsys):
@@ -122,9 +128,12 @@ def test_korean_particles_are_not_taken_for_the_end_of_a_word(capsys):
     assert entities(record("서울은 한국에 있다", "서울", "한국")) == [["서울", "한국"]] and not capsys.readouterr().err
 
 
-def test_entities_in_doubt_are_left_out_of_labelled_data_only(capsys):
+def test_a_file_that_fits_two_conventions_alike_is_refused():
     doubtful = {"text": "\U0001f600\r\n a b c d e", "subject": [5, 6], "object": [9, 10]}
-    assert entities(doubtful) == [] and "1 example: left out" in capsys.readouterr().err
+    with pytest.raises(InputError, match="may be counted with CR LF as one character or in UTF-16 units"):
+        entities(doubtful)
+    with pytest.raises(InputError, match="a.json: its offsets may be counted"):
+        spans_of([question("\U0001f600\r\n a a .", "a", 5)])
 
 
 def test_a_corpus_s_phrases_are_recounted_too(capsys):

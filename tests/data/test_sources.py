@@ -91,7 +91,7 @@ def test_a_row_past_the_limit_is_refused_without_reading_on(read, tmp_path):
     with (tmp_path / "a.jsonl").open("wb") as file:
         file.write(b'{"text": "a"}\n{"text": "')
         file.truncate(1 << 40)
-    with pytest.raises(InputError, match="a.jsonl: line 2: the row is longer than the limit of 16,777,216"):
+    with pytest.raises(InputError, match="a.jsonl: line 2: the record is longer than the limit of 16,777,216"):
         read("a.jsonl")
 
 

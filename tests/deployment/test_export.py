@@ -152,7 +152,7 @@ def test_refusals(run, small_model):
     refuses("holds other files", "export", "--model", MODELS["qa"], "--out", "notes")
     refuses("this is a file", "export", "--model", MODELS["qa"], "--out", "notes/a.txt")
     refuses("an export only predicts", "export", "--model", "onnx", "--out", "new")
-    refuses("Use `predict qa`", "predict", "entities", "--model", "onnx", "--input", "notes")
+    refuses("Use `predict qa`", "predict", "entities", "--model", "onnx", "--input", "notes/a.txt")
     refuses("Give the whole folder", *asking, "--model", "onnx/model.onnx")
     refuses("was exported in fp32", *asking, "--precision", "int8")
     refuses("runs only on the CPU", *asking, "--device", "cuda")

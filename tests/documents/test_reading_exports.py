@@ -5,6 +5,7 @@ from importlib import import_module
 
 import pytest
 
+from spanbert_fast.documents.document import UNLABELLED
 from spanbert_fast.documents.reading import as_document, documents_in, holds_documents
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Records, as_names
@@ -119,13 +120,15 @@ def test_label_studio_s_annotation_is_chosen(caplog):
     lists = [[newer, older, cancelled], [{**older, "ground_truth": True}, newer], [cancelled], [{"result": []}]]
     tasks = [{**task(), "annotations": items, "predictions": [older]} for items in lists]
     found = documents_in([Records("train", tasks)], "entities")
-    assert [entities(document) for document in found] == [ENTITIES[1:], ENTITIES[:1], []]
+    assert [entities(document) for document in found] == [ENTITIES[1:], ENTITIES[:1], [], []]
+    assert [document.complete for document in found] == [None, None, UNLABELLED, None]
     assert "2 cases: an annotation is left out" in caplog.text and "record 3" in caplog.text
 
 
 def test_label_studio_s_json_min():
     rows = [flat(ner=[MILL["value"]]), flat(ner=[MILLER["value"]]), flat(8), flat(9, annotation_id=None)]
-    found = documents_in([Records("train", rows)], "entities")
+    *found, unopened = documents_in([Records("train", rows)], "entities")
+    assert unopened.complete == UNLABELLED
     assert [(item.id, entities(item), item.relations) for item in found] == [("7", ENTITIES[1:], None), ("8", [], None)]
 
 

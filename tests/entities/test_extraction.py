@@ -5,6 +5,7 @@ from itertools import count, islice
 from pathlib import Path
 
 import pytest
+import sentencex
 
 import spanbert_fast as sf
 from tests.support.documents import SETTINGS, labelled, spans, trained
@@ -140,6 +141,11 @@ def test_a_model_of_single_pairs_runs_on_documents(label, small_model, entity_mo
     model = sf.finetune(
         "relation", model=small_model, train=rows, dev=rows, out=tmp_path, batch_size=8, epochs=60, **SETTINGS
     )
+    if "(" in label:
+        with pytest.raises(sf.InputError, match="no label that means no relation"):
+            sf.Extractor.from_pretrained(entity_model, model)
+        rows.append({"text": "Paris and stone.", "subject": "Paris", "object": "stone", "relation": "Other"})
+        model = sf.finetune("relation", model=model, train=rows, out=tmp_path / "more", epochs=10, **SETTINGS)
     found = sf.Extractor.from_pretrained(entity_model, model)("river turn mills.\n\nmills slow river.")
     assert [(r.subject, r.object, r.label) for r in found.relations] == [(1, 0, "by"), (2, 3, "by")]
 
@@ -160,3 +166,23 @@ def test_the_two_forms_are_told_apart_in_messages(relation_model, small_model, r
     ):
         status, _, err = run(*command)
         assert status == 2 and cause in err, err
+
+
+def test_a_type_that_the_relation_model_never_saw_stops_it_unless_it_is_skipped(run, relation_model):
+    [record] = labelled(1)
+    record["entities"][0]["label"] = "BARN"
+    write_rows(Path("a.jsonl"), [record])
+    command = ["predict", "relation", "--model", relation_model, "--input", "a.jsonl"]
+    status, _, err = run(*command)
+    assert status == 2 and "never saw an entity of the type 'BARN', only 'CITY'" in err
+    assert run(*command, "--skip-unknown-types")[0] == 0
+
+
+def test_a_model_keeps_the_language_that_it_was_trained_with(small_model, tmp_path, monkeypatch):
+    languages, split = set(), sentencex.get_sentence_boundaries
+    monkeypatch.setattr(
+        sentencex, "get_sentence_boundaries", lambda code, text: languages.add(code) or split(code, text)
+    )
+    first = trained("relation", small_model, tmp_path / "a", labelled(16), epochs=1, language="de")
+    sf.predict("relation", trained("relation", first, tmp_path / "b", labelled(16), epochs=1), labelled(2))
+    assert languages == {"de"}

@@ -203,7 +203,9 @@ def test_the_card_has_the_recipe_and_the_scores_and_follows_a_continued_run(trai
     for steps in (6, 8):
         folder = train(steps=steps, val_share=0.2)
         card = (folder / "model/README.md").read_text()
-        assert (folder / "resolved-recipe.toml").read_text() in card
+        assert (folder / "resolved-recipe.toml").read_text().partition("steps =")[
+            2
+        ] in card and "# data: 3,966 tokens" in card
         assert f"| `val_sbo_loss` | {metrics(folder)[-1]['val_sbo_loss']:.4g} |" in card
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,18 +14,19 @@ from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 from spanbert_fast import InputError, QuestionAnswerer, RunError
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.model import batch
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.model.sequence import token_types
+from spanbert_fast.tasks.finetune import plan_of
 from spanbert_fast.tasks.qa.config import QaConfig, WindowConfig
 from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.reading import Question, read_questions
 from spanbert_fast.tasks.qa.scoring import score
-from spanbert_fast.tasks.qa.targets import locate_all, windows_and_targets
+from spanbert_fast.tasks.qa.targets import locate, windows_and_targets
 from spanbert_fast.tasks.qa.training import QaTraining
-from spanbert_fast.tasks.splits import read_splits
 from spanbert_fast.tasks.training import SequenceSamples
 from tests.support import text
 from tests.support.models import scrambled, small_config
@@ -184,7 +186,10 @@ def test_the_triton_kernels_give_the_plain_path_s_losses(finetune, triton, tmp_p
     )
 
 
-def test_the_held_out_share_is_seeded_and_shares_no_passage():
+def test_the_held_out_share_is_seeded_and_shares_no_passage(small_model):
+    def read_splits(kind, config):
+        return plan_of(kind, replace(config, model=small_model), DataReport(), None, 1).splits[:2]
+
     def split(seed):
         return read_splits(QaTraining, QaConfig(train=ROOT / "examples/questions.jsonl", dev_share=0.5, seed=seed))
 
@@ -258,5 +263,5 @@ def test_broken_weights_are_no_silent_lack_of_answers(tokenizer, tmp_path):
 )
 def test_real_answers_are_found_in_their_passages(file):
     questions = [question for question in list(read_questions(real_data(f"qa/{file}"))) if question.answers]
-    slices = [q.passage[slice(*span or (0,))] for q, (span, _) in zip(questions, locate_all(questions), strict=True)]
+    slices = [q.passage[slice(*next(iter(locate(q).spans), (0,)))] for q in questions]
     assert score(questions, slices, "characters")["exact_match"] > 98

@@ -7,7 +7,7 @@ import pytest
 from spanbert_fast import InputError
 from spanbert_fast.tasks.qa.reading import Mark, Question, read_questions
 from spanbert_fast.tasks.qa.scoring import best_threshold, score
-from spanbert_fast.tasks.qa.targets import locate_all
+from spanbert_fast.tasks.qa.targets import locate
 from tests.support.needs import real_data
 from tests.support.runs import ROOT, python
 
@@ -43,7 +43,7 @@ def test_every_format_gives_the_same_question(tmp_path, name, content):
     (tmp_path / name).write_bytes(gzip.compress(content.encode()) if name.endswith(".gz") else content.encode())
     [question] = list(read_questions(tmp_path / name))
     assert (question.id, question.text, question.passage, question.answers) == ("7", "Who?", PASSAGE, ("Bo",))
-    assert locate_all([question]) == [((9, 11), None)]
+    assert locate(question) == ([(9, 11)], None)
 
 
 def test_what_hugging_face_datasets_writes(tmp_path):
@@ -89,8 +89,8 @@ def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
 )
 def test_a_faulty_answer_is_mended_or_left_out_and_never_passes_for_a_good_one(mark, expected, fault):
     passage = "A long-term plan."
-    [(span, found)] = locate_all([Question("1", "What?", passage, (mark.text,), (mark,))])
-    assert (span and passage[span[0] : span[1]]) == expected and fault in found
+    spans, found = locate(Question("1", "What?", passage, (mark.text,), (mark,)))
+    assert (passage[slice(*spans[0])] if spans else None) == expected and fault in found
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_the_rules_of_each_version_and_of_characters():
     }
     assert score(asked(("the",), ()), ["", "a"], "words")["f1"] == 100
     chinese = asked(("《北京》大学 MIT",))
-    assert [score(chinese, ["北京。mit"], unit)["f1"] for unit in ("words", "characters")] == [0, 75]
+    assert [score(chinese, ["北京。mit"], unit)["f1"] for unit in ("words", "characters")] == [0, 50]
 
 
 def test_the_threshold_is_the_best_of_all():

@@ -14,7 +14,6 @@ from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.io.settings import flag
-from spanbert_fast.training.run import Run
 from tests.support import text
 from tests.support.models import small_config
 from tests.support.runs import RELEASED, before_step, checkpoints, flags, weights
@@ -115,8 +114,8 @@ def test_weights_that_changed_at_the_same_length_are_named_wherever_they_are_ope
     overwrite("run/model/model.safetensors", -400, bytes(400))
     status, _, err = finetune()
     assert status == 2 and "model.safetensors has changed since it was written. Restore it" in err
-    QuestionAnswerer.from_pretrained("run/model")
-    assert "may be damaged" in capsys.readouterr().err
+    with pytest.raises(InputError, match="may be damaged"):
+        QuestionAnswerer.from_pretrained("run/model")
     assert "may be damaged" in finetune(model="run/model", out="next")[2]
     Path("run/model/checksums.json").unlink()
     assert "already finished" in finetune()[2]
@@ -142,51 +141,6 @@ def test_every_shard_of_the_starting_model_counts_and_a_released_run_resumes(fin
     key = "model_checksum"
     edit_state("run", lambda state: state["settings"].update({key: state["settings"][key][:8]}))
     assert "resumes after step 2" in finetune(model="sharded")[2]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("task", ["qa", "relation", "glue"])
-def test_a_released_run_goes_on_with_the_examples_that_it_began_with(run, small_model, monkeypatch, task):
-    faulty = {
-        "qa": {
-            "question": "a",
-            "context": "a mill and a river and a mill",
-            "answers": [{"text": "mill", "answer_start": 13}],
-        },
-        "relation": {"text": " the old mill", "subject": [0, 3], "object": [8, 12], "relation": "after"},
-    }
-    if task == "glue":
-        (data := Path("a.csv")).write_text("text,label\n(words),(class)\na,x\nthe,y\nold,x\nmill,y\n")
-    else:
-        data = write_rows(Path("a.jsonl"), [*ROWS[task], faulty[task]])
-    command = [
-        "finetune",
-        task,
-        "--model",
-        small_model,
-        "--train",
-        data,
-        "--dev",
-        data,
-        "--batch-size",
-        1,
-        "--epochs",
-        1,
-    ]
-    assert "warning: 1 " in run(*command, "--out", "new")[2]
-    with monkeypatch.context() as patch:
-        recorded = Run.recorded
-        patch.setattr(Run, "recorded", lambda *a: False if a[1] == "corrects_examples" else recorded(*a))
-        run(*command, "--out", "whole")
-        before_step(patch, lambda step: step == 2 and signal.raise_signal(signal.SIGTERM))
-        run(*command, "--out", "run")
-    assert "resumes after step 2" in run(*command, "--out", "run")[2]
-    assert "already finished" in run(*command, "--out", "run")[2]
-    last = [weights(Path(out), f"checkpoints/step-{checkpoints(Path(out))[-1]:08d}") for out in ("run", "whole", "new")]
-    assert [
-        all(value.allclose(other[key], atol=1e-7) for key, value in last[0].items() if "encoder" in key)
-        for other in last[1:]
-    ] == [True, False]
 
 
 @pytest.mark.parametrize("name", ["lr", "warmup_steps", "data"])

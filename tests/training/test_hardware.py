@@ -102,12 +102,12 @@ def test_the_commands_stop_and_run_when_the_cpu_is_asked_for(machine, run, run_s
     assert run(*evaluate)[0] == 0
 
 
-def test_a_predictor_warns_and_goes_on_unless_the_gpu_was_asked_for(machine, capsys):
+def test_a_predictor_refuses_a_gpu_that_cannot_start(machine, capsys):
     add_device_file(machine)
     QuestionAnswerer.from_pretrained(QA_MODEL, device="cpu")
     assert capsys.readouterr().err == ""
-    QuestionAnswerer.from_pretrained(QA_MODEL)
-    assert re.search("warning: .*too old.*the CPU is used", capsys.readouterr().err)
+    with pytest.raises(InputError, match="too old.*pass --device cpu"):
+        QuestionAnswerer.from_pretrained(QA_MODEL)
     with pytest.raises(InputError, match="--device cuda: .*too old"):
         QuestionAnswerer.from_pretrained(QA_MODEL, device="cuda")
 
@@ -147,7 +147,7 @@ def test_a_bf16_run_takes_every_kernel_follows_fp32_and_resumes_exactly(train, m
     monkeypatch.setattr(precision_rule, "cpu_has_bf16", lambda: True)
     settings = {"precision": "auto", "device": "cpu", "dropout": 0.1, "warmup_steps": 20, "micro_batch_size": 4}
     whole, log = train("whole", steps=12, **settings), capsys.readouterr().err
-    assert re.search("Machine .* bf16", log) and len(re.findall(" (cpp|blas) ", log)) == 7
+    assert re.search("Machine .* bf16", log) and len(re.findall(" (cpp|blas) ", log)) == 8
     train("parts", steps=5, **settings)
     resumed = train("parts", steps=12, **settings)
     assert runs.curve(resumed) == runs.curve(whole)

@@ -181,11 +181,11 @@ def test_saving_and_stopping_by_the_clock(train, tmp_path, a_minute_a_step):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT], ids=lambda number: number.name)
-def test_a_signal_saves_and_stops_with_status_0(run, run_settings, monkeypatch, tmp_path, number):
+def test_a_signal_saves_and_stops_with_status_75(run, run_settings, monkeypatch, tmp_path, number):
     handler = signal.getsignal(number)
     before_step(monkeypatch, lambda step: step == 3 and signal.raise_signal(number))
     status, out, err = run("pretrain", *flags(run_settings), "--out", "run")
-    assert (status, out) == (0, "") and f"Stopped by {number.name} after step 3 of 6" in err
+    assert (status, out) == (75, "") and f"Stopped by {number.name} after step 3 of 6" in err
     assert checkpoints(tmp_path / "run") == [3] and signal.getsignal(number) is handler
 
 

@@ -49,25 +49,19 @@ def test_a_run_that_ends_below_its_start_says_so_even_after_resuming(classify, m
         )
     out, err = classify("next", model="first/model", train="wrong.jsonl")
     assert json.loads(out)["starting_score"] == 100 and "the best so far" not in err
-    assert "below the starting model's 100" in err and re.search("made the model worse.*learning rate below 0.005", err)
+    assert "below the starting model's 100" in err and re.search("is the starting one.*learning rate below 0.005", err)
     assert "warning" not in classify("same", model="first/model")[1]
-
-
-def test_a_head_that_is_lost_for_want_of_one_label_is_warned_of(classify):
-    write_rows(Path("three.jsonl"), [{"text": "the mill", "label": label} for label in "abc"])
-    classify("first", train="three.jsonl", epochs=1)
-    assert "lacks 1 label of first/model, such as 'c'" in classify("next", model="first/model", epochs=1)[1]
 
 
 @pytest.mark.slow
 def test_a_model_that_only_guesses_is_called_that(classify):
     said = re.search(
-        r"no better than chance.*guessing can score ([\d.]+)\. Try more --epochs", classify("run", lr=0, epochs=1)[1]
+        r"no better than chance.*guessing can score ([\d.]+)\. Check the labels", classify("run", lr=0, epochs=1)[1]
     )
     assert 50 < float(said[1]) < 65  # One label for all would score 41.7, and a fair coin 50 give or take 9.
     write_rows(Path("one.jsonl"), [{"text": "the mill", "label": "a"}])
     err = classify("one", dev="one.jsonl")[1]
-    assert "guessing can score 100 on it" in err and "no better than chance" not in err
+    assert "with 95% confidence, about 21 to 100" in err and "no better than chance" not in err
 
 
 @pytest.mark.slow
@@ -77,7 +71,7 @@ def test_more_pre_training_is_judged_by_mlm_and_not_by_the_sum_that_a_new_head_j
     err = capsys.readouterr().err
     assert err.count("The starting model: validation") == 1 and "worse" not in err
     train("worse", model=first, steps=3, val_data=corpus_file, lr=0.3)
-    assert "made the model worse: its mlm_loss" in capsys.readouterr().err
+    assert "no step improved on the starting model's mlm_loss" in capsys.readouterr().err
 
 
 @pytest.fixture

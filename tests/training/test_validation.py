@@ -82,6 +82,7 @@ def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, 
     )
     assert validations(folder)[-1]["val_targets"] < json.loads(run(*command)[1])["targets"] / 3
     (folder / "model/span_boundary.safetensors").unlink()
+    (folder / "model/checksums.json").unlink()
     status, out, err = run(*command)
     assert status == 0 and "no trained SBO head, so it is not scored" in err
     assert json.loads(out)["sbo_accuracy"] is None and json.loads(out)["mlm_loss"] > 0
@@ -89,9 +90,12 @@ def test_evaluate_finds_a_run_s_held_out_share_and_scores_no_absent_head(train, 
         train(val_share=0)
 
 
-def test_validation_text_inside_the_corpus_is_warned_of(train, corpus_file, capsys):
+def test_validation_text_leaves_the_corpus_unless_it_is_all_of_it(train, corpus_file, tmp_path, capsys):
     train(data=corpus_file.parent, val_data=corpus_file, steps=1)
-    assert "corpus.jsonl is also part of --data" in capsys.readouterr().err
+    assert "is --data too, and so gives training scores" in capsys.readouterr().err
+    (held := tmp_path / "held.txt").write_text("the old mill turns " * 50)
+    with_it = train("with", data=[corpus_file, held], val_data=held, steps=2)
+    assert curve(with_it) == curve(train("without", val_data=held, steps=2))
 
 
 def test_a_signal_cuts_a_validation_short_and_the_resumed_run_makes_it_up(train, monkeypatch, tmp_path):

@@ -1,13 +1,14 @@
 """brat's standoff format: a text file, and beside it a file with one annotation on each line."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import permutations
 from pathlib import Path
 
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark
 from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.limits import LONGEST_TEXT, require_short
 from spanbert_fast.io.messages import Tally
 from spanbert_fast.io.text_files import content_suffix, open_text
 
@@ -37,7 +38,8 @@ def read_brat(path: Path, encoding: str, remedy: str, faults: Tally) -> Draft:
             f"{marks_path}: its text, {text_path.name}, is not beside it. Put it there, or remove this file."
         )
     with open_text(text_path, encoding, remedy=remedy, newline="") as file:
-        text = file.read()
+        text = file.read(LONGEST_TEXT + 1)
+    require_short(text, str(text_path))
     with open_text(marks_path, encoding, remedy=remedy) as file:
         lines = [
             (f"{marks_path}: line {number}", line.strip("\ufeff \t\n")) for number, line in enumerate(file, start=1)
@@ -45,13 +47,14 @@ def read_brat(path: Path, encoding: str, remedy: str, faults: Tally) -> Draft:
     lines = [(place, line) for place, line in lines if line]
     if any("\0" in part for part in (text, *(line for _, line in lines))):
         raise InputError(f"{marks_path}: it or its text holds NUL characters, so it is UTF-16 or is not text. {remedy}")
-    if not lines:
-        faults.add("an .ann file is empty, so its text is read as one that has no entity", str(marks_path))
-    return _draft(text, str(text_path), lines, faults)
+    draft = _draft(text, str(text_path), lines, faults)
+    draft.may_be_unopened = not lines
+    return draft
 
 
 def _draft(text: str, name: str, lines: Iterable[tuple[str, str]], faults: Tally) -> Draft:
     marks: list[Mark] = []
+    discontinuous: list[Mark] = []
     links: list[Link] = []
     arguments: list[Link] = []
     triggers: dict[str, str] = {}
@@ -59,7 +62,8 @@ def _draft(text: str, name: str, lines: Iterable[tuple[str, str]], faults: Tally
         key, *fields = line.split()
         pairs = [field.rpartition(":")[::2] for field in fields if ":" in field]
         if span := _SPAN.fullmatch(line):
-            marks += _marks(span, text, place, faults)
+            mark, is_whole = _mark(span, text, place)
+            (marks if is_whole else discontinuous).append(mark)
         elif re.fullmatch(r"E\d\S*", key) and pairs and len(pairs) == len(fields):
             triggers[key] = pairs[0][1]
             arguments += [Link(key, to, role, place=place) for role, to in pairs[1:]]
@@ -72,25 +76,31 @@ def _draft(text: str, name: str, lines: Iterable[tuple[str, str]], faults: Tally
         elif re.fullmatch(r"[AMN#]\d*", key):
             faults.add(f"{_UNUSED[key[0]]} of brat's is not used", place, " ".join(fields))
         else:
-            faults.add("a line that is no annotation of brat's is passed over", place, line)
+            faults.add(
+                "a line that is no annotation of brat's is passed over",
+                place,
+                line,
+                lost="entities" if re.match(r"T\d", key) else "",
+            )
     roles = {link.label for link in arguments}
     links += [link._replace(label=_role(link.label, roles)) for link in arguments]
     links = [
         link._replace(subject=triggers.get(link.subject, link.subject), object=triggers.get(link.object, link.object))
         for link in links
     ]
-    return Draft(text, name, marks, links, is_exported=True)
+    for mark in discontinuous:
+        faults.add("a discontinuous span is left out", mark.place, mark.quote or mark.key, lost="entities")
+    return Draft(text, name, marks, links, unknown=discontinuous, is_exported=True)
 
 
-def _marks(span: re.Match[str], text: str, place: str, faults: Tally) -> Iterator[Mark]:
-    """brat cuts a span at each line end, so one with only white space between its parts is whole."""
+def _mark(span: re.Match[str], text: str, place: str) -> tuple[Mark, bool]:
+    """With whether it is whole. brat cuts a span at each line end, so white space may stand between its parts."""
     key, label, ranges, quote = span.groups()
     edges = [int(edge) for edge in re.findall(r"\d+", ranges)]
     gaps = zip(edges[1:-1:2], edges[2::2], strict=True)
-    if any(end > start or text[end:start].strip() for end, start in gaps):
-        faults.add("a discontinuous span is left out", place, quote or key)
-    else:
-        yield Mark(edges[0], edges[-1], label, quote, key, place=place)
+    is_whole = not any(end > start or text[end:start].strip() for end, start in gaps)
+    start, end = (edges[0], edges[-1]) if is_whole else (min(edges), max(edges))
+    return Mark(start, end, label, quote, key, place=place), is_whole
 
 
 def _role(role: str, roles: Collection[str]) -> str:

@@ -1,13 +1,13 @@
 """From a layout's draft to a `Document`: every check and correction is here."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 from spanbert_fast.data import offsets
 from spanbert_fast.documents.clusters import Cluster
-from spanbert_fast.documents.document import Document, Entity, MarkedAnswer, Offsets, Relation, Span
+from spanbert_fast.documents.document import Complete, Document, Entity, MarkedAnswer, Offsets, Relation, Span
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
@@ -15,14 +15,30 @@ from spanbert_fast.io.messages import Tally, counted
 from spanbert_fast.io.text_files import without_surrogates
 
 _NEARBY_CHARACTERS = 20
-_UTF16, _ASTRAL = "in UTF-16 units", re.compile("[\U00010000-\U0010ffff]")
 
 
-def built(draft: Draft, unnamed: str, place: str, faults: Tally) -> Document:
-    """`unnamed` is its id if it has none."""
+def convention_of(drafts: Sequence[Draft], place: str, faults: Tally) -> str:
+    """How the offsets of a file's drafts are counted."""
+    counted_in_characters = (draft for draft in drafts if draft.words is None and isinstance(draft.text, str))
+    records = ((draft.text, list(_given_spans(draft))) for draft in counted_in_characters)
+    return offsets.convention_of(records, place, faults)
+
+
+def _given_spans(draft: Draft) -> dict[offsets.GivenSpan, None]:
+    marks = chain(draft.entities or (), draft.answers or (), *(draft.clusters or ()))
+    return dict.fromkeys(filter(None, map(_given_span, marks)))
+
+
+def _given_span(mark: Mark) -> offsets.GivenSpan | None:
+    span = offsets.as_span(mark.start, mark.end)
+    return span and offsets.GivenSpan(*span, mark.quote if isinstance(mark.quote, str) else None)
+
+
+def built(draft: Draft, unnamed: str, place: str, faults: Tally, convention: str | None = None) -> Document:
+    """`unnamed` is its id if it has none. With no `convention` for its offsets, it is a file of its own."""
     if not isinstance(draft.text, str):
         raise InputError(f"{place}: its text is {_shown(draft.text)}. Give it a string, or remove the record.")
-    builder = _Builder(draft, place, faults)
+    builder = _Builder(draft, place, faults, convention or convention_of([draft], place, faults))
     entities, places = builder.entities(draft.entities or ())
     return Document(
         id=as_name(draft.id) or unnamed,
@@ -32,6 +48,8 @@ def built(draft: Draft, unnamed: str, place: str, faults: Tally) -> Document:
         clusters=None if draft.clusters is None else list(filter(None, map(builder.cluster, draft.clusters))),
         answers=None if draft.answers is None else list(filter(None, map(builder.answer, draft.answers))),
         labels=None if draft.labels is None else [builder.name(label, "a label") for label in draft.labels],
+        complete=builder.complete(),
+        dropped=builder.dropped,
         words=None
         if draft.words is None
         else [(start, end) for start, end in draft.words if draft.text[start:end].strip()],
@@ -41,11 +59,27 @@ def built(draft: Draft, unnamed: str, place: str, faults: Tally) -> Document:
 
 
 class _Builder:
-    def __init__(self, draft: Draft, place: str, faults: Tally) -> None:
+    def __init__(self, draft: Draft, place: str, faults: Tally, convention: str) -> None:
         self.text = without_surrogates(draft.text)
         self._draft, self._place, self._faults = draft, place, faults
-        marks = chain(draft.entities or (), draft.answers or (), *(draft.clusters or ()))
-        self._at = self._way_of_counting([] if draft.words is not None else list(marks))
+        given = list(_given_spans(draft))
+        spans = offsets.realigned(self.text, given, convention if draft.words is None else offsets.OURS)
+        self._realigned = dict(zip(given, spans, strict=True))
+        self._holes: list[Offsets] = []
+        self.dropped: dict[str, list[str]] = {}
+
+    def complete(self) -> Complete | None:
+        """Call it last, since a span that is left out makes its place unlabelled."""
+        words = self._draft.words
+        for mark in self._draft.unknown:
+            self._holes.append((words[mark.start][0], words[mark.end - 1][1]) if words else (mark.start, mark.end))
+            self._drop("entities", mark.label)
+        complete = self._draft.complete
+        return (complete or Complete()).without(self._holes, len(self.text)) if self._holes else complete
+
+    def _drop(self, part: str, label: Any) -> None:
+        if name := as_name(label):
+            self.dropped.setdefault(part, []).append(name)
 
     def entities(self, marks: Sequence[Mark]) -> tuple[list[Entity], dict[str | None, int | None]]:
         """In order and each once; and by its key, the place of each mark among them, or None if it is left out."""
@@ -76,9 +110,12 @@ class _Builder:
                 )
             subject, other = places.get(as_name(link.subject)), places.get(as_name(link.object))
             if subject is None or other is None:
-                self._faults.add("a relation is left out, since an end of it is missing or is left out", place, label)
+                fault = "a relation is left out, since an end of it is missing or is left out"
+                self._faults.add(fault, place, label, lost="relations")
+                self._drop("relations", label)
             elif subject == other:
-                self._faults.add("a relation of an entity with itself is left out", place, label)
+                self._faults.add("a relation of an entity with itself is left out", place, label, lost="relations")
+                self._drop("relations", label)
             else:
                 found.setdefault((subject, other, label), Relation(subject, other, label, _score(link.score)))
         return list(found.values())
@@ -102,6 +139,8 @@ class _Builder:
         """None if it is left out."""
         place = mark.place or self._place
         if not (found := self._characters(mark, what, place)):
+            if what == "an entity":
+                self._drop("entities", mark.label)
             return None
         start, end = found
         covered = self.text[start:end]
@@ -115,11 +154,11 @@ class _Builder:
         return Span(start, start + len(trimmed), trimmed)
 
     def _characters(self, mark: Mark, what: str, place: str) -> Offsets | None:
-        words, given = self._draft.words, offsets.as_span(mark.start, mark.end)
+        words, given = self._draft.words, _given_span(mark)
         if not given:
             shown = f"its start is {_shown(mark.start)} and its end is {_shown(mark.end)}"
             raise InputError(f"{place}: {what} needs whole numbers for offsets, but {shown}. Correct them.")
-        start, end = map(self._at, given)
+        start, end = self._realigned[given]
         if words is not None:
             if not 0 <= start < end <= len(words):
                 raise InputError(
@@ -128,7 +167,7 @@ class _Builder:
                 )
             return words[start][0], words[end - 1][1]
         is_inside = 0 <= start <= end <= len(self.text)
-        if is_inside and (not isinstance(mark.quote, str) or _is_same(self.text[start:end], mark.quote)):
+        if is_inside and (not isinstance(mark.quote, str) or offsets.is_same(self.text[start:end], mark.quote)):
             return start, end
         if self._draft.is_exported and isinstance(mark.quote, str):
             return self._nearby(mark.quote, min(start if start >= 0 else given[0], len(self.text)), place)
@@ -149,40 +188,11 @@ class _Builder:
         if len(spans) == 1:
             self._faults.add("a span is moved to its quoted text, which is near its offsets", place, quote)
             return spans[0]
-        self._faults.add("a span is left out, since its quoted text is not at its offsets", place, quote)
+        fault = "a span is left out, since its quoted text is not at its offsets"
+        self._faults.add(fault, place, quote, lost="entities")
+        anywhere = [match.span() for match in pattern.finditer(self.text)] if quote.strip() else []
+        self._holes += [(start, start + len(quote)), *anywhere]
         return None
-
-    def _way_of_counting(self, marks: Sequence[Mark]) -> Callable[[int], int]:
-        """Ours, unless another puts more spans on their quoted texts or, without those, all on whole words."""
-        spans = [(offsets.as_span(mark.start, mark.end), mark.quote) for mark in marks]
-
-        def misfits(at: Callable[[int], int]) -> int:
-            return sum(not self._fits(at(span[0]), at(span[1]), quote) for span, quote in spans if span)
-
-        is_quoted = any(isinstance(quote, str) for _, quote in spans)
-        if not misfits(int):
-            may_differ = _ASTRAL.search(self.text, 0, max((span[1] for span, _ in spans if span), default=0))
-            if may_differ and not is_quoted and not misfits(offsets.ways_of_counting(self.text)[_UTF16]):
-                self._faults.add(f"read in characters and not {_UTF16}: {offsets.IN_DOUBT}", self._place)
-            return int
-        ways = offsets.ways_of_counting(self.text)
-        if is_quoted and self._draft.is_exported:
-            ways["with a byte order mark as a character"] = lambda offset: offset - 1
-        counts = {way: misfits(at) for way, at in ways.items()}
-        best = min(counts, key=counts.__getitem__)  # Ours is the first, and wins a tie.
-        if best == offsets.OURS or (counts[best] and not is_quoted):
-            return int
-        self._faults.add(offsets.recounted(best), self._place)
-        return ways[best]
-
-    def _fits(self, start: int, end: int, quote: Any) -> bool:
-        if not isinstance(quote, str):
-            return 0 <= start <= end <= len(self.text) and not offsets.cuts_a_word(self.text, (start, end))
-        return 0 <= start <= end <= len(self.text) and _is_same(self.text[start:end], quote)
-
-
-def _is_same(covered: str, quote: str) -> bool:
-    return covered == quote or covered.split() == without_surrogates(quote).split()
 
 
 def _score(value: Any) -> float | None:

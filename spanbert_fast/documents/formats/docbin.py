@@ -42,11 +42,12 @@ def _draft(doc: Any, place: str, faults: Tally) -> Draft:
             if span.label_ and len(span):
                 marks.append(Mark(span.start, span.end, span.label_))
             else:
-                faults.add("a span that has no label or no word is left out", place, span.text)
+                faults.add("a span that has no label or no word is left out", place, span.text, lost="entities")
     if doc.has_annotation("ENT_IOB") or len(doc.spans) > len(clusters):
         draft.entities = marks
-    if doc.has_annotation("ENT_IOB") and not doc.has_annotation("ENT_IOB", require_complete=True):
-        faults.add("words whose entity is marked as unknown are read as being in none", place)
+    if doc.has_annotation("ENT_IOB") and len(doc.spans) == len(clusters):
+        draft.unknown = [Mark(token.i, token.i + 1) for token in doc if not token.ent_iob]
+    draft.may_be_unopened = draft.entities == []
     if isinstance(pairs := doc.user_data.get(_RELATIONS), dict):
         draft.relations = [
             Link(subject, other, label) for (subject, other), scores in pairs.items() for label in _chosen(scores)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from spanbert_fast.documents.document import Offsets
+from spanbert_fast.documents.document import Complete, Offsets
 from spanbert_fast.io.errors import InputError
 
 
@@ -51,6 +51,12 @@ class Draft:
     words: Sequence[Offsets] | None = None
     """If there are any, marks count these and not characters."""
     sentences: Sequence[Offsets] | None = None
+    complete: Complete | None = None
+    """Its ranges count characters."""
+    unknown: Sequence[Mark] = ()
+    """Stretches that are not labelled. One with a label is an entity that cannot be read."""
+    may_be_unopened: bool = False
+    """Whether it has no entity, in a layout that looks the same before anyone has labelled it."""
     is_exported: bool = False
     """Whether a tool wrote it. A fault is then counted, where one in a record that a person edits is an error."""
 

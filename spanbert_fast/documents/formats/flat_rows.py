@@ -9,15 +9,17 @@ from spanbert_fast.documents.formats.fields import first
 from spanbert_fast.documents.formats.records import draft_of
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.messages import Finding, Tally
 
 UNLABELLED = object()
 """Stands for the label of a task that nobody has annotated."""
 
 
-def with_flat_questions(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def with_flat_questions(
+    values: Iterable[tuple[str, Any]], report: list[Finding] | None = None
+) -> Iterator[tuple[str, Any]]:
     """Each with its place. A value of another layout stays as it is."""
-    with Tally("case") as faults:
+    with Tally("case", report) as faults:
         for place, value in label_studio.each_task_once(values, faults):
             if not _is_marked_with_answers(value):
                 yield place, value
@@ -48,11 +50,14 @@ def _is_marked_with_answers(value: Any) -> bool:
 
 
 def with_flat_labels(
-    records: Iterable[tuple[str, Any]], texts: Sequence[str], target: str | None
+    records: Iterable[tuple[str, Any]], texts: Sequence[str], target: str | None, report: list[Finding] | None = None
 ) -> Iterator[tuple[str, Any]]:
     """Each with its place, and with the columns `texts` and `target` where it has them in another form."""
-    with Tally("case") as faults:
-        for place, record in records:
+    with Tally("case", report) as faults:
+        for place, value in records:
+            record = label_studio.as_task(value)
+            for name in texts if label_studio.is_task(record) else ():
+                label_studio.require_text((record if label_studio.is_flat(record) else record["data"]).get(name), place)
             if label_studio.is_task(record) and _needs_flattening(record, [*texts, *filter(None, [target])]):
                 yield place, _row_of_task(record, texts, target, place, faults)
             else:

@@ -1,8 +1,11 @@
 """Label Studio's exports. JSON has a record for each task, and JSON-MIN a flat one for each annotation."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from spanbert_fast.data.offsets import as_span
+from spanbert_fast.documents.document import UNLABELLED
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark
 from spanbert_fast.documents.formats.fields import first, listed
 from spanbert_fast.io.errors import InputError
@@ -11,6 +14,7 @@ from spanbert_fast.io.messages import Tally
 
 UNNAMED_RELATION = "RELATED"
 _NOT_DATA = {"id", "annotator", "annotation_id", "created_at", "updated_at"}
+_ADDRESS = re.compile(r"(/data/(upload|local-files)\b|(s3|gs|azure-blob)://|/tasks/\d+/).*|https?://\S+\.txt(\?\S*)?")
 
 
 class Task(NamedTuple):
@@ -25,6 +29,14 @@ def is_task(record: Any) -> bool:
     )
 
 
+def as_task(record: Any) -> Any:
+    """A storage has a file for each annotation, with its task inside. Any other record stays as it is."""
+    match record:
+        case {"task": {"data": dict()} as task, "result": list()}:
+            return {"id": task.get("id"), "data": task["data"], "annotations": [record]}
+    return record
+
+
 def is_flat(record: Any) -> bool:
     return isinstance(record, dict) and "annotation_id" in record and "annotator" in record
 
@@ -32,7 +44,8 @@ def is_flat(record: Any) -> bool:
 def each_task_once(records: Iterable[tuple[str, Any]], faults: Tally) -> Iterator[tuple[str, Any]]:
     """JSON-MIN lists a task's annotations together, with the newest first."""
     last = None
-    for place, record in records:
+    for place, value in records:
+        record = as_task(value)
         name = record.get("id") if is_flat(record) else None
         if name is None or name != last:
             yield place, record
@@ -44,7 +57,7 @@ def each_task_once(records: Iterable[tuple[str, Any]], faults: Tally) -> Iterato
 def task_of(record: Mapping[str, Any], place: str, faults: Tally) -> Task:
     if is_flat(record):
         data = {name: value for name, value in record.items() if name not in _NOT_DATA}
-        return Task(data, None if record["annotation_id"] in (None, "") else list(results_in(data)))
+        return Task(data, None if record["annotation_id"] in (None, "") else _annotated_in(record, place))
     annotations = listed(first(record, "annotations", "completions"), "annotations", place, dict)
     done = [item for item in annotations if not (item.get("was_cancelled") or item.get("skipped"))]
     for _ in done[1:]:
@@ -53,6 +66,22 @@ def task_of(record: Mapping[str, Any], place: str, faults: Tally) -> Task:
         return Task(record["data"], None)
     chosen = max(reversed(done), key=lambda item: (bool(item.get("ground_truth")), str(item.get("created_at"))))
     return Task(record["data"], listed(chosen.get("result"), "result", place, dict))
+
+
+def _annotated_in(row: Mapping[str, Any], place: str) -> list[dict[str, Any]]:
+    """JSON-MIN puts the results beside the task's own data, which may have imported suggestions in the same form."""
+    results, names = list(results_in(row)), list(row)
+    fields = list(dict.fromkeys(result["from_name"] for result in results if "start" in result["value"]))
+    # Label Studio writes the data, then the id, and then the results.
+    is_in_that_order = "id" in names[1:] and names.index("id") < names.index("annotator")
+    kept = [name for name in fields if is_in_that_order and names.index(name) > names.index("id")]
+    if not kept and len(fields) > 1 and "label" not in fields:
+        raise InputError(
+            f"{place}: the fields {' and '.join(map(repr, fields))} both have spans, and one may be of imported "
+            "suggestions. Export the project as JSON, and not as JSON-MIN."
+        )
+    kept = kept or (["label"] if "label" in fields else fields)
+    return [result for result in results if "start" not in result["value"] or result["from_name"] in kept]
 
 
 def results_in(row: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -89,12 +118,22 @@ def field_of_text(task: Task, place: str, faults: Tally) -> str:
     return longest
 
 
+def require_text(text: Any, place: str) -> None:
+    if isinstance(text, str) and _ADDRESS.fullmatch(text):
+        raise InputError(
+            f"{place}: the task holds the path of its text, {text[:60]!r}, and not the text. Put each file's text in "
+            "the place of its path, or import the texts themselves into Label Studio."
+        )
+
+
 def draft_of(record: Mapping[str, Any], place: str, faults: Tally) -> Draft:
     task = task_of(record, place, faults)
     field = field_of_text(task, place, faults)
     draft = Draft(task.data[field], record.get("id"), is_exported=True)
+    require_text(draft.text, place)
     draft.question = task.data.get("question") if field != "question" else None
     if task.results is None:
+        draft.complete = UNLABELLED
         return draft
     marks: list[Mark] = []
     links: list[Link] = []
@@ -102,12 +141,13 @@ def draft_of(record: Mapping[str, Any], place: str, faults: Tally) -> Draft:
     for result in task.results:
         match result:
             case {"type": "labels"} if result.get("to_name") != shown:
-                faults.add("a span in a second text of its task is left out", place)
+                faults.add("a span in a second text of its task is left out", place, lost="entities")
             case {"type": "labels", "value": {"start": start, "end": end, "labels": [_, *_] as labels} as value}:
                 quote = _quote(value.get("text"), draft.text)
                 marks += [Mark(start, end, label, quote, result.get("id")) for label in labels]
             case {"type": "labels"}:
-                faults.add("a span that has no label is left out", place)
+                faults.add("a span that has no label is left out", place, lost="entities")
+                draft.unknown = [*draft.unknown, *_extent(result.get("value"))]
             case {"type": "relation"}:
                 links += _links(result, place, faults)
             case {"value": {"choices": list()} as value} if "start" not in value:
@@ -119,6 +159,11 @@ def draft_of(record: Mapping[str, Any], place: str, faults: Tally) -> Draft:
     if isinstance(draft.question, str) and draft.question.strip():
         draft.answers = [mark._replace(label=draft.question) for mark in marks or [Mark(None, None)]]
     return draft
+
+
+def _extent(value: Any) -> list[Mark]:
+    span = isinstance(value, dict) and as_span(value.get("start"), value.get("end"))
+    return [Mark(*span)] if span else []
 
 
 def _quote(quote: Any, text: str) -> Any:

@@ -1,17 +1,32 @@
-"""Which layout a record has, and those with offsets into a text: our own, and doccano's."""
+"""Which layout a record has, and those with offsets into a text: our own, doccano's, spaCy's and Prodigy's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from spanbert_fast.data.offsets import as_span
+from spanbert_fast.documents.document import UNLABELLED, Complete
 from spanbert_fast.documents.formats import label_studio, tokens
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark, UnreadLabels
 from spanbert_fast.documents.formats.fields import SHAPE, first, listed, unread
+from spanbert_fast.documents.formats.tags import UNTYPED
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.json_files import only_fields
 from spanbert_fast.io.messages import Tally
 
 _OF_PAIRS = ({"subject", "object"}, {"subj_start"}, {"h", "t"}, {"head", "tail"})
-_MARKED = {"entities", "relations", "ner", "ner_tags"}
+_MARKED = {"entities", "relations", "ner", "ner_tags", "spans"}
+
+
+def as_records(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Each with its place. spaCy's pairs of a text and its labels become one record each."""
+    for place, value in values:
+        match value:
+            case [str(text), dict(labels)]:
+                yield place, {"text": text, **labels}
+            case {"classes": list(), "annotations": list(pairs)}:
+                yield from as_records((f"{place}, text {number}", pair) for number, pair in enumerate(pairs, 1) if pair)
+            case _:
+                yield place, label_studio.as_task(value)
 
 
 def is_document(record: Mapping[str, Any]) -> bool:
@@ -48,22 +63,32 @@ def draft_of(record: Mapping[str, Any], place: str, is_labelled: bool, faults: T
 
 def _field_of_spans(record: Mapping[str, Any]) -> str | None:
     """doccano has one name for spans and for the labels of a whole text, and an empty list may be either."""
-    if record.get("entities") is not None:
+    names = [name for name in ("label", "labels", "annotations") if _has_spans(record.get(name))]
+    # doccano exports what was imported with a text beside the corrections, under the name that it came with.
+    is_corrected = "label" in names and (record["label"] or ("Comments" in record and "relations" not in record))
+    if record.get("entities") is not None and not is_corrected:
         return "entities"
-    for name in ("label", "labels", "annotations"):
-        items = record.get(name)
-        if isinstance(items, list) and all(isinstance(item, list | dict) for item in items):
-            return name
-    return None
+    return next(iter(names), "spans" if _has_spans(record.get("spans")) else None)
+
+
+def _has_spans(items: Any) -> bool:
+    return isinstance(items, list) and all(isinstance(item, list | dict) for item in items)
 
 
 def _marked(draft: Draft, record: Mapping[str, Any], place: str) -> Draft:
     """SpERT's records are these too, with offsets that count words."""
+    name = _field_of_spans(record)
+    if name == "spans" or "_input_hash" in record:
+        return _as_in_prodigy(draft, record, place)
+    if name == "label" and record.get("entities") is not None:
+        record = {**record, "relations": None, "complete": None}
     links = listed(record.get("relations"), "relations", place, dict)
     draft.is_exported = any(link.get("from_id") is not None for link in links)  # doccano's name entities by their ids.
-    if name := _field_of_spans(record):
+    draft.complete = _complete(record.get("complete"), place)
+    if name:
         marks = [_mark(item, name, place) for item in listed(record[name], name, place, dict, list)]
         draft.entities = marks if draft.is_exported else [mark._replace(key=key) for key, mark in enumerate(marks)]
+        draft.may_be_unopened = not marks and draft.words is None and draft.complete is None
     if record.get("relations") is not None:
         draft.relations = [_link(link, place) for link in links]
     if record.get("clusters") is not None:
@@ -79,6 +104,59 @@ def _marked(draft: Draft, record: Mapping[str, Any], place: str) -> Draft:
     labels = [labels] if isinstance(labels, str) and labels.strip() else labels
     if draft.words is None and isinstance(labels, list) and all(isinstance(label, str) for label in labels):
         draft.labels = labels
+    return draft
+
+
+def _complete(value: Any, place: str) -> Complete | None:
+    if value is None:
+        return None
+    if isinstance(value, dict) and value.keys() <= {"types", "ranges"}:
+        types, given = value.get("types"), value.get("ranges")
+        ranges = [as_span(*item) if len(item) == 2 else None for item in listed(given, "complete", place, list)]
+        if all(span and 0 <= span[0] <= span[1] for span in ranges):
+            return Complete(
+                None if types is None else tuple(listed(types, "complete", place, str)),
+                None if given is None else _joined(filter(None, ranges)),
+            )
+    raise UnreadLabels(
+        f"{place}: the field 'complete' is {repr(value)[:60]}. It may have the types that are labelled, and the "
+        'characters, as in {"types": ["Disease"], "ranges": [[0, 120]]}.'
+    )
+
+
+def _joined(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """In order, with those that touch as one."""
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if joined and start <= joined[-1][1]:
+            start, earlier_end = joined.pop()
+            end = max(end, earlier_end)
+        joined.append((start, end))
+    return tuple(joined)
+
+
+def _as_in_prodigy(draft: Draft, record: Mapping[str, Any], place: str) -> Draft:
+    """A relation holds its two spans whole. A task that was not accepted says nothing."""
+    draft.entities, draft.is_exported = [], True
+    if record.get("answer") not in (None, "accept"):
+        draft.complete = UNLABELLED
+        return draft
+
+    def keyed(item: Any) -> Mark:
+        mark = _mark(item, "spans", place)
+        return mark._replace(key=f"{mark.start} to {mark.end}")
+
+    spans = listed(record.get("spans"), "spans", place, dict, list)
+    marks = {(mark.key, str(mark.label)): mark for mark in map(keyed, spans)}
+    if record.get("relations") is not None:
+        links = listed(record["relations"], "relations", place, dict)
+        ends = [(keyed(link.get("head_span")), keyed(link.get("child_span"))) for link in links]
+        draft.relations = [Link(a.key, b.key, link.get("label")) for link, (a, b) in zip(links, ends, strict=True)]
+        known = {key for key, _ in marks}
+        new = (end for pair in ends for end in pair if end.key not in known)
+        marks |= {(end.key, str(end.label)): end._replace(label=end.label or UNTYPED) for end in new}
+    draft.entities = list(marks.values())
+    draft.may_be_unopened = not marks and "answer" not in record
     return draft
 
 

@@ -7,6 +7,8 @@ from spanbert_fast.data.characters import UNSPACED
 from spanbert_fast.documents.formats.draft import Draft, Mark
 
 TAG = re.compile(r"O|[BI]|[BIMELSU][-_]\S.*")
+_SUFFIXED = re.compile(r"(\S+)[-_]([BIMELSU])")
+UNKNOWN = "-"  # As in spaCy: nobody has said whether the word is in an entity.
 UNTYPED = "ENTITY"
 _WIDE = re.compile("[\uff00-\uff65]")  # The punctuation of Chinese and Japanese.
 
@@ -47,19 +49,40 @@ def _is_unspaced(character: str) -> bool:
 
 
 def tagged(sentences: Sequence[Sequence[str]], tags: Sequence[Sequence[str]]) -> Draft:
-    draft, marks, before = joined(sentences), [], 0
+    return with_entities(joined(sentences), tags)
+
+
+def with_entities(draft: Draft, tags: Sequence[Sequence[str]]) -> Draft:
+    """From the tags of each of its sentences."""
+    marks, unknown, before = [], [], 0
     for row in tags:
         marks += [Mark(before + start, before + end, label) for start, end, label in chunks(row)]
+        unknown += [Mark(word, word + 1) for word, tag in enumerate(row, start=before) if tag == UNKNOWN]
         before += len(row)
-    draft.entities = marks
+    draft.entities, draft.unknown = marks, unknown
     return draft
+
+
+def is_tag(cell: str) -> bool:
+    """Of any scheme but bare types."""
+    return bool(cell == UNKNOWN or TAG.fullmatch(cell) or _SUFFIXED.fullmatch(cell))
+
+
+def prefix_and_type(tag: str) -> tuple[str, str]:
+    if TAG.fullmatch(tag):
+        prefix, kind = tag[0], tag[2:] or UNTYPED
+    elif suffixed := _SUFFIXED.fullmatch(tag):
+        kind, prefix = suffixed.groups()
+    else:
+        prefix, kind = "I", tag
+    return ("O" if kind in ("O", UNKNOWN) else prefix), kind
 
 
 def chunks(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
     """Of IOB1, IOB2, BIOES, BILOU or bare types. A tag that goes on with no entity opens one, as in IOB1."""
     start, label = 0, None
     for number, tag in enumerate(tags):
-        prefix, kind = (tag[0], tag[2:] or UNTYPED) if TAG.fullmatch(tag) else ("I", tag)
+        prefix, kind = prefix_and_type(tag)
         if label is not None and (prefix in "OBSU" or kind != label):
             yield start, number, label
             label = None

@@ -6,7 +6,7 @@ from typing import Any
 from spanbert_fast.data.offsets import as_span, is_whole_words, whole_number
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark, UnreadLabels
 from spanbert_fast.documents.formats.fields import first, listed, unread
-from spanbert_fast.documents.formats.tags import chunks, joined, located
+from spanbert_fast.documents.formats.tags import joined, located, with_entities
 from spanbert_fast.documents.words import check_whole_words, unescaped
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import Tally
@@ -69,7 +69,7 @@ def with_tags(draft: Draft, record: Mapping[str, Any], place: str, is_labelled: 
     if all(isinstance(tag, str) and tag.strip() and not tag.isdecimal() for tag in tags):
         if len(tags) != words:
             raise UnreadLabels(f"{place}: it has {words} words and {len(tags)} tags in {name!r}. Give each word one.")
-        draft.entities = [Mark(*chunk) for chunk in chunks([tag.strip() for tag in tags])]
+        with_entities(draft, [[tag.strip() for tag in tags]])
     elif is_labelled:
         raise UnreadLabels(
             f"{place}: the field {name!r} has {repr(tags)[:40]}, and nothing says which tags those are. Give their "

@@ -97,11 +97,15 @@ def with_task_of(config: Any, source: Source) -> Any:
 
 
 @dataclass(kw_only=True, frozen=True)
-class ClassifyConfig(FileConfig, _OfClassify, TextColumns, FinetuneConfig):
+class _Windows:
+    windows: bool | None = None
+    """Read a long text whole, in windows, instead of cutting it; by default, except in GLUE's tasks."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class ClassifyConfig(FileConfig, _OfClassify, TextColumns, _Windows, FinetuneConfig):
     """Fine-tune to give texts a label, several labels or a number. The same command again resumes the run."""
 
-    epochs: float | None = 10.0
-    """Passes over the training data."""
     threshold: float = THRESHOLD
     """Where a text may have several labels: the probability from which a label applies."""
 
@@ -113,13 +117,10 @@ class ClassifyConfig(FileConfig, _OfClassify, TextColumns, FinetuneConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class GlueConfig(FileConfig, _OfGlue, TextColumns, FinetuneConfig):
+class GlueConfig(FileConfig, _OfGlue, TextColumns, _Windows, FinetuneConfig):
     """Fine-tune on a GLUE folder, or as `classify` does on a table. The same command again resumes the run."""
 
     threshold: ClassVar[float] = THRESHOLD
-
-    epochs: float | None = None
-    """Passes over the training data; by default 10, or 4 for CoLA."""
 
     def __post_init__(self) -> None:
         FinetuneConfig.__post_init__(self)
@@ -173,6 +174,8 @@ class _ScoreConfig(FileConfig, ScoreConfig):
     """The labelled tables."""
     pred: Names
     """What `predict` wrote for them."""
+    text_column: str | None = None
+    """That of the gold tables, if it is not text. Predictions that hold their texts must have the same."""
 
     def __post_init__(self) -> None:
         ScoreConfig.__post_init__(self)

@@ -22,6 +22,12 @@ class Output:
     def is_multi_label(self) -> bool:
         return self.threshold is not None
 
+    def pooled(self, logits_WL: NDArray[np.float32]) -> NDArray[np.float32]:
+        """From the logits of a text's windows. For labels it is a soft maximum, so that one window can decide."""
+        if len(logits_WL) == 1 or not self.labels:
+            return logits_WL.mean(0)
+        return np.logaddexp.reduce(logits_WL) - np.float32(np.log(len(logits_WL)))
+
     def decode(self, logits: NDArray[np.float32]) -> Classification:
         if not self.labels:
             shift, scale = self.scaling

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spanbert_fast.model.batch import TaskBatch
 from spanbert_fast.model.spec import EncoderSpec
+from spanbert_fast.ops.cross_entropy import NO_LABEL
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.labelling.head import LabelNetwork
 
@@ -21,6 +24,18 @@ class ClassifierNetwork(LabelNetwork):
         if self._output.is_multi_label:
             return super().head_config() | {"problem_type": "multi_label_classification"}
         return super().head_config()
+
+    def forward(self, batch: TaskBatch) -> Tensor:
+        """The `places`, if there are any, are [B, W]: each text's windows among the sequences, and then NO_LABEL."""
+        if batch.places is None or batch.targets is None:
+            return super().forward(batch)
+        is_padding_BW1 = (batch.places == NO_LABEL)[..., None]
+        logits_BWL, windows_B1 = self.logits(batch)[batch.places], (~is_padding_BW1).sum(1)
+        if self._output.labels:  # As `Output.pooled`.
+            logits_BL = logits_BWL.masked_fill(is_padding_BW1, -torch.inf).logsumexp(1) - windows_B1.log()
+        else:
+            logits_BL = logits_BWL.masked_fill(is_padding_BW1, 0).sum(1) / windows_B1
+        return self.loss(logits_BL, batch.targets)[None]
 
     def loss(self, logits_BL: Tensor, targets: Tensor) -> Tensor:
         if not self._output.labels:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, overload
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.model import AnyDevice, FineTunedModel, Machine
 from spanbert_fast.inference.opening import open_fine_tuned
 from spanbert_fast.inference.predictor import OnProgress, Predictor, paired_texts, placed, reported, texts_of
@@ -55,7 +56,9 @@ class TextClassifier(Predictor[Classification]):
         """
         trained = open_fine_tuned(model, revision, TASK_NAMES, "classification", tokenizer, takes_tokenizer=True)
         output = _output_of(trained, threshold)
-        encoder = TextsEncoder(trained.text_encoder, trained.sequence_length(seq_len, 512))
+        encoder = TextsEncoder(
+            trained.text_encoder, trained.sequence_length(seq_len, 512), trained.settings.get("windows", False)
+        )
         runtime = trained.load(partial(_network, output), Machine(device, precision, kernels))
         return cls(runtime, encoder, output, trained.settings)
 
@@ -75,7 +78,11 @@ class TextClassifier(Predictor[Classification]):
         """Yield a result for each text, pair of texts, or dict with the columns of training or `text`, in order."""
         examples = self._examples_in(inputs)
         all_logits = logits_of(examples, lambda example: sum(map(len, example.texts)), self._encoder, self._runtime)
-        return reported(map(self._output.decode, all_logits), on_progress)
+        return reported(map(self._output.decode, map(self._output.pooled, all_logits)), on_progress)
+
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        return self._encoder.text_encoder
 
     def check(self, inputs: Iterable[Any]) -> int:
         return sum(1 for _ in self._examples_in(inputs))

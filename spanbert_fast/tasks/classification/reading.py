@@ -1,5 +1,6 @@
 """Reading examples from a user's own table, from text files, or from GLUE's official files."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from spanbert_fast.documents.formats.flat_rows import UNLABELLED, with_flat_labe
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input
-from spanbert_fast.io.messages import Tally, counted, warn
+from spanbert_fast.io.messages import Finding, Tally, warn
 from spanbert_fast.io.sources import Source, is_folder
 from spanbert_fast.io.text_files import MARKUP, PLAIN_TEXT, TABLES, require_prose
 from spanbert_fast.tasks.classification import targets
@@ -21,6 +22,7 @@ from spanbert_fast.tasks.classification.stray_rows import Cells
 from spanbert_fast.tasks.classification.tables import Table, has_header, open_table, read_columns
 from spanbert_fast.tasks.labelling.labels import labels_in
 
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 NAME_TEXTS = "Name the columns with --text-column and, for pairs, --pair-column"
 
 
@@ -46,6 +48,8 @@ class Columns:
     """Whether a text may have several labels."""
     separator: str | None = None
     """Between those, in one cell."""
+    shown: str | None = None
+    """In scoring, which needs no texts: the column that gives an example its text, if the table has it."""
 
 
 def columns_of(config: Any) -> Columns:
@@ -68,7 +72,9 @@ def read_texts(source: Source, columns: Columns, config: FileConfig, documents: 
             yield from (example for example, _ in _examples(file, rows, columns, config))
 
 
-def read_labelled(source: Source, columns: Columns, config: FileConfig, corrects: bool = True) -> list[Texts]:
+def read_labelled(
+    source: Source, columns: Columns, config: FileConfig, report: list[Finding] | None = None
+) -> list[Texts]:
     """To train on or, if `columns` names no texts, to score against."""
     assert columns.target
     flags = "--text-column and --label-column" if columns.texts else "--label-column or --number-column"
@@ -76,36 +82,49 @@ def read_labelled(source: Source, columns: Columns, config: FileConfig, corrects
     if is_folder(source) and not columns.takes_lists:
         raise InputError(f"{source}: this is a folder. Name a file in it or, if it holds a GLUE task, add --task.")
     with open_table(source, config.encoding) as file:
-        rows, delimiter = _table(file, columns, config, remedy, drops_units=corrects and bool(columns.texts))
-        found = _annotated(list(_examples(file, rows, columns, config)), file)
-    labels = labels_from([(example.place, cell) for example, cell in found], columns, delimiter)
-    alone = [label for label, count in Counter(labels).items() if count == 1]
-    if delimiter and columns.texts and isinstance(labels[0], str) and alone == labels[:1] and len(set(labels)) > 2:
-        warn(
-            f"{found[0][0].place}: only this row has the label {labels[0]!r}. If it describes the columns, as a row "
-            "of units does, remove it."
-        )
+        rows, delimiter = _table(file, columns, config, remedy, bool(columns.texts), report)
+        found = _annotated(list(_examples(file, rows, columns, config, report)), file, report)
+    labels = labels_from([(example.place, cell) for example, cell in found], columns, delimiter, report)
+    counts = Counter(labels)
+    if delimiter and columns.texts:
+        for (example, _), label in zip(found, labels, strict=True):
+            if _TOTAL.fullmatch(example.texts[0]) and (columns.is_number or counts[label] == 1):
+                raise InputError(
+                    f"{example.place}: this row, {example.texts[0]!r}, is a total and no example. Remove it."
+                )
+        if (
+            isinstance(labels[0], str)
+            and [label for label in counts if counts[label] == 1] == labels[:1]
+            and len(counts) > 2
+        ):
+            with Tally("row", report) as faults:
+                fault = "only the first has its label. If it describes the columns, as a row of units does, remove it"
+                faults.add(fault, found[0][0].place, labels[0])
     return [replace(example, label=label) for (example, _), label in zip(found, labels, strict=True)]
 
 
-def _annotated(found: Sequence[tuple[Texts, Any]], file: Input) -> list[tuple[Texts, Any]]:
+def _annotated(
+    found: Sequence[tuple[Texts, Any]], file: Input, report: list[Finding] | None
+) -> list[tuple[Texts, Any]]:
     """The others have had their numbers, so that an example's id is the same as in prediction."""
     if all(cell is UNLABELLED for _, cell in found):
         raise InputError(f"{file}: no task has a choice for the label. Export annotated ones, or name --label-column.")
-    with Tally("task") as faults:
+    with Tally("task", report) as faults:
         for example, cell in found:
             if cell is UNLABELLED:
                 faults.add("left out, having no annotation with a choice", example.place)
     return [(example, cell) for example, cell in found if cell is not UNLABELLED]
 
 
-def labels_from(cells: Sequence[tuple[str, Any]], columns: Columns, delimiter: str | None) -> Sequence[Any]:
+def labels_from(
+    cells: Sequence[tuple[str, Any]], columns: Columns, delimiter: str | None, report: list[Finding] | None = None
+) -> Sequence[Any]:
     """From the target column's cells, each with its place."""
     name = str(columns.target)
     if columns.is_number:
         return targets.numbers_in(cells, name, delimiter)
-    if columns.separator or (columns.takes_lists and targets.has_lists(cells, delimiter is not None)):
-        return targets.label_sets(cells, name, columns.separator)
+    if columns.separator or (columns.takes_lists and targets.has_lists(cells, delimiter is not None, report)):
+        return targets.label_sets(cells, name, columns.separator, report)
     return [targets.one_label(cell, name, place, columns.task) for place, cell in cells]
 
 
@@ -143,36 +162,53 @@ def _is_official(file: Input, columns: Columns, config: FileConfig) -> bool:
     return bool(columns.task) and file.suffix in (".tsv", ".txt", "") and not (file.has_records or is_named)
 
 
-def _table(file: Input, columns: Columns, config: FileConfig, remedy: str, drops_units: bool) -> Table:
+def _table(
+    file: Input,
+    columns: Columns,
+    config: FileConfig,
+    remedy: str,
+    drops_units: bool,
+    report: list[Finding] | None = None,
+) -> Table:
     """Each row has its texts, its target if one is named, and its id if it has one."""
     names = [*columns.texts, *filter(None, [columns.target])]
     if columns.task and _is_official(file, columns, config):
         return Table(official_rows(file, columns.task, names))
-    file.rewrite = partial(with_flat_labels, texts=columns.texts, target=columns.target)
-    return read_columns(file, [*names, *filter(None, [config.id_column])], config, remedy, drops_units)
+    file.rewrite = partial(with_flat_labels, texts=columns.texts, target=columns.target, report=report)
+    return read_columns(
+        file,
+        [*names, *filter(None, [config.id_column])],
+        config,
+        remedy,
+        drops_units,
+        list(filter(None, [columns.shown])),
+        report,
+    )
 
 
-def _examples(file: Input, rows: Iterable[Cells], columns: Columns, config: FileConfig) -> Iterator[tuple[Texts, Any]]:
+def _examples(
+    file: Input, rows: Iterable[Cells], columns: Columns, config: FileConfig, report: list[Finding] | None = None
+) -> Iterator[tuple[Texts, Any]]:
     """Each with no label, beside its target's cell."""
     has_ids, stem = config.id_column or _is_official(file, columns, config), Path(str(file)).name.partition(".")[0]
     part = next((end for end, _ in columns.task.parts if stem.endswith(end)), "") if columns.task else ""
-    count, empty, first_empty = 0, Counter[str](), dict[str, str]()
-    for place, cells in rows:
-        name = targets.one_name(cells[-1], config.id_column or "index", place) if has_ids else str(count)
-        texts = {column: text_in(cell, column, place) for cell, column in zip(cells, columns.texts, strict=False)}
-        for column, text in texts.items():
-            if not text:
+    count, empty = 0, Counter[str]()
+    with Tally("row", report) as faults:
+        for place, cells in rows:
+            shown = cells.pop() if columns.shown else None
+            name = targets.one_name(cells[-1], config.id_column or "index", place) if has_ids else str(count)
+            texts = {column: text_in(cell, column, place) for cell, column in zip(cells, columns.texts, strict=False)}
+            for column in (column for column, text in texts.items() if not text):
                 empty[column] += 1
-                first_empty.setdefault(column, place)
-        example = Texts(name, tuple(texts[column] for column in columns.texts), None, part, place)
-        yield example, cells[len(columns.texts)] if columns.target else None
-        count += 1
+                faults.add(f"the column {column!r} is empty", place)
+            own = (shown.strip(),) if isinstance(shown, str) else tuple(texts[column] for column in columns.texts)
+            example = Texts(name, own, None, part, place)
+            yield example, cells[len(columns.texts)] if columns.target else None
+            count += 1
     if not count:
         raise InputError(f"{file}: it has no rows. Give a table with a header and rows.")
-    for column, place in first_empty.items():
-        if empty[column] == count and columns.target:
-            raise InputError(f"{file}: the column {column!r} is empty in every row. Name the one with the texts.")
-        warn(f"the column {column!r} is empty in {counted(empty[column], 'row')}, first at {place}.")
+    for column in (column for column in empty if empty[column] == count and columns.target):
+        raise InputError(f"{file}: the column {column!r} is empty in every row. Name the one with the texts.")
 
 
 def text_in(cell: Any, column: str, place: str) -> str:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -25,7 +26,7 @@ from spanbert_fast.tasks.classification.reading import (
 from spanbert_fast.tasks.classification.tables import TABLE_FILES, as_written, open_table, read_columns
 from spanbert_fast.tasks.classification.targets import one_name
 from spanbert_fast.tasks.ids import by_id, files_side_by_side, matched_by_file, require_known_ids
-from spanbert_fast.tasks.labelling.labels import labels_in, warn_of_strays
+from spanbert_fast.tasks.labelling.labels import labels_in, spelled_alike, warn_of_strays
 
 
 def _accuracy(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
@@ -105,15 +106,23 @@ def score_files(config: Any) -> dict[str, float]:
     gold_files, predicted_files = (
         with_folders_opened(sources_of(names), TABLE_FILES) for names in (config.gold, config.pred)
     )
-    columns = replace(columns_of(with_task_of(config, gold_files[0])), texts=())
-    gold_rows = [(file_name(source), row) for source in gold_files for row in read_labelled(source, columns, config)]
+    columns = replace(columns_of(with_task_of(replace(config, text_column=None), gold_files[0])), texts=())
+    gold_rows = [(file_name(source), row) for source in gold_files for row in _read_gold(source, columns, config)]
     predicted_rows = [row for source in predicted_files for row in _read_predictions(source, columns)]
-    gold, predicted = matched_by_file(gold_rows, predicted_rows)
+    _require_the_same_rows(gold_rows, predicted_rows)
+    gold, predicted = matched_by_file(gold_rows, predicted_rows, _first_text)
+    gold, predicted = spelled_alike(gold, predicted)
     require_known_ids(predicted, by_id(gold))
     for _, examples, answered in files_side_by_side(gold_rows, predicted_rows):
         orders = [example.id for example in examples], [answer.id for answer in answered]
         is_numbered = list(map(str, range(len(examples)))) in orders
-        if not columns.task and len(answered) == len(examples) and orders[0] != orders[1] and is_numbered:
+        has_texts = all(example.texts for example in (*examples, *answered))
+        if (
+            not (columns.task or has_texts)
+            and len(answered) == len(examples)
+            and orders[0] != orders[1]
+            and is_numbered
+        ):
             raise InputError(
                 f"{answered[0].place}: from here, the ids are in another order than from {examples[0].place}, and one "
                 "side's are only the rows' numbers. Give `predict` and `score` the same --id-column."
@@ -133,18 +142,40 @@ def score_files(config: Any) -> dict[str, float]:
     return score(gold, [answers[example.id].label for example in gold], metric_names(columns, is_multi_label))
 
 
+def _require_the_same_rows(
+    gold: Sequence[tuple[str | None, Texts]], predicted: Sequence[tuple[str | None, Texts]]
+) -> None:
+    """Where only their numbers could match them, they must be of one file. That keeps its name if it is moved."""
+    origins, names = ({Path(file).name for file, _ in side if file and file != "-"} for side in (predicted, gold))
+    is_numbered = all(example.id == str(number) for number, (_, example) in enumerate(gold))
+    if origins and names and not origins & names and is_numbered and not (gold[0][1].texts and predicted[0][1].texts):
+        raise InputError(
+            f"{predicted[0][1].place}: the predictions are for {predicted[0][0]}, the gold data is {gold[0][0]}, and "
+            "only the rows' numbers could match them. Run `predict` on the gold file, or name its --text-column."
+        )
+
+
+def _first_text(example: Texts) -> str | None:
+    return example.texts[0] if example.texts else None
+
+
+def _read_gold(source: Source, columns: Columns, config: Any) -> list[Texts]:
+    """With their texts, if their column is known."""
+    return read_labelled(source, replace(columns, shown=None if columns.task else config.text_column or "text"), config)
+
+
 def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, Texts]]:
     """Each with the file that it says it is for."""
     with open_table(source, FileConfig.encoding) as file:
         id_column = "index" if file.start.startswith("index\t") else "id"  # The first is a GLUE submission's.
         remedy = "Give --pred what `predict` wrote"
-        table = read_columns(file, [id_column, "prediction"], FileConfig(), remedy, optional="file")
+        table = read_columns(file, [id_column, "prediction"], FileConfig(), remedy, optional=("file", "text"))
         rows = [(place, list(map(as_written, cells)) if table.delimiter else cells) for place, cells in table.rows]
     if not rows:
         raise InputError(f"{source}: it has no rows. {remedy}.")
     columns = Columns((), "prediction", gold.is_number, takes_lists=gold.takes_lists)
-    labels = labels_from([(place, cell) for place, (_, cell, _) in rows], columns, table.delimiter)
+    labels = labels_from([(place, cell) for place, (_, cell, *_) in rows], columns, table.delimiter)
     return [
-        (as_name(origin), Texts(one_name(name, id_column, place), (), label, place=place))
-        for (place, (name, _, origin)), label in zip(rows, labels, strict=True)
+        (as_name(origin), Texts(one_name(name, id_column, place), (text,) if text else (), label, place=place))
+        for (place, (name, _, origin, text)), label in zip(rows, labels, strict=True)
     ]

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import JSON_LINES
-from spanbert_fast.io.messages import Tally, warn
+from spanbert_fast.io.limits import LONGEST_TEXT
+from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.io.parquet_files import PARQUET
 from spanbert_fast.io.sources import Source
 from spanbert_fast.io.text_files import TABLES
@@ -44,24 +45,29 @@ def open_table(source: Source, encoding: str) -> AbstractContextManager[Input]:
 
 
 def read_columns(
-    file: Input, names: Sequence[str], config: FileConfig, remedy: str, drops_units: bool = False, optional: str = ""
+    file: Input,
+    names: Sequence[str],
+    config: FileConfig,
+    remedy: str,
+    drops_units: bool = False,
+    optional: Sequence[str] = (),
+    report: list[Finding] | None = None,
 ) -> Table:
-    """`remedy` is for a missing column. The cell of an `optional` column comes last, and is None without one."""
+    """`remedy` is for a missing column. The cells of `optional` columns come last, and are None without those."""
     if file.has_records:
         return Table(_cells_of_records(file, names, remedy, optional))
     lines = file.lines()
     top = list(islice(lines, _LINES_ABOVE_A_HEADER))
     header = _header(file, top, names, config, remedy)
     columns: list[int | None] = list(header.columns)
-    if optional:
-        columns.append(header.names.index(optional) if optional in header.names else None)
+    columns += [header.names.index(name) if name in header.names else None for name in optional]
 
     def rows() -> Iterator[Cells]:
-        with Tally("line") as faults:
+        with Tally("line", report) as faults:
             for number, line in enumerate(top[: header.line], start=1):
                 if re.search(r"\w", line):
                     faults.add("passed over, being above the header", f"{file}: line {number}")
-            below = _rows(file, chain(top[header.line + 1 :], lines), header, config.quoting)
+            below = _rows(file, chain(top[header.line + 1 :], lines), header, config.quoting, faults)
             for place, cells in only_examples(below, header.names, drops_units, faults):
                 yield place, [None if column is None else cells[column] for column in columns]
 
@@ -75,14 +81,14 @@ def has_header(file: Input, name: str, is_named: bool) -> bool:
     return (len(cells) > 1 or is_named) and folded(name) in [folded(cell.strip('"')) for cell in cells]
 
 
-def _cells_of_records(file: Input, names: Sequence[str], remedy: str, optional: str) -> Iterator[Cells]:
+def _cells_of_records(file: Input, names: Sequence[str], remedy: str, optional: Sequence[str]) -> Iterator[Cells]:
     for place, record in file.records('Each line looks like {"text": "A fine film.", "label": "good"}.'):
         keys = list(record)
         columns = _find(names, keys, place)
         if columns is None:
             raise InputError(f"{place}: {_lacking(names, keys)}. {remedy}.")
         cells = [record[keys[column]] for column in columns]
-        yield place, [*cells, record.get(optional)] if optional else cells
+        yield place, [*cells, *map(record.get, optional)]
 
 
 def _header(file: Input, lines: list[str], names: Sequence[str], config: FileConfig, remedy: str) -> _Header:
@@ -110,7 +116,7 @@ def _header(file: Input, lines: list[str], names: Sequence[str], config: FileCon
     raise InputError(f"{file}: no line is a header with the columns: {_lacking(names, likeliest)}. {remedy}.{split}")
 
 
-def _rows(file: Input, lines: Iterable[str], header: _Header, quoting: bool) -> Iterator[Cells]:
+def _rows(file: Input, lines: Iterable[str], header: _Header, quoting: bool, faults: Tally) -> Iterator[Cells]:
     """Of the `lines` below the header, each with at least the header's cells."""
     delimiter, width = header.delimiter, len(header.names)
     row_lines: list[str] = []
@@ -120,13 +126,13 @@ def _rows(file: Input, lines: Iterable[str], header: _Header, quoting: bool) -> 
             row_lines.append(line)
             yield line
 
-    csv.field_size_limit(2**31 - 1)
+    csv.field_size_limit(LONGEST_TEXT)
     reader = csv.reader(
         noted(), delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, strict=True,
         skipinitialspace=delimiter not in " \t",
     )  # fmt: skip
     remedy = "Close it, and double any inside it; or, if quotation marks are only text in this file, add --no-quoting."
-    number, is_doubted = header.line + 2, False
+    number = header.line + 2
     try:
         for cells in reader:
             place = f"{file}: line {number}"
@@ -134,9 +140,9 @@ def _rows(file: Input, lines: Iterable[str], header: _Header, quoting: bool) -> 
                 doubt = f"{place}: a quotation mark joins {len(row_lines)} whole rows"
                 if delimiter == "\t":  # A cell's lines may well each have a comma, but hardly a tab.
                     raise InputError(f"{doubt}. {remedy}")
-                if not is_doubted and all(line.count(delimiter) == width - 1 for line in row_lines):
-                    warn(f"{doubt}, or what look like them, into one. If it is only text, add --no-quoting.")
-                    is_doubted = True
+                if all(line.count(delimiter) == width - 1 for line in row_lines):
+                    fault = "a quotation mark joins what look like whole rows. If it is only text, add --no-quoting"
+                    faults.add(fault, place)
             if any(cell.strip() for cell in cells[width:]):
                 raise InputError(
                     f"{place}: it has {len(cells)} cells between {delimiter!r}, and the header has {width}. Put a "

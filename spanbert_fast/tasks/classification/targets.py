@@ -10,7 +10,7 @@ from typing import Any
 
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Tally, warn
+from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.tasks.classification.glue import GlueTask
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d+)?"""
@@ -41,20 +41,24 @@ def one_label(cell: Any, column: str, place: str, task: GlueTask | None) -> str:
     return label
 
 
-def has_lists(cells: Sequence[tuple[str, Any]], is_delimited: bool) -> bool:
+def has_lists(cells: Sequence[tuple[str, Any]], is_delimited: bool, report: list[Finding] | None) -> bool:
     """A CSV file can only spell a list."""
     places = [
         place for place, cell in cells if isinstance(cell, list) or (is_delimited and _LIST.fullmatch(cell.strip()))
     ]
     if 0 < len(places) < len(cells) / 2:
-        warn(f"{places[0]}: this is a list, unlike most labels here, so any text may now have several labels.")
+        with Tally("row", report) as faults:
+            for place in places:
+                faults.add("it has a list, unlike most rows here, so any text may now have several labels", place)
     return bool(places)
 
 
-def label_sets(cells: Sequence[tuple[str, Any]], column: str, separator: str | None) -> list[tuple[str, ...]]:
+def label_sets(
+    cells: Sequence[tuple[str, Any]], column: str, separator: str | None, report: list[Finding] | None
+) -> list[tuple[str, ...]]:
     """Each sorted. An empty cell is a text with no label."""
     lists = [_labels_in(cell, column, place, separator) for place, cell in cells]
-    with Tally("row") as faults:
+    with Tally("row", report) as faults:
         for place, cell in cells:
             if not separator and isinstance(cell, str) and not cell.strip():
                 faults.add(f"the column {column!r} is empty, which is read as a text that has no label", place)
@@ -105,5 +109,8 @@ def numbers_in(cells: Sequence[tuple[str, Any]], name: str, delimiter: str | Non
             )
     *others, last = numbers = [float(text) for text in texts]
     if len(others) > 2 and abs(last) > max(map(abs, others)) and math.isclose(last, sum(others), rel_tol=1e-3):
-        warn(f"{cells[-1][0]}: its {name!r} is the sum of the rows above. If it is a total, remove the row.")
+        raise InputError(
+            f"{cells[-1][0]}: its {name!r} is the sum of the rows above. If it is a total, remove the row, and "
+            "otherwise move it up."
+        )
     return numbers

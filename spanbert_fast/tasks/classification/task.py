@@ -8,7 +8,7 @@ from typing import Any
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.outputs import check_output, write_output
-from spanbert_fast.io.sources import Source, paths_among
+from spanbert_fast.io.sources import Source, is_folder, paths_among, sources_of
 from spanbert_fast.io.text_files import PLAIN_TEXT, content_suffix
 from spanbert_fast.tasks.classification import writing
 from spanbert_fast.tasks.classification.config import (
@@ -19,6 +19,7 @@ from spanbert_fast.tasks.classification.config import (
     GluePredictConfig,
     GlueScoreConfig,
     names_columns,
+    with_task_of,
 )
 from spanbert_fast.tasks.classification.glue import GLUE, submission_files
 from spanbert_fast.tasks.classification.reading import Columns, Texts, read_texts
@@ -101,6 +102,13 @@ class GluePrediction(ClassifyPrediction):
         return bool(out and content_suffix(out) == ".tsv" and self.columns().task)
 
 
+def _glue_form(config: GlueConfig) -> tuple[Task, GlueConfig]:
+    """A GLUE task is known by its folder, which has its dev data too."""
+    first = sources_of(config.train or ())[0]
+    config = with_task_of(config, first)
+    return GLUE_TASKS, replace(config, dev=config.dev or ((first,) if config.task and is_folder(first) else None))
+
+
 def _code(settings: Mapping[str, Any]) -> str:
     pair = ', "The mill is running."' if len(settings.get("columns", ())) == 2 else ""
     return f"""from spanbert_fast import TextClassifier
@@ -128,4 +136,5 @@ GLUE_TASKS = replace(
     predict_config=GluePredictConfig,
     prediction=GluePrediction,
     score_config=GlueScoreConfig,
+    form=_glue_form,
 )

@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 from statistics import fmean, pstdev
 from typing import Any
 
 from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import say, warn
-from spanbert_fast.io.sources import Source, is_folder, sources_of
+from spanbert_fast.io.messages import Finding, say
+from spanbert_fast.io.sources import Source
 from spanbert_fast.model.opening import OpenModel
 from spanbert_fast.tasks.classification import scoring
-from spanbert_fast.tasks.classification.config import THRESHOLD, with_task_of
+from spanbert_fast.tasks.classification.config import THRESHOLD
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
-from spanbert_fast.tasks.classification.glue import GLUE, files_of
+from spanbert_fast.tasks.classification.glue import files_of
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
 from spanbert_fast.tasks.classification.predictor import TASK_NAMES, TextClassifier
 from spanbert_fast.tasks.classification.reading import (
@@ -35,38 +34,32 @@ from spanbert_fast.tasks.labelling.training import LabelTraining
 class ClassifierTraining(LabelTraining[Texts]):
     KEY, BEST_BY = "classify", "score"
     CARD = (
-        "Fine-tuned with spanbert-fast to give a text, or a pair of texts, labels or a number. The scores are on the "
-        "dev data that chose it, in percent.",
+        "Fine-tuned with spanbert-fast to give a text, or a pair of texts, labels or a number.",
         "text-classification",
         "AutoModelForSequenceClassification",
     )
-    FIXED = ("task", "threshold")
+    FIXED = ("task", "threshold", "windows")
     encoder: TextsEncoder
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Texts], corrects: bool = True) -> None:
-        super().__init__(config, model, examples, corrects)
+    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Texts], report: list[Finding]) -> None:
+        super().__init__(config, model, examples, report)
         columns = self._columns = columns_of(config)
         self._metrics = scoring.metric_names(columns, has_label_sets(examples))
         say(
             f"Task       {columns.task.name if columns.task else 'your own table'}: {columns.target!r} from "
             f"{' and '.join(map(repr, columns.texts))}, scored by {' and '.join(self._metrics)}"
         )
-        self._output = _output_for(examples, columns, config.threshold)
-        self.labels, self.encoder = self._output.labels, TextsEncoder(model.text_encoder(), config.seq_len)
-
-    @classmethod
-    def with_data_defaults(cls, config: Any) -> Any:
-        first = sources_of(config.train)[0]
-        config = with_task_of(config, first)
-        task = GLUE.get(config.task)
-        dev = config.dev or ((first,) if task and is_folder(first) else None)
-        return replace(config, dev=dev, epochs=config.epochs or (task.epochs if task else 10))
+        # GLUE's tasks mean different things by 0 and 1, but what a head knows of one scale is of use on another.
+        self._known = self.known_labels(TASK_NAMES, {} if columns.is_number else {"task": config.task})
+        self._output = _output_for(examples, columns, config, self._known)
+        self.labels = self._output.labels
+        self.encoder = TextsEncoder(model.text_encoder(), config.seq_len, config.windows)
 
     @staticmethod
-    def read(config: Any, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[Texts]:
+    def read(config: Any, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Texts]:
         columns = columns_of(config)
         files = [file for source in sources for file in files_of(source, columns.task, "dev" if is_dev else "train")]
-        examples = [example for file in files for example in read_labelled(file, columns, config, corrects)]
+        examples = [example for file in files for example in read_labelled(file, columns, config, report)]
         return with_label_sets(examples) if has_label_sets(examples) else examples
 
     @staticmethod
@@ -76,6 +69,8 @@ class ClassifierTraining(LabelTraining[Texts]):
     @staticmethod
     def text_of(example: Texts) -> Hashable:
         return example.texts
+
+    input_of = text_of
 
     def targets(self) -> Sequence[Any]:
         given: list[Any] = [example.label for example in self.examples]
@@ -87,9 +82,7 @@ class ClassifierTraining(LabelTraining[Texts]):
         return super().targets()
 
     def network(self) -> ClassifierNetwork:
-        # GLUE's tasks mean different things by 0 and 1, but what a head knows of one scale is of use on another.
-        decisive = ["task"] if self.labels else []
-        return self.loaded(ClassifierNetwork(self.model.spec, self._output), TASK_NAMES, decisive)
+        return self.loaded(ClassifierNetwork(self.model.spec, self._output), self._known)
 
     def check_dev(self, examples: Sequence[Texts]) -> None:
         if has_label_sets(examples) and not self._output.is_multi_label:
@@ -112,6 +105,7 @@ class ClassifierTraining(LabelTraining[Texts]):
     def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:
         settings = {
             "seq_len": self.config.seq_len,
+            "windows": self.config.windows,
             "task": self.config.task,
             "columns": self._columns.texts,
             "scaling": self._output.scaling,
@@ -119,19 +113,18 @@ class ClassifierTraining(LabelTraining[Texts]):
         return settings | ({"threshold": self._output.threshold} if self._output.is_multi_label else {})
 
 
-def _output_for(examples: Sequence[Texts], columns: Columns, threshold: float) -> Output:
+def _output_for(examples: Sequence[Texts], columns: Columns, config: Any, known: Sequence[str]) -> Output:
     if columns.task:
         return Output(columns.task.labels or ())
     if has_label_sets(examples):
-        return Output(labels_of(examples), threshold)
-    if threshold != THRESHOLD:
-        warn("--threshold has no use here, since no text has a list of labels.")
+        return Output(labels_of(examples, known), config.threshold)
+    if config.threshold != THRESHOLD:
+        raise InputError("--threshold is for texts that may have several labels, and none here does. Leave it out.")
     if not columns.is_number:
-        labels = labels_of(examples)
-        if len(labels) > 10 and all(re.fullmatch(r"[-+\d.,]+", label) for label in labels):
-            warn(f"the {len(labels):,} labels are all numbers. To predict a quantity, use --number-column.")
-        if columns.takes_lists:
-            _warn_of_joined_labels(labels)
+        labels = labels_of(examples, known)
+        if not known or set(labels) - set(known):
+            _refuse_quantities(examples, labels)
+            _refuse_joined_labels(examples, labels if columns.takes_lists else [])
         return Output(labels)
     # Adam moves a weight by about the learning rate each step, so it would never reach numbers as large as prices.
     numbers: list[Any] = [example.label for example in examples]
@@ -143,9 +136,22 @@ def _output_for(examples: Sequence[Texts], columns: Columns, threshold: float) -
     return Output(scaling=(fmean(numbers), spread))
 
 
-def _warn_of_joined_labels(labels: Sequence[str]) -> None:
+def _refuse_quantities(examples: Sequence[Texts], labels: Sequence[str]) -> None:
+    """Whole numbers that recur may well be the ids of classes."""
+    are_like_ids = all(map(str.isdecimal, labels)) and 2 * len(labels) <= len(examples)
+    if len(labels) > 10 and not are_like_ids and all(re.fullmatch(r"[-+]?\d*[.,]?\d+", label) for label in labels):
+        raise InputError(
+            f"{examples[0].place}: the {len(labels):,} labels are all numbers. To predict a quantity, name its column "
+            "with --number-column. If they are classes, put a letter before each."
+        )
+
+
+def _refuse_joined_labels(examples: Sequence[Texts], labels: Sequence[str]) -> None:
     known = set(labels)
     for label, separator in product(labels, "|;,"):
-        if separator in label and any(part.strip() in known for part in label.split(separator)):
-            warn(f"{label!r} is learned as one label. If it is several, add --label-separator '{separator}'.")
-            return
+        if separator in label and known.issuperset(map(str.strip, label.split(separator))):
+            place = next(example.place for example in examples if example.label == label)
+            raise InputError(
+                f"{place}: the label {label!r} is made of others. If a text may have several, add --label-separator "
+                f"'{separator}'. If it is one label, rename it."
+            )

@@ -1,25 +1,19 @@
 """The settings of coreference."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 from spanbert_fast.data.config import check_encoding
+from spanbert_fast.documents.splitting import language_code
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import flag, require
 from spanbert_fast.io.sources import Names
-from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import FinetuneConfig, LanguageConfig, PredictConfig, ScoreConfig
 
 PLAIN_GENRE = "nw"
 HeadKind = Literal["light", "paper"]
-# From an encoder's hidden size up: the segment's length, and the learning rates of the encoder and of the head.
-_BY_HIDDEN_SIZE = {
-    "light": {1024: (512, 2e-5, 5e-4), 768: (384, 5e-5, 1e-3), 384: (384, 2e-4, 1e-3), 0: (256, 5e-4, 1e-3)},
-    # The first two are the paper's.
-    "paper": {1024: (512, 1e-5, 3e-4), 768: (384, 2e-5, 1e-4), 384: (384, 5e-5, 3e-4), 0: (256, 3e-4, 6e-4)},
-}
-_OF_THE_PAPER_S_HEAD = {"antecedents": 50, "refinements": 1}
-_LIGHT_TRAINING_TOKENS = 1536
+_OF_THE_PAPER_S_HEAD = ("antecedents", "refinements")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -53,31 +47,27 @@ class HeadShape:
 
 
 @dataclass(kw_only=True, frozen=True)
-class CorefConfig(SearchLimits, FinetuneConfig):
+class CorefConfig(LanguageConfig, SearchLimits, FinetuneConfig):
     """Fine-tune for coreference. The same command again resumes the run."""
 
     _LEANER: ClassVar[str] = "fewer --train-segments, a smaller --window, or a smaller --model"
 
     head: HeadKind | None = None
     """By default light, unless the run, the --model or a flag of the paper's head asks for that one."""
-    epochs: float | None = 20.0
-    """Passes over the training data."""
     seq_len: int | None = None
     """The most tokens in a segment; by default 384 for base, 512 for large and 256 for the smallest."""
-    batch_size: int = 1
-    """Documents in one step, over all ranks together."""
+    batch_size: int | None = None
+    """Documents in one step, over all ranks together; by default, one for each."""
     micro_batch_size: int | None = 1
     """Documents that one rank holds at a time."""
-    lr: float | None = None
-    """The encoder's peak learning rate; by default 5e-5 for base, 2e-5 for large, and more for small encoders."""
     head_lr: float | None = None
     """The head's first learning rate; by default 1e-3, and 5e-4 for large. The paper's head has lower rates."""
     head_width: int | None = None
     """The head's hidden layer; by default 512. The paper's has 3000 for base, and less for small encoders."""
     head_dropout: float = 0.3
     """Dropout in the head."""
-    max_span: int = 30
-    """The most tokens in a mention."""
+    max_span: int | None = None
+    """The most tokens in a mention; by default 30, or more if the training data's mentions need it."""
     refinements: int | None = None
     """For the paper's head: rounds of higher-order refinement; by default 1."""
     train_segments: int | None = None
@@ -94,6 +84,7 @@ class CorefConfig(SearchLimits, FinetuneConfig):
     def __post_init__(self) -> None:
         FinetuneConfig.__post_init__(self)
         SearchLimits.__post_init__(self)
+        LanguageConfig.__post_init__(self)
         for name in ("head_width", "train_segments"):
             require(self, name, 1)
         for name in ("head_lr", "refinements"):
@@ -107,21 +98,8 @@ class CorefConfig(SearchLimits, FinetuneConfig):
                 f"--head is light, but the flags or the --recipe set {' and '.join(map(flag, given))}, which only the "
                 "paper's head has. Remove that there, or give --head paper."
             )
-
-    def asked_head(self) -> HeadKind | None:
-        return self.head or ("paper" if self._of_the_paper_s_head() else None)
-
-    def for_encoder(self, hidden_size: int, positions: int, earlier_head: HeadKind | None = None) -> Self:
-        """`earlier_head` is that of the model, or of the run, that this goes on from."""
-        head = self.asked_head() or earlier_head or "light"
-        length, lr, head_lr = next(entry for least, entry in _BY_HIDDEN_SIZE[head].items() if hidden_size >= least)
-        length = self.seq_len or min(length, positions)
-        defaults: dict[str, Any] = {"head": head, "seq_len": length, "lr": lr, "head_lr": head_lr}
-        if head == "paper":
-            defaults |= _OF_THE_PAPER_S_HEAD | {"head_width": min(3000, 3000 * hidden_size // 768), "train_segments": 3}
-        else:
-            defaults |= {"head_width": 512, "train_segments": max(1, _LIGHT_TRAINING_TOKENS // length)}
-        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
+        if self._of_the_paper_s_head():
+            object.__setattr__(self, "head", "paper")
 
     def _of_the_paper_s_head(self) -> list[str]:
         return [name for name in _OF_THE_PAPER_S_HEAD if getattr(self, name) is not None]
@@ -143,8 +121,8 @@ class CorefPredictConfig(PredictConfig):
     """Tokens held at a time, which bounds the memory; by default, the model's own."""
     singletons: bool = True
     """Also give mentions that corefer with no other, if the model learned them."""
-    language: str = "en"
-    """Of plain text, for splitting it into sentences."""
+    language: str | None = None
+    """Of plain text, for splitting it into sentences; by default, the model's own."""
     genre: str | None = None
     """For a model trained on OntoNotes, where the input names none: bc, bn, mz, nw (the default), pt, tc or wb."""
     encoding: str = "utf-8-sig"
@@ -152,6 +130,7 @@ class CorefPredictConfig(PredictConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        language_code(self.language or "en")
         check_encoding(self.encoding)
 
 

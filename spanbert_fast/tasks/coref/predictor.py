@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, overload
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.segments import Segmenter
 from spanbert_fast.documents.split_document import GENRES, SplitDocument
 from spanbert_fast.inference.batching import groups
@@ -49,6 +50,10 @@ class CoreferenceResolver(Predictor[Clusters]):
         self._runtime, self._segmenter, self._language, self._genre = _runtime, _segmenter, _language, _genre
         self._singletons = _singletons and _runtime.network.singletons
 
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        return self._segmenter.encoder
+
     @classmethod
     def from_pretrained(
         cls,
@@ -58,12 +63,12 @@ class CoreferenceResolver(Predictor[Clusters]):
         device: AnyDevice = None,
         window: int | None = None,
         singletons: bool = True,
-        language: str = "en",
+        language: str | None = None,
         genre: str | None = None,
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open a model that `finetune coref` wrote. `language` is for splitting sentences."""
+        """Open a model that `finetune coref` wrote. `language` is for splitting sentences, and by default its own."""
         if genre not in (None, *GENRES):
             raise InputError(f"--genre is {genre!r}, but it must be one of OntoNotes's: {', '.join(GENRES)}.")
         trained = open_fine_tuned(model, revision, ["coref"], "coreference")
@@ -72,6 +77,7 @@ class CoreferenceResolver(Predictor[Clusters]):
         check_types(limits)
         shape, machine = HeadShape(**settings["head"]), Machine(device, precision, kernels)
         runtime: Any = trained.load(lambda spec: CorefNetwork(spec, shape, limits, settings["singletons"]), machine)
+        language = language or settings.get("language", "en")
         return cls(runtime, Segmenter(trained.text_encoder, settings["seq_len"]), language, genre, singletons)
 
     @overload

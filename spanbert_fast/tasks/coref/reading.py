@@ -1,7 +1,7 @@
 """Reading documents from files and folders: CoNLL-2012, CoNLL-U, JSON Lines and, for prediction, plain text."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -11,7 +11,8 @@ from spanbert_fast.documents import conllu
 from spanbert_fast.documents.conll import BEGIN, read_conll
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.formats import fields
-from spanbert_fast.documents.formats.building import built
+from spanbert_fast.documents.formats.building import built, convention_of
+from spanbert_fast.documents.formats.draft import Draft
 from spanbert_fast.documents.formats.records import draft_of
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.documents.split_document import SplitDocument, WordClusters, genre_of
@@ -21,7 +22,7 @@ from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import JSON_LINES, only_fields
-from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.io.parquet_files import PARQUET
 from spanbert_fast.io.sources import Source, with_folders_opened
 from spanbert_fast.io.text_files import PLAIN_TEXT
@@ -46,16 +47,18 @@ class PlainText:
     language: str
 
 
-def read_annotated(sources: Sequence[Source], corrects: bool = True) -> list[SplitDocument]:
-    return distinctly_named([document for _, document in read_all(sources, corrects=corrects)])
+def read_annotated(
+    sources: Sequence[Source], language: str = "en", report: list[Finding] | None = None
+) -> list[SplitDocument]:
+    return distinctly_named([document for _, document in read_all(sources, False, language, report)])
 
 
 def read_all(
-    sources: Sequence[Source], is_response: bool = False, corrects: bool = True
+    sources: Sequence[Source], is_response: bool = False, language: str = "en", report: list[Finding] | None = None
 ) -> Iterator[tuple[Source, SplitDocument]]:
     """With their clusters, each beside its file."""
     for source, name in names_of(with_folders_opened(sources, *ANNOTATED_IN_FOLDERS)).items():
-        for document in read_documents(source, name, None, is_response, corrects):
+        for document in read_documents(source, name, None, is_response, language, report):
             yield source, document
 
 
@@ -84,17 +87,26 @@ def names_of(sources: Sequence[Source]) -> dict[Source, str]:
 
 
 def read_documents(
-    source: Source, name: str, plain: PlainText | None, is_response: bool = False, corrects: bool = True
+    source: Source,
+    name: str,
+    plain: PlainText | None,
+    is_response: bool = False,
+    language: str = "en",
+    report: list[Finding] | None = None,
 ) -> Iterator[SplitDocument]:
     """With `plain`, the documents are to be predicted on: they may be plain text, and need no clusters."""
     formats = f"Give {'plain text, ' if plain else ''}CoNLL-2012, CoNLL-U, JSON Lines or Parquet."
     encoding, remedy = (plain.encoding, _ENCODING_REMEDY) if plain else ("utf-8-sig", "Save it as UTF-8.")
     document = None
-    with open_input(source, formats, encoding, remedy) as file, Tally("document") as faults, Tally("case") as cases:
+    with (
+        open_input(source, formats, encoding, remedy, newline="") as file,
+        Tally("document", report) as faults,
+        Tally("case", report) as cases,
+    ):
         if "\0" in file.start:
             raise InputError(f"{file}: it holds NUL characters, so it is UTF-16 or is not text. {remedy}")
         if file.has_records:
-            documents = _from_records(file, name, plain, is_response, cases)
+            documents = _from_records(file, name, plain, is_response, plain.language if plain else language, cases)
         elif file.suffix == conllu.SUFFIX or conllu.is_conllu(file.start):
             documents = conllu.read_conllu(file.lines(), file, name, None if plain else cases)
         elif plain and not (file.suffix.endswith("conll") or BEGIN.search(file.start)):
@@ -103,7 +115,7 @@ def read_documents(
             documents = read_conll(file.lines(), file, name, cases)
         for document in documents:
             if document.text is None:
-                check_whole_words(document.sentences, document.place, faults, refuses=corrects)
+                check_whole_words(document.sentences, document.place, faults)
             yield document
     if document is None:
         raise InputError(f"{source}: it holds no document. Give CoNLL-2012, CoNLL-U or JSON Lines.")
@@ -119,18 +131,42 @@ def as_document(item: Any, place: str, language: str) -> SplitDocument:
         case Document(text=str()):
             return split_text(item.text, item.id, language, place)
         case dict():
-            return _from_json(item, "", place, PlainText("", language), is_response=False)
+            return _from_json(item, "", place, PlainText("", language), False, language)
     raise InputError(f"{place}: this is of type {type(item).__name__}. Give a string, a dict or a Document. {_SHAPE}")
 
 
 def _from_records(
-    file: Input, name: str, plain: PlainText | None, is_response: bool, faults: Tally
+    file: Input, name: str, plain: PlainText | None, is_response: bool, language: str, faults: Tally
 ) -> Iterator[SplitDocument]:
-    for number, (place, record) in enumerate(file.records(_SHAPE), start=1):
-        if plain or _has_words(record) or "text" not in record or record.get("clusters") is None:
-            yield _from_json(record, f"{name}-{number}", place, plain, is_response)
+    records: Iterable[tuple[str, dict[str, Any]]] = file.records(_SHAPE)
+    drafts: dict[str, Draft] = {}
+    if not plain:
+        records = list(records)
+        drafts = {place: _draft(record, place, faults) for place, record in records if _counts_characters(record)}
+    convention = convention_of(list(drafts.values()), str(file), faults)
+    for number, (place, record) in enumerate(records, start=1):
+        unnamed = f"{name}-{number}"
+        if record.get("complete") and not plain:
+            raise InputError(
+                f"{place}: it has 'complete', but coreference needs every mention. Label it fully, or remove it."
+            )
+        if place in drafts:
+            split = _from_json(record, unnamed, place, PlainText("", language), False, language)
+            yield _with_clusters_of(built(drafts[place], unnamed, place, faults, convention), split, faults)
         else:
-            yield _from_characters(record, f"{name}-{number}", place, faults)
+            yield _from_json(record, unnamed, place, plain, is_response, language)
+
+
+def _counts_characters(record: dict[str, Any]) -> bool:
+    """Whether its mentions do, as `extract` writes them."""
+    return not _has_words(record) and "text" in record and record.get("clusters") is not None
+
+
+def _draft(record: dict[str, Any], place: str, faults: Tally) -> Draft:
+    try:
+        return draft_of({field: record[field] for field in ("text", "clusters")}, place, True, faults)
+    except InputError as error:
+        raise InputError(str(error).replace(fields.SHAPE, _SHAPE_IN_CHARACTERS)) from None
 
 
 def _is_raw_text(record: dict[str, Any]) -> bool:
@@ -142,14 +178,9 @@ def _has_words(record: dict[str, Any]) -> bool:
     return any(record.get(field) is not None for field in ("sentences", "tokens"))
 
 
-def _from_characters(record: dict[str, Any], unnamed: str, place: str, faults: Tally) -> SplitDocument:
-    """A text whose mentions are given by their characters, as `extract` writes them. It is split as in prediction."""
-    marked = {field: record[field] for field in ("text", "clusters")}
-    try:
-        document = built(draft_of(marked, place, True, faults), unnamed, place, faults)
-    except InputError as error:
-        raise InputError(str(error).replace(fields.SHAPE, _SHAPE_IN_CHARACTERS)) from None
-    split = _from_json(record, unnamed, place, PlainText("", "en"), is_response=False)
+def _with_clusters_of(document: Document, split: SplitDocument, faults: Tally) -> SplitDocument:
+    """`split` is its text, split as in prediction."""
+    place = document.place
     starts, ends = [start for start, _ in split.offsets], [end for _, end in split.offsets]
     clusters: WordClusters = []
     for mentions in document.clusters or ():
@@ -157,7 +188,7 @@ def _from_characters(record: dict[str, Any], unnamed: str, place: str, faults: T
         for mention in mentions:
             first, last = bisect_right(ends, mention.start), bisect_left(starts, mention.end) - 1
             if first > last:
-                faults.add("a mention that covers no word is left out", place, mention.text)
+                faults.add("a mention that covers no word is left out", place, mention.text, lost="mentions")
                 continue
             if starts[first] < mention.start or mention.end < ends[last]:
                 faults.add("a mention is widened to whole words", place, mention.text)
@@ -166,7 +197,7 @@ def _from_characters(record: dict[str, Any], unnamed: str, place: str, faults: T
 
 
 def _from_json(
-    record: dict[str, Any], unnamed: str, place: str, plain: PlainText | None, is_response: bool
+    record: dict[str, Any], unnamed: str, place: str, plain: PlainText | None, is_response: bool, language: str
 ) -> SplitDocument:
     key = str(next((record[name] for name in ("doc_key", "id") if record.get(name) not in (None, "")), unnamed))
     genre = genre_of(str(record.get("genre")).lower()) or genre_of(key)
@@ -185,7 +216,7 @@ def _from_json(
     if sentences is None:
         if not _is_nested([record["tokens"]], str):
             raise InputError(f"{place}: the field 'tokens' is not a list of words. {_SHAPE}")
-        sentences = sentences_of(record["tokens"], plain.language if plain else "en")
+        sentences = sentences_of(record["tokens"], language)
         speakers = [speakers] if speakers and not _is_nested(speakers, object) else speakers
     if not _is_nested(sentences, str):
         raise InputError(f"{place}: the field 'sentences' is not a list of lists of words. {_SHAPE}")

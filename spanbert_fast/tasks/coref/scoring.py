@@ -23,7 +23,10 @@ _InFiles = list[tuple[str | None, SplitDocument]]
 def score_files(config: CorefScoreConfig) -> dict[str, Any]:
     gold = [(file_name(source), document) for source, document in read_all(sources_of(config.gold))]
     predicted = [(found.predicted_for, found) for _, found in read_all(sources_of(config.pred), is_response=True)]
-    keys, responses = matched_by_file(gold, _named_as_gold(predicted, gold))
+    has_names = all(document.is_named for _, document in gold)  # Then those decide, as in the reference scorer.
+    keys, responses = matched_by_file(
+        gold, _named_as_gold(predicted, gold), lambda document: None if has_names else "".join(document.words)
+    )
     return score(paired(distinctly_named(keys), distinctly_named(responses)), config.singletons)
 
 
@@ -121,6 +124,9 @@ def paired(
                 f"{len(document.words):,}, so their mentions cannot be compared. Run `predict` on the gold file."
             )
         if response and 2 * sum(map(str.__ne__, response.words, document.words)) > len(document.words):
-            warn(f"{response.place}: most of its words differ from those of {document.place}.")
+            raise InputError(
+                f"{response.place}: most of its words differ from those of {document.place}. Run `predict` on the "
+                "gold file."
+            )
         pairs.append((document.clusters or [], (response and response.clusters) or []))
     return pairs

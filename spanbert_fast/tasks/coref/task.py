@@ -15,7 +15,6 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.outputs import write_output
 from spanbert_fast.io.sources import Source
 from spanbert_fast.io.text_files import content_suffix, without_surrogates
-from spanbert_fast.tasks.config import Grid
 from spanbert_fast.tasks.coref import writing
 from spanbert_fast.tasks.coref.config import CorefConfig, CorefPredictConfig, CorefScoreConfig
 from spanbert_fast.tasks.coref.decoding import Clusters, clusters_in, word_clusters
@@ -34,15 +33,15 @@ class CorefPrediction(Prediction[SplitDocument]):
     def open(self) -> Any:
         from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 
-        return CoreferenceResolver.from_pretrained(**self.config.opening("window", "singletons", "genre"))
+        return CoreferenceResolver.from_pretrained(**self.config.opening("window", "singletons", "language", "genre"))
 
     def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        if language_code(self.config.language) != "en" and self.config.format == "resolved":
+        if self.config.format == "resolved" and language_code(self.config.language or self.predictor._language) != "en":
             raise InputError("--format resolved knows only English's pronouns. Use jsonl, and its `representatives`.")
         return self.job(ANY_IN_FOLDERS, None if self.config.format else (".jsonl", ".conll", ".conllu", ".html"))
 
     def read(self, source: Source) -> Iterator[SplitDocument]:
-        return read_documents(source, self._names[source], PlainText(self.config.encoding, self.config.language))
+        return read_documents(source, self._names[source], PlainText(self.config.encoding, self.predictor._language))
 
     def needs_distinct_ids(self, out: Path | None) -> bool:
         return self._format(out) in ("conll", "conllu")
@@ -104,5 +103,4 @@ COREF = Task(
     score=score_files,
     code=_code,
     usage="--input story.txt",
-    grid=Grid(lrs=(2e-5, 5e-5, 2e-4, 5e-4), batch_sizes=(1,)),
 )

@@ -1,9 +1,8 @@
 """Coreference on the fine-tuning path."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,15 @@ from spanbert_fast.documents.segments import Segmenter
 from spanbert_fast.documents.split_document import SplitDocument, WordClusters
 from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import counted, say, warn
-from spanbert_fast.io.recipe import read_recipe
+from spanbert_fast.io.messages import Finding, counted, say
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.flops import encoder_flops
-from spanbert_fast.model.opening import OpenModel, open_model
+from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.tasks.coref import scoring
-from spanbert_fast.tasks.coref.config import CorefConfig, HeadKind, HeadShape, SearchLimits
+from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.decoding import word_clusters
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
@@ -38,7 +37,9 @@ _SHARE_OF_SINGLETONS = 0.05
 class CorefSamples:
     """One for each document: some consecutive segments of it, which depend on the sample's number in the run."""
 
-    def __init__(self, documents: Sequence[EncodedDocument], config: CorefConfig, spec: EncoderSpec) -> None:
+    longest = 0
+
+    def __init__(self, documents: Sequence[EncodedDocument], config: Any, spec: EncoderSpec) -> None:
         self._documents, self._config, self._spec = documents, config, spec
 
     def __len__(self) -> int:
@@ -63,62 +64,57 @@ class CorefTraining(Training[SplitDocument]):
     KEY, BEST_BY = "coref", "conll_f1"
     CARD = (
         "Fine-tuned with spanbert-fast to resolve coreference. `spanbert_fast.CoreferenceResolver` opens all of it, "
-        "and Transformers its encoder. The scores are on the dev data that chose it, in percent.",
+        "and Transformers its encoder.",
         "feature-extraction",
         "AutoModel",
     )
     FIXED = (
         "window", "spans_per_piece", "max_spans", "antecedents", "head_lr", "head_width", "head_dropout", "max_span",
-        "refinements", "train_segments", "speakers", "genres", "singletons", "head",
+        "refinements", "train_segments", "speakers", "genres", "singletons", "head", "language",
     )  # fmt: skip
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[SplitDocument], corrects: bool = True) -> None:
-        self._earlier = self._head_of(model)
-        self._resumes = model.saved.name != str(config.model)  # Then the model is the run's own checkpoint.
-        if self._resumes and self._earlier:
-            _require_head(config, self._earlier.kind, f"{Path(model.saved.name).parent.parent} holds a run")
-        config = config.for_encoder(model.spec.hidden_size, model.spec.max_length, self._earlier and self._earlier.kind)
-        config = super().with_model_defaults(config, model.spec)
-        super().__init__(config, model, examples, corrects)
+    def __init__(self, config: Any, model: OpenModel, examples: Sequence[SplitDocument], report: list[Finding]) -> None:
+        super().__init__(config, model, examples, report)
         self._segmenter = Segmenter(model.text_encoder(), config.seq_len)
         self._limits = SearchLimits(**values_of(config, SearchLimits))
         self._cluster_sizes = sizes = [len(cluster) for document in examples for cluster in document.clusters or ()]
         self._singletons = config.singletons and sizes.count(1) > _SHARE_OF_SINGLETONS * len(sizes)
+        earlier = self.settings_of(model.saved)
+        self._earlier = earlier if earlier.get("kind") == config.head else {}
         self._shape = HeadShape(
             width=config.head_width,
             max_span=config.max_span,
             refinements=config.refinements,
-            speakers=config.speakers and any(document.speakers for document in examples),
-            genres=config.genres and any(document.genre for document in examples),
+            speakers=config.speakers and self._earlier.get("speakers", any(d.speakers for d in examples)),
+            genres=config.genres and self._earlier.get("genres", any(d.genre for d in examples)),
             kind=config.head,
         )
 
     @classmethod
-    def _head_of(cls, model: OpenModel) -> HeadShape | None:
-        settings = model.saved.task_settings
-        return HeadShape(**settings["head"]) if settings.get("name") == cls.KEY and "head" in settings else None
-
-    @classmethod
-    def like_trials(cls, config: CorefConfig, own: Sequence[Path], others: Sequence[Path] = ()) -> CorefConfig:
-        """A model that has had no trial, and has no head, gets that of the others."""
-        heads = {read_recipe(path, CorefConfig, None).get("head", "paper"): path for path in own or others}
-        if own:
-            for head, path in heads.items():
-                _require_head(config, head, f"{path.parent} holds a trial")
-                config = replace(config, head=head)
-        elif len(heads) == 1 and not config.asked_head():
-            model = open_model(str(config.model), config.tokenizer, training_dropout=config.dropout)
-            config = config if cls._head_of(model) else replace(config, head=next(iter(heads)))
-        return config
-
-    @classmethod
-    def with_model_defaults(cls, config: CorefConfig, spec: EncoderSpec) -> CorefConfig:
-        """They depend on the head, and that on the starting model, so they are filled in when this is made."""
-        return config
+    def settings_of(cls, start: SavedModel) -> Mapping[str, Any]:
+        settings = super().settings_of(start)
+        return {**settings, **asdict(HeadShape(**settings["head"]))} if "head" in settings else {}
 
     @staticmethod
-    def read(config: CorefConfig, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[SplitDocument]:
-        return read_annotated(sources, corrects=corrects)
+    def read(
+        config: CorefConfig, sources: Sequence[Source], is_dev: bool, report: list[Finding]
+    ) -> list[SplitDocument]:
+        return read_annotated(sources, config.language or "en", report)
+
+    @classmethod
+    def counts(cls, examples: Sequence[SplitDocument]) -> dict[str, int]:
+        mentions = sum(len(cluster) for document in examples for cluster in document.clusters or ())
+        return {"example": len(examples), "mentions": mentions}
+
+    @staticmethod
+    def input_of(example: SplitDocument) -> Hashable:
+        return tuple(example.words)
+
+    @staticmethod
+    def spans_of(example: SplitDocument) -> Sequence[str]:
+        return [
+            " ".join(example.words[first : last + 1]) for cluster in example.clusters or () for first, last in cluster
+        ]
 
     @staticmethod
     def content(example: SplitDocument) -> list[Any]:
@@ -151,16 +147,8 @@ class CorefTraining(Training[SplitDocument]):
 
     def network(self) -> CorefNetwork:
         network = CorefNetwork(self.model.spec, self._shape, self._limits, self._singletons, self.config.head_dropout)
-        start, shape = self.model.saved, asdict(self._shape)
-        earlier = asdict(self._earlier or self._shape)
-        changes = [
-            f"{name} was {earlier[name]} and is now {now}" for name, now in shape.items() if earlier[name] != now
-        ]
-        if earlier["kind"] != shape["kind"]:
-            changes = [f"it is the {earlier['kind']} head, and --head is {shape['kind']}"]
-        if changes and not self._resumes:  # A run that resumes refuses them.
-            warn(f"{start.name} has a head of another shape, which is dropped: {'; '.join(changes)}.")
-        return network.load_for_training(start, replaced=["coref"] if changes else [])
+        is_kept = all(self._earlier.get(name) == value for name, value in asdict(self._shape).items())
+        return network.load_for_training(self.model.saved, replaced=[] if is_kept else ["coref"])
 
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         return [Group("coref.", Schedule(self.config.head_lr, 0, schedule.steps), self.config.clip_norm, 0.0)]
@@ -181,12 +169,4 @@ class CorefTraining(Training[SplitDocument]):
 
     def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:
         head = {"head": asdict(self._shape), "limits": asdict(self._limits), "singletons": self._singletons}
-        return {"seq_len": self.config.seq_len, **head}
-
-
-def _require_head(config: CorefConfig, head: HeadKind, subject: str) -> None:
-    if (asked := config.asked_head()) not in (None, head):
-        raise InputError(
-            f"{subject} with another head: --head was {head} and is now {asked}. Restore it to go on, or give --out a "
-            "new folder."
-        )
+        return {"seq_len": self.config.seq_len, "language": self.config.language, **head}

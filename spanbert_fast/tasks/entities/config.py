@@ -3,38 +3,32 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from spanbert_fast.documents.reading import ReadingConfig
 from spanbert_fast.io.settings import require
 from spanbert_fast.io.sources import Names
-from spanbert_fast.tasks.config import EncodingConfig, FinetuneConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import FinetuneConfig, LanguageConfig, PredictConfig, ScoreConfig
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityConfig(EncodingConfig, FinetuneConfig):
+class EntityConfig(LanguageConfig, ReadingConfig, FinetuneConfig):
     """Fine-tune to find entities, flat or nested, in texts of any length. The same command again resumes the run."""
 
     train: Names | None = None
     """Labelled files or folders: brat, columns of tags, doccano, Label Studio, spaCy or JSON Lines. Required."""
-    epochs: float | None = None
-    """Passes over the training data; by default 5, and more if that is under 600 steps."""
-    batch_size: int = 8
-    """Windows in one step, over all ranks together."""
-    lr: float | None = None
-    """The encoder's peak learning rate; by default 5e-5 for base, 2e-5 for large, and more for small encoders."""
     seq_len: int | None = None
     """The most tokens in a window; by default 256. A longer text is read in several."""
-    val_every: int | None = None
-    """Steps between scorings on dev; by default an epoch, or a tenth of the run if that is longer."""
     max_span: int | None = None
     """The most tokens in an entity; by default, enough for nearly all in the training data."""
 
     def __post_init__(self) -> None:
         FinetuneConfig.__post_init__(self)
-        EncodingConfig.__post_init__(self)
+        ReadingConfig.__post_init__(self)
+        LanguageConfig.__post_init__(self)
         require(self, "max_span", 1)
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityPredictConfig(EncodingConfig, PredictConfig):
+class EntityPredictConfig(ReadingConfig, PredictConfig):
     """Find the entities in some files, and write a record for each document."""
 
     model: str | Path
@@ -50,11 +44,11 @@ class EntityPredictConfig(EncodingConfig, PredictConfig):
 
     def __post_init__(self) -> None:
         PredictConfig.__post_init__(self)
-        EncodingConfig.__post_init__(self)
+        ReadingConfig.__post_init__(self)
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityScoreConfig(EncodingConfig, ScoreConfig):
+class EntityScoreConfig(ReadingConfig, ScoreConfig):
     """Print precision, recall and F1, in percent. An entity is right if its start, its end and its type all are."""
 
     gold: Names
@@ -64,4 +58,4 @@ class EntityScoreConfig(EncodingConfig, ScoreConfig):
 
     def __post_init__(self) -> None:
         ScoreConfig.__post_init__(self)
-        EncodingConfig.__post_init__(self)
+        ReadingConfig.__post_init__(self)

@@ -5,12 +5,16 @@ from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from spanbert_fast.documents.document import Entity
 from spanbert_fast.documents.formats.tags import chunks
+from spanbert_fast.documents.splitting import LETTERS
 from spanbert_fast.documents.tokenised import Tokenised
 from spanbert_fast.tasks.labelling.decoding import softmax
+
+_WORD = regex.compile(rf"{LETTERS}+(?:[\p{{P}}\p{{S}}]+{LETTERS}+)*", regex.VERSION1)
 
 
 def from_spans(
@@ -72,6 +76,13 @@ def from_tags(
             if score >= threshold:
                 entities.append(_entity(text, edges[low + start], edges[low + end] - 1, label, score))
     return entities
+
+
+def between_spaces(text: Tokenised) -> NDArray[np.bool_]:
+    """Whether each token goes on with a word such as 4.812,50. Punctuation before a word or after it is none of it."""
+    starts, ends = np.array([(-1, -1), *(word.span() for word in _WORD.finditer(text.document.text))]).T
+    word = starts.searchsorted(text.starts, "left") - 1
+    return text.starts < ends[word]
 
 
 def _entity(text: Tokenised, first: int, last: int, label: str, score: float) -> Entity:

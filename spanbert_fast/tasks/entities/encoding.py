@@ -32,21 +32,20 @@ class SpanRules:
     """Whether scripts with no spaces are tokenised so."""
 
     @classmethod
-    def of(cls, texts: Sequence[Tokenised], max_span: int | None, by_character: bool) -> Self:
-        widths, overlaps, cuts, crossings = [], 0, 0, 0
+    def of(cls, texts: Sequence[Tokenised], max_span: int, by_character: bool) -> Self:
+        count, overlaps, cuts, crossings = 0, 0, 0, 0
         for text in texts:
             spans_S2 = tokens_of(text, text.document.entities or ())
             firsts, lasts = spans_S2[spans_S2[:, 0] <= spans_S2[:, 1]].T
-            widths += (lasts - firsts + 1).tolist()
+            count += len(firsts)
             offsets = sorted({(entity.start, entity.end) for entity in text.document.entities or ()})
             starts, ends = np.array(offsets, int).reshape(-1, 2).T
             overlaps += (starts[1:] < np.maximum.accumulate(ends)[:-1]).sum()
             cuts += (~text.is_word_edge[firsts] | ~text.is_word_edge[lasts + 1]).sum()
             crossings += (text.lines[firsts] != text.lines[lasts]).sum()
-        nests, cuts_words, crosses_lines = (bool(n > _SLIPS * len(widths)) for n in (overlaps, cuts, crossings))
-        usual = int(np.quantile(widths or [1], 1 - _SLIPS / 2, method="higher"))
+        nests, cuts_words, crosses_lines = (bool(n > _SLIPS * count) for n in (overlaps, cuts, crossings))
         return cls(
-            max_span=max_span or max(usual + 2, 10),
+            max_span=max_span,
             nests=nests,
             cuts_words=cuts_words,
             crosses_lines=crosses_lines,

@@ -8,9 +8,8 @@ from torch import Tensor
 from spanbert_fast.model.batch import TaskBatch
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.spans import SpanScorer
+from spanbert_fast.model.spans import SpanScorer, span_loss
 from spanbert_fast.model.spec import EncoderSpec
-from spanbert_fast.ops.cross_entropy import NO_LABEL
 
 HEAD_WIDTH = 256
 
@@ -21,6 +20,8 @@ class EntityNetwork(Network):
 
     def __init__(self, spec: EncoderSpec, types: int, width: int) -> None:
         super().__init__(spec)
+        self.allowed: Tensor | None
+        self.register_buffer("allowed", None, persistent=False)
         self.entities = SpanScorer(spec.hidden_size, width, types, spec.dropout)
         initialise(self, spec.initial_std)
 
@@ -32,4 +33,4 @@ class EntityNetwork(Network):
 
     def forward(self, batch: TaskBatch) -> Tensor:
         assert batch.targets is not None
-        return F.cross_entropy(self.logits(batch), batch.targets, ignore_index=NO_LABEL, reduction="sum")[None]
+        return span_loss(self.logits(batch), batch.targets, self.allowed)

@@ -20,7 +20,7 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.model.sequence import SpannedText
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
-from spanbert_fast.tasks.entities.decoding import from_spans, from_tags
+from spanbert_fast.tasks.entities.decoding import between_spaces, from_spans, from_tags
 from spanbert_fast.tasks.entities.encoding import SpanRules, windows_with_spans
 
 
@@ -35,9 +35,10 @@ class EntityTagger(WindowedPredictor[Any]):
         _labels: Sequence[str],
         _rules: SpanRules | None,
         _threshold: float,
+        _language: str = "en",
     ) -> None:
         """With no rules, it runs a token classifier, whose labels are tags."""
-        super().__init__(_runtime, _encoder, bool(_rules and _rules.by_character))
+        super().__init__(_runtime, _encoder, bool(_rules and _rules.by_character), _language)
         self._seq_len, self._labels, self._rules, self._threshold = _seq_len, _labels, _rules, _threshold
 
     @classmethod
@@ -72,7 +73,7 @@ class EntityTagger(WindowedPredictor[Any]):
                 f"{trained.name}: its tags have no names, only such as {labels[0]}, so its entities cannot be "
                 "told from the rest. Write the tags into id2label in its config.json."
             )
-        return cls(runtime, trained.text_encoder, length, labels, rules, least)
+        return cls(runtime, trained.text_encoder, length, labels, rules, least, trained.settings.get("language", "en"))
 
     def _parts(self, text: Tokenised) -> Iterator[tuple[SpannedText, Any]]:
         template = self._encoder.template
@@ -89,8 +90,12 @@ class EntityTagger(WindowedPredictor[Any]):
         if self._rules:
             entities = from_spans(text, results, self._labels, self._threshold, self._rules.nests)
         else:
-            entities = from_tags(text, results, self._labels, self._threshold, self._encoder.go_on(text.ids))
+            entities = from_tags(text, results, self._labels, self._threshold, self._goes_on(text))
         return replace(text.document.unmarked(), entities=entities)
+
+    def _goes_on(self, text: Tokenised) -> NDArray[np.bool_]:
+        """Whether each token is the rest of a word, as the model saw words in its training."""
+        return self._encoder.go_on(text.ids) if self._encoder.splits_at_punctuation else between_spaces(text)
 
 
 def _network(labels: int, head_width: int | None, spec: EncoderSpec) -> Any:

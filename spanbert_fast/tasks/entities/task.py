@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from spanbert_fast.tasks.config import Grid
 from spanbert_fast.tasks.document_prediction import DocumentPrediction
 from spanbert_fast.tasks.entities.config import EntityConfig, EntityPredictConfig, EntityScoreConfig
 from spanbert_fast.tasks.entities.scoring import score_files
@@ -35,5 +34,4 @@ ENTITIES = Task(
     score=score_files,
     code=_code,
     usage="--input FOLDER --out entities.html",
-    grid=Grid(lrs=(3e-5, 1e-4, 3e-4), batch_sizes=(8,)),
 )

@@ -1,53 +1,67 @@
 """Entity recognition on the fine-tuning path."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from spanbert_fast.data.characters import UNSPACED
 from spanbert_fast.documents.document import Document, Entity
 from spanbert_fast.documents.tokenised import Tokenised, tokenised
 from spanbert_fast.inference.torch_runtime import TorchRuntime
-from spanbert_fast.io.messages import Tally, counted, say
+from spanbert_fast.io.messages import Finding, Tally, counted, say
+from spanbert_fast.model.exchange import rows_from
 from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.saved import SavedModel
+from spanbert_fast.model.spans import outputs_for
+from spanbert_fast.ops.cross_entropy import NO_LABEL
 from spanbert_fast.tasks.entities import scoring
-from spanbert_fast.tasks.entities.config import EntityConfig
 from spanbert_fast.tasks.entities.encoding import SpanRules, needs_characters, tokens_of, windows_with_spans
 from spanbert_fast.tasks.entities.head import HEAD_WIDTH, EntityNetwork
 from spanbert_fast.tasks.entities.predictor import EntityTagger
 from spanbert_fast.tasks.labelling.labels import listed
 from spanbert_fast.tasks.span_training import THRESHOLDS, Sample, SpanTraining
 
+_LOG_ODDS_AGAINST_A_NEW_TYPE = 3.0
+
 
 class EntityTraining(SpanTraining):
     KEY = PART = HEAD = "entities"
     CARD = (
         "Fine-tuned with spanbert-fast to find entities. `spanbert_fast.EntityTagger` opens all of it, and "
-        "Transformers its encoder. The scores are on the dev data that chose it, in percent.",
+        "Transformers its encoder.",
         "feature-extraction",
         "AutoModel",
     )
-    FIXED = ("max_span",)
-    LEAST_EPOCHS = 5
+    FIXED = ("max_span", "language")
+    LABELS = "types"
 
-    def __init__(
-        self, config: EntityConfig, model: OpenModel, examples: Sequence[Document], corrects: bool = True
-    ) -> None:
-        super().__init__(config, model, examples, corrects)
-        texts = tokenised(examples, self.encoder)
+    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Document], report: list[Finding]) -> None:
+        super().__init__(config, model, examples, report)
+        texts = tokenised(examples, self.encoder, language=config.language)
         if by_character := needs_characters(texts):
             say("Scripts with no spaces are read a character at a time, since entities lie inside the model's tokens.")
-            texts = tokenised(examples, self.encoder, by_character)
+            texts = tokenised(examples, self.encoder, by_character, config.language)
         self._rules = rules = SpanRules.of(texts, config.max_span, by_character)
         count = sum(len(document.entities or ()) for document in examples)
         say(
             f"Entities   {count:,} of {counted(len(self.labels), 'type')}: {listed(self.labels, 6)}\n"
             f"Spans      {'nested' if rules.nests else 'flat'}, of up to {rules.max_span} tokens (--max-span)"
         )
-        with Tally("case") as faults:
+        with Tally("case", self.report) as faults:
             samples = [sample for text in texts for sample in self._samples_of(text, faults)]
-        self.schedule_for(samples)
+        self.keep_samples(samples)
+
+    @classmethod
+    def settings_of(cls, start: SavedModel) -> Mapping[str, Any]:
+        settings = super().settings_of(start)
+        return {**settings, **settings.get("rules", {})}
+
+    @staticmethod
+    def spans_of(example: Document) -> Sequence[str]:
+        """A script with no spaces may come to be read a character at a time."""
+        return [UNSPACED.sub(r" \g<0>", entity.text) for entity in example.entities or ()]
 
     def _samples_of(self, text: Tokenised, faults: Tally) -> Iterator[Sample]:
         entities, place = text.document.entities or (), text.document.place
@@ -55,14 +69,23 @@ class EntityTraining(SpanTraining):
         for number, (first, last) in enumerate(tokens_of(text, entities).tolist()):
             entity = entities[number]
             if waiting.setdefault((first, last), number) != number:
-                faults.add("an entity has the tokens of another, whose type alone is learned", place, entity.text)
+                faults.add(
+                    "an entity has the tokens of another, whose type alone is learned",
+                    place,
+                    entity.text,
+                    lost="entities",
+                )
             elif first <= last and (text.starts[first] < entity.start or text.ends[last] > entity.end):
                 faults.add("an entity ends or begins inside a token, and is learned with all of it", place, entity.text)
         for sequence, spans in windows_with_spans(text, self._rules, self.encoder.template, self.config.seq_len, True):
-            found = (waiting.pop(span, None) for span in map(tuple, spans.tolist()))
-            yield sequence, np.array([0 if at is None else self.numbers[entities[at].label] for at in found], np.int16)
+            targets = np.where(text.are_labelled(spans), self.no_label(text.document), NO_LABEL).astype(np.int16)
+            for row, span in enumerate(map(tuple, spans.tolist())):
+                if span in waiting:
+                    targets[row] = self.numbers[entities[waiting.pop(span)].label]
+            yield sequence, targets
         for (first, last), number in waiting.items():
-            if last - first >= self._rules.max_span:
+            is_too_long = last - first >= self._rules.max_span  # By default few are, so any more are meant.
+            if is_too_long:
                 cause = "is longer than --max-span"
             elif (
                 (self._rules.cuts_words or text.is_word_edge[[first, last + 1]].all())
@@ -72,17 +95,34 @@ class EntityTraining(SpanTraining):
                 cause = "does not fit in a window of --seq-len, or crosses a blank line"
             else:
                 cause = "cuts a word or crosses lines"
-            faults.add(f"an entity {cause}, and is not learned", place, entities[number].text)
+            faults.add(
+                f"an entity {cause}, and is not learned",
+                place,
+                entities[number].text,
+                lost="" if is_too_long else "entities",
+            )
         for entity in _clashing(entities, self._rules.nests):
             faults.add("an entity overlaps another, and the model will give only one of the two", place, entity.text)
 
     def network(self) -> EntityNetwork:
-        return self.loaded(EntityNetwork(self.model.spec, len(self.labels), HEAD_WIDTH), "types", "head_width")
+        """A type that the starting model lacks begins as a less likely copy of one that it has, so as to upset none."""
+        sources = [label if label in self.known or not self.known else self.known[0] for label in self.labels]
+        outputs = rows_from(outputs_for(sources), outputs_for(self.known))
+        rearranged = {
+            "entities.tokens.weight": outputs,
+            "entities.tokens.bias": outputs,
+            "entities.widths.weight": rows_from(sources, self.known, dimension=1),
+        }
+        network = self.loaded(EntityNetwork(self.model.spec, len(self.labels), HEAD_WIDTH), rearranged)
+        if not network.untrained_heads:
+            new = [number for number, label in enumerate(self.labels) if label not in self.known]
+            network.entities.widths.weight.data[:, new] -= _LOG_ODDS_AGAINST_A_NEW_TYPE
+        return network
 
     def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Document]) -> Iterator[Document]:
-        return EntityTagger(runtime, self.encoder, self.window, self.labels, self._rules, min(THRESHOLDS)).predict(
-            examples
-        )
+        return EntityTagger(
+            runtime, self.encoder, self.window, self.labels, self._rules, min(THRESHOLDS), self.config.language
+        ).predict(examples)
 
     metrics = staticmethod(scoring.score)
 

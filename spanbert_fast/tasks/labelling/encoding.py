@@ -13,10 +13,14 @@ class ExampleEncoder(ABC, Generic[Example]):
     @abstractmethod
     def sequences(self, examples: Sequence[Example]) -> list[EncodedText]: ...
 
-    def encode(self, examples: Sequence[Any], faults: Tally) -> list[EncodedText]:
+    def windows(self, examples: Sequence[Example]) -> list[list[EncodedText]]:
+        """Each example's sequences, whose logits are pooled."""
+        return [[sequence] for sequence in self.sequences(examples)]
+
+    def encode(self, examples: Sequence[Any], faults: Tally) -> list[list[EncodedText]]:
         """The same, counting those that are cut."""
-        sequences = self.sequences(examples)
-        for example, sequence in zip(examples, sequences, strict=True):
+        all_windows = self.windows(examples)
+        for example, [sequence, *_] in zip(examples, all_windows, strict=True):
             if sequence.is_cut:
                 faults.add(f"the text is cut to fit a sequence of {len(sequence)} tokens (--seq-len)", example.place)
-        return sequences
+        return all_windows

@@ -1,12 +1,14 @@
-"""The set of labels: learning it from examples, and warning of labels outside it."""
+"""The set of labels: learning it from examples, and noting labels outside it."""
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
 
+from spanbert_fast.documents.document import Document
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import counted, warn
+from spanbert_fast.io.messages import Finding, Tally, counted, warn
 from spanbert_fast.tasks.ids import Identified
 
 
@@ -20,47 +22,93 @@ def labels_in(example: Labelled) -> tuple[str, ...]:
     return example.label if isinstance(example.label, tuple) else (str(example.label),)
 
 
-def labels_of(examples: Sequence[Labelled]) -> list[str]:
+def labels_of(examples: Sequence[Labelled], known: Sequence[str] = ()) -> list[str]:
+    """`known` are the starting model's."""
     if len({example.label for example in examples}) < 2:
         first = examples[0].label
         raise InputError(
             f"{examples[0].place}: this and every other training example has the label "
             f"{list(first) if isinstance(first, tuple) else first!r}. Give examples of at least two labels."
         )
-    return distinct_labels(examples)
+    return with_known(distinct_labels(examples), known)
 
 
 def distinct_labels(examples: Sequence[Labelled]) -> list[str]:
-    """With a warning of each that looks like a misspelling of another."""
-    counts = Counter(label for example in examples for label in labels_in(example))
-    spellings: dict[str, str] = {}
-    for label, _ in counts.most_common():
-        usual = spellings.setdefault(
-            unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip("."), label
+    return sorted({label for example in examples for label in labels_in(example)})
+
+
+def with_known(labels: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A model that goes on with mostly the labels that it has keeps those too that the new data happens to lack."""
+    is_the_same_task = 2 * len(set(labels) & set(known)) > len(labels)
+    return sorted({*labels, *known} if is_the_same_task else labels)
+
+
+def folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
+
+
+def with_one_spelling(examples: Sequence[Any], known: Iterable[str], report: list[Finding] | None) -> list[Any]:
+    """Labels that differ only as Good, good and good. do are one. A `known` spelling wins, and else the commonest.
+
+    An example is a `Document`, or has a `label`.
+    """
+    kept = set(known)
+    usual: dict[tuple[str, str], str] = {}
+    counts = Counter(pair for example in examples for pair in _spellings_in(example))
+    for part, label in (pair for pair, _ in counts.most_common()):
+        usual.setdefault(
+            (part, folded(label)), next((name for name in sorted(kept) if folded(name) == folded(label)), label)
         )
-        if usual != label:
-            place = next(example.place for example in examples if label in labels_in(example))
-            warn(f"{place}: the label {label!r} looks like {usual!r}, but is learned as another.")
-    return sorted(counts)
+    changes = {pair: usual[pair[0], folded(pair[1])] for pair in counts if pair[1] not in kept}
+    changes = {pair: label for pair, label in changes.items() if label != pair[1]}
+    if not changes:
+        return list(examples)
+    with Tally("label", report) as faults:
+        for example in examples:
+            for pair in filter(changes.__contains__, _spellings_in(example)):
+                faults.add(f"{pair[1]!r} is read as {changes[pair]!r}", example.place)
+    return [_respelled(example, changes) for example in examples]
 
 
-def warn_of_unseen(dev: Sequence[Labelled], labels: Sequence[str], what: str = "{}") -> None:
-    """`what` is wrong in such examples, if they are not so as a whole."""
-    _warn_of_others(dev, labels, "dev example", "never seen in training", what)
+def spelled_alike(gold: Sequence[Any], predicted: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    both = with_one_spelling([*gold, *predicted], (), None)
+    return both[: len(gold)], both[len(gold) :]
+
+
+def _spellings_in(example: Any) -> list[tuple[str, str]]:
+    """Each with the part that it is in."""
+    if isinstance(example, Document):
+        return [(part, mark.label) for part in ("entities", "relations") for mark in getattr(example, part) or ()]
+    return [("label", label) for label in labels_in(example)] if isinstance(example.label, str | tuple) else []
+
+
+def _respelled(example: Any, changes: dict[tuple[str, str], str]) -> Any:
+    if isinstance(example, Document):
+        parts: dict[str, Any] = {
+            part: marks and [replace(mark, label=changes.get((part, mark.label), mark.label)) for mark in marks]
+            for part, marks in (("entities", example.entities), ("relations", example.relations))
+        }
+        return replace(example, **parts)
+    labels = [changes.get(pair, pair[1]) for pair in _spellings_in(example)]
+    return replace(example, label=tuple(sorted(set(labels))) if isinstance(example.label, tuple) else labels[0])
+
+
+def note_unseen(dev: Sequence[Labelled], labels: Sequence[str], report: list[Finding]) -> None:
+    known = set(labels)
+    with Tally("dev example", report) as faults:
+        for example in dev:
+            for label in dict.fromkeys(label for label in labels_in(example) if label not in known):
+                faults.add("it has a label never seen in training, which must count as wrong", example.place, label)
 
 
 def warn_of_strays(predicted: Sequence[Labelled], labels: Sequence[str], what: str = "{}") -> None:
-    such_as = f", with such as {labels[0]!r}," if labels else ""
-    _warn_of_others(predicted, labels, "prediction", f"that the gold data{such_as} lacks", what)
-
-
-def _warn_of_others(examples: Sequence[Labelled], labels: Sequence[str], noun: str, fault: str, what: str) -> None:
-    known = set(labels)
-    if others := [example for example in examples if not known.issuperset(labels_in(example))]:
+    """`what` is wrong in such predictions, if they are not so as a whole."""
+    known, such_as = set(labels), f", with such as {labels[0]!r}," if labels else ""
+    if others := [example for example in predicted if not known.issuperset(labels_in(example))]:
         names = dict.fromkeys(label for example in others for label in labels_in(example) if label not in known)
         warn(
-            f"{what.format(counted(len(others), noun))} must count as wrong, having a label {fault}: "
-            f"{listed(list(names), 20)}. The first is at {others[0].place}."
+            f"{what.format(counted(len(others), 'prediction'))} must count as wrong, having a label that the gold "
+            f"data{such_as} lacks: {listed(list(names), 20)}. The first is at {others[0].place}."
         )
 
 

@@ -1,6 +1,7 @@
 """Predicting a label for each of a stream of examples."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +22,13 @@ def logits_of(
     encoder: ExampleEncoder[Example],
     runtime: Runtime,
 ) -> Iterator[NDArray[np.float32]]:
-    """Each example's. Those that were cut are counted in a warning at the end."""
+    """Each example's, with a row for each of its windows. Those that were cut are counted in a warning at the end."""
 
     def size_of(example: Example) -> int:
         return 1 + characters_of(example) // _CHARACTERS_FOR_AN_EXAMPLE
 
     with Tally("example") as faults:
         for group in groups(examples, size_of, runtime.batch_tokens // 2):
-            yield from (logits[0] for logits in runtime.logits(encoder.encode(group, faults)))
+            all_windows = encoder.encode(group, faults)
+            logits = iter(runtime.logits(list(chain.from_iterable(all_windows))))
+            yield from (np.concatenate(list(islice(logits, len(windows)))) for windows in all_windows)

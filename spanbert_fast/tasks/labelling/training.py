@@ -1,43 +1,83 @@
 """What relations and classification share in training."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from spanbert_fast.io.messages import Tally, counted, say, warn
+from spanbert_fast.io.messages import Finding, Tally, say
+from spanbert_fast.model.batch import to_device
+from spanbert_fast.model.exchange import rows_from
+from spanbert_fast.model.saved import SavedModel
+from spanbert_fast.model.sequence import EncodedText
+from spanbert_fast.model.spec import EncoderSpec
+from spanbert_fast.ops.cross_entropy import NO_LABEL
 from spanbert_fast.tasks.labelling.decoding import Classification
 from spanbert_fast.tasks.labelling.encoding import ExampleEncoder
 from spanbert_fast.tasks.labelling.head import LabelNetwork
-from spanbert_fast.tasks.labelling.labels import listed, warn_of_unseen
+from spanbert_fast.tasks.labelling.labels import listed, note_unseen, with_one_spelling
 from spanbert_fast.tasks.task import Example
-from spanbert_fast.tasks.training import SequenceSamples, Training
+from spanbert_fast.tasks.training import Training, sequence_batch
+from spanbert_fast.training.step import MicroBatch
 
 _SHUFFLES = 10
+_MOST_WINDOWS = 16  # Of one text in training, which holds them all at once.
 _Network = TypeVar("_Network", bound=LabelNetwork)
 
 
+class WindowSamples:
+    """Each is the windows of one example, with its target."""
+
+    def __init__(self, windows: Sequence[Sequence[EncodedText]], targets: Sequence[Any], spec: EncoderSpec) -> None:
+        self._windows, self._targets, self._spec = windows, torch.tensor(targets), spec
+        self.longest = max(sum(map(len, sequences)) for sequences in windows)
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
+        sequences = [sequence for number in numbers for sequence in self._windows[number]]
+        batch = sequence_batch(sequences, self._targets[list(numbers)], self._spec, device)
+        if len(sequences) == len(numbers):
+            return batch
+        counts = [len(self._windows[number]) for number in numbers]
+        places = pad_sequence(list(torch.arange(len(sequences)).split(counts)), True, NO_LABEL)
+        return replace(batch, inputs=replace(batch.inputs, places=to_device(places, device)))
+
+
 class LabelTraining(Training[Example]):
-    SEQ_LEN = 128
     encoder: ExampleEncoder[Example]
     labels: Sequence[str]
     """Empty if a number is predicted."""
+
+    @staticmethod
+    def with_one_spelling(examples: list[Example], start: SavedModel, report: list[Finding]) -> list[Example]:
+        return with_one_spelling(examples, start.labels, report)
 
     def targets(self) -> Sequence[Any]:
         numbers = {label: number for number, label in enumerate(self.labels)}
         return [numbers[example.label] for example in self.examples]  # type: ignore[attr-defined]
 
-    def samples(self) -> SequenceSamples:
+    def samples(self) -> WindowSamples:
         if self.labels:
             say(f"Labels     {len(self.labels):,}: {listed(self.labels, 6)}")
-        with Tally("training example") as faults:
-            return SequenceSamples(self.encoder.encode(self.examples, faults), self.targets(), self.model.spec)
+        with Tally("training example", self.report) as faults:
+            all_windows = self.encoder.encode(self.examples, faults)
+            for example, windows in zip(self.examples, all_windows, strict=True):
+                if len(windows) > _MOST_WINDOWS:
+                    fault = f"it is learned from {_MOST_WINDOWS} windows, spread over it. Prediction reads all"
+                    faults.add(fault, example.place)  # type: ignore[attr-defined]
+                    windows[:] = [windows[at] for at in np.linspace(0, len(windows) - 1, _MOST_WINDOWS).astype(int)]
+        return WindowSamples(all_windows, self.targets(), self.model.spec)
 
     def check_dev(self, examples: Sequence[Any]) -> None:
         if self.labels:
-            warn_of_unseen(examples, self.labels)
-        with Tally("dev example") as faults:
+            note_unseen(examples, self.labels, self.report)
+        with Tally("dev example", self.report) as faults:
             self.encoder.encode(examples, faults)
 
     def chance(self, examples: Sequence[Any]) -> float:
@@ -51,19 +91,20 @@ class LabelTraining(Training[Example]):
         constant = score_of([Counter(labels).most_common(1)[0][0]] * len(labels))
         return max(constant, float(np.mean(shuffles) + np.std(shuffles)))
 
-    def loaded(self, network: _Network, task_names: Sequence[str], decisive: Sequence[str]) -> _Network:
-        """The starting model's classifier is kept only if its task, labels and `decisive` settings are this run's."""
-        start, settings = self.model.saved, self.model_settings({})
-        is_kept = (
-            not start.other_head(network.architecture)
-            and start.labels == list(network.labels)
-            and start.task_settings.get("name", task_names[0]) in task_names
-            and all(start.task_settings.get(name, settings[name]) == settings[name] for name in decisive)
+    def known_labels(self, task_names: Sequence[str], decisive: Mapping[str, Any]) -> list[str]:
+        """Those of the starting model's classifier, if its task and its `decisive` settings are this run's."""
+        start = self.model.saved
+        is_alike = start.task_settings.get("name", task_names[0]) in task_names and all(
+            start.task_settings.get(name, value) == value for name, value in decisive.items()
         )
-        if self.labels and set(self.labels) < set(start.labels):
-            lacking = set(start.labels) - set(self.labels)
-            warn(
-                f"the training data lacks {counted(len(lacking), 'label')} of {start.name}, such as {min(lacking)!r}, "
-                "so what its head has learned is lost. To keep it, add an example of each."
-            )
-        return network.load_for_training(start, replaced=[] if is_kept else ["classifier"])
+        return start.labels if is_alike and not start.other_head("ForSequenceClassification") else []
+
+    def loaded(self, network: _Network, known: Sequence[str]) -> _Network:
+        """The `known` labels keep their weights."""
+        labels = list(network.labels)
+        if not set(labels) & set(known):
+            return network.load_for_training(self.model.saved, replaced=["classifier"])
+        by_label = [
+            name for name, weight in network.classifier.named_parameters("classifier") if len(weight) == len(labels)
+        ]
+        return network.load_for_training(self.model.saved, rearranged=dict.fromkeys(by_label, rows_from(labels, known)))

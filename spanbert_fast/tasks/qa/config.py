@@ -11,7 +11,7 @@ from spanbert_fast.io.settings import make_tuples, require
 from spanbert_fast.io.sources import Names
 from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
 
-F1Unit = Literal["words", "characters"]
+F1Unit = Literal["auto", "words", "characters"]
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -32,8 +32,10 @@ class WindowConfig:
 class QaConfig(WindowConfig, FinetuneConfig):
     """Fine-tune for extractive question answering. The same command again resumes the run."""
 
-    f1_unit: F1Unit = "words"
-    """What F1 on dev counts. Chinese needs characters."""
+    max_answer: int | None = None  # type: ignore[assignment]
+    """The most tokens in a predicted answer; by default 30, or more if the training data's answers need it."""
+    f1_unit: F1Unit = "auto"
+    """What F1 on dev counts. auto is characters if the questions are in a script with no spaces, such as Chinese."""
 
     def __post_init__(self) -> None:
         FinetuneConfig.__post_init__(self)
@@ -84,5 +86,5 @@ class QaScoreConfig(ScoreConfig):
     """The labelled questions."""
     pred: Names
     """What `predict qa` wrote, or any {id: answer} object."""
-    f1_unit: F1Unit = "words"
-    """What F1 counts. characters is for Chinese."""
+    f1_unit: F1Unit = "auto"
+    """What F1 counts. auto is characters if the questions are in a script with no spaces, such as Chinese."""

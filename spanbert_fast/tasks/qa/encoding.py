@@ -44,28 +44,28 @@ class Window:
 
 class WindowCutter:
     def __init__(self, encoder: TextEncoder, seq_len: int, config: WindowConfig) -> None:
-        self._encoder = encoder
+        self.text_encoder = encoder
         self._seq_len, self._step, self.longest_answer = seq_len, config.window_step, config.max_answer
         self._longest_question = min(config.max_question, encoder.template.room(seq_len, 2) // 2)
 
     def __call__(self, questions: Sequence[Question]) -> list[list[Window]]:
         """Each question's windows, which cover its passage. A passage with no token has none."""
         texts = list(dict.fromkeys(question.passage for question in questions))
-        passages = dict(zip(texts, starmap(PassageTokens, self._encoder.ids_and_offsets(texts)), strict=True))
-        asked = self._encoder.ids([question.text.strip() for question in questions], self._longest_question)
+        passages = dict(zip(texts, starmap(PassageTokens, self.text_encoder.ids_and_offsets(texts)), strict=True))
+        asked = self.text_encoder.ids([question.text.strip() for question in questions], self._longest_question)
         return [self._cut(ids, passages[question.passage]) for question, ids in zip(questions, asked, strict=True)]
 
     def count_cut_questions(self, questions: Sequence[Question], faults: Tally) -> None:
         # No character gives more tokens than its bytes, so only a long question needs a look.
         longest = self._longest_question
         long = [question for question in questions if len(question.text.encode(errors="replace")) >= longest]
-        encoded = self._encoder.ids([question.text.strip() for question in long], longest + 1)
+        encoded = self.text_encoder.ids([question.text.strip() for question in long], longest + 1)
         for question, ids in zip(long, encoded, strict=True):
             if len(ids) > longest:
                 faults.add(f"the question is cut to its first {longest} tokens", question.place, question.id)
 
     def _cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
-        template, question = self._encoder.template, question[: self._longest_question]
+        template, question = self.text_encoder.template, question[: self._longest_question]
         prefix = np.array([*template.before, *question.tolist(), *template.between], np.int32)
         room, length = template.room(self._seq_len, 2) - len(question), len(passage.ids)
         around = (template.after, template.second_start(len(question)))

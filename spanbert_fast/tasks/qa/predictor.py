@@ -8,6 +8,7 @@ from itertools import chain
 from numbers import Integral
 from typing import Any, Self, overload
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.batching import groups
 from spanbert_fast.inference.model import AnyDevice, Machine
 from spanbert_fast.inference.opening import open_fine_tuned
@@ -90,6 +91,10 @@ class QuestionAnswerer(Predictor[Any]):
         for candidates in reported(self.candidates(inputs, top_k=1 if top_k is None else top_k), on_progress):
             answers = candidates.answers(self._null_threshold)
             yield answers[0] if top_k is None else answers[:top_k]
+
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        return self._cutter.text_encoder
 
     def check(self, inputs: Iterable[Any]) -> int:
         return sum(1 for _ in _questions_in(inputs))

@@ -10,6 +10,7 @@ from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import open_input
 from spanbert_fast.io.json_files import only_fields
+from spanbert_fast.io.messages import Finding
 from spanbert_fast.io.sources import Source
 
 _SHAPE = (
@@ -43,11 +44,11 @@ class Question:
     """Which text of its file it is about: a row's id, or else the text's number."""
 
 
-def read_questions(source: Source) -> Iterator[Question]:
+def read_questions(source: Source, report: list[Finding] | None = None) -> Iterator[Question]:
     number = text_number = 0
     last_passage: Any = None
     with open_input(source, _SHAPE) as file:
-        for place, value in with_flat_questions(file.values(_SHAPE)):
+        for place, value in with_flat_questions(file.values(_SHAPE), report):
             is_v1 = isinstance(value, dict) and str(value.get("version")).lstrip("v") == "1.1"
             for where, record, passage in _records(value, place):
                 if passage != last_passage:  # Flat rows repeat their passage, which is then kept once.
@@ -60,7 +61,7 @@ def read_questions(source: Source) -> Iterator[Question]:
 
 def questions_about(source: Source, asked: Sequence[str], encoding: str) -> Iterator[Question]:
     """Each question, asked of a text file, or of each row of a file of records."""
-    with open_input(source, _PASSAGES, encoding, "Name the file's encoding with --encoding.") as file:
+    with open_input(source, _PASSAGES, encoding, "Name the file's encoding with --encoding.", newline="") as file:
         if not file.has_records:
             passage = file.prose(_PASSAGES)
             for number, text in enumerate(asked, start=1):

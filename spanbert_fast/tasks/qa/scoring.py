@@ -7,9 +7,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any
 
-from spanbert_fast.data.characters import HAN
+from spanbert_fast.data.characters import UNSPACED
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import open_input
@@ -29,6 +30,7 @@ class _Given:
     id: str
     text: str
     place: str
+    question: str | None = None
 
 
 def score_files(config: QaScoreConfig) -> dict[str, Any]:
@@ -36,6 +38,7 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
     questions, given = matched_by_file(
         [(file_name(source), question) for source in gold for question in read_questions(source)],
         [answer for source in predicted for answer in _read_predictions(source)],
+        lambda item: item.question if isinstance(item, _Given) else item.text,
     )
     require_answers(questions)
     known, answers = by_id(questions), dict[str, str]()
@@ -49,18 +52,19 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
         )
     if missing or extra:
         warn(f"{counted(missing, 'question')} with no prediction, scored 0; {extra:,} unknown ids, ignored.")
-    warn_of_unit(questions, config.f1_unit)
     return score(questions, [answers.get(question.id) for question in questions], config.f1_unit)
 
 
-def warn_of_unit(questions: Sequence[Question], unit: F1Unit) -> None:
-    if unit == "words" and sum(bool(HAN.search(question.text)) for question in questions) > len(questions) / 2:
-        warn("these questions are Chinese, where F1 over words says little. Pass --f1-unit characters.")
+def unit_for(questions: Sequence[Question], unit: F1Unit) -> F1Unit:
+    if unit != "auto":
+        return unit
+    unspaced = sum(bool(UNSPACED.search(question.text)) for question in questions)
+    return "characters" if 2 * unspaced > len(questions) else "words"
 
 
 def score(questions: Sequence[Question], answers: Sequence[str | None], unit: F1Unit) -> dict[str, Any]:
     """In percent. If any question has no answer, the rules and the further metrics are those of SQuAD 2.0."""
-    is_v2 = any(not question.answers for question in questions)
+    is_v2, unit = any(not question.answers for question in questions), unit_for(questions, unit)
     scores = [_compare(question, answer, unit, is_v2) for question, answer in zip(questions, answers, strict=True)]
 
     def means(chosen: list[tuple[float, float]], *names: str) -> dict[str, Any]:
@@ -81,6 +85,7 @@ def score(questions: Sequence[Question], answers: Sequence[str | None], unit: F1
 def best_threshold(questions: Sequence[Question], spans: Sequence[str], leads: Sequence[float], unit: F1Unit) -> float:
     """The one that gives the highest F1 if a question is left unanswered when "no answer" leads its span by more."""
     gains: dict[float, float] = {}
+    unit = unit_for(questions, unit)
     for question, span, lead in zip(questions, spans, leads, strict=True):
         if math.isfinite(lead):
             gain = _compare(question, span, unit, True)[1] - _compare(question, "", unit, True)[1]
@@ -106,15 +111,19 @@ def _compare(question: Question, answer: str | None, unit: F1Unit, is_v2: bool) 
     def f1(gold: list[str]) -> float:
         if is_v2 and not (gold and found):
             return float(gold == found)
-        return 2 * (Counter(gold) & Counter(found)).total() / max(1, len(gold) + len(found))
+        if unit == "characters":  # As in CMRC's scorer, only the longest run that both have counts.
+            common = SequenceMatcher(None, gold, found, autojunk=False).find_longest_match().size
+        else:
+            common = (Counter(gold) & Counter(found)).total()
+        return 2 * common / max(1, len(gold) + len(found))
 
     return float(found in golds), max(map(f1, golds))
 
 
 def _units(text: str, unit: F1Unit) -> list[str]:
     text = text.lower().translate(_NO_PUNCTUATION)
-    if unit == "characters":  # Each Chinese character is a unit, and other scripts keep their words.
-        text = HAN.sub(r" \g<0> ", "".join(c for c in text if unicodedata.category(c)[0] != "P"))
+    if unit == "characters":  # Each character of a script with no spaces is a unit, and other scripts keep their words.
+        text = UNSPACED.sub(r" \g<0> ", "".join(c for c in text if unicodedata.category(c)[0] != "P"))
     return re.sub(r"\b(a|an|the)\b", " ", text).split()
 
 
@@ -124,10 +133,11 @@ def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
         for place, record in file.records(_SHAPE):
             match record:
                 case {"id": name, "answer": answer} | {"id": name, "prediction_text": answer}:
-                    origin, answers = as_name(record.get("file")), {str(name): answer}
+                    origin, question = as_name(record.get("file")), record.get("question")
+                    answers = {str(name): answer}
                 case _:
-                    origin, answers = None, record
+                    origin, question, answers = None, None, record
             for name, answer in answers.items():
                 if not isinstance(answer, str):
                     raise InputError(f"{place}: the answer to {name!r} is not a text. {_SHAPE}")
-                yield origin, _Given(name, answer, place)
+                yield origin, _Given(name, answer, place, question if isinstance(question, str) else None)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from spanbert_fast.inference.torch_runtime import TorchRuntime
-from spanbert_fast.io.messages import Tally, counted, say
+from spanbert_fast.io.messages import Finding, Tally, counted, say
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.opening import OpenModel
 from spanbert_fast.tasks.qa import scoring
@@ -14,7 +14,7 @@ from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 from spanbert_fast.tasks.qa.reading import Question, read_questions, require_answers
-from spanbert_fast.tasks.qa.targets import windows_and_targets
+from spanbert_fast.tasks.qa.targets import realigned, windows_and_targets
 from spanbert_fast.tasks.training import SequenceSamples, Training
 
 _WINDOW_SETTINGS = ("window_step", "max_question", "max_answer")
@@ -24,27 +24,36 @@ _CHARACTERS_FOR_A_TOKEN = 4
 class QaTraining(Training[Question]):
     KEY, BEST_BY = "qa", "f1"
     CARD = (
-        "Fine-tuned with spanbert-fast to find a question's answer in a passage. The scores are on the dev data that "
-        "chose it, in percent.",
+        "Fine-tuned with spanbert-fast to find a question's answer in a passage.",
         "question-answering",
         "AutoModelForQuestionAnswering",
     )
     FIXED = (*_WINDOW_SETTINGS, "f1_unit")
 
-    def __init__(self, config: QaConfig, model: OpenModel, examples: Sequence[Question], corrects: bool = True) -> None:
-        super().__init__(config, model, examples, corrects)
+    def __init__(self, config: QaConfig, model: OpenModel, examples: Sequence[Question], report: list[Finding]) -> None:
+        super().__init__(config, model, examples, report)
         self._cutter = WindowCutter(model.text_encoder(), self.config.seq_len, config)
         self._unanswerable = sum(question.answers == () for question in examples)
-        scoring.warn_of_unit(examples, config.f1_unit)
         if self._unanswerable:
             say(f"The model will learn to abstain, from {counted(self._unanswerable, 'question')} with no answer.")
 
     @staticmethod
-    def read(config: QaConfig, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[Question]:
-        questions = [question for source in sources for question in read_questions(source)]
+    def read(config: QaConfig, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Question]:
+        questions = []
+        for source in sources:
+            in_file = list(read_questions(source, report))
+            questions += in_file if is_dev else realigned(in_file, str(source), report)
         if is_dev:
             require_answers(questions)
         return questions
+
+    @staticmethod
+    def input_of(example: Question) -> Hashable:
+        return example.text, example.passage
+
+    @staticmethod
+    def spans_of(example: Question) -> Sequence[str]:
+        return (example.answers or ())[:1]
 
     @staticmethod
     def content(example: Question) -> list[Any]:
@@ -56,7 +65,7 @@ class QaTraining(Training[Question]):
         return example.passage
 
     def samples(self) -> SequenceSamples:
-        return SequenceSamples(*windows_and_targets(self.examples, self._cutter, self.corrects), self.model.spec)
+        return SequenceSamples(*windows_and_targets(self.examples, self._cutter, self.report), self.model.spec)
 
     def network(self) -> QaNetwork:
         network, start = QaNetwork(self.model.spec), self.model.saved
@@ -64,7 +73,7 @@ class QaTraining(Training[Question]):
         return network.load_for_training(start, ["qa_outputs"] if start.other_head(network.architecture) else [])
 
     def check_dev(self, examples: Sequence[Question]) -> None:
-        with Tally("dev question") as faults:
+        with Tally("dev question", self.report) as faults:
             self._cutter.count_cut_questions(examples, faults)
 
     def chance(self, examples: Sequence[Question]) -> float:
@@ -82,7 +91,7 @@ class QaTraining(Training[Question]):
         labelled = [pair for pair in zip(examples, predictions, strict=True) if pair[0].answers is not None]
         questions, found = [question for question, _ in labelled], [candidates for _, candidates in labelled]
         tuned = {}
-        if any(not question.answers for question in questions):
+        if self.may_tune and any(not question.answers for question in questions):
             spans = [candidates.answers(None)[0].text for candidates in found]
             leads = [candidates.no_answer_lead for candidates in found]
             tuned["null_threshold"] = scoring.best_threshold(questions, spans, leads, self.config.f1_unit)

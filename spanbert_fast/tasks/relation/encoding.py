@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.model.sequence import EncodedText
 from spanbert_fast.tasks.labelling.encoding import ExampleEncoder
 from spanbert_fast.tasks.relation.reading import Relation
@@ -53,13 +53,13 @@ class RelationEncoder(ExampleEncoder[Relation]):
     """The markers' ids are embeddings added to the model. The tokenizer lacks them, so no text can spell one."""
 
     def __init__(self, encoder: TextEncoder, seq_len: int, entities: str, markers: Mapping[str, int]) -> None:
-        self._encoder, self._seq_len = encoder, seq_len
+        self.text_encoder, self._seq_len = encoder, seq_len
         self._room = encoder.template.room(seq_len, 1)
         self.entities, self.markers = entities, markers
 
-    def checked(self, relations: Iterable[Relation]) -> Iterator[Relation]:
+    def checked(self, relations: Iterable[Relation], report: list[Finding] | None = None) -> Iterator[Relation]:
         """Pass them on, refusing any that cannot be encoded. At the end, name the types that the model lacks."""
-        with Tally("entity mask") as faults:
+        with Tally("entity mask", report) as faults:
             for relation in relations:
                 if self.entities == "masks":
                     for name in (name for name in masks_of(relation) if name not in self.markers):
@@ -79,12 +79,12 @@ class RelationEncoder(ExampleEncoder[Relation]):
         all_edges = [_edges(relation) for relation in examples]
         cuts = [[place for place, _ in edges] for edges in all_edges]
         stretches: list[Any] = [None] * len(examples)
-        if self._encoder.follows_tokenizer:
-            encoded = self._encoder.ids_and_offsets([relation.text for relation in examples])
+        if self.text_encoder.follows_tokenizer:
+            encoded = self.text_encoder.ids_and_offsets([relation.text for relation in examples])
             stretches = [_split(r.text, *tokens, at) for r, tokens, at in zip(examples, encoded, cuts, strict=True)]
         # Where an entity begins or ends inside a token, or with input format 1, each stretch is tokenised alone.
         left = [number for number, found in enumerate(stretches) if found is None]
-        ids = iter(self._encoder.ids([text for n in left for text in self._texts(examples[n].text, cuts[n])]))
+        ids = iter(self.text_encoder.ids([text for n in left for text in self._texts(examples[n].text, cuts[n])]))
         for number in left:
             stretches[number] = list(islice(ids, 5))
         return [
@@ -93,7 +93,7 @@ class RelationEncoder(ExampleEncoder[Relation]):
         ]
 
     def _texts(self, text: str, cuts: list[int]) -> list[str]:
-        if self._encoder.follows_tokenizer:  # A space goes with the word after it, as byte-level BPE expects.
+        if self.text_encoder.follows_tokenizer:  # A space goes with the word after it, as byte-level BPE expects.
             cuts = [cut - 1 if text[:cut].endswith(" ") else cut for cut in cuts]
         return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
@@ -113,7 +113,7 @@ class RelationEncoder(ExampleEncoder[Relation]):
             if not masks or not depth:
                 ids += stretch.tolist()
                 kinds += [_IN_ENTITY if depth else _CONTEXT] * len(stretch)
-        template = self._encoder.template
+        template = self.text_encoder.template
         is_cut = len(ids) > self._room
         if is_cut:
             kept = self._nearest(np.array(kinds) != _CONTEXT, relation)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Self, overload
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.model import AnyDevice, FineTunedModel, Machine
 from spanbert_fast.inference.opening import open_fine_tuned
 from spanbert_fast.inference.predictor import OnProgress, Predictor, placed, reported
@@ -90,7 +91,11 @@ class RelationExtractor(Predictor[Classification]):
         """Yield the relation of each dict, in order. It has the keys of a call, or is one of TACRED's records."""
         relations = self._encoder.checked(_relations_in(inputs))
         all_logits = logits_of(relations, lambda relation: len(relation.text), self._encoder, self._runtime)
-        return reported(decode(all_logits, self._labels), on_progress)
+        return reported(decode((logits[0] for logits in all_logits), self._labels), on_progress)
+
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        return self._encoder.text_encoder
 
     def check(self, inputs: Iterable[Any]) -> int:
         with muted():

@@ -1,7 +1,7 @@
 """Reading relations: TACRED's, OpenNRE's and FewRel's JSON, SemEval-2010 task 8's text, and character spans."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from spanbert_fast.documents.words import check_whole_words, unescaped
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import RECORD_FILES, only_fields
-from spanbert_fast.io.messages import Tally
+from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.io.sources import Source
 
 SHAPE = (
@@ -48,14 +48,14 @@ class Relation:
     """What its format calls the two entities."""
 
 
-def read_relations(source: Source, needs_labels: bool, corrects: bool = True) -> Iterator[Relation]:
+def read_relations(source: Source, needs_labels: bool, report: list[Finding] | None = None) -> Iterator[Relation]:
     with open_input(source, SHAPE) as file:
-        yield from relations_in(file, needs_labels, corrects)
+        yield from relations_in(file, needs_labels, report)
 
 
-def relations_in(file: Input, needs_labels: bool, corrects: bool = True) -> Iterator[Relation]:
+def relations_in(file: Input, needs_labels: bool, report: list[Finding] | None = None) -> Iterator[Relation]:
     if file.has_records:
-        relations = relations_of(file.records(SHAPE), is_labelled=needs_labels, corrects=corrects)
+        relations = relations_of(file.records(SHAPE), is_labelled=needs_labels, report=report)
     elif file.start.strip() and not _TAG.search(file.start):
         raise InputError(f"{file}: this is not JSON or Parquet, and has none of SemEval's tags, such as <e1>. {SHAPE}")
     else:
@@ -72,40 +72,25 @@ def relations_in(file: Input, needs_labels: bool, corrects: bool = True) -> Iter
 
 
 def relations_of(
-    records: Iterable[tuple[str, Mapping[str, Any]]], is_labelled: bool = False, corrects: bool = True
+    records: Iterable[tuple[str, Mapping[str, Any]]], is_labelled: bool = False, report: list[Finding] | None = None
 ) -> Iterator[Relation]:
-    """From records with their places. Offsets are read in the way that fits the most records.
+    """From records with their places. Their offsets are all read by one convention.
 
     Labelled records all vote on that together. Others vote in groups, which bounds the memory of prediction.
     """
     numbered = enumerate(as_pairs(records), start=1)
-    with Tally("example") as faults:
+    with Tally("example", report) as faults:
         while voters := list(islice(numbered, None if is_labelled else _VOTERS)):
-            choices = _ways_of_counting([record for _, (_, record) in voters]) if corrects else {}
-            for voter, (number, (place, record)) in enumerate(voters):
-                spans = _given_offsets(record)
-                fits, (way, is_in_doubt) = choices.get(voter, (None, offsets.Choice(None)))
-                if is_in_doubt:
-                    faults.add(f"{'left out' if is_labelled else 'read as they are'}: {offsets.IN_DOUBT}", place)
-                    if is_labelled:
-                        continue
-                elif fits and way not in (None, offsets.OURS):
-                    faults.add(offsets.recounted(way), place)
-                    spans = dict(zip(spans, fits[way], strict=True))
-                relation = _relation({**record, **spans}, place, number, faults, corrects)
-                if cut := [span for span in spans.values() if offsets.cuts_a_word(relation.text, span)]:
+            all_spans = [_given_offsets(record) for _, (_, record) in voters]
+            given = [[offsets.GivenSpan(*span) for span in spans.values()] for spans in all_spans]
+            texts = [str(record.get("text")) for _, (_, record) in voters]
+            convention = offsets.convention_of(zip(texts, given, strict=True), voters[0][1][0], faults)
+            for (number, (place, record)), text, names, spans in zip(voters, texts, all_spans, given, strict=True):
+                realigned = offsets.realigned(text, spans, convention)
+                relation = _relation({**record, **dict(zip(names, realigned, strict=True))}, place, number, faults)
+                if cut := [span for span in realigned if offsets.cuts_a_word(relation.text, span)]:
                     faults.add(offsets.CUTS_A_WORD, place, relation.text[slice(*cut[0])])
                 yield relation
-
-
-def _ways_of_counting(records: Sequence[Mapping[str, Any]]) -> dict[int, tuple[Any, offsets.Choice]]:
-    """By their numbers, for the records that give offsets: the ways that fit with what they read, and the choice."""
-    fits = {}
-    for number, record in enumerate(records):
-        if spans := _given_offsets(record):
-            fits[number] = offsets.ways_that_fit(record["text"], list(spans.values()))
-    choices = offsets.choose_ways(list(fits.values()), is_proof=False)
-    return {number: (fits[number], choice) for number, choice in zip(fits, choices, strict=True)}
 
 
 def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
@@ -118,13 +103,13 @@ def _given_offsets(record: Mapping[str, Any]) -> dict[str, offsets.Span]:
     return spans
 
 
-def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally, corrects: bool) -> Relation:
+def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally) -> Relation:
     is_tacred = any(f"{role}_{edge}" in record for role in ("subj", "obj") for edge in ("start", "end"))
     is_tacred &= "subj_start" in record or "text" not in record
     if not is_tacred and "subject" not in record and "object" not in record:
         raise InputError(f"{place}: this {only_fields(record)}, and that layout is not read. {SHAPE}")
     fields = ("subj", "obj") if is_tacred else ("subject", "object")
-    text, spans = _from_tokens(record, place, faults, corrects) if is_tacred else _from_characters(record, place)
+    text, spans = _from_tokens(record, place, faults) if is_tacred else _from_characters(record, place)
     subject, other = (
         Entity(*span, as_name(record.get(f"{name}_type"))) for span, name in zip(spans, fields, strict=True)
     )
@@ -132,13 +117,11 @@ def _relation(record: Mapping[str, Any], place: str, number: int, faults: Tally,
     return _checked(Relation(name, text, subject, other, label, place, fields))
 
 
-def _from_tokens(
-    record: Mapping[str, Any], place: str, faults: Tally, corrects: bool
-) -> tuple[str, list[tuple[int, int]]]:
+def _from_tokens(record: Mapping[str, Any], place: str, faults: Tally) -> tuple[str, list[tuple[int, int]]]:
     tokens = record.get("token", record.get("tokens"))
     if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
         raise InputError(f"{place}: the field 'token' is missing, or is not a list of words. {SHAPE}")
-    check_whole_words([tokens], place, faults, refuses=corrects)
+    check_whole_words([tokens], place, faults)
     words = [unescaped(token) for token in tokens]
     starts, spans = [0, *accumulate(len(word) + 1 for word in words)], []
     for role in ("subj", "obj"):

@@ -2,23 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from spanbert_fast.documents.names import as_name
+from spanbert_fast.documents.words import unescaped
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.messages import aligned, counted, say, warn
 from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
 from spanbert_fast.tasks.ids import by_id, matched_by_file, require_known_ids
-from spanbert_fast.tasks.labelling.labels import warn_of_strays
+from spanbert_fast.tasks.labelling.labels import spelled_alike, warn_of_strays
 from spanbert_fast.tasks.metrics import precision_recall_f1
 from spanbert_fast.tasks.relation.config import MetricConfig, RelationScoreConfig
 from spanbert_fast.tasks.relation.reading import IN_FOLDERS, numbered_lines, relations_in
 
 _DIRECTION = re.compile(r"\((e1,e2|e2,e1)\)$")
+_NEGATIVES = ("norelation", "norel", "na", "none", "nil", "null", "unrelated", "notrelated", "other", "o", "false")
 _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1", "relation": "founder_of"}.'
 
 
@@ -27,13 +29,20 @@ class _Answer:
     id: str
     label: str
     place: str
+    text: str | None = None
+
+
+def negative_among(labels: Collection[str]) -> str | None:
+    """The label that means no relation, by the names that data sets give it."""
+    by_letters = {re.sub(r"[\W_]", "", label).lower(): label for label in sorted(set(labels))}
+    return next((by_letters[name] for name in _NEGATIVES if name in by_letters), None)
 
 
 def resolved(config: MetricConfig, labels: Sequence[str]) -> MetricConfig:
     metric = config.metric
     if metric == "auto":
         metric = "semeval" if any(map(_DIRECTION.search, labels)) else "tacred"
-    negative = config.negative_label or ("Other" if metric == "semeval" else "no_relation")
+    negative = config.negative_label or ("Other" if metric == "semeval" else negative_among(labels) or "no_relation")
     if negative not in labels and (config.negative_label or metric == "tacred"):
         say(f"No example has the label {negative!r}, so every label is scored. --negative-label names one that is not.")
     return MetricConfig(metric=metric, negative_label=negative)
@@ -68,7 +77,9 @@ def score_files(config: RelationScoreConfig) -> dict[str, Any]:
     gold, predicted = matched_by_file(
         [(file_name(source), answer) for source in gold_files for _, answer in _read_answers(source)],
         [answer for source in predicted_files for answer in _read_answers(source)],
+        lambda answer: answer.text,
     )
+    gold, predicted = spelled_alike(gold, predicted)
     require_known_ids(predicted, by_id(gold))
     labels = [answer.label for answer in gold]
     answers = {name: answer.label for name, answer in by_id(predicted).items()}
@@ -82,7 +93,7 @@ def score_files(config: RelationScoreConfig) -> dict[str, Any]:
     warn_of_strays(predicted, labels)
     if skipped := len(gold) - len(answers):
         warn(f"no prediction for {counted(skipped, 'example')} of {len(gold):,}, which lowers the recall.")
-    metrics = score(labels, [answers.get(answer.id) for answer in gold], resolved(config, labels))
+    metrics = score(labels, [answers.get(answer.id) for answer in gold], resolved(config, [*labels, *answers.values()]))
     header = ["relation", "precision", "recall", "f1", "gold", "predicted"]
     say(aligned([header, *([name, *row.values()] for name, row in metrics["relations"].items())]))
     return metrics
@@ -92,24 +103,26 @@ def _read_answers(source: Source) -> list[tuple[str | None, _Answer]]:
     """A key or predictions, or any labelled data. Each comes with the file that it says it is for."""
     answers = []
     with open_input(source, _SHAPE) as file:
-        for origin, name, label, place in _fields_in(file):
+        for origin, name, label, place, text in _fields_in(file):
             if not (label := as_name(label)):
                 raise InputError(f"{place}: the field 'relation', its label, is missing or empty. {_SHAPE}")
-            answers.append((origin, _Answer(name, label, place)))
+            answers.append((origin, _Answer(name, label, place, text if isinstance(text, str) else None)))
     if not answers:
         raise InputError(f"{source}: it holds no label. {_SHAPE}")
     return answers
 
 
-def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str]]:
-    """Each answer's file, id, label and place."""
+def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str, Any]]:
+    """Each answer's file, id, label, place and text."""
     if file.has_records:
         for number, (place, record) in enumerate(file.records(_SHAPE), start=1):
-            yield as_name(record.get("file")), as_name(record.get("id")) or str(number), record.get("relation"), place
+            name, words = as_name(record.get("id")) or str(number), record.get("token", record.get("tokens"))
+            text = " ".join(unescaped(str(word)) for word in words) if isinstance(words, list) else record.get("text")
+            yield as_name(record.get("file")), name, record.get("relation"), place, text
     elif "<e1>" in file.start.lstrip().partition("\n")[0]:
         for relation in relations_in(file, needs_labels=True):
-            yield None, relation.id, relation.label, relation.place
+            yield None, relation.id, relation.label, relation.place, relation.text
     else:
         for place, line in numbered_lines(file):
             name, *label = line.split("\t" if "\t" in line else None, 1)
-            yield None, name.strip(), label[0] if label else None, place
+            yield None, name.strip(), label[0] if label else None, place, None

@@ -57,7 +57,7 @@ class DocumentRelationPrediction(DocumentPrediction):
     def open(self) -> Any:
         from spanbert_fast.tasks.relation.documents.predictor import open_finder
 
-        return open_finder(**self.config.opening("seq_len", "threshold"))
+        return open_finder(**self.config.opening("seq_len", "threshold", "skip_unknown_types"))
 
 
 def _holds_documents(names: Names) -> bool:
@@ -78,14 +78,16 @@ def _is_of_documents(config: RelationPredictConfig) -> bool:
 
 def _form(config: RelationConfig) -> tuple[Task, RelationConfig]:
     if _holds_documents(config.train or ()):
-        return _OF_DOCUMENTS, config.for_documents()
-    return RELATION, config.for_pairs()
+        refuse_for_documents(config, "entities", "metric", "negative_label")
+        return _OF_DOCUMENTS, config
+    refuse_for_pairs(config, "max_distance", "language")
+    return RELATION, config
 
 
 def _prediction(config: RelationPredictConfig) -> Prediction[Any]:
     if _holds_documents(config.input) or _is_of_documents(config):
         return DocumentRelationPrediction(config, reads_entities=True)
-    refuse_for_pairs(config, "threshold")
+    refuse_for_pairs(config, "threshold", "skip_unknown_types")
     return RelationPrediction(config)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from spanbert_fast.inference.torch_runtime import TorchRuntime
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import Finding, say
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.opening import OpenModel
 from spanbert_fast.tasks.labelling.decoding import Classification
@@ -22,7 +22,7 @@ class RelationTraining(LabelTraining[Relation]):
     KEY, BEST_BY = "relation", "f1"
     CARD = (
         "Fine-tuned with spanbert-fast to name the relation between two entities. `spanbert_fast.RelationExtractor` "
-        "opens all of it, and Transformers its encoder. The scores are on the dev data that chose it, in percent.",
+        "opens all of it, and Transformers its encoder.",
         "feature-extraction",
         "AutoModel",
     )
@@ -30,11 +30,12 @@ class RelationTraining(LabelTraining[Relation]):
     encoder: RelationEncoder
 
     def __init__(
-        self, config: RelationConfig, model: OpenModel, examples: Sequence[Relation], corrects: bool = True
+        self, config: RelationConfig, model: OpenModel, examples: Sequence[Relation], report: list[Finding]
     ) -> None:
-        super().__init__(config, model, examples, corrects)
+        super().__init__(config, model, examples, report)
         entities, reason = _entities_for(examples) if config.entities == "auto" else (config.entities, "as asked")
-        self.labels = labels_of(examples)
+        self._known = self.known_labels(["relation"], {"entities": entities})
+        self.labels = labels_of(examples, self._known)
         self._metric = scoring.resolved(config, self.labels)
         say(
             f"Entities   {entities}, {reason} (--entities)\n"
@@ -46,8 +47,8 @@ class RelationTraining(LabelTraining[Relation]):
         self.encoder = RelationEncoder(model.text_encoder(), self.config.seq_len, entities, known | new)
 
     @staticmethod
-    def read(config: RelationConfig, sources: Sequence[Source], is_dev: bool, corrects: bool) -> list[Relation]:
-        return [relation for source in sources for relation in read_relations(source, True, corrects)]
+    def read(config: RelationConfig, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Relation]:
+        return [relation for source in sources for relation in read_relations(source, True, report)]
 
     @staticmethod
     def content(example: Relation) -> list[Any]:
@@ -58,13 +59,17 @@ class RelationTraining(LabelTraining[Relation]):
     def text_of(example: Relation) -> Hashable:
         return example.text
 
+    @staticmethod
+    def input_of(example: Relation) -> Hashable:
+        return example.text, example.subject[:2], example.object[:2]
+
     def network(self) -> RelationNetwork:
         network = RelationNetwork(self.model.spec, self.labels, self.encoder.entities)
-        self.loaded(network, ["relation"], ["entities"]).add_tokens(len(self._new_markers))
+        self.loaded(network, self._known).add_tokens(len(self._new_markers))
         return network
 
     def check_dev(self, examples: Sequence[Relation]) -> None:
-        super().check_dev(list(self.encoder.checked(examples)))
+        super().check_dev(list(self.encoder.checked(examples, self.report)))
 
     def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Relation]) -> Iterator[Classification]:
         return RelationExtractor(runtime, self.encoder, self.labels).predict(examples)

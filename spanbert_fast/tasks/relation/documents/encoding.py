@@ -72,6 +72,15 @@ class PairRules:
         return table
 
     @property
+    def feature_names(self) -> list[tuple[object, ...]]:
+        """What each entry of the head's table is for."""
+        return [
+            *((role, name) for role in ("subject", "object") for name in self.types),
+            *((*pair, order) for pair in self.pairs for order in range(2)),
+            *((number,) for number in range(_FEATURE_SIZE * _COUNTED_FEATURES)),
+        ]
+
+    @property
     def feature_sizes(self) -> list[int]:
         return [len(self.types), len(self.types), 2 * len(self.pairs), *[_FEATURE_SIZE] * _COUNTED_FEATURES]
 

@@ -12,9 +12,8 @@ from torch import Tensor, nn
 from spanbert_fast.model.batch import TaskBatch
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.spans import span_sums
+from spanbert_fast.model.spans import span_loss, span_sums
 from spanbert_fast.model.spec import EncoderSpec
-from spanbert_fast.ops.cross_entropy import NO_LABEL
 
 HEAD_WIDTH = 128
 _FEATURE_STD = 0.2  # The features must be heard from the first step, beside the states.
@@ -53,6 +52,8 @@ class PairNetwork(Network):
 
     def __init__(self, spec: EncoderSpec, features: int, labels: int, width: int) -> None:
         super().__init__(spec)
+        self.allowed: Tensor | None
+        self.register_buffer("allowed", None, persistent=False)
         self.pairs = PairScorer(spec.hidden_size, width, features, 1 + labels, spec.dropout)
         initialise(self, spec.initial_std)
         nn.init.normal_(self.pairs.features.weight, 0, _FEATURE_STD)
@@ -63,4 +64,4 @@ class PairNetwork(Network):
 
     def forward(self, batch: TaskBatch) -> Tensor:
         assert batch.targets is not None
-        return F.cross_entropy(self.logits(batch).float(), batch.targets, ignore_index=NO_LABEL, reduction="sum")[None]
+        return span_loss(self.logits(batch).float(), batch.targets, self.allowed)

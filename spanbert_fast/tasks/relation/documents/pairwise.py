@@ -7,38 +7,55 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.document import Document, Relation
 from spanbert_fast.documents.sentences import sentence_edges
 from spanbert_fast.inference.batching import groups
 from spanbert_fast.inference.documents import DocumentPredictor
 from spanbert_fast.inference.model import FineTunedModel, Machine
 from spanbert_fast.inference.predictor import OnProgress, reported
-from spanbert_fast.io.messages import muted, warn
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import muted
 from spanbert_fast.tasks.relation import reading
 from spanbert_fast.tasks.relation.documents.reading import with_entities
 from spanbert_fast.tasks.relation.predictor import RelationExtractor, opened
+from spanbert_fast.tasks.relation.scoring import negative_among
 
 _FORWARD, _BACKWARD = "(e1,e2)", "(e2,e1)"
-_NEGATIVES = ("no_relation", "Other", "NA")
 _ENTITIES_IN_A_GROUP, _ENTITIES_APART = 1024, 20
 
 
 class PairByPair(DocumentPredictor):
     _reads_marks = True
 
-    def __init__(self, trained: FineTunedModel, seq_len: int | None, threshold: float, machine: Machine) -> None:
+    def __init__(
+        self,
+        trained: FineTunedModel,
+        seq_len: int | None,
+        threshold: float,
+        machine: Machine,
+        skips_unknown_types: bool,
+    ) -> None:
         self._extractor = RelationExtractor(*opened(trained, seq_len, machine))
-        self._threshold = threshold
+        self._threshold, self._skips_unknown_types = threshold, skips_unknown_types
         labels, settings = trained.labels, trained.settings
         self._masks = settings["markers"] if settings["entities"] == "masks" else None
         self._is_directed = any(label.endswith(_FORWARD) for label in labels)
-        self._negative = next((name for name in (settings.get("negative_label"), *_NEGATIVES) if name in labels), None)
+        stored = settings.get("negative_label")
+        self._negative = stored if stored in labels else negative_among(labels)
         if self._negative is None:
-            warn(f"{trained.name} has no label that means no relation, so it will relate nearly every pair.")
+            raise InputError(
+                f"{trained.name}: it has no label that means no relation, so it would relate every pair of a document. "
+                "Give it single pairs, or train it with unrelated pairs too, labelled no_relation."
+            )
+
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        return self._extractor._text_encoder
 
     def _documents_in(self, inputs: Iterable[Any]) -> Iterator[Document]:
         known = self._masks and {name.partition(":")[2] for name in self._masks}
-        return with_entities(super()._documents_in(inputs), known)
+        return with_entities(super()._documents_in(inputs), None if self._skips_unknown_types else known)
 
     def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Document]:
         batches = groups(self._documents_in(inputs), lambda d: 1 + len(d.entities or ()), _ENTITIES_IN_A_GROUP)

@@ -37,12 +37,15 @@ class RelationFinder(WindowedPredictor[NDArray[np.intp]]):
         labels: Sequence[str],
         rules: PairRules,
         threshold: float,
+        language: str = "en",
+        skips_unknown_types: bool = False,
     ) -> None:
-        super().__init__(runtime, encoder)
+        super().__init__(runtime, encoder, _language=language)
+        self._skips_unknown_types = skips_unknown_types
         self._seq_len, self._labels, self._rules, self._threshold = seq_len, labels, rules, threshold
 
     def _documents_in(self, inputs: Iterable[Any]) -> Iterator[Document]:
-        return with_entities(super()._documents_in(inputs), self._rules.types)
+        return with_entities(super()._documents_in(inputs), None if self._skips_unknown_types else self._rules.types)
 
     def _trial(self, texts: Sequence[str]) -> list[Any]:
         """Two words in five are entities, side by side, and of types that can be related."""
@@ -68,6 +71,7 @@ def open_finder(
     device: AnyDevice = None,
     seq_len: int | None = None,
     threshold: float | None = None,
+    skip_unknown_types: bool = False,
     precision: PredictionPrecision = "auto",
     kernels: Kernels = "auto",
 ) -> DocumentPredictor:
@@ -75,7 +79,7 @@ def open_finder(
     trained = open_fine_tuned(model, revision, ["relation"], "relation")
     least = checked_threshold(threshold, trained.settings.get("threshold", 0.5))
     if "rules" not in trained.settings:
-        return PairByPair(trained, seq_len, least, Machine(device, precision, kernels))
+        return PairByPair(trained, seq_len, least, Machine(device, precision, kernels), skip_unknown_types)
     settings = trained.require("seq_len", "labels", "rules", "head_width")
     labels, rules = settings["labels"], PairRules(**settings["rules"])
     length = trained.sequence_length(seq_len, settings["seq_len"])
@@ -87,4 +91,6 @@ def open_finder(
         return PairNetwork(spec, sum(rules.feature_sizes), len(labels), settings["head_width"])
 
     runtime = trained.load(network, Machine(device, precision, kernels))
-    return RelationFinder(runtime, trained.text_encoder, length, labels, rules, least)
+    return RelationFinder(
+        runtime, trained.text_encoder, length, labels, rules, least, settings.get("language", "en"), skip_unknown_types
+    )

@@ -4,20 +4,22 @@ from collections.abc import Collection, Iterable, Iterator
 
 from spanbert_fast.documents.document import Document
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Tally
+from spanbert_fast.tasks.labelling.labels import listed
 
 
 def with_entities(documents: Iterable[Document], known: Collection[str] | None) -> Iterator[Document]:
-    """Pass them on, refusing any whose entities nobody has looked for. At the end, name the types not `known`."""
-    with Tally("case") as faults:
-        for document in documents:
-            if document.entities is None:
+    """Pass them on, refusing any whose entities nobody has looked for, or are of a type that is not `known`."""
+    for document in documents:
+        if document.entities is None:
+            raise InputError(
+                f"{document.place}: no entities are marked in it, and relations hold between those. Give "
+                "whole documents with their 'entities', or run `spanbert-fast extract` with an entity model too."
+            )
+        for entity in document.entities:
+            if known is not None and entity.label not in known:
                 raise InputError(
-                    f"{document.place}: no entities are marked in it, and relations hold between those. Give "
-                    "whole documents with their 'entities', or run `spanbert-fast extract` with an entity model too."
+                    f"{document.place}: the relation model never saw an entity of the type {entity.label!r}, only "
+                    f"{listed(sorted(filter(None, known)), 20)}, and could relate none. Use its types, or add "
+                    "--skip-unknown-types."
                 )
-            for label in (entity.label for entity in document.entities):
-                if known is not None and label not in known:
-                    fault = f"the relation model never saw an entity of the type {label!r}, and relates none"
-                    faults.add(fault, document.place)
-            yield document
+        yield document
