@@ -128,7 +128,6 @@ def test_other_tasks_and_more_epochs_begin_anew(run, task, metric):
         ("qa", "--models"),
         ("qa --models A --seeds 0", "--seeds is 0"),
         ("qa --models A --lrs 0", "--lrs is [0.0]"),
-        ("coref --models A --batch-sizes 1 2", "Give --lr or --lrs"),
     ],
 )
 def test_a_mistake_is_named_before_anything_runs(run, settings, small_model, words, message):

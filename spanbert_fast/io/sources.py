@@ -152,11 +152,15 @@ def with_folders_opened(
     return list(found.values())
 
 
+def describes_its_folder(file: Path) -> bool:
+    return bool(_DESCRIBES_ITS_FOLDER.fullmatch(file.name))
+
+
 def _files_in(
     folder: Path, files: Sequence[Path], kinds: Sequence[tuple[str, ...]], is_input: Callable[[Path], bool]
 ) -> list[Path]:
     inputs = [file for file in files if content_suffix(file).endswith(tuple(chain(*kinds))) and is_input(file)]
-    inputs = [file for file in inputs if not _DESCRIBES_ITS_FOLDER.fullmatch(file.name)] or inputs
+    inputs = [file for file in inputs if not describes_its_folder(file)] or inputs
     by_kind = ([file for file in inputs if content_suffix(file).endswith(suffixes)] for suffixes in kinds)
     if found := list(filter(None, by_kind)):
         if len(found) > 1:

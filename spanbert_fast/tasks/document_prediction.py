@@ -19,7 +19,7 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import open_input
 from spanbert_fast.io.json_files import JSON_LINES
 from spanbert_fast.io.outputs import write_output
-from spanbert_fast.io.sources import Source, with_folders_opened
+from spanbert_fast.io.sources import Source, describes_its_folder, with_folders_opened
 from spanbert_fast.tasks.task import Predicted, Prediction
 
 _ADDED = ("entities", "relations", "clusters", "unknown_share")
@@ -67,7 +67,9 @@ class DocumentPrediction(Prediction[Document]):
         companions = (brat.SUFFIX, ".conf")
         opened = partial(with_folders_opened, named, *kinds, on_error=self.skip, companions=companions)
         with suppress(InputError):  # An earlier output is read only if there is nothing else.
-            return opened(is_input=lambda file: self._is_input(file) and not _is_an_output(file))
+            return opened(
+                is_input=lambda file: self._is_input(file) and not (_is_an_output(file) or describes_its_folder(file))
+            )
         return opened(is_input=self._is_input)
 
     def _is_input(self, file: Path) -> bool:

@@ -214,12 +214,12 @@ def test_a_search_is_stopped_and_resumed_and_picks_on_dev(run, settings, finetun
         "best",
         "diverged",
     ]
-    finetune(epochs=8)
+    finetune(epochs=8, batch_size=32)
     torch.testing.assert_close(weights(tmp_path / "grid"), weights(tmp_path / "run"))
     # A later search in the folder keeps the finished trials in the running, and must be of the same data.
     assert "0.005" in run(*command[:-6], "--lrs", 1e-9, "--batch-sizes", 32)[1]
     torch.testing.assert_close(weights(tmp_path / "grid"), weights(tmp_path / "run"))
-    assert "--train was" in run(*command[:-6], "--lrs", 1e-4, "--train", "dev.csv")[2]
+    assert "--train was" in run(*command[:-6], "--lrs", 1e-4, "--max-examples", 50)[2]
     assert "--lrs is [-1.0]" in run(*command[:-6], "--lrs", -1)[2] and run(*command, "--lr=1")[0] == 2
     assert "holds a run" in run("search", "glue", *flags(settings))[2]
 

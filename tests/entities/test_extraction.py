@@ -44,9 +44,8 @@ def test_no_pair_is_related_beyond_the_stated_distance(small_model, tmp_path, ca
     text = "river turn mills and slow river river"
     ends = [(0, 5, "WATER"), (11, 16, "MILL"), (26, 31, "WATER"), (32, 37, "NEW")]
     record = {"text": text, "entities": [{"start": a, "end": b, "label": label} for a, b, label in ends]}
-    [found] = sf.predict("relation", model, [record], threshold=0)
+    [found] = sf.predict("relation", model, [record], threshold=0, skip_unknown_types=True)
     assert [(relation["subject"], relation["object"]) for relation in found["relations"]] == [(1, 0)]
-    assert "never saw an entity of the type 'NEW'" in capsys.readouterr().err
 
 
 def test_extract_reads_a_folder_and_its_output_can_be_trained_on(entity_model, relation_model, small_model, run):

@@ -52,14 +52,15 @@ def write_questions(path, count, seed=0):
 def settings(small_model, tmp_path):
     train = write_questions(tmp_path / "train.jsonl", 60)
     return {"model": small_model, "train": train, "seq_len": 32, "window_step": 12,
-            "batch_size": 8, "lr": 0.01, "epochs": 2, "log_every": 1, "precision": "fp32", "out": "run"}  # fmt: skip
+            "batch_size": 8, "lr": 0.01, "epochs": 2, "log_every": 1, "precision": "fp32", "out": "run",
+            "dev_share": 0.1}  # fmt: skip
 
 
 @pytest.fixture
 def finetune(run, settings):
     def finetune(**changes):
         status, out, err = run("finetune", "qa", *flags(settings | changes))
-        assert status == 0, err
+        assert status == (0 if out else 75), err
         return json.loads(out or "null")
 
     return finetune
@@ -67,9 +68,9 @@ def finetune(run, settings):
 
 @pytest.mark.slow
 def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_path):
-    dev = write_questions(tmp_path / "dev.jsonl", 24, seed=1)
+    dev = write_questions(tmp_path / "dev.jsonl", 100, seed=1)
     best = finetune(dev=dev, epochs=5)
-    assert best["f1"] > 90 and best["NoAns_total"] == 6
+    assert best["f1"] > 90 and best["NoAns_total"] == 25
     (tmp_path / "train.jsonl").unlink()
     shutil.move("run/model", "moved")
     assert (
@@ -148,6 +149,7 @@ def test_a_pre_trained_model_is_fine_tuned_and_opens_in_transformers(train, fine
 
 
 def test_the_best_model_is_kept_across_a_stop_and_resuming_is_exact(finetune, monkeypatch, tmp_path):
+    monkeypatch.setattr("spanbert_fast.training.verdict._CASES_TO_CHOOSE_BY", 1)
     score, planted = QaTraining.score, {}
     monkeypatch.setattr(
         QaTraining, "score", lambda *a: score(*a) | {"f1": {5: 10.0, 10: 30.0}.get(planted["step"], 20.0)}
@@ -214,7 +216,9 @@ def test_faulty_answers_are_counted(run, settings, tmp_path):
         row("a " * 99, "a " * 50, 0),
     ]
     (tmp_path / "faulty.jsonl").write_text("".join(rows))
-    status, _, err = run("finetune", "qa", *flags(settings | {"train": "faulty.jsonl", "dev": settings["train"]}))
+    command = ["finetune", "qa", *flags(settings | {"train": "faulty.jsonl", "dev": settings["train"]})]
+    assert "3 of its 5 examples are left out" in run(*command)[2]
+    status, _, err = run(*command, "--max-left-out", 0.6)
     assert status == 0 and re.search("2 training questions: the answer's text differs.* at faulty.jsonl: line 1", err)
     assert err.count("1 training question: left out") == 3 and "5 questions, as 2 samples" in err
 

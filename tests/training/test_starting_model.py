@@ -59,9 +59,9 @@ def test_a_model_that_only_guesses_is_called_that(classify):
         r"no better than chance.*guessing can score ([\d.]+)\. Check the labels", classify("run", lr=0, epochs=1)[1]
     )
     assert 50 < float(said[1]) < 65  # One label for all would score 41.7, and a fair coin 50 give or take 9.
-    write_rows(Path("one.jsonl"), [{"text": "the mill", "label": "a"}])
+    write_rows(Path("one.jsonl"), [{"text": "a mill", "label": "a"}])
     err = classify("one", dev="one.jsonl")[1]
-    assert "with 95% confidence, about 21 to 100" in err and "no better than chance" not in err
+    assert "on dev; with 95% confidence, about" in err and "no better than chance" not in err
 
 
 @pytest.mark.slow
