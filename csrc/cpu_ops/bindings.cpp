@@ -426,8 +426,6 @@ void cross_entropy(const Array& logits_array, const Array& bias_array, const Arr
   });
 }
 
-// With `rows`, the weight is a table and the gradient has only those rows of it, in rising order.
-// `live` then says which rows have ever had a gradient. The others have no moments to update.
 Operand operand_of(const Array& array) {
   require(py::isinstance<py::array_t<float>>(array) && array.ndim() == 2);
   const bool is_transposed = array.strides(1) != sizeof(float);
@@ -459,6 +457,8 @@ void matmul(const Array& a, const Array& b, const Array& c, const MaybeArray& bi
   });
 }
 
+// With `rows`, the weight is a table and the gradient has only those rows of it, in rising order.
+// `live` then says which rows have ever had a gradient. The others have no moments to update.
 void adamw(const Array& weight_array, const Array& gradient_array, const Array& mean_array,
            const Array& square_array, const MaybeArray& copy_array, const MaybeArray& rows_array,
            const MaybeArray& live_array, const std::array<float, 7>& scalars, int threads) {

@@ -1,6 +1,7 @@
 // From token stores to a masked, packed batch: all that a training step needs.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -23,9 +24,10 @@ struct QuestionLayout {
   std::optional<int> second_type_from;
   double share;  // Of the sequences. Any others are a masked block alone, with no answer.
 
-  // Evenly spaced, so that every batch has its share.
+  // Multiples of the golden ratio fall evenly, so that every batch is near its share. They have no
+  // period, which could lock with the turns that weighted stores take.
   bool is_asked(uint64_t sample) const {
-    return static_cast<uint64_t>((sample + 1) * share) > static_cast<uint64_t>(sample * share);
+    return std::ldexp((sample * 0x9e3779b97f4a7c15ull) >> 11, -53) < share;
   }
 };
 

@@ -14,7 +14,7 @@ import tyro
 from spanbert_fast.io.messages import warn
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Records
-from spanbert_fast.training.config import TrainingConfig
+from spanbert_fast.training.config import TrainingConfig, overridden
 
 _T = TypeVar("_T")
 _Config = TypeVar("_Config", bound=TrainingConfig)
@@ -135,6 +135,6 @@ def parse_with_recipe(
     flags = make_dataclass("Flags", [], bases=(extra, config), namespace=summary, kw_only=True, frozen=True)
     settings = _parsed(flags, command, arguments, values_of(defaults))
     extras = extra(**{field.name: settings.pop(field.name) for field in fields(extra)})
-    named = _occurrences(arguments).keys() | defaults.given().keys()
+    named = _occurrences(arguments)
     given = {name: value for name, value in settings.items() if name in named or value != getattr(defaults, name)}
-    return config(**given), extras
+    return config(**overridden(defaults.given(), given)), extras

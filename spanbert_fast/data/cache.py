@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.eviction import Slot, evict
+from spanbert_fast.data.eviction import Slot, stores_folder
 from spanbert_fast.data.prepare import prepare_files, prepare_fragments
 from spanbert_fast.data.sources import read_objects
 from spanbert_fast.data.store import TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.data.tokens import HfTokenizer
-from spanbert_fast.io.files import cache_folder, remove_folder, remove_leftovers
+from spanbert_fast.io.files import remove_folder, remove_leftovers
 from spanbert_fast.io.paths import find_files
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Records
@@ -51,7 +51,7 @@ def _cached(
     identity: object, state: object, prepare: Callable[[Path], TokenStore], sources: Sequence[Path] = ()
 ) -> TokenStore:
     """Keep one store for each `identity`, and prepare it again when `state` has changed."""
-    slot = Slot(cache_folder() / "stores" / _digest(identity))
+    slot = Slot(stores_folder() / _digest(identity))
     folder = slot.folder / _digest([_READER_VERSION, state])
     with slot.locked():
         slot.folder.mkdir(exist_ok=True)
@@ -63,7 +63,6 @@ def _cached(
             for stale in set(slot.folder.iterdir()) - {folder}:
                 remove_folder(stale)
         slot.note_use(store, sources)
-    evict(slot.folder.parent)
     return store
 
 

@@ -19,6 +19,7 @@ from spanbert_fast.runtime.native import native
 
 _SAMPLED = 256  # Sequences that are looked at before a run.
 _MOST_IDLE = 0.2
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Multiples(NamedTuple):
@@ -125,8 +126,8 @@ class Corpus:
                     f"{self._masking.mask_rate:.0%} of the sequence, and teach nothing. {remedy} A larger --seq-len or "
                     "--mask-rate, or other --words, may help too."
                 )
-        if self.has_questions and (asked := int(_SAMPLED * self._question_share)):
-            unanswered = 1 - (batch["answers"][::2] >= 0).sum() / asked
+        if self.has_questions:
+            unanswered = (batch["answers"][::2] < 0)[self._are_asked()].mean()
             if unanswered > _MOST_IDLE:
                 raise InputError(
                     f"{self._name}: {unanswered:.0%} of sequences hold only punctuation and the commonest words, so "
@@ -160,10 +161,12 @@ class Corpus:
         return None
 
     def _are_masked(self) -> NDArray[np.bool_]:
-        """Of the first sequences. Where only some have a question, as the batch builder spaces them, those are not."""
-        if not self.has_questions or self._question_share == 1:
-            return np.ones(_SAMPLED, bool)
-        return np.diff(np.floor(np.arange(_SAMPLED + 1) * self._question_share)) == 0
+        """Of the first sequences. Where only some have a question, those are not."""
+        return ~self._are_asked() if self.has_questions and self._question_share < 1 else np.ones(_SAMPLED, bool)
+
+    def _are_asked(self) -> NDArray[np.bool_]:
+        """Of the first sequences, by the batch builder's rule."""
+        return np.arange(_SAMPLED) * _GOLDEN_RATIO % 1 < self._question_share
 
     def multiples(self, batch_size: int) -> Multiples:
         """Multiples of 16 that leave each count of a batch at most sixteen sizes."""

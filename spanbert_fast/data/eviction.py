@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.files import remove_folder
+from spanbert_fast.io.files import cache_folder, remove_folder
 
 CAP_VARIABLE = "SPANBERT_FAST_CACHE_GB"
 _USUAL_CAP_GB = 20
@@ -64,11 +64,18 @@ class Slot:
         return True
 
 
-def evict(stores: Path) -> None:
-    """Remove the stores whose text has gone, those long unused, and the least recently used beyond the cap."""
+def stores_folder() -> Path:
+    return cache_folder() / "stores"
+
+
+def evict() -> None:
+    """Remove the stores whose text has gone, those long unused, and the least recently used beyond the cap.
+
+    A run calls this once it has opened all its stores, which then count as in use.
+    """
     room = _cap_in_bytes()
     slots: list[tuple[float, int, Slot]] = []
-    for slot in map(Slot, stores.glob("[0-9a-f]" * 16)):
+    for slot in map(Slot, stores_folder().glob("[0-9a-f]" * 16)):
         with suppress(OSError):  # Another process may remove it meanwhile, or it may be another user's.
             slots.append((slot.last_use(), slot.size(), slot))
     for last_use, size, slot in sorted(slots, key=lambda entry: entry[0], reverse=True):

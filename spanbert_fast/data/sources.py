@@ -25,7 +25,7 @@ from spanbert_fast.io.text_files import MARKUP, TABLES, content_suffix, open_tex
 LONGEST_JSON_ROW = 1 << 24
 _LARGE_DOCUMENT_CHARACTERS = 1_000_000
 _JSON_START = re.compile(r'[\[{]"|\s*[\[{]\s*\Z')  # The second is the first line of JSON that is laid out over lines.
-_MARKUP_START = re.compile(r"\s*(<!doctype html|<html[\s>]|<\?xml\s|\{\\rtf)", re.IGNORECASE)
+_MARKUP_START = re.compile(r"\s*(<!--.*?-->\s*)?(<!doctype html|<html[\s>]|<\?xml\s|\{\\rtf)", re.I | re.S)
 
 
 def corpus_of(documents: Any, function: str) -> Records | list[Path]:

@@ -89,11 +89,6 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
             raise InputError(f"--question-share is {self.question_share}, but it must be above 0 and at most 1.")
         for name in ("seq_len", "short_seq_len") if self.short_seq_len else ("seq_len",):
             require(self, name, 16 if self.span_selection else 5 if self.nsp else 3)
-        if self.short_seq_len and not self.decay_share:
-            raise InputError(
-                "--short-seq-len holds until the learning rate falls, and the full length is learnt as it does. Give a "
-                "--decay-share above 0, such as 0.3."
-            )
         self._check_objectives()
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from spanbert_fast.data.eviction import evict
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, say
 from spanbert_fast.io.progress import Progress
@@ -59,6 +60,7 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
         say(f"{config.model} has no trained {head} head, so it is not scored.")
     network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
     corpora = validation_corpora(config, opened.tokenizer)
+    evict()
     count = sum(sequences_to_score(corpora, config.val_rows))
     say(f"Scoring {count:,} of {counted(sum(corpus.blocks for corpus in corpora), 'sequence')}")
     network.to(world.device).weight_copies(dtype)

@@ -7,6 +7,7 @@ from typing import Any
 from spanbert_fast.data import demo
 from spanbert_fast.data.config import DEFAULT_TOKENIZER
 from spanbert_fast.data.corpus import Corpus
+from spanbert_fast.data.eviction import evict
 from spanbert_fast.data.store import TokenStore, looks_like_store
 from spanbert_fast.data.summary import require_known_text
 from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
@@ -95,7 +96,8 @@ def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
     chosen: dict[str, Any] = settings.chosen | ({"seq_len": length} if "seq_len" in settings.chosen else {})
     if not settings.is_stored:
         manifests = [store.manifest for store in text.stores]
-        chosen |= corpus_defaults(config, [m.tokens for m in manifests], sum(m.documents for m in manifests))
+        suited = corpus_defaults(config, [m.tokens for m in manifests], sum(m.documents for m in manifests))
+        chosen |= {name: value for name, value in suited.items() if name not in settings.given}
         config = replace(config, **chosen)
     corpus, short_corpus = training_corpora(config, tokenizer, text)
     if is_new:
@@ -111,12 +113,14 @@ def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
     schedule = replace(run.schedule(config, config.lr, config.steps), decay_share=config.decay_share)
     logits_for_a_token = 2 * config.mask_rate * spec.vocab_size * config.mlm
     fitting = sequences_that_fit(config, spec, length, run.world.device, run.dtype, logits_for_a_token)
+    validation = validation_corpora(config, tokenizer, text)
+    evict()
     return Plan(
         config=replace(config, warmup_steps=schedule.warmup_steps),
         chosen=chosen,
         corpus=corpus,
         short_corpus=short_corpus,
-        validation=validation_corpora(config, tokenizer, text),
+        validation=validation,
         schedule=schedule,
         micro_batch_size=micro_batch_size(config, ranks, fitting),
     )
@@ -135,6 +139,11 @@ def _refuse_ignored_flags(config: PretrainConfig) -> None:
         raise InputError(f"--revision is for a model on the hub, and --model {config.model} is a size. Leave it out.")
     if config.val_data and config.val_share:
         raise InputError("--val-data and --val-share are two ways to choose the validation text. Give one.")
+    if config.short_seq_len and not config.decay_share:
+        raise InputError(
+            "--short-seq-len holds until the learning rate falls, and the full length is learnt as it does. Give a "
+            "--decay-share above 0, such as 0.3."
+        )
     if config.short_seq_len and config.seq_len and 2 * config.short_seq_len > config.seq_len:
         raise InputError(
             f"--short-seq-len {config.short_seq_len} must fit twice in a sequence of {config.seq_len}. Give at most "

@@ -15,6 +15,7 @@ from spanbert_fast.io.messages import say
 from spanbert_fast.io.paths import refuse_input_in
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
+from spanbert_fast.model.opening import open_model
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
@@ -53,7 +54,9 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     if config is None or settings:
         config = with_recipe(PretrainConfig, (config.given() if config else {}) | settings, "pretrain")
     folder = run_folder(config)
-    stored = RunFolder(folder).stored_recipe(PretrainConfig)
+    stored = RunFolder(folder).stored_recipe(config)
+    if stored is not None:
+        say(f"What the command leaves unsaid is taken from {RunFolder(folder).recipe}.")
     filled = fill_in(config.given(), stored)
     config = filled.config
     # What is quick to refuse comes before the corpus is read.
@@ -61,7 +64,6 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     refuse_input_in(folder, [*data, *val_data])
     with started(config, folder) as run:
         if stored is not None:
-            say(f"What the command leaves unsaid is taken from {run.folder.recipe}.")
             run.complete_settings({name: stored.get(name, getattr(PretrainConfig, name)) for name in _FIXED})
         if config.steps:
             run.go_back_before_decay(config.steps)
@@ -125,6 +127,13 @@ def _job(settings: Settings, run: Run) -> Job:
         trained.save(trained.state_dict(), destination)
         start.tokenizer.save_pretrained(destination)
 
+    def validate_saved(folder: Path) -> dict[str, Any] | None:
+        saved = PreTrainingNetwork(start.spec, config.sbo, config.nsp, mlm=config.mlm, selects=config.span_selection)
+        saved.load_for_prediction(open_model(folder, None).saved)
+        saved.backends = network.backends
+        saved.to(world.device).eval().weight_copies(run.dtype)
+        return validate(saved, held_out, config.val_rows, world, lambda: None)
+
     assert config.val_every
     metric = f"{network.TERMS[0]}_loss"  # Not the sum of the losses, which a new head would join.
     return Job(
@@ -135,6 +144,7 @@ def _job(settings: Settings, run: Run) -> Job:
         micro_batch_size=plan.micro_batch_size,
         load=load,
         validate=partial(validate, network, held_out, config.val_rows, world) if held_out else None,
+        validate_saved=validate_saved if held_out else None,
         validate_every=config.val_every,
         best_by=metric if held_out else None,
         publishes_at_end=True,

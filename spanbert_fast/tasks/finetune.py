@@ -126,7 +126,7 @@ def plan_of(
 
 def _with_stored_recipe(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
     try:
-        stored = RunFolder(folder).stored_recipe(type(config))
+        stored = RunFolder(folder).stored_recipe(config)
     except InputError:  # It is another task's, which the checkpoint will show.
         return config
     if stored is None:

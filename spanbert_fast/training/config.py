@@ -106,7 +106,13 @@ class TrainingConfig:
             cls(**settings)
         except InputError as error:
             raise InputError(f"{recipe}: {error}") from None
-        return cls(**settings | changes)
+        return cls(**overridden(settings, changes))
+
+
+def overridden(recipe: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's revision is a commit of its own model, and so does not go with another."""
+    has_other_model = "model" in changes and str(changes["model"]) != str(recipe.get("model"))
+    return {name: value for name, value in recipe.items() if name != "revision" or not has_other_model} | dict(changes)
 
 
 # How one job uses one machine. A resumed run may be on another, so it does not take these from its stored recipe.
@@ -115,7 +121,8 @@ _OF_THE_JOB = ("device", "kernels", "optimizer", "cuda_graphs", "micro_batch_siz
 
 def resumed(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     """A resumed run takes what its command leaves unsaid from its `stored` recipe, and never from today's defaults."""
-    return {name: value for name, value in stored.items() if name not in _OF_THE_JOB} | dict(given)
+    replaced = (*_OF_THE_JOB, "val_data") if "val_share" in given else _OF_THE_JOB
+    return {name: value for name, value in stored.items() if name not in replaced} | dict(given)
 
 
 _Config = TypeVar("_Config", bound=TrainingConfig)

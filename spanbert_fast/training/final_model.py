@@ -18,6 +18,7 @@ from spanbert_fast.training.settings import in_words
 
 _DATA = ("train", "dev", "data", "val_data")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_IF_UNREADABLE = "Delete it; the next model to be scored then counts as the best."
 _START_KEPT = "No step of pre-training with spanbert-fast improved on the starting model, so these are its weights."
 
 
@@ -32,6 +33,15 @@ class FinalModel:
         """Before a run resumes, since an earlier model may stay the best."""
         if self._job.best_by and self._best.exists():
             self._folder.check_model(self._best, is_only_copy=not self._job.publishes_at_end)
+
+    def rescore_best(self, is_main: bool) -> None:
+        """If it was chosen on other text. Every rank must call this."""
+        job, path = self._job, self._best / DEV_SCORES
+        if job.validate_saved and path.exists() and not self._scores_in(self._best):
+            step = read_json(path, _IF_UNREADABLE)["step"]
+            if (metrics := job.validate_saved(self._best)) and is_main:
+                copy = partial(shutil.copytree, self._best, dirs_exist_ok=True)
+                self._hold_back(copy, {"step": step, **metrics})
 
     def offer_start(self, metrics: dict[str, Any]) -> None:
         job = self._job
@@ -83,10 +93,10 @@ class FinalModel:
         path = model / DEV_SCORES
         if not path.exists():
             return None
-        scores = read_json(path, "Delete it; the next model to be scored then counts as the best.")
+        scores = read_json(path, _IF_UNREADABLE)
         return scores if scores.pop("scored_on", None) == self._job.yardstick.scored_on else None
 
-    def _hold_back(self, save: Callable[[Path], None], scores: dict[str, Any]) -> None:
+    def _hold_back(self, save: Callable[[Path], object], scores: dict[str, Any]) -> None:
         def write(folder: Path) -> None:
             save(folder)
             write_json(folder / DEV_SCORES, scores | {"scored_on": self._job.yardstick.scored_on})

@@ -28,6 +28,8 @@ class Job:
     micro_batch_size: int
     load: Callable[[int, int], MicroBatch]
     validate: Validate | None
+    validate_saved: Callable[[Path], dict[str, Any] | None] | None = None
+    """Scores a model's folder, for a run whose validation text may change on resuming."""
     validate_every: int
     best_by: str | None = None
     """The validation metric whose best value chooses the final model. Left out, that is the last."""

@@ -189,9 +189,11 @@ class Run:
             with folder.reporting_failure(folder.recipe):
                 write_recipe(folder.recipe, config)
         stepper = Stepper(network, optimizer, world, self.dtype, config)
-        if job.validate and job.yardstick.scores_start and not self.checkpoint:
-            with stepper.evaluating():
-                if metrics := job.validate(interruptions.stop_reason):
+        with stepper.evaluating():
+            if self.checkpoint:
+                final_model.rescore_best(world.is_main)
+            elif job.validate and job.yardstick.scores_start:
+                if metrics := job.validate(lambda: None):  # A resumed run could not make up for it.
                     say(f"The starting model: validation  {validation_summary(metrics)}")
                     self._starting_score = {
                         "value": metrics[job.yardstick.metric],

@@ -17,6 +17,7 @@ from spanbert_fast.io.recipe import read_recipe
 from spanbert_fast.model.integrity import IF_ON_PURPOSE, damage_in
 from spanbert_fast.model.weight_files import WEIGHTS_FILE
 from spanbert_fast.training.checkpoint import Checkpoint, DamagedCheckpoint
+from spanbert_fast.training.config import TrainingConfig
 
 _MILESTONE, FINISHED = "milestone", ".finished"
 _LOCK_WAIT_S = 3  # The workers of a killed run may take a moment to go.
@@ -52,11 +53,15 @@ class RunFolder:
             with self._locked():
                 pass
 
-    def stored_recipe(self, config_class: type) -> dict[str, Any] | None:
-        """The settings of the run that is to be resumed here, if there is one."""
-        if not (self._checkpoint_folders() and self.recipe.exists()):
+    def stored_recipe(self, config: TrainingConfig) -> dict[str, Any] | None:
+        """The settings of the run that is to be resumed here, if there is one.
+
+        A run that was killed before its first checkpoint gives way to a command that names a model or data.
+        """
+        is_new_run = bool(config.given().keys() & {"model", "data", "train"})
+        if not self.recipe.exists() or (is_new_run and not self._checkpoint_folders()):
             return None
-        return read_recipe(self.recipe, config_class, None)
+        return read_recipe(self.recipe, type(config), None)
 
     def latest_checkpoint(self) -> Checkpoint | None:
         """The newest whole one."""

@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -6,6 +7,7 @@ import pytest
 from spanbert_fast import InputError
 from spanbert_fast.data.cache import store_of_files
 from spanbert_fast.data.config import TextConfig
+from spanbert_fast.data.eviction import evict
 from tests.support.stores import documents_of
 
 DAY = 24 * 3600
@@ -18,7 +20,9 @@ def cached(tokenizer, tmp_path, monkeypatch):
     def cached(name):
         if not (path := tmp_path / f"{name}.txt").exists():
             path.write_text("the old mill " * 1000)
-        return store_of_files([path], tokenizer, TextConfig())
+        store = store_of_files([path], tokenizer, TextConfig())
+        evict()
+        return store
 
     return cached
 
@@ -63,3 +67,15 @@ def test_a_cap_that_is_no_number_is_refused(cached, monkeypatch):
     monkeypatch.setenv("SPANBERT_FAST_CACHE_GB", "5G")
     with pytest.raises(InputError, match="SPANBERT_FAST_CACHE_GB is '5G'"):
         cached("a")
+
+
+def test_a_run_s_stores_do_not_evict_each_other(train, corpus_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPANBERT_FAST_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("SPANBERT_FAST_CACHE_GB", "0")
+    (tmp_path / "held.txt").write_text("the old mill " * 100)
+    written = []
+    for name in ("first", "second"):
+        train(name, data=[corpus_file], val_data=[tmp_path / "held.txt"], steps=1)
+        gc.collect()
+        written.append(sorted(path.stat().st_mtime_ns for path in tmp_path.glob("cache/stores/*/*/tokens*")))
+    assert len(written[0]) == 2 and written[0] == written[1]

@@ -220,7 +220,7 @@ def test_a_share_of_each_batch_has_questions_and_the_rest_is_a_block_alone(store
     every = corpus_of(store, is_masked=False, selects_boundaries=False).batch(8, 16)
     some = corpus_of(store, question_share=share, is_masked=True).batch(8, 16)
     is_asked = some["answers"][::2] >= 0
-    assert is_asked.reshape(4, 4).sum(1).tolist() == [4 * share] * 4
+    assert abs(is_asked.sum() - 16 * share) <= 1
     for name in ("token_ids", "token_types"):
         rows, full_rows = (np.split(batch[name], batch["sequence_offsets"][1:-1]) for batch in (some, every))
         for row, full_row, has_question in zip(rows, full_rows, is_asked, strict=True):
@@ -232,3 +232,14 @@ def test_a_share_of_each_batch_has_questions_and_the_rest_is_a_block_alone(store
                 assert (
                     row[0] == TOKENIZER.cls_token_id and np.flatnonzero(row == TOKENIZER.sep_token_id) == len(row) - 1
                 )
+
+
+@pytest.mark.parametrize("weights", [(1, 1), (1, 3), (2, 1)])
+def test_each_weighted_store_has_its_share_of_questions(store, tmp_path, weights):
+    other = store_of(text.documents(50), TOKENIZER, tmp_path)
+    options = {"has_questions": True, "question_share": 0.5, "weights": weights}
+    corpus = Corpus([store, other], TOKENIZER, 64, 0, **options)
+    stores = [corpus._builder.build(sample, 1, (1, 1, 1, 1))["stretches"][0] for sample in range(400)]
+    is_asked = corpus.batch(0, 400)["answers"][::2] >= 0
+    for number in (0, 1):
+        assert is_asked[np.equal(stores, number)].mean() == pytest.approx(0.5, abs=0.06)

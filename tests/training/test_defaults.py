@@ -159,3 +159,33 @@ def test_a_loss_s_weight_multiplies_its_gradient(train):
     assert norm("light", sbo_weight=1e-6) == pytest.approx(alone, rel=1e-4) and norm("both") > 1.05 * alone
     selecting = {"span_selection": True, "mlm": False, "sbo": False}
     assert norm("thrice", selection_weight=3.0, **selecting) == pytest.approx(3 * norm("once", **selecting), rel=1e-4)
+
+
+def test_a_run_that_was_killed_before_its_first_checkpoint_starts_again_as_itself(run, train, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        runs.before_step(patch, lambda step: 1 / 0)
+        train("killed", steps=2, seed=7)
+    before = recipe_of(tmp_path / "killed")
+    assert run("pretrain", "--out", tmp_path / "killed")[0] == 0 and recipe_of(tmp_path / "killed") == before
+
+
+def test_the_start_still_competes_when_a_resumed_run_validates_on_other_rows(train, long_text, monkeypatch):
+    start = train("start", data=[long_text], steps=40, lr=3e-3) / "model"
+    settings = {"model": start, "data": [long_text], "steps": 4, "lr": 1.0, "val_share": 0.2, "val_split": "passages"}
+    with monkeypatch.context() as patch, pytest.raises(sf.RunStopped):
+        runs.before_step(patch, lambda step: step == 2 and signal.raise_signal(signal.SIGTERM))
+        train(**settings, val_rows=8)
+    kept, started = runs.weights(train(**settings, val_rows=16)), runs.weights(start.parent)
+    assert kept and all(weight.equal(started[name]) for name, weight in kept.items())
+
+
+def test_a_given_way_to_hold_out_stays(train, tmp_path):
+    text.write_json_lines(tmp_path / "many.jsonl", text.documents(400))
+    recipe = recipe_of(train(data=tmp_path / "many.jsonl", steps=1, val_split="documents"))
+    assert (recipe["val_share"], recipe["val_split"]) == (0.05, "documents")
+
+
+def test_a_recipe_s_revision_does_not_go_with_another_model(tmp_path):
+    (tmp_path / "r.toml").write_text('model = "a/b"\nrevision = "abc"\n')
+    revisions = [PretrainConfig.from_recipe(tmp_path / "r.toml", model=name).revision for name in ("a/b", "a/c")]
+    assert revisions == ["abc", None]
