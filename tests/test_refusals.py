@@ -38,13 +38,31 @@ def test_predictions_for_a_shuffled_copy_are_matched_by_their_texts(run, task):
     assert status == 2 and "its text is not that of the gold example" in err
 
 
-def test_predictions_for_another_table_are_not_matched_by_their_rows_numbers(run):
-    Path("gold.csv").write_text("review,label\nthe mill,a\nthe river,b\n")
-    rows = [("0", "the river", "b"), ("1", "the mill", "a")]
-    write_rows(Path("p.jsonl"), [{"id": n, "file": "b.csv", "text": text, "prediction": p} for n, text, p in rows])
+def test_predictions_for_another_table_are_matched_by_their_texts_in_any_columns(run):
+    Path("gold.csv").write_text("premise,claim,label\nthe mill,turns,a\nthe mill,rests,b\n")
+    rows = [{"id": "0", "pair": "rests", "prediction": "b"}, {"id": "1", "pair": "turns", "prediction": "a"}]
     command = ["score", "classify", "--gold", "gold.csv", "--pred", "p.jsonl"]
+    write_rows(Path("p.jsonl"), [row | {"file": "b.csv", "text": "the mill"} for row in rows])
+    assert json.loads(run(*command)[1])["accuracy"] == 100
+    write_rows(Path("p.jsonl"), [row | {"file": "b.csv", "text": "the inn"} for row in rows])
     assert "only the rows' numbers could match them" in run(*command)[2]
-    assert json.loads(run(*command, "--text-column", "review")[1])["accuracy"] == 100
+
+
+def test_pairs_in_one_sentence_and_like_questions_on_two_passages_are_told_apart():
+    pairs = [("owns", [0, 3], [9, 13]), ("of", [9, 13], [0, 3])]
+    gold = [{"text": "Ida owns Acme", "subject": a, "object": b, "relation": label} for label, a, b in pairs]
+    assert sf.score("relation", gold, gold[::-1])["f1"] == 100
+    gold = [{"question": "Who?", "context": f"{name} mills.", "answers": [name]} for name in ("Ida", "Tom")]
+    answers = [{"question": "Who?", "answer": name, "start": 0, "end": 3} for name in ("Tom", "Ida")]
+    with pytest.raises(InputError, match="its answer is not in the passage"):
+        sf.score("qa", gold, [answer | {"id": str(n)} for n, answer in enumerate(answers, 1)])
+
+
+def test_a_label_that_may_mean_no_relation_must_be_named():
+    gold = [{"id": str(n), "relation": "keine" if n > 3 else "in"} for n in range(40)]
+    with pytest.raises(InputError, match="90% of the examples have the label 'keine'"):
+        sf.score("relation", gold, gold)
+    assert sf.score("relation", gold, [row | {"relation": "keine"} for row in gold], negative_label="keine")["f1"] == 0
 
 
 @pytest.mark.parametrize("negative", ["NA", "no_relation", "None", "NO-RELATION", "Other"])

@@ -4,9 +4,9 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from spanbert_fast.data.config import check_encoding
 from spanbert_fast.documents.document import UNLABELLED, Document, Entity
@@ -15,9 +15,9 @@ from spanbert_fast.documents.formats.building import built, convention_of
 from spanbert_fast.documents.formats.columns import NamedColumns, columns_of, read_columns
 from spanbert_fast.documents.formats.draft import Draft
 from spanbert_fast.documents.formats.fields import SHAPE
-from spanbert_fast.documents.formats.label_studio import each_task_once
+from spanbert_fast.documents.formats.label_studio import each_task_once, newest_annotations
 from spanbert_fast.documents.formats.records import as_records, draft_of, is_document
-from spanbert_fast.documents.unopened import are_unopened
+from spanbert_fast.documents.unopened import unopened_among
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import JSON_LINES, RECORD_FILES
@@ -53,7 +53,13 @@ class ReadingConfig:
         check_encoding(self.encoding)
 
 
-_AS_USUAL = ReadingConfig()
+@dataclass(kw_only=True, frozen=True)
+class LabelledConfig(ReadingConfig):
+    empty_texts: Literal["auto", "negative", "unlabelled"] = "auto"
+    """Whether a text with no entity truly has none, or was never opened. auto judges by the others."""
+
+
+_AS_USUAL = LabelledConfig()
 
 
 def read_documents(
@@ -65,7 +71,7 @@ def read_documents(
 
 
 def documents_in(
-    sources: Sequence[Source], needs: str, config: ReadingConfig = _AS_USUAL, report: list[Finding] | None = None
+    sources: Sequence[Source], needs: str, config: LabelledConfig = _AS_USUAL, report: list[Finding] | None = None
 ) -> list[Document]:
     """To train on or to score against. Each has the part that it `needs`, "entities" or "relations".
 
@@ -77,7 +83,7 @@ def documents_in(
             names = ", ".join(map(str, sources[:3])) + (", ..." if len(sources) > 3 else "")
             raise InputError(f"{names}: no document has any {needs}. {_LABELLED}")
         documents = []
-        for document in _with_unopened_marked(found):
+        for document in _with_unopened_marked(found, config.empty_texts):
             if document.complete == UNLABELLED and not document.entities and not document.dropped:
                 faults.add("a text that nobody has labelled is neither learned nor scored", document.place)
                 documents.append(replace(document, entities=[], relations=[]))
@@ -108,12 +114,12 @@ def _each_text_once(files: Sequence[list[tuple[Document, bool]]], faults: Tally)
     return kept
 
 
-def _with_unopened_marked(found: Sequence[tuple[Document, bool]]) -> list[Document]:
+def _with_unopened_marked(found: Sequence[tuple[Document, bool]], empty_texts: str) -> list[Document]:
     """Each comes with whether it may be unopened. Those that are come back as unlabelled."""
-    labelled = [document for document, _ in found if document.entities]
-    empty = [document for document, may_be in found if may_be]
-    unopened = set(map(id, compress(empty, are_unopened(labelled, empty))))
-    return [replace(document, complete=UNLABELLED) if id(document) in unopened else document for document, _ in found]
+    documents = [document for document, _ in found]
+    empty = [document for document, may_be in found if may_be and empty_texts != "negative"]
+    unopened = set(map(id, unopened_among(documents, empty) if empty_texts == "auto" else empty))
+    return [replace(document, complete=UNLABELLED) if id(document) in unopened else document for document in documents]
 
 
 def annotated_files(sources: Sequence[Source]) -> list[Source]:
@@ -126,7 +132,7 @@ def annotated_files(sources: Sequence[Source]) -> list[Source]:
             found = with_folders_opened([source], of_brat, _OF_TOOLS, is_input=_is_of_brat)
             found = [file for file in found if not str(file).endswith(".conf")]
         elif inside and all(file.name.isdecimal() for file in inside):  # As Label Studio names them in a storage.
-            found = list(inside)
+            found = list(newest_annotations(inside))
         else:
             found = with_folders_opened([source], *ANNOTATED)
         for file in found:

@@ -6,7 +6,7 @@ from spanbert_fast.io.errors import InputError
 
 LONGEST_TEXT = 20_000_000  # Characters: six times War and Peace.
 LONGEST_RECORD = 250_000_000  # A file in SQuAD's format is one record.
-MOST_VALUES = 10_000_000  # In one record. Python takes up to 80 bytes for each.
+MOST_VALUES = 5_000_000  # In one record. Python takes up to 80 bytes for each.
 
 
 def require_short(value: Any, place: str) -> None:

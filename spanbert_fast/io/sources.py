@@ -13,7 +13,7 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.paths import expand, files_under, say_passed_over
 from spanbert_fast.io.text_files import STANDARD_INPUT, content_suffix
 
-_DESCRIBES_ITS_FOLDER = re.compile(r"(licen[cs]e|readme)([.-].*)?|(dataset_\w+|state|metadata)\.json", re.IGNORECASE)
+_DESCRIBES_ITS_FOLDER = re.compile(r"(licen[cs]e|readme)(\.\w+)?|(dataset_\w+|state|metadata)\.json", re.IGNORECASE)
 
 
 class Records:

@@ -107,7 +107,8 @@ class SpanTraining(Training[Document]):
     @staticmethod
     def content(example: Document) -> list[Any]:
         entities = [[entity.start, entity.end, entity.label] for entity in example.entities or ()]
-        return [example.text, entities, [[r.subject, r.object, r.label] for r in example.relations or ()]]
+        relations = [[r.subject, r.object, r.label] for r in example.relations or ()]
+        return [example.text, entities, relations, *([example.complete.to_dict()] if example.complete else [])]
 
     @staticmethod
     def text_of(example: Document) -> Hashable:

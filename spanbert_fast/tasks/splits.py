@@ -17,7 +17,7 @@ from spanbert_fast.tasks.task import Example
 from spanbert_fast.tasks.training import Training
 
 _SAMPLE, _TOKENS_OF_A_TEXT = 2000, 16384
-_TOO_MUCH_UNKNOWN = 0.2
+_TOO_MUCH_UNKNOWN, _LEAST_LEFT = 0.2, 0.2
 
 
 class Splits(NamedTuple):
@@ -49,6 +49,8 @@ def without_overlap(
 
     in_dev = set(map(kind.input_of, dev))
     others = [example for example in train if kind.input_of(example) not in in_dev]
+    if len(others) < _LEAST_LEFT * len(train):  # The two are the same data, but for a few examples.
+        others = []
     with Tally("training example", report) as faults:
         for example in train if others else ():
             if kind.input_of(example) in in_dev:

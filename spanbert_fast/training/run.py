@@ -193,15 +193,16 @@ class Run:
             if self.checkpoint:
                 final_model.rescore_best(world.is_main)
             elif job.validate and job.yardstick.scores_start:
-                if metrics := job.validate(lambda: None):  # A resumed run could not make up for it.
-                    say(f"The starting model: validation  {validation_summary(metrics)}")
-                    self._starting_score = {
-                        "value": metrics[job.yardstick.metric],
-                        "scored_on": job.yardstick.scored_on,
-                        "metrics": {name: metrics[name] for name in job.yardstick.shown},
-                    }
-                    if world.is_main:
-                        final_model.offer_start(metrics)
+                metrics = job.validate(lambda: None)  # It is not cut short, since a resumed run could not make it up.
+                assert metrics
+                say(f"The starting model: validation  {validation_summary(metrics)}")
+                self._starting_score = {
+                    "value": metrics[job.yardstick.metric],
+                    "scored_on": job.yardstick.scored_on,
+                    "metrics": {name: metrics[name] for name in job.yardstick.shown},
+                }
+                if world.is_main:
+                    final_model.offer_start(metrics)
         state = {
             "settings": settings,
             "free_settings": free_settings,

@@ -53,7 +53,7 @@ def read(tmp_path, content, name="a.csv", is_number=False, **options):
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, content, name, options):
-    assert read(tmp_path, content, name, **options) == ROWS
+    assert read(tmp_path, content, name, **options) == ROWS[:2]  # The last has no text.
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_rows_that_a_quotation_mark_may_have_joined_and_empty_texts_are_named(tm
     read(tmp_path, 'text,label\n"Best,good\nawful,bad\nsize 5",bad\n,good\n')
     said = capsys.readouterr().err
     assert "1 line: a quotation mark joins" in said and "line 2." in said
-    assert "1 row: the column 'text' is empty" in said
+    assert "1 row: left out, having no text" in said
 
 
 def test_a_title_that_is_the_column_s_name(tmp_path):

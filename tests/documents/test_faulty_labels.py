@@ -9,7 +9,7 @@ import torch
 import spanbert_fast as sf
 from spanbert_fast import InputError
 from spanbert_fast.documents.document import UNLABELLED, Complete
-from spanbert_fast.documents.reading import ReadingConfig, documents_in, read_documents
+from spanbert_fast.documents.reading import LabelledConfig, documents_in, read_documents
 from spanbert_fast.io.sources import Records
 from spanbert_fast.model.spans import span_loss
 from tests.support.documents import labelled, trained
@@ -31,7 +31,7 @@ def lines(pattern, tags=TAGS):
 
 def read(tmp_path, name, content, **settings):
     (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-    return documents_in([tmp_path / name], "entities", ReadingConfig(**settings))
+    return documents_in([tmp_path / name], "entities", LabelledConfig(**settings))
 
 
 def found(document):
@@ -44,6 +44,19 @@ FILES = {
     "chunks.conll": lines("{word} {lemma} NN I-NC {tag}"),
     "header.tsv": "Word\tNER\n" + lines("{word}\t{tag}"),
     "commas.csv": "sentence_id,token,tag\n" + lines("4,{word},{tag}"),
+    "semicolons.csv": "word;tag\n" + lines("{word};{tag}"),
+    "spaced commas.csv": lines("{word}, {tag}"),
+    "features.conll": lines("{word} {tag} Case=Nom,Acc"),
+    "index.tsv": "\tsentence\tword\ttag\n" + lines("{n}\t0\t{word}\t{tag}"),
+    "lemma first.tsv": "lemma\tword\tclass\n" + lines("{lemma}\t{word}\t{tag}"),
+    "dashes.tsv": lines("{word}\t{tag}\t-"),
+    "comment.conll": "# U-boat crews\n" + lines("{word} {tag}"),
+    "stale label.jsonl": {
+        "text": TEXT,
+        "label": [[10, 15, "LOC"]],
+        "entities": [{"start_offset": s["start"], "end_offset": s["end"], "label": s["label"]} for s in SPANS],
+    },
+    "hashed.jsonl": {"text": TEXT, "entities": SPANS, "_input_hash": 7},
     "suffixes.tsv": lines("{word}\t{tag}", ["PER_B", "PER_E", "O", "O", "LOC-S", "O"]),
     "outside.conll": lines("{word} {tag}", ["B-PER", "I-PER", "B-O", "I-O", "B-LOC", "O"]),
     "strings.jsonl": {"text": TEXT, "entities": [{**s, "start": str(s["start"]), "end": str(s["end"])} for s in SPANS]},
@@ -75,6 +88,9 @@ def test_each_layout_gives_the_same_entities(tmp_path, name):
          "a head cook", [("head cook", "Job Title")]),
         ("a.conll", "# a note\nin O\n#Thorne LOC\nnow O\n", "in #Thorne now", [("#Thorne", "LOC")]),
         ("a.tsv", '""""\tO\nIda\tB-PER\n","\tO\n"x"\tO\n', '" Ida , "x"', [("Ida", "PER")]),
+        ("a.tsv", "Ida\tPARTY_B\nMarsh\tPARTY_B\npays\tO\nus\tO\nto\tO\nthe\tO\nTom\tPARTY_A\n",
+         "Ida Marsh pays us to the Tom", [("Ida Marsh", "PARTY_B"), ("Tom", "PARTY_A")]),
+        ("a.conll", "srv1 NN B-HOST\n10:02 CD O\n404 CD O\nfails VBZ O\n", "srv1 10:02 404 fails", [("srv1", "HOST")]),
         ("a.csv", 'Ida,B-PER\n",",O\n,,O\nno,O\n', "Ida , , no", [("Ida", "PER")]),
         # In UTF-8's bytes, this one slip would fall on other words.
         ("a.jsonl", {"text": "Họ đã đến phố Hàng Bạc hôm qua", "label": [[17, 27, "LOC"]]}, None, None),
@@ -91,6 +107,18 @@ def test_odd_words_and_tags(tmp_path, name, content, text, entities):
 def test_a_column_of_ids_parts_sentences_where_no_line_is_empty(tmp_path):
     rows = "Sentence #,Word,Tag\nS1,Ida,B-PER\n,walks,O\n,on,O\nS2,Thorne,B-LOC\n,waits,O\n,now,O\n"
     assert [document.text for document in read(tmp_path, "a.csv", rows)] == ["Ida walks on", "Thorne waits now"]
+
+
+def test_the_ids_of_sentences_count_before_those_of_documents(tmp_path):
+    rows = "doc,word,tag,sentence\n" + lines("d1,{word},{tag},1") + lines("d1,{word},{tag},2")
+    assert [document.text for document in read(tmp_path, "a.csv", rows)] == [TEXT, TEXT]
+
+
+def test_a_storage_s_newest_annotation_of_a_task_counts(tmp_path):
+    for number, kept in ((9, 1), (10, 2)):
+        annotation = FILES["storage.json"] | {"id": number, "result": FILES["storage.json"]["result"][-kept:]}
+        (tmp_path / str(19 - number)).write_text(json.dumps(annotation))
+    assert list(map(found, documents_in([tmp_path], "entities"))) == [RIGHT[1:]]
 
 
 def test_several_columns_of_entities_need_a_flag(tmp_path):
@@ -216,6 +244,21 @@ def test_texts_that_nobody_opened_are_told_from_true_negatives(tmp_path):
         (tmp_path / f"{number:02}.txt").write_text(record["text"])
         (tmp_path / f"{number:02}.ann").write_text("".join(marks))
     assert [d.complete for d in documents_in([tmp_path], "entities")] == [None] * 12 + [Complete(ranges=())] * 48
+
+
+def test_a_run_of_empty_texts_is_judged_by_its_names_or_else_refused():
+    def rows(name_of):
+        texts = [f"we met {name_of(number)} there" for number in range(60)]
+        spans = [[{"start": 7, "end": len(text) - 6, "label": "PER"}] for text in texts[:40]] + [[]] * 20
+        return [{"text": text, "entities": marks} for text, marks in zip(texts, spans, strict=True)]
+
+    assert unlabelled_among(rows(lambda number: f"Ab{number:02}")) == [False] * 40 + [True] * 20
+    unclear = [Records("train", rows(lambda number: f"ab{number:02}"))]
+    with pytest.raises(InputError, match="record 41: from here, 20 texts in a row have no entity"):
+        documents_in(unclear, "entities")
+    for choice, count in (("negative", 0), ("unlabelled", 20)):
+        documents = documents_in(unclear, "entities", LabelledConfig(empty_texts=choice))
+        assert sum(document.complete == UNLABELLED for document in documents) == count
 
 
 @pytest.mark.parametrize("name", ["wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "bc5cdr/train.tsv"])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from spanbert_fast.data.offsets import as_span
@@ -9,6 +10,7 @@ from spanbert_fast.documents.document import UNLABELLED
 from spanbert_fast.documents.formats.draft import Draft, Link, Mark
 from spanbert_fast.documents.formats.fields import first, listed
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.files import read_json
 from spanbert_fast.io.json_files import only_fields
 from spanbert_fast.io.messages import Tally
 
@@ -35,6 +37,19 @@ def as_task(record: Any) -> Any:
         case {"task": {"data": dict()} as task, "result": list()}:
             return {"id": task.get("id"), "data": task["data"], "annotations": [record]}
     return record
+
+
+def newest_annotations(files: Iterable[Path]) -> list[Path]:
+    """Of a storage's files, which are numbered as they are made: each task's last that was not cancelled."""
+    newest: dict[object, Path] = {}
+    for file in sorted(files, key=lambda file: int(file.name)):
+        match read_json(file, "Label Studio writes an annotation into each file of a storage. Export it again."):
+            case {"task": {"id": int(task)}} as annotation:
+                if task not in newest or not annotation.get("was_cancelled"):
+                    newest[task] = file
+            case _:
+                newest[file] = file
+    return list(newest.values())
 
 
 def is_flat(record: Any) -> bool:

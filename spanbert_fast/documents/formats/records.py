@@ -49,6 +49,7 @@ def draft_of(record: Mapping[str, Any], place: str, is_labelled: bool, faults: T
     try:
         if draft.words is None and counts_words:
             return draft  # Its labels are of words that its text does not have.
+        draft.complete = _complete(record.get("complete"), place)
         if draft.words is None:
             return _marked(draft, record, place)
         if "sentences" in record:
@@ -66,6 +67,9 @@ def _field_of_spans(record: Mapping[str, Any]) -> str | None:
     names = [name for name in ("label", "labels", "annotations") if _has_spans(record.get(name))]
     # doccano exports what was imported with a text beside the corrections, under the name that it came with.
     is_corrected = "label" in names and (record["label"] or ("Comments" in record and "relations" not in record))
+    match record.get("entities"):
+        case [{"start_offset": _}, *_]:  # Only doccano's own have these.
+            return "entities"
     if record.get("entities") is not None and not is_corrected:
         return "entities"
     return next(iter(names), "spans" if _has_spans(record.get("spans")) else None)
@@ -78,13 +82,12 @@ def _has_spans(items: Any) -> bool:
 def _marked(draft: Draft, record: Mapping[str, Any], place: str) -> Draft:
     """SpERT's records are these too, with offsets that count words."""
     name = _field_of_spans(record)
-    if name == "spans" or "_input_hash" in record:
+    if name == "spans" or (name is None and "_input_hash" in record):
         return _as_in_prodigy(draft, record, place)
     if name == "label" and record.get("entities") is not None:
-        record = {**record, "relations": None, "complete": None}
+        record = {**record, "relations": None}
     links = listed(record.get("relations"), "relations", place, dict)
     draft.is_exported = any(link.get("from_id") is not None for link in links)  # doccano's name entities by their ids.
-    draft.complete = _complete(record.get("complete"), place)
     if name:
         marks = [_mark(item, name, place) for item in listed(record[name], name, place, dict, list)]
         draft.entities = marks if draft.is_exported else [mark._replace(key=key) for key, mark in enumerate(marks)]
@@ -156,7 +159,9 @@ def _as_in_prodigy(draft: Draft, record: Mapping[str, Any], place: str) -> Draft
         new = (end for pair in ends for end in pair if end.key not in known)
         marks |= {(end.key, str(end.label)): end._replace(label=end.label or UNTYPED) for end in new}
     draft.entities = list(marks.values())
-    draft.may_be_unopened = not marks and "answer" not in record
+    draft.may_be_unopened = not marks and "answer" not in record and draft.complete is None
+    if record.get("_view_id") == "ner" and draft.words is None:  # Only the spans that it shows were judged.
+        draft.complete = Complete(ranges=_joined(filter(None, (as_span(m.start, m.end) for m in marks.values()))))
     return draft
 
 

@@ -174,8 +174,6 @@ class _ScoreConfig(FileConfig, ScoreConfig):
     """The labelled tables."""
     pred: Names
     """What `predict` wrote for them."""
-    text_column: str | None = None
-    """That of the gold tables, if it is not text. Predictions that hold their texts must have the same."""
 
     def __post_init__(self) -> None:
         ScoreConfig.__post_init__(self)

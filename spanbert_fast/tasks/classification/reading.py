@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from spanbert_fast.tasks.classification.stray_rows import Cells
 from spanbert_fast.tasks.classification.tables import Table, has_header, open_table, read_columns
 from spanbert_fast.tasks.labelling.labels import labels_in
 
-_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|average|mean):?", re.IGNORECASE)
 NAME_TEXTS = "Name the columns with --text-column and, for pairs, --pair-column"
 
 
@@ -36,6 +36,7 @@ class Texts:
     """Which of a GLUE task's dev sets it is from."""
     place: str = field(default="", compare=False)
     is_whole_file: bool = field(default=False, compare=False)
+    row: Mapping[str, Any] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ class Columns:
     """Whether a text may have several labels."""
     separator: str | None = None
     """Between those, in one cell."""
-    shown: str | None = None
-    """In scoring, which needs no texts: the column that gives an example its text, if the table has it."""
+    with_rows: bool = False
+    """For scoring, which finds the texts among the other columns."""
 
 
 def columns_of(config: Any) -> Columns:
@@ -84,6 +85,11 @@ def read_labelled(
     with open_table(source, config.encoding) as file:
         rows, delimiter = _table(file, columns, config, remedy, bool(columns.texts), report)
         found = _annotated(list(_examples(file, rows, columns, config, report)), file, report)
+    with Tally("row", report) as faults:
+        for example, _ in found if columns.texts else ():
+            if not any(example.texts):
+                faults.add("left out, having no text", example.place, lost="example")
+    found = [(example, cell) for example, cell in found if any(example.texts) or not columns.texts]
     labels = labels_from([(example.place, cell) for example, cell in found], columns, delimiter, report)
     counts = Counter(labels)
     if delimiter and columns.texts:
@@ -175,15 +181,8 @@ def _table(
     if columns.task and _is_official(file, columns, config):
         return Table(official_rows(file, columns.task, names))
     file.rewrite = partial(with_flat_labels, texts=columns.texts, target=columns.target, report=report)
-    return read_columns(
-        file,
-        [*names, *filter(None, [config.id_column])],
-        config,
-        remedy,
-        drops_units,
-        list(filter(None, [columns.shown])),
-        report,
-    )
+    names += filter(None, [config.id_column])
+    return read_columns(file, names, config, remedy, drops_units, columns.with_rows, report)
 
 
 def _examples(
@@ -195,14 +194,14 @@ def _examples(
     count, empty = 0, Counter[str]()
     with Tally("row", report) as faults:
         for place, cells in rows:
-            shown = cells.pop() if columns.shown else None
+            row = cells.pop() if columns.with_rows else None
             name = targets.one_name(cells[-1], config.id_column or "index", place) if has_ids else str(count)
             texts = {column: text_in(cell, column, place) for cell, column in zip(cells, columns.texts, strict=False)}
             for column in (column for column, text in texts.items() if not text):
                 empty[column] += 1
-                faults.add(f"the column {column!r} is empty", place)
-            own = (shown.strip(),) if isinstance(shown, str) else tuple(texts[column] for column in columns.texts)
-            example = Texts(name, own, None, part, place)
+                if any(texts.values()) or not columns.target:
+                    faults.add(f"the column {column!r} is empty", place)
+            example = Texts(name, tuple(texts[column] for column in columns.texts), None, part, place, row=row)
             yield example, cells[len(columns.texts)] if columns.target else None
             count += 1
     if not count:

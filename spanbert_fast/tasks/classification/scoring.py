@@ -106,11 +106,12 @@ def score_files(config: Any) -> dict[str, float]:
     gold_files, predicted_files = (
         with_folders_opened(sources_of(names), TABLE_FILES) for names in (config.gold, config.pred)
     )
-    columns = replace(columns_of(with_task_of(replace(config, text_column=None), gold_files[0])), texts=())
-    gold_rows = [(file_name(source), row) for source in gold_files for row in _read_gold(source, columns, config)]
+    columns = replace(columns_of(with_task_of(config, gold_files[0])), texts=())
     predicted_rows = [row for source in predicted_files for row in _read_predictions(source, columns)]
+    shown = [answer.texts for _, answer in predicted_rows]
+    gold_rows = [(file_name(file), row) for file in gold_files for row in _read_gold(file, columns, config, shown)]
     _require_the_same_rows(gold_rows, predicted_rows)
-    gold, predicted = matched_by_file(gold_rows, predicted_rows, _first_text)
+    gold, predicted = matched_by_file(gold_rows, predicted_rows, lambda example: "|".join(example.texts))
     gold, predicted = spelled_alike(gold, predicted)
     require_known_ids(predicted, by_id(gold))
     for _, examples, answered in files_side_by_side(gold_rows, predicted_rows):
@@ -151,17 +152,22 @@ def _require_the_same_rows(
     if origins and names and not origins & names and is_numbered and not (gold[0][1].texts and predicted[0][1].texts):
         raise InputError(
             f"{predicted[0][1].place}: the predictions are for {predicted[0][0]}, the gold data is {gold[0][0]}, and "
-            "only the rows' numbers could match them. Run `predict` on the gold file, or name its --text-column."
+            "only the rows' numbers could match them. Run `predict` on the gold file."
         )
 
 
-def _first_text(example: Texts) -> str | None:
-    return example.texts[0] if example.texts else None
-
-
-def _read_gold(source: Source, columns: Columns, config: Any) -> list[Texts]:
-    """With their texts, if their column is known."""
-    return read_labelled(source, replace(columns, shown=None if columns.task else config.text_column or "text"), config)
+def _read_gold(source: Source, columns: Columns, config: Any, shown: Sequence[tuple[str, ...]]) -> list[Texts]:
+    """With their texts, from the columns that hold those which the predictions show."""
+    examples = read_labelled(source, replace(columns, with_rows=not columns.task), config)
+    rows = [{name: as_name(cell) or "" for name, cell in (example.row or {}).items()} for example in examples]
+    names = []
+    for texts in zip(*shown, strict=False):
+        known = set(texts) - {""}
+        hits = Counter(name for row in rows for name, cell in row.items() if cell in known)
+        if not hits and (not known or "text" not in rows[0]):
+            return examples
+        names.append(max(hits, key=lambda name: (hits[name], name not in names), default="text"))
+    return [replace(e, texts=tuple(row.get(name, "") for name in names)) for e, row in zip(examples, rows, strict=True)]
 
 
 def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, Texts]]:
@@ -169,13 +175,15 @@ def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, T
     with open_table(source, FileConfig.encoding) as file:
         id_column = "index" if file.start.startswith("index\t") else "id"  # The first is a GLUE submission's.
         remedy = "Give --pred what `predict` wrote"
-        table = read_columns(file, [id_column, "prediction"], FileConfig(), remedy, optional=("file", "text"))
-        rows = [(place, list(map(as_written, cells)) if table.delimiter else cells) for place, cells in table.rows]
+        table = read_columns(file, [id_column, "prediction"], FileConfig(), remedy, with_rows=True)
+        rows = [(place, [*cells, *map(row.get, ("file", "text", "pair"))]) for place, (*cells, row) in table.rows]
+        rows = [(place, list(map(as_written, cells)) if table.delimiter else cells) for place, cells in rows]
     if not rows:
         raise InputError(f"{source}: it has no rows. {remedy}.")
     columns = Columns((), "prediction", gold.is_number, takes_lists=gold.takes_lists)
     labels = labels_from([(place, cell) for place, (_, cell, *_) in rows], columns, table.delimiter)
-    return [
-        (as_name(origin), Texts(one_name(name, id_column, place), (text,) if text else (), label, place=place))
-        for (place, (name, _, origin, text)), label in zip(rows, labels, strict=True)
-    ]
+    answers = []
+    for (place, (name, _, origin, *texts)), label in zip(rows, labels, strict=True):
+        shown = tuple(as_name(text) or "" for text in texts if text is not None)
+        answers.append((as_name(origin), Texts(one_name(name, id_column, place), shown, label, place=place)))
+    return answers

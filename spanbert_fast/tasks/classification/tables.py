@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.json_files import JSON_LINES
-from spanbert_fast.io.limits import LONGEST_TEXT
+from spanbert_fast.io.limits import LONGEST_TEXT, require_short
 from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.io.parquet_files import PARQUET
 from spanbert_fast.io.sources import Source
@@ -50,17 +50,15 @@ def read_columns(
     config: FileConfig,
     remedy: str,
     drops_units: bool = False,
-    optional: Sequence[str] = (),
+    with_rows: bool = False,
     report: list[Finding] | None = None,
 ) -> Table:
-    """`remedy` is for a missing column. The cells of `optional` columns come last, and are None without those."""
+    """`remedy` is for a missing column. `with_rows`, the last cell is the whole row, as a dict."""
     if file.has_records:
-        return Table(_cells_of_records(file, names, remedy, optional))
+        return Table(_cells_of_records(file, names, remedy, with_rows))
     lines = file.lines()
     top = list(islice(lines, _LINES_ABOVE_A_HEADER))
     header = _header(file, top, names, config, remedy)
-    columns: list[int | None] = list(header.columns)
-    columns += [header.names.index(name) if name in header.names else None for name in optional]
 
     def rows() -> Iterator[Cells]:
         with Tally("line", report) as faults:
@@ -69,7 +67,8 @@ def read_columns(
                     faults.add("passed over, being above the header", f"{file}: line {number}")
             below = _rows(file, chain(top[header.line + 1 :], lines), header, config.quoting, faults)
             for place, cells in only_examples(below, header.names, drops_units, faults):
-                yield place, [None if column is None else cells[column] for column in columns]
+                row = [dict(zip(header.names, cells, strict=False))] if with_rows else []
+                yield place, [*(cells[column] for column in header.columns), *row]
 
     return Table(rows(), header.delimiter)
 
@@ -81,14 +80,14 @@ def has_header(file: Input, name: str, is_named: bool) -> bool:
     return (len(cells) > 1 or is_named) and folded(name) in [folded(cell.strip('"')) for cell in cells]
 
 
-def _cells_of_records(file: Input, names: Sequence[str], remedy: str, optional: Sequence[str]) -> Iterator[Cells]:
+def _cells_of_records(file: Input, names: Sequence[str], remedy: str, with_rows: bool) -> Iterator[Cells]:
     for place, record in file.records('Each line looks like {"text": "A fine film.", "label": "good"}.'):
         keys = list(record)
         columns = _find(names, keys, place)
         if columns is None:
             raise InputError(f"{place}: {_lacking(names, keys)}. {remedy}.")
         cells = [record[keys[column]] for column in columns]
-        yield place, [*cells, *map(record.get, optional)]
+        yield place, [*cells, record] if with_rows else cells
 
 
 def _header(file: Input, lines: list[str], names: Sequence[str], config: FileConfig, remedy: str) -> _Header:
@@ -152,6 +151,7 @@ def _rows(file: Input, lines: Iterable[str], header: _Header, quoting: bool, fau
             number += len(row_lines)
             row_lines.clear()
     except csv.Error:
+        require_short("".join(row_lines), f"{file}: line {number}")
         raise InputError(
             f"{file}: line {number}: a quotation mark opens a cell but does not end it. {remedy}"
         ) from None

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from spanbert_fast.documents.reading import ReadingConfig
+from spanbert_fast.documents.reading import LabelledConfig, ReadingConfig
 from spanbert_fast.io.settings import require
 from spanbert_fast.io.sources import Names
 from spanbert_fast.tasks.config import FinetuneConfig, LanguageConfig, PredictConfig, ScoreConfig
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityConfig(LanguageConfig, ReadingConfig, FinetuneConfig):
+class EntityConfig(LanguageConfig, LabelledConfig, FinetuneConfig):
     """Fine-tune to find entities, flat or nested, in texts of any length. The same command again resumes the run."""
 
     train: Names | None = None
@@ -48,7 +48,7 @@ class EntityPredictConfig(ReadingConfig, PredictConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityScoreConfig(ReadingConfig, ScoreConfig):
+class EntityScoreConfig(LabelledConfig, ScoreConfig):
     """Print precision, recall and F1, in percent. An entity is right if its start, its end and its type all are."""
 
     gold: Names

@@ -31,6 +31,7 @@ class _Given:
     text: str
     place: str
     question: str | None = None
+    start: int | None = None
 
 
 def score_files(config: QaScoreConfig) -> dict[str, Any]:
@@ -43,6 +44,11 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
     require_answers(questions)
     known, answers = by_id(questions), dict[str, str]()
     for answer in given:
+        if answer.start is not None and answer.id in known and answer.text not in known[answer.id].passage:
+            raise InputError(
+                f"{answer.place}: its answer is not in the passage of the gold question with its id, {answer.id!r}. "
+                "Give --pred the predictions for this --gold, with its questions in the same order."
+            )
         if answers.setdefault(answer.id, answer.text) != answer.text:
             raise InputError(f"{answer.place}: {answer.id!r} has two different answers. {_SHAPE}")
     missing, extra = len(known.keys() - answers.keys()), len(answers.keys() - known.keys())
@@ -58,7 +64,7 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
 def unit_for(questions: Sequence[Question], unit: F1Unit) -> F1Unit:
     if unit != "auto":
         return unit
-    unspaced = sum(bool(UNSPACED.search(question.text)) for question in questions)
+    unspaced = sum(bool(UNSPACED.search(question.text + "".join(question.answers or ()))) for question in questions)
     return "characters" if 2 * unspaced > len(questions) else "words"
 
 
@@ -133,11 +139,11 @@ def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
         for place, record in file.records(_SHAPE):
             match record:
                 case {"id": name, "answer": answer} | {"id": name, "prediction_text": answer}:
-                    origin, question = as_name(record.get("file")), record.get("question")
+                    origin, question, start = as_name(record.get("file")), record.get("question"), record.get("start")
                     answers = {str(name): answer}
                 case _:
-                    origin, question, answers = None, None, record
+                    origin, question, start, answers = None, None, None, record
             for name, answer in answers.items():
                 if not isinstance(answer, str):
                     raise InputError(f"{place}: the answer to {name!r} is not a text. {_SHAPE}")
-                yield origin, _Given(name, answer, place, question if isinstance(question, str) else None)
+                yield origin, _Given(name, answer, place, question if isinstance(question, str) else None, start)

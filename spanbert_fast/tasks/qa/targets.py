@@ -76,7 +76,7 @@ def windows_and_targets(
     if not any(map(any, all_targets)):
         raise InputError(
             f"{questions[0].place}: neither this nor any other training question has an answer that can be found "
-            "in its passage. Give --train a labelled file."
+            "in its passage and fits a window. Give --train a labelled file, or a larger --seq-len."
         )
     width = max(map(len, all_targets))
     return all_windows, [target + (_NO_LABEL,) * (width - len(target)) for target in all_targets]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from spanbert_fast.documents.reading import ReadingConfig
+from spanbert_fast.documents.reading import LabelledConfig, ReadingConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import require
 from spanbert_fast.io.sources import Names
@@ -21,7 +21,7 @@ class MetricConfig:
 
 
 @dataclass(kw_only=True, frozen=True)
-class RelationConfig(LanguageConfig, MetricConfig, ReadingConfig, FinetuneConfig):
+class RelationConfig(LanguageConfig, MetricConfig, LabelledConfig, FinetuneConfig):
     """Fine-tune to name relations, from single pairs or whole documents. The same command again resumes the run."""
 
     train: Names | None = None
@@ -61,7 +61,7 @@ class RelationPredictConfig(ReadingConfig, PredictConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class RelationScoreConfig(MetricConfig, ReadingConfig, ScoreConfig):
+class RelationScoreConfig(MetricConfig, LabelledConfig, ScoreConfig):
     """Print precision, recall and F1, in percent: for pairs, as TACRED's or SemEval's official scorer gives them."""
 
     gold: Names

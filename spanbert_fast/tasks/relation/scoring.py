@@ -1,26 +1,31 @@
 """TACRED's micro F1 and SemEval-2010 task 8's macro F1, and the files that they are computed from."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from spanbert_fast.documents.names import as_name
-from spanbert_fast.documents.words import unescaped
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
-from spanbert_fast.io.messages import aligned, counted, say, warn
+from spanbert_fast.io.messages import aligned, counted, muted, say, warn
 from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
 from spanbert_fast.tasks.ids import by_id, matched_by_file, require_known_ids
 from spanbert_fast.tasks.labelling.labels import spelled_alike, warn_of_strays
 from spanbert_fast.tasks.metrics import precision_recall_f1
 from spanbert_fast.tasks.relation.config import MetricConfig, RelationScoreConfig
-from spanbert_fast.tasks.relation.reading import IN_FOLDERS, numbered_lines, relations_in
+from spanbert_fast.tasks.relation.reading import IN_FOLDERS, Relation, numbered_lines, relations_in, relations_of
 
 _DIRECTION = re.compile(r"\((e1,e2|e2,e1)\)$")
-_NEGATIVES = ("norelation", "norel", "na", "none", "nil", "null", "unrelated", "notrelated", "other", "o", "false")
+_NEGATIVES = (
+    "norelation", "norel", "na", "none", "nil", "null", "unrelated", "notrelated", "other", "o", "false", "ddifalse",
+    "negative", "no",
+)  # fmt: skip
+_COMMONER_THAN_A_RELATION = 0.75
 _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1", "relation": "founder_of"}.'
 
 
@@ -35,6 +40,8 @@ class _Answer:
 def negative_among(labels: Collection[str]) -> str | None:
     """The label that means no relation, by the names that data sets give it."""
     by_letters = {re.sub(r"[\W_]", "", label).lower(): label for label in sorted(set(labels))}
+    if "positive" in by_letters and len(by_letters) > 2:  # It is then a kind of correlation.
+        by_letters.pop("negative", None)
     return next((by_letters[name] for name in _NEGATIVES if name in by_letters), None)
 
 
@@ -42,7 +49,14 @@ def resolved(config: MetricConfig, labels: Sequence[str]) -> MetricConfig:
     metric = config.metric
     if metric == "auto":
         metric = "semeval" if any(map(_DIRECTION.search, labels)) else "tacred"
-    negative = config.negative_label or ("Other" if metric == "semeval" else negative_among(labels) or "no_relation")
+    negative = config.negative_label or negative_among(labels) or ("Other" if metric == "semeval" else "no_relation")
+    if negative not in labels and not config.negative_label:
+        [(commonest, count)] = Counter(labels).most_common(1)
+        if count > max(_COMMONER_THAN_A_RELATION * len(labels), 20) and count < len(labels):
+            raise InputError(
+                f"{count / len(labels):.0%} of the examples have the label {commonest!r}. If it means no relation, "
+                f"pass --negative-label {shlex.quote(commonest)}; if every label is a relation, --negative-label none."
+            )
     if negative not in labels and (config.negative_label or metric == "tacred"):
         say(f"No example has the label {negative!r}, so every label is scored. --negative-label names one that is not.")
     return MetricConfig(metric=metric, negative_label=negative)
@@ -115,14 +129,22 @@ def _read_answers(source: Source) -> list[tuple[str | None, _Answer]]:
 def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str, Any]]:
     """Each answer's file, id, label, place and text."""
     if file.has_records:
-        for number, (place, record) in enumerate(file.records(_SHAPE), start=1):
-            name, words = as_name(record.get("id")) or str(number), record.get("token", record.get("tokens"))
-            text = " ".join(unescaped(str(word)) for word in words) if isinstance(words, list) else record.get("text")
-            yield as_name(record.get("file")), name, record.get("relation"), place, text
+        records = list(file.records(_SHAPE))
+        inputs: list[str | None] = [None] * len(records)
+        with suppress(InputError), muted():  # A key has only ids and labels.
+            inputs = list(map(_input_of, relations_of(records, is_labelled=True)))
+        for number, ((place, record), shown) in enumerate(zip(records, inputs, strict=False), start=1):
+            name = as_name(record.get("id")) or str(number)
+            yield as_name(record.get("file")), name, record.get("relation"), place, shown
     elif "<e1>" in file.start.lstrip().partition("\n")[0]:
         for relation in relations_in(file, needs_labels=True):
-            yield None, relation.id, relation.label, relation.place, relation.text
+            yield None, relation.id, relation.label, relation.place, _input_of(relation)
     else:
         for place, line in numbered_lines(file):
             name, *label = line.split("\t" if "\t" in line else None, 1)
             yield None, name.strip(), label[0] if label else None, place, None
+
+
+def _input_of(relation: Relation) -> str:
+    """One sentence may hold several pairs."""
+    return f"{relation.text}|{relation.subject[:2]}|{relation.object[:2]}"

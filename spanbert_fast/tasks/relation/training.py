@@ -36,7 +36,7 @@ class RelationTraining(LabelTraining[Relation]):
         entities, reason = _entities_for(examples) if config.entities == "auto" else (config.entities, "as asked")
         self._known = self.known_labels(["relation"], {"entities": entities})
         self.labels = labels_of(examples, self._known)
-        self._metric = scoring.resolved(config, self.labels)
+        self._metric = scoring.resolved(config, [*(str(example.label) for example in examples), *self._known])
         say(
             f"Entities   {entities}, {reason} (--entities)\n"
             f"Metric     {self._metric.metric}'s F1, without {self._metric.negative_label!r}"
