@@ -163,3 +163,10 @@ def test_a_record_past_a_limit_is_refused(run, entity_model, monkeypatch, name, 
     assert status == 2 and cause in err
     with pytest.raises(InputError, match="a text is longer"):
         sf.EntityTagger.from_pretrained(entity_model)("mill " * 5000)
+
+
+@pytest.mark.parametrize("first, score", [(["a"], 100), (["a", "b"], 80)])
+def test_doccano_s_empty_list_is_no_label_only_where_texts_may_have_several(first, score):
+    gold = [{"text": "x", "label": first, "Comments": []}, {"text": "y", "label": [], "Comments": []}]
+    predicted = [{"id": "0", "prediction": first}, {"id": "1", "prediction": ["a"]}]
+    assert sf.score("classify", gold, predicted[: len(first)])["micro_f1"] == score

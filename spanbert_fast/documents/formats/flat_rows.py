@@ -13,6 +13,8 @@ from spanbert_fast.io.messages import Finding, Tally
 
 UNLABELLED = object()
 """Stands for the label of a task that nobody has annotated."""
+NONE_OR_UNLABELLED: list[str] = []
+"""doccano's empty list, which it also gives a text that nobody has opened."""
 
 
 def with_flat_questions(
@@ -73,6 +75,8 @@ def _with_usual_names(record: dict[str, Any], texts: Sequence[str], target: str 
     labels, text = first(record, "labels", "cats"), record.get("data")
     if target == "label" and isinstance(labels, list) and _lacks(record, target):
         record = {**record, target: labels}
+    if target and "Comments" in record and record.get(target) == []:
+        record = {**record, target: NONE_OR_UNLABELLED}
     if "text" in texts and isinstance(text, str) and _lacks(record, "text"):
         record = {**record, "text": text}
     return record

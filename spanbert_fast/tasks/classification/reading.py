@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from spanbert_fast.documents.formats.flat_rows import UNLABELLED, with_flat_labels
+from spanbert_fast.documents.formats.flat_rows import NONE_OR_UNLABELLED, UNLABELLED, with_flat_labels
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input
@@ -113,6 +113,8 @@ def _annotated(
     found: Sequence[tuple[Texts, Any]], file: Input, report: list[Finding] | None
 ) -> list[tuple[Texts, Any]]:
     """The others have had their numbers, so that an example's id is the same as in prediction."""
+    if not any(isinstance(cell, list) and len(cell) > 1 for _, cell in found):  # The project gives a text one label.
+        found = [(example, UNLABELLED if cell is NONE_OR_UNLABELLED else cell) for example, cell in found]
     if all(cell is UNLABELLED for _, cell in found):
         raise InputError(f"{file}: no task has a choice for the label. Export annotated ones, or name --label-column.")
     with Tally("task", report) as faults:
