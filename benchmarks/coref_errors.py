@@ -9,9 +9,9 @@ from pathlib import Path
 
 import tyro
 
-from spanbert_fast.documents.split_document import SplitDocument, WordClusters, WordSpan
+from spanbert_fast.documents.document import Document, WordClusters, WordSpan
+from spanbert_fast.formats.coreference import read_annotated
 from spanbert_fast.io.messages import aligned
-from spanbert_fast.tasks.coref.reading import read_annotated
 from spanbert_fast.tasks.coref.scoring import paired, score
 
 _PRONOUNS = {
@@ -22,8 +22,8 @@ _PRONOUNS = {
 _OUTCOMES = ("right", "wrong entity", "wrongly new", "wrongly linked", "missed")
 
 
-def kind_of(document: SplitDocument, span: WordSpan) -> str:
-    words = document.words[span[0] : span[1] + 1]
+def kind_of(document: Document, span: WordSpan) -> str:
+    words = document.word_texts[span[0] : span[1] + 1]
     for kind, pronouns in _PRONOUNS.items():
         if " ".join(words).lower() in pronouns.split():
             return kind

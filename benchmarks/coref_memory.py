@@ -14,32 +14,34 @@ import numpy as np
 import tyro
 
 from spanbert_fast import CoreferenceResolver
-from spanbert_fast.documents.split_document import SplitDocument
-from spanbert_fast.tasks.coref.decoding import word_clusters
-from spanbert_fast.tasks.coref.reading import read_annotated
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.words import from_words, word_clusters
+from spanbert_fast.formats.coreference import read_annotated
 from spanbert_fast.tasks.coref.scoring import score
 
 
-def book_of(documents: Sequence[SplitDocument], chapters: int) -> SplitDocument:
+def book_of(documents: Sequence[Document], chapters: int) -> Document:
     sentences: list[Sequence[str]] = []
-    places: list[list[int]] = [[] for _ in documents]
+    all_positions: list[list[int]] = [[] for _ in documents]
     words = 0
     for chapter in range(chapters):
-        for document, own in zip(documents, places, strict=True):
-            for number in np.array_split(np.arange(len(document.sentences)), chapters)[chapter]:
-                sentences.append(document.sentences[number])
-                own += range(words, words := words + len(sentences[-1]))
+        for document, positions in zip(documents, all_positions, strict=True):
+            for number in np.array_split(np.arange(len(document.sentence_words)), chapters)[chapter]:
+                sentences.append(document.sentence_words[number])
+                positions += range(words, words := words + len(sentences[-1]))
     clusters = [
-        [(own[first], own[last]) for first, last in cluster]
-        for document, own in zip(documents, places, strict=True)
-        for cluster in document.clusters or ()
+        [(positions[first], positions[last]) for first, last in cluster]
+        for document, positions in zip(documents, all_positions, strict=True)
+        for cluster in word_clusters(document.clusters)
     ]
-    return SplitDocument(id="book", sentences=sentences, clusters=clusters)
+    return from_words(id="book", sentences=sentences, clusters=clusters)
 
 
-def conll_f1(model: Path, documents: Sequence[SplitDocument], window: int | None) -> float:
+def conll_f1(model: Path, documents: Sequence[Document], window: int | None) -> float:
     found = CoreferenceResolver.from_pretrained(model, window=window).predict(documents)
-    return score(zip((own.clusters or [] for own in documents), map(word_clusters, found), strict=True))["conll_f1"]
+    return score(zip((word_clusters(gold.clusters) for gold in documents), map(word_clusters, found), strict=True))[
+        "conll_f1"
+    ]
 
 
 def main(model: Path, gold: Path, /, window: int = 512, chapters: int = 4) -> None:

@@ -16,7 +16,7 @@ import tyro
 
 import spanbert_fast
 from benchmarks import token_classifier
-from spanbert_fast.documents.reading import documents_in
+from spanbert_fast.formats.reading import documents_in
 
 _Figure = TypeVar("_Figure")
 System = Literal["ours", "transformers"]

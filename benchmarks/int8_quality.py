@@ -11,7 +11,7 @@ from pathlib import Path
 import tyro
 
 import spanbert_fast as sf
-from spanbert_fast.tasks.qa.reading import read_questions
+from spanbert_fast.formats.questions import read_questions
 
 
 def main(gold: Path, /, model: str = "distilbert/distilbert-base-cased-distilled-squad", count: int = 2000) -> None:

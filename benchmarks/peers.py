@@ -18,9 +18,9 @@ class PaddedBatch(NamedTuple):
     input_ids: Tensor
     attention_mask: Tensor | None
     labels: Tensor
-    places: Tensor
-    left_places: Tensor
-    right_places: Tensor
+    positions: Tensor
+    left_positions: Tensor
+    right_positions: Tensor
     offsets: Tensor
 
 
@@ -30,10 +30,10 @@ def padded(arrays: Mapping[str, NDArray[np.int32]], device: torch.device) -> Pad
     real = np.arange(lengths.max()) < lengths[:, None]
     ids = np.zeros(real.shape, np.int64)
     ids[real] = arrays["token_ids"]
-    place_of_query, spans = np.flatnonzero(real)[arrays["queries"]], arrays["target_spans"]
+    index_of_query, spans = np.flatnonzero(real)[arrays["queries"]], arrays["target_spans"]
     queries = (arrays["target_queries"], arrays["left_queries"][spans], arrays["right_queries"][spans])
-    places = (place_of_query[numbers] for numbers in queries)
-    parts = (ids, real, arrays["labels"], *places, arrays["target_positions"].clip(max=31))
+    positions = (index_of_query[numbers] for numbers in queries)
+    parts = (ids, real, arrays["labels"], *positions, arrays["target_positions"].clip(max=31))
     batch = PaddedBatch(*(torch.tensor(part, dtype=torch.int64, device=device) for part in parts))
     return batch._replace(attention_mask=None) if real.all() else batch
 
@@ -75,11 +75,13 @@ class Peer(nn.Module):
         embedding, decoder = self.bert.get_input_embeddings().weight, self.bert.get_output_embeddings()
         transform = self.bert.head if hasattr(self.bert, "head") else self.bert.cls.predictions.transform
         if self.tuned:
-            mlm_loss = self.linear_loss(transform(states[batch.places]), embedding, decoder.bias, batch.labels)
+            mlm_loss = self.linear_loss(transform(states[batch.positions]), embedding, decoder.bias, batch.labels)
         else:
-            labels = batch.labels.new_full(states.shape[:1], -100).index_put_((batch.places,), batch.labels)
+            labels = batch.labels.new_full(states.shape[:1], -100).index_put_((batch.positions,), batch.labels)
             mlm_loss = F.cross_entropy(decoder(transform(states)), labels)
-        joined = torch.cat([states[batch.left_places], states[batch.right_places], self.positions(batch.offsets)], 1)
+        joined = torch.cat(
+            [states[batch.left_positions], states[batch.right_positions], self.positions(batch.offsets)], 1
+        )
         return mlm_loss + self.linear_loss(self.sbo(joined), embedding, self.sbo_bias, batch.labels)
 
 

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.runtime.native import native
-from spanbert_fast.tasks.coref.config import SearchLimits
 from spanbert_fast.tasks.coref.encoding import Window
+from spanbert_fast.tasks.coref.shape import SearchLimits
 
 
 class Plain(NamedTuple):

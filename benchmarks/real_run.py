@@ -84,14 +84,14 @@ def main(
         case += " (shrunk)"
     print(f"{case}: {speed:,.0f} tokens/s; {note}")
     append_result(Result(case, f"{speed:,.0f} tokens/s", note=note), results)
-    faults = {
+    problems = {
         f"the ranks were not joined by {backend}": f"joined by {backend}" not in messages,
         "a kernel was replaced by PyTorch": "falls back to PyTorch" in messages,
         "the second run did not resume": f"resumes after step {middle}." not in later_messages,
         "the loss did not fall": not last["loss"] < first["loss"],
         "the resumed run took another course": gap > (_LARGEST_GAP if gpus else 0),
     }
-    sys.exit("; ".join(fault for fault, is_found in faults.items() if is_found) or None)
+    sys.exit("; ".join(problem for problem, is_found in problems.items() if is_found) or None)
 
 
 if __name__ == "__main__":

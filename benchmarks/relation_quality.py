@@ -20,12 +20,12 @@ import tyro
 
 import spanbert_fast
 from benchmarks.entity_quality import kept
+from spanbert_fast.data.tokenised import tokenised
 from spanbert_fast.documents.document import Document, Relation
-from spanbert_fast.documents.reading import documents_in
-from spanbert_fast.documents.tokenised import tokenised
-from spanbert_fast.model.opening import open_model
-from spanbert_fast.tasks.relation.documents.encoding import PairRules, windows_with_pairs
-from spanbert_fast.tasks.relation.documents.scoring import score
+from spanbert_fast.formats.reading import documents_in
+from spanbert_fast.model.opening import load_model
+from spanbert_fast.tasks.relation.document_encoding import PairRules, windows_with_pairs
+from spanbert_fast.tasks.relation.scoring import score_documents
 
 _NONE, _THRESHOLDS = "no_relation", (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 Finder = Callable[[Sequence[Document]], list[Document]]
@@ -35,7 +35,7 @@ class Pairs:
     """The candidates of the whole-document form, as records of the single-pair form."""
 
     def __init__(self, model: str, train: Sequence[Document]) -> None:
-        self._encoder = open_model(model, None).text_encoder()
+        self._encoder = load_model(model, None).text_encoder()
         self._rules = PairRules.of(tokenised(train, self._encoder), None, 254)
 
     def __call__(self, document: Document) -> Iterator[dict[str, Any]]:
@@ -77,7 +77,7 @@ def pair_by_pair(model: Path, pairs: Pairs) -> Finder:
 
 def f1_at(threshold: float, gold: Sequence[Document], found: Sequence[Document]) -> float:
     likely = [replace(d, relations=[r for r in d.relations or () if (r.score or 0) >= threshold]) for d in found]
-    return score(gold, likely)["f1"]
+    return score_documents(gold, likely)["f1"]
 
 
 def main(

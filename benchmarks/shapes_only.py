@@ -13,7 +13,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from triton.runtime.jit import KernelInterface
 
 from spanbert_fast.kernels import adamw
-from spanbert_fast.ops import accumulation, products
+from spanbert_fast.ops import accumulation
+from spanbert_fast.ops import matmul as products
 from spanbert_fast.pretraining import run as pretraining_run
 from spanbert_fast.training import passes
 

@@ -10,16 +10,17 @@ from pathlib import Path
 
 import tyro
 
-from spanbert_fast.documents.split_document import SplitDocument
-from spanbert_fast.tasks.coref.reading import read_annotated
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.words import mentions_in, word_clusters
+from spanbert_fast.formats.coreference import read_annotated
 from spanbert_fast.tasks.coref.scoring import paired, score
 
 
-def relinked(document: SplitDocument) -> SplitDocument:
+def relinked(document: Document) -> Document:
     clusters = defaultdict(list)
-    for first, last in (mention for cluster in document.clusters or () for mention in cluster):
-        clusters[" ".join(document.words[first : last + 1]).lower()].append((first, last))
-    return replace(document, clusters=list(clusters.values()))
+    for first, last in (mention for cluster in word_clusters(document.clusters) for mention in cluster):
+        clusters[" ".join(document.word_texts[first : last + 1]).lower()].append((first, last))
+    return replace(document, clusters=mentions_in(document, clusters.values()))
 
 
 def main(gold: Path, predicted: Path, /) -> None:

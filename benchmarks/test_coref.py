@@ -15,16 +15,17 @@ from benchmarks.peak_memory import peak_gib
 from benchmarks.plain_coref import plain_head
 from benchmarks.results import Result
 from spanbert_fast.data.demo import demo_texts
-from spanbert_fast.documents.segments import segments_of
+from spanbert_fast.data.segments import segments_of
 from spanbert_fast.documents.splitting import split_text
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.ops.backend import fused
 from spanbert_fast.runtime.precision import autocast
-from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits
+from spanbert_fast.tasks.coref.config import CorefConfig
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.head import CorefNetwork
 from spanbert_fast.tasks.coref.paper import PaperHead
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.training import CorefSamples
 from spanbert_fast.training.world import World
 
@@ -34,10 +35,10 @@ ON_GPU = torch.cuda.is_available()
 def document_of(words, seq_len):
     """Real sentences, in which a fifth of the words have a second token, as with BERT's vocabulary."""
     whole = split_text(" ".join(demo_texts())[:40_000], "", "en")
-    ends = accumulate(map(len, whole.sentences))
+    ends = accumulate(map(len, whole.sentence_words))
     sentences = [
         sentence[: len(sentence) + words - end]
-        for sentence, end in zip(whole.sentences, ends, strict=True)
+        for sentence, end in zip(whole.sentence_words, ends, strict=True)
         if end - len(sentence) < words
     ]
     document = replace(

@@ -12,14 +12,14 @@ from benchmarks.ours import model_config
 from benchmarks.results import Result
 from spanbert_fast import CoreferenceResolver
 from spanbert_fast.data.demo import demo_texts
+from spanbert_fast.data.segments import Segmenter
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.segments import Segmenter
 from spanbert_fast.documents.splitting import split_text
 from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.model.configs import spec_of
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 
 pytestmark = pytest.mark.predicts
 SHAPE = HeadShape(kind="light", width=512, max_span=30, refinements=None, speakers=False, genres=False)

@@ -12,7 +12,7 @@ from benchmarks import corpora
 from benchmarks.ours import model_config
 from benchmarks.peers import in_each
 from spanbert_fast.data.demo import demo_texts
-from spanbert_fast.io.messages import muted
+from spanbert_fast.io.messages import suppressed
 
 TYPES = ["PER", "LOC", "ORG", "MISC"]
 
@@ -42,7 +42,7 @@ def test_tagging(size, race, device, precision, peer_dtypes, small, tmp_path):
     tokenizer.save_pretrained(tmp_path / "peer")
     labelled = [{"text": "one two", "entities": [{"start": 0, "end": 3, "label": name}]} for name in TYPES]
     labelled.append({"text": " ".join(["one"] * 200), "entities": []})
-    with muted():
+    with suppressed():
         model = spanbert_fast.finetune(
             "entities", model=tmp_path / "peer", train=labelled, dev=labelled, epochs=2, lr=1e-6, out=tmp_path / "ours"
         )

@@ -9,7 +9,7 @@ import torch
 from benchmarks.real_run import train
 from benchmarks.results import Result
 from spanbert_fast import PretrainConfig, pretrain
-from spanbert_fast.ops.products import Library, library
+from spanbert_fast.ops.matmul import Library, library
 
 
 def test_bf16_learns_as_fp32_does(benchmark, report, device, small, tmp_path):

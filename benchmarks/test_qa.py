@@ -14,13 +14,13 @@ from benchmarks.peers import in_each
 from spanbert_fast import QuestionAnswerer
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.draft import Annotation
+from spanbert_fast.formats.questions import Question
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.sequence import token_types
-from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
-from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
-from spanbert_fast.tasks.qa.reading import Mark, Question
 from spanbert_fast.tasks.qa.targets import windows_and_targets
 from spanbert_fast.tasks.training import SequenceSamples
 
@@ -42,7 +42,7 @@ def questions_of(number):
     for length in random.lognormal(np.log(95), 0.4, number).astype(int):
         first = random.integers(len(words) - 1000)
         passage, answer = " ".join(words[first + 9 : first + 9 + length]), words[first + 9]
-        questions.append(Question("", " ".join(words[first : first + 9]), passage, (answer,), (Mark(answer, 0),)))
+        questions.append(Question("", " ".join(words[first : first + 9]), passage, (answer,), (Annotation(answer, 0),)))
     return questions
 
 

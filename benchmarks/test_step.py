@@ -17,7 +17,7 @@ from benchmarks.results import Result
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.ops.backend import Backends, fused
-from spanbert_fast.ops.checks import find_fault
+from spanbert_fast.ops.checks import find_problem
 from spanbert_fast.ops.choice import automatic_backends
 from spanbert_fast.runtime.precision import DTYPES
 from spanbert_fast.training import passes
@@ -103,7 +103,7 @@ def test_with_a_v100_s_choices(against_peers, length, device, precision, small, 
     precision = "fp16" if ON_GPU else precision
     workload = workload_of(spec_of(model_config("base", small)), device, DTYPES[precision])
     backends = replace(automatic_backends(workload), attention="efficient" if ON_GPU else "torch")
-    assert not ON_GPU or find_fault("attention", "efficient", workload) is None
+    assert not ON_GPU or find_problem("attention", "efficient", workload) is None
     corpus = getattr(corpora, f"{kind}_sequences")(length)
     with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if ON_GPU else nullcontext():
         against_peers(
@@ -126,7 +126,7 @@ def test_bytes_moved_on_a_v100(benchmark, report, small, kind):
             ours = OurStep(model_config("base", small), corpus, World(0, 1, cpu), torch.float16, config, backends)
             [batch] = ours.feed.step_batches(1)
             if attention == "torch":  # Those ops are to pad full sequences too.
-                vars(batch.inputs.tokens.sequences)["filler"] = 128
+                vars(batch.inputs.tokens.sequences)["padding"] = 128
             return issued_by(lambda: ours.stepper(1, [batch])).bytes_moved.total()
 
     ours = benchmark.pedantic(moved, ("efficient", "auto"))

@@ -50,7 +50,7 @@ def _load(
 
 
 @triton.jit
-def _zero_filler(
+def _zero_padding(
     ptr: tl.tensor, stride: tl.tensor, offsets_ptr: tl.tensor, tokens: tl.tensor, HEAD_SIZE: tl.constexpr,
     BLOCK_D: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -122,16 +122,16 @@ def _forward(
     LOG2_SCALE: tl.constexpr, HEAD_SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_Q: tl.constexpr,
     BLOCK_K: tl.constexpr, q_tokens_ptr: tl.tensor, WINDOW: tl.constexpr,
 ) -> None:  # fmt: skip
-    _zero_filler(out_ptr, OUT_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
+    _zero_padding(out_ptr, OUT_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _sequence_bounds(q_offsets_ptr)
     k_start, k_length = _sequence_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_Q >= q_length:
         return
     query = tl.program_id(0) * BLOCK_Q + tl.arange(0, BLOCK_Q)
-    q_place, k_place = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
+    q_index, k_index = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
     q = _load(q_ptr, Q_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
     if q_salts_ptr is not None:
-        q_salt = tl.load(q_salts_ptr + q_place + query, query < q_length, other=0)
+        q_salt = tl.load(q_salts_ptr + q_index + query, query < q_length, other=0)
 
     highest = tl.full((BLOCK_Q,), -float("inf"), tl.float32)
     total = tl.zeros((BLOCK_Q,), tl.float32)
@@ -158,12 +158,12 @@ def _forward(
             total = total * decay + tl.sum(weights, 1)
             highest = new_highest
             if q_salts_ptr is not None:
-                k_salt = tl.load(k_salts_ptr + k_place + key, key < k_length, other=0)
+                k_salt = tl.load(k_salts_ptr + k_index + key, key < k_length, other=0)
                 weights = tl.where(is_kept(q_salt[:, None], k_salt[None, :], threshold), weights, 0.0)
             v = _load(v_ptr, K_STRIDE, k_start, key, k_length, HEAD_SIZE, BLOCK_D)
             out = _dot(weights, v, out * decay[:, None])
 
-    tl.store(lse_ptr + q_place + query, highest + tl.math.log2(total), query < q_length)
+    tl.store(lse_ptr + q_index + query, highest + tl.math.log2(total), query < q_length)
     tile_ptr, inside = _tile(out_ptr, OUT_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
     tl.store(tile_ptr, out * (keep_scale / total)[:, None], inside)
 
@@ -179,22 +179,22 @@ def _backward_queries(
     BLOCK_K: tl.constexpr, q_tokens_ptr: tl.tensor, WINDOW: tl.constexpr,
 ) -> None:  # fmt: skip
     """Also stores delta, each query's sum of weight times weight gradient, for the keys' kernel."""
-    _zero_filler(d_q_ptr, Q_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
+    _zero_padding(d_q_ptr, Q_STRIDE, q_offsets_ptr, queries, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _sequence_bounds(q_offsets_ptr)
     k_start, k_length = _sequence_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_Q >= q_length:
         return
     query = tl.program_id(0) * BLOCK_Q + tl.arange(0, BLOCK_Q)
-    q_place, k_place = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
+    q_index, k_index = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
     q = _load(q_ptr, Q_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
     d_out = _load(d_out_ptr, OUT_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
     out = _load(out_ptr, OUT_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
     # Dropout's scale is left out of the loops, here and in the keys' kernel, and applied at the end.
     delta = tl.sum(out.to(tl.float32) * d_out.to(tl.float32), 1) / keep_scale
-    tl.store(delta_ptr + q_place + query, delta, query < q_length)
-    lse = tl.load(lse_ptr + q_place + query, query < q_length, other=float("inf"))
+    tl.store(delta_ptr + q_index + query, delta, query < q_length)
+    lse = tl.load(lse_ptr + q_index + query, query < q_length, other=float("inf"))
     if q_salts_ptr is not None:
-        q_salt = tl.load(q_salts_ptr + q_place + query, query < q_length, other=0)
+        q_salt = tl.load(q_salts_ptr + q_index + query, query < q_length, other=0)
 
     d_q = tl.zeros((BLOCK_Q, BLOCK_D), tl.float32)
     begin, whole = 0, k_length // BLOCK_K * BLOCK_K
@@ -215,7 +215,7 @@ def _backward_queries(
             weights = tl.math.exp2(scores * LOG2_SCALE - lse[:, None])
             d_weights = _dot(d_out, tl.trans(v), None)
             if q_salts_ptr is not None:
-                k_salt = tl.load(k_salts_ptr + k_place + key, key < k_length, other=0)
+                k_salt = tl.load(k_salts_ptr + k_index + key, key < k_length, other=0)
                 d_weights = tl.where(is_kept(q_salt[:, None], k_salt[None, :], threshold), d_weights, 0.0)
             d_q = _dot(weights * (d_weights - delta[:, None]), k, d_q)
 
@@ -234,19 +234,19 @@ def _backward_keys(
     BLOCK_K: tl.constexpr, q_tokens_ptr: tl.tensor, WINDOW: tl.constexpr,
 ) -> None:  # fmt: skip
     """Works on transposed scores, so that no tile in registers has to be transposed."""
-    _zero_filler(d_k_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
-    _zero_filler(d_v_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
+    _zero_padding(d_k_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
+    _zero_padding(d_v_ptr, K_STRIDE, k_offsets_ptr, keys, HEAD_SIZE, BLOCK_D)
     q_start, q_length = _sequence_bounds(q_offsets_ptr)
     k_start, k_length = _sequence_bounds(k_offsets_ptr)
     if tl.program_id(0) * BLOCK_K >= k_length:
         return
     key = tl.program_id(0) * BLOCK_K + tl.arange(0, BLOCK_K)
-    q_place, k_place = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
+    q_index, k_index = tl.program_id(1) * queries + q_start, tl.program_id(1) * keys + k_start
     # Keys past the sequence's end repeat its last one. Their results are not stored, and they stay finite.
     k = _load(k_ptr, K_STRIDE, k_start, tl.minimum(key, k_length - 1), k_length, HEAD_SIZE, BLOCK_D)
     v = _load(v_ptr, K_STRIDE, k_start, key, k_length, HEAD_SIZE, BLOCK_D)
     if q_salts_ptr is not None:
-        k_salt = tl.load(k_salts_ptr + k_place + key, key < k_length, other=0)
+        k_salt = tl.load(k_salts_ptr + k_index + key, key < k_length, other=0)
 
     d_k = tl.zeros((BLOCK_K, BLOCK_D), tl.float32)
     d_v = tl.zeros((BLOCK_K, BLOCK_D), tl.float32)
@@ -258,8 +258,8 @@ def _backward_keys(
         q = _load(q_ptr, Q_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
         d_out = _load(d_out_ptr, OUT_STRIDE, q_start, query, q_length, HEAD_SIZE, BLOCK_D)
         # A query past the sequence's end is all zeros, as are its gradient and delta, so it adds nothing.
-        lse = tl.load(lse_ptr + q_place + query, query < q_length, other=0.0)
-        delta = tl.load(delta_ptr + q_place + query, query < q_length, other=0.0)
+        lse = tl.load(lse_ptr + q_index + query, query < q_length, other=0.0)
+        delta = tl.load(delta_ptr + q_index + query, query < q_length, other=0.0)
         weights = tl.math.exp2(_dot(k, tl.trans(q), None) * LOG2_SCALE - lse[None, :])
         if WINDOW is not None:
             position = _positions(q_tokens_ptr, q_start, query, q_length, k_start)
@@ -267,7 +267,7 @@ def _backward_keys(
         d_weights = _dot(v, tl.trans(d_out), None)
         kept_weights = weights
         if q_salts_ptr is not None:
-            q_salt = tl.load(q_salts_ptr + q_place + query, query < q_length, other=0)
+            q_salt = tl.load(q_salts_ptr + q_index + query, query < q_length, other=0)
             kept = is_kept(q_salt[None, :], k_salt[:, None], threshold)
             kept_weights = tl.where(kept, weights, 0.0)
             d_weights = tl.where(kept, d_weights, 0.0)
@@ -326,7 +326,7 @@ def _launch(kernel: Any, tensors: tuple[Tensor, ...], layout: Layout, dropout: D
 
 
 def attention_forward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, layout: Layout, dropout: Dropout) -> Tensor:
-    """Fill the contiguous `out`, with zeros for filler, and return the [H, Q] log2 of each softmax's denominator."""
+    """Fill the contiguous `out`, with zeros for padding, and return the [H, Q] log2 of each softmax's denominator."""
     lse = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
     _launch(_forward, (q, k, v, out, lse), layout, dropout)
     return lse

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from spanbert_fast.kernels.tiling import OPTIONS
 
-VOCABULARY_MULTIPLE = 64  # The products around this kernel want aligned rows for the tensor cores.
+VOCABULARY_MULTIPLE = 64  # The matmuls around this kernel want aligned rows for the tensor cores.
 
 
 @triton.jit
@@ -51,7 +51,7 @@ def _cross_entropy(
         tl.store(logits_ptr + column, tl.where(column == label, gradient - factor, gradient), column < COLUMNS)
 
 
-def cross_entropy_in_place(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor, gradient_factor: float) -> Tensor:
+def cross_entropy_in_index(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor, gradient_factor: float) -> Tensor:
     """Return the [K, M] losses, and overwrite the logits with (softmax - one-hot) * gradient_factor.
 
     All tensors are contiguous, and the bias is fp32. A bias of -inf keeps a padded column out of the

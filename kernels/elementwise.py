@@ -16,7 +16,7 @@ def gelu_slope(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def is_kept(row_salt: tl.tensor, column_salt: tl.tensor, threshold: tl.tensor) -> tl.tensor:
-    """The dropout mask that spanbert_fast/ops/dropout.py defines. The product wraps round on purpose."""
+    """The dropout mask that spanbert_fast/ops/dropout.py defines. The matmul wraps round on purpose."""
     return tl.mul(row_salt, column_salt, sanitize_overflow=False) >= threshold
 
 

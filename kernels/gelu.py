@@ -23,9 +23,9 @@ def _gelu_forward(
 ) -> None:  # fmt: skip
     row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
     column = tl.program_id(1) * BLOCK_WIDTH + tl.arange(0, BLOCK_WIDTH)[None, :]
-    place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
-    x = load_fp32(x_ptr + place, inside) + load_fp32(bias_ptr + column, column < WIDTH)
-    tl.store(out_ptr + place, gelu(x), inside)
+    index, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+    x = load_fp32(x_ptr + index, inside) + load_fp32(bias_ptr + column, column < WIDTH)
+    tl.store(out_ptr + index, gelu(x), inside)
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -38,11 +38,11 @@ def _gelu_backward(
     d_bias = tl.zeros((BLOCK_ROWS, BLOCK_WIDTH), tl.float32)
     for first in range(tl.program_id(0) * BLOCK_ROWS, rows, tl.num_programs(0) * BLOCK_ROWS):
         row = first + tl.arange(0, BLOCK_ROWS)[:, None].to(tl.int64)
-        place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
-        x = load_fp32(x_ptr + place, inside) + bias
-        d_x = load_fp32(gradient_ptr + place, inside) * gelu_slope(x)
-        tl.store(out_ptr + place, gelu(x), inside)
-        tl.store(gradient_ptr + place, d_x, inside)
+        index, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+        x = load_fp32(x_ptr + index, inside) + bias
+        d_x = load_fp32(gradient_ptr + index, inside) * gelu_slope(x)
+        tl.store(out_ptr + index, gelu(x), inside)
+        tl.store(gradient_ptr + index, d_x, inside)
         d_bias += d_x
     tl.store(sums_ptr + tl.program_id(0) * WIDTH + column, tl.sum(d_bias, 0, keep_dims=True), column < WIDTH)
 
@@ -55,16 +55,16 @@ def _gated_gelu(
 ) -> None:  # fmt: skip
     row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
     column = tl.program_id(1) * BLOCK_WIDTH + tl.arange(0, BLOCK_WIDTH)[None, :]
-    place, x_place, inside = row * WIDTH + column, row * (2 * WIDTH) + column, (row < rows) & (column < WIDTH)
-    x, gate = load_fp32(x_ptr + x_place, inside), load_fp32(x_ptr + x_place + WIDTH, inside)
+    index, x_index, inside = row * WIDTH + column, row * (2 * WIDTH) + column, (row < rows) & (column < WIDTH)
+    x, gate = load_fp32(x_ptr + x_index, inside), load_fp32(x_ptr + x_index + WIDTH, inside)
     activation = gelu(x)
     if d_x_ptr is not None:
-        d_out = load_fp32(out_ptr + place, inside)
+        d_out = load_fp32(out_ptr + index, inside)
         d_out = drop(d_out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
-        tl.store(d_x_ptr + x_place, d_out * gate * gelu_slope(x), inside)
-        tl.store(d_x_ptr + x_place + WIDTH, d_out * activation, inside)
+        tl.store(d_x_ptr + x_index, d_out * gate * gelu_slope(x), inside)
+        tl.store(d_x_ptr + x_index + WIDTH, d_out * activation, inside)
     out = drop(activation * gate, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
-    tl.store(out_ptr + place, out, inside)
+    tl.store(out_ptr + index, out, inside)
 
 
 def gelu_forward(x: Tensor, bias: Tensor) -> Tensor:

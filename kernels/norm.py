@@ -45,12 +45,12 @@ def _residual_norm_forward(
 ) -> None:  # fmt: skip
     row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
     column = tl.arange(0, BLOCK_WIDTH)[None, :]
-    place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
-    x = load_fp32(x_ptr + place, inside) + load_fp32(bias_ptr + column, column < WIDTH)
+    index, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+    x = load_fp32(x_ptr + index, inside) + load_fp32(bias_ptr + column, column < WIDTH)
     x = drop(x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
-    x += load_fp32(residual_ptr + place, inside)
+    x += load_fp32(residual_ptr + index, inside)
     out = _norm_and_save(x, row, column, rows, gain_ptr, shift_ptr, normal_ptr, factors_ptr, eps, WIDTH)
-    tl.store(out_ptr + place, out, inside)
+    tl.store(out_ptr + index, out, inside)
 
 
 @triton.jit(do_not_specialize=["rows", "threshold"])
@@ -91,15 +91,15 @@ def _norm_backward(
     d_gain, d_shift = tl.zeros_like(d_bias), tl.zeros_like(d_bias)
     for first in range(tl.program_id(0) * BLOCK_ROWS, rows, tl.num_programs(0) * BLOCK_ROWS):
         row = first + tl.arange(0, BLOCK_ROWS)[:, None].to(tl.int64)
-        place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
-        d_out, normal = load_fp32(d_out_ptr + place, inside), load_fp32(normal_ptr + place, inside)
+        index, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+        d_out, normal = load_fp32(d_out_ptr + index, inside), load_fp32(normal_ptr + index, inside)
         if d_residual_ptr is None:
             d_out = drop(d_out, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
         d_x = normalise_backward(d_out * gain, normal, load_fp32(factors_ptr + row, row < rows), WIDTH)
         if d_residual_ptr is not None:
-            tl.store(d_residual_ptr + place, d_x, inside)
+            tl.store(d_residual_ptr + index, d_x, inside)
             d_x = drop(d_x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
-        tl.store(d_x_ptr + place, d_x, inside)
+        tl.store(d_x_ptr + index, d_x, inside)
         d_bias += d_x
         d_gain += d_out * normal
         d_shift += d_out
@@ -115,13 +115,13 @@ def _pre_norm_forward(
 ) -> None:  # fmt: skip
     row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None]
     column = tl.arange(0, BLOCK_WIDTH)[None, :]
-    place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
-    x = load_fp32(x_ptr + place, inside)
+    index, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+    x = load_fp32(x_ptr + index, inside)
     x = drop(x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
-    x += load_fp32(stream_ptr + place, inside)
-    tl.store(new_stream_ptr + place, x, inside)
+    x += load_fp32(stream_ptr + index, inside)
+    tl.store(new_stream_ptr + index, x, inside)
     out = _norm_and_save(x, row, column, rows, gain_ptr, None, normal_ptr, factors_ptr, eps, WIDTH)
-    tl.store(out_ptr + place, out, inside)
+    tl.store(out_ptr + index, out, inside)
 
 
 @triton.jit(do_not_specialize=["rows", "threshold"])
@@ -136,13 +136,13 @@ def _pre_norm_backward(
     d_gain = tl.zeros((BLOCK_ROWS, BLOCK_WIDTH), tl.float32)
     for first in range(tl.program_id(0) * BLOCK_ROWS, rows, tl.num_programs(0) * BLOCK_ROWS):
         row = first + tl.arange(0, BLOCK_ROWS)[:, None].to(tl.int64)
-        place, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
-        d_out, normal = load_fp32(d_out_ptr + place, inside), load_fp32(normal_ptr + place, inside)
+        index, inside = row * WIDTH + column, (row < rows) & (column < WIDTH)
+        d_out, normal = load_fp32(d_out_ptr + index, inside), load_fp32(normal_ptr + index, inside)
         d_x = normalise_backward(d_out * gain, normal, load_fp32(factors_ptr + row, row < rows), WIDTH)
-        d_x += load_fp32(d_new_stream_ptr + place, inside)
-        tl.store(d_stream_ptr + place, d_x, inside)
+        d_x += load_fp32(d_new_stream_ptr + index, inside)
+        tl.store(d_stream_ptr + index, d_x, inside)
         d_x = drop(d_x, row, column, rows, row_salts_ptr, column_salts_ptr, threshold, keep_scale, WIDTH)
-        tl.store(d_x_ptr + place, d_x, inside)
+        tl.store(d_x_ptr + index, d_x, inside)
         d_gain += d_out * normal
     tl.store(sums_ptr + tl.program_id(0) * WIDTH + column, tl.sum(d_gain, 0, keep_dims=True), column < WIDTH)
 

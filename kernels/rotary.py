@@ -28,7 +28,7 @@ def _rotate(
     tl.store(first_ptr + HALF, second * cosine + first * sine, inside)
 
 
-def rotate_in_place(x: Tensor, angles: Angles, heads: int, direction: float) -> None:
+def rotate_in_index(x: Tensor, angles: Angles, heads: int, direction: float) -> None:
     """Turn the first `heads` heads of each row by its angles, or back if `direction` is -1."""
     (rows, width), half = x.shape, angles.cosines.shape[1]
     block_half = triton.next_power_of_2(half)

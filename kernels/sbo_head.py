@@ -1,4 +1,4 @@
-"""The span boundary head between its matrix products. There is no `tl.dot`, so it serves every GPU.
+"""The span boundary head between its matmuls. There is no `tl.dot`, so it serves every GPU.
 
 R counts states, S spans, M targets and P table rows; D is the width. All tensors are contiguous.
 """

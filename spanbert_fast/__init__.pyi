@@ -15,7 +15,7 @@ from .tasks.classification.predictor import TextClassifier as TextClassifier
 from .tasks.coref.predictor import CoreferenceResolver as CoreferenceResolver
 from .tasks.entities.predictor import EntityTagger as EntityTagger
 from .tasks.qa.predictor import QuestionAnswerer as QuestionAnswerer
-from .tasks.relation.predictor import RelationExtractor as RelationExtractor
+from .tasks.relation.pair_predictor import RelationExtractor as RelationExtractor
 from .workflows.compare import compare as compare
 from .workflows.doctor import doctor as doctor
 from .workflows.export import export as export

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from spanbert_fast import SpanBertForPreTraining, pretrain
 from spanbert_fast.cli.main import main
-from spanbert_fast.runtime.memory import shorten_product_caches
+from spanbert_fast.runtime.memory import shorten_matmul_caches
 from tests.support import text
 from tests.support.documents import labelled, trained
 from tests.support.flags import command_of, flags_by_command, unknown_flags
@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["SPANBERT_FAST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    shorten_product_caches()  # Or the first `predict` would leave its smaller caches to every later training run.
+    shorten_matmul_caches()  # Or the first `predict` would leave its smaller caches to every later training run.
 
 
 @pytest.fixture(scope="session")

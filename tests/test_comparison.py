@@ -12,7 +12,7 @@ from scipy import stats
 
 import spanbert_fast as sf
 from spanbert_fast.training.step import Stepper
-from spanbert_fast.workflows.significance import against
+from spanbert_fast.workflows.compare import against
 from tests.qa.test_finetuning import write_questions
 from tests.support import runs
 from tests.support.tasks import MODELS, ROWS

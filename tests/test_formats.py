@@ -19,8 +19,8 @@ from spanbert_fast import (
     TextClassifier,
     pretrain,
 )
-from spanbert_fast.data.offsets import OURS
 from spanbert_fast.data.store import TokenStore
+from spanbert_fast.documents.offsets import OURS
 from spanbert_fast.training.migration import from_version_1
 from tests.support.runs import before_step, curve
 from tests.support.stores import documents_of
@@ -95,8 +95,8 @@ def test_an_unfinished_run_whose_examples_would_now_differ_is_refused_and_opens_
 @pytest.mark.parametrize("task", LOSSES)
 def test_with_the_same_examples_an_unfinished_run_goes_on_as_it_would_have(resume, monkeypatch, task):
     """It stops once more on the way, so it also resumes from the first checkpoint that is written today."""
-    monkeypatch.setattr("spanbert_fast.data.offsets.convention_of", lambda *_: OURS)
-    monkeypatch.setattr("spanbert_fast.tasks.classification.stray_rows._is_description", lambda *_: False)
+    monkeypatch.setattr("spanbert_fast.documents.offsets.convention_of", lambda *_: OURS)
+    monkeypatch.setattr("spanbert_fast.formats.stray_rows._is_description", lambda *_: False)
     for reader in ("coref", "relation"):
         monkeypatch.setattr(f"spanbert_fast.tasks.{reader}.reading.check_whole_words", lambda *_: None)
     assert "--lr was 0.05 and is now 0.5." in resume(task, "--lr", 0.5)[2]

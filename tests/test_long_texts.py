@@ -5,8 +5,8 @@ import pytest
 
 from spanbert_fast.data import text_encoder
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.labelled_texts import Texts
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
-from spanbert_fast.tasks.classification.reading import Texts
 from tests.support import text
 
 

@@ -1,6 +1,6 @@
-"""Programs written against a release keep working. public_interface.txt may gain names, and never loses one.
+"""public_interface.txt lists the public names and flags, so that a change to them shows in review.
 
-After a gain, write it anew with SPANBERT_FAST_PIN=1, and read the difference.
+After one, write it anew with SPANBERT_FAST_PIN=1. If a documented name goes, the changelog needs the upgrade step.
 """
 
 import dataclasses
@@ -9,15 +9,14 @@ import os
 import re
 
 import spanbert_fast
-from spanbert_fast.cli.main import COMMANDS
-from spanbert_fast.cli.tasks import TaskCommand
+from spanbert_fast.cli.flags import Group
+from spanbert_fast.cli.main import commands
 from spanbert_fast.data.masker import MaskedBatch
 from spanbert_fast.documents.clusters import Cluster
-from spanbert_fast.documents.document import Entity, MarkedAnswer, Relation, Span
-from spanbert_fast.documents.split_document import Mention
+from spanbert_fast.documents.document import Entity, MarkedAnswer, Mention, Relation, Span
 from spanbert_fast.model.pretraining import PreTrainingOutput
 from spanbert_fast.tasks.coref.decoding import Clusters
-from spanbert_fast.tasks.labelling.decoding import Classification
+from spanbert_fast.tasks.label_prediction import Classification
 from spanbert_fast.tasks.qa.decoding import Answer, Candidates
 from spanbert_fast.workflows.doctor import Finding
 from spanbert_fast.workflows.search import SearchResult, Trial
@@ -73,8 +72,8 @@ def python_interface():
 
 
 def command_line(run):
-    for name, command in COMMANDS.items():
-        for words in [[name, task] for task in command.tasks] if isinstance(command, TaskCommand) else [[name]]:
+    for name, command in commands().items():
+        for words in [[name, task] for task in command.commands] if isinstance(command, Group) else [[name]]:
             status, out, _ = run(*words, "--help")
             assert status == 0
             entries = re.findall(r"^[│ ] (--[\w-]+)(?:, (--[\w-]+))?", re.sub("\x1b.*?m", "", out), re.MULTILINE)

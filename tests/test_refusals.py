@@ -10,7 +10,7 @@ import pytest
 import spanbert_fast as sf
 from spanbert_fast import InputError
 from spanbert_fast.io import hub, inputs, json_files, json_stream, limits
-from spanbert_fast.workflows.journal import identity_of
+from spanbert_fast.workflows.result_cache import identity_of
 from spanbert_fast.workflows.tasks import task_named
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import write_rows

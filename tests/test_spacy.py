@@ -24,7 +24,7 @@ def spacy():
     return spacy
 
 
-def place(words):
+def span_of(words):
     return TEXT.index(words), TEXT.index(words) + len(words), words
 
 
@@ -45,15 +45,15 @@ def nlp(spacy):
 
 
 NESTED = [
-    Entity(*place("The miller"), "JOB", 0.5),
-    Entity(*place("The miller"), "PER", 0.75),
-    Entity(*place("the mill at Harrow Bend"), "FAC", 0.25),
-    Entity(*place("Harrow Bend"), "LOC", 1.0),
+    Entity(*span_of("The miller"), "JOB", 0.5),
+    Entity(*span_of("The miller"), "PER", 0.75),
+    Entity(*span_of("the mill at Harrow Bend"), "FAC", 0.25),
+    Entity(*span_of("Harrow Bend"), "LOC", 1.0),
 ]
 
 
 def test_all_that_was_found_is_kept_through_a_doc_bin(spacy, nlp):
-    clusters = [[Span(*place("The miller")), Span(*place("She"))], [Span(*place("Harrow Bend"))]]
+    clusters = [[Span(*span_of("The miller")), Span(*span_of("She"))], [Span(*span_of("Harrow Bend"))]]
     made = annotated(nlp(TEXT), entities=NESTED, relations=[Relation(1, 2, "owns", 0.5)], clusters=clusters)
     [read] = spacy.tokens.DocBin().from_bytes(spacy.tokens.DocBin(docs=[made]).to_bytes()).get_docs(nlp.vocab)
     for doc in made, read:
@@ -68,8 +68,8 @@ def test_all_that_was_found_is_kept_through_a_doc_bin(spacy, nlp):
 
 
 def test_offsets_within_a_token_take_all_of_it(nlp):
-    halves = [Entity(*place("Har"), "A", 0.5), Entity(*place("row Be"), "B", 0.5)]
-    doc = annotated(nlp(TEXT), entities=halves, clusters=[[Span(*place("re")), Span(*place("built"))]])
+    halves = [Entity(*span_of("Har"), "A", 0.5), Entity(*span_of("row Be"), "B", 0.5)]
+    doc = annotated(nlp(TEXT), entities=halves, clusters=[[Span(*span_of("re")), Span(*span_of("built"))]])
     assert labelled(doc.spans["sc"]) == [("Harrow", "A"), ("Harrow Bend", "B")]
     assert [TEXT[start:end] for start, end in doc.spans["sc"].attrs["offsets"]] == ["Har", "row Be"]
     assert labelled(doc.ents) == [("Harrow Bend", "B")] and labelled(doc.spans["coref_clusters_1"]) == [("rebuilt", "")]
@@ -81,7 +81,7 @@ def test_offsets_within_a_token_take_all_of_it(nlp):
 )
 def test_an_earlier_component_s_entities(nlp, overwrites, wanted):
     doc = nlp(TEXT)
-    doc.ents = [doc.char_span(20, 24, "OLD"), doc.char_span(*place("She")[:2], "OLD", kb_id="Q1")]
+    doc.ents = [doc.char_span(20, 24, "OLD"), doc.char_span(*span_of("She")[:2], "OLD", kb_id="Q1")]
     annotated(doc, {"overwrite_ents": overwrites}, entities=NESTED)
     assert labelled(doc.ents) == [("The miller", "PER"), *wanted, ("She", "OLD")] and doc.ents[-1].kb_id_ == "Q1"
 
@@ -89,7 +89,7 @@ def test_an_earlier_component_s_entities(nlp, overwrites, wanted):
 def test_only_what_was_looked_for_is_replaced(nlp):
     doc = nlp(TEXT)
     doc.spans.update({key: [doc[:1]] for key in ("sc", "same_2", "same_kind")})
-    annotated(doc, {"span_cluster_prefix": "same"}, clusters=[[Span(*place("She"))]])
+    annotated(doc, {"span_cluster_prefix": "same"}, clusters=[[Span(*span_of("She"))]])
     assert set(doc.spans) == {"sc", "same_1", "same_kind"} and not doc.has_annotation("ENT_IOB")
     annotated(doc, {"spans_key": "ours"}, entities=[])
     assert (len(doc.spans["sc"]), len(doc.spans["ours"])) == (1, 0) and doc.has_annotation("ENT_IOB")

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 import spanbert_fast as sf
 from spanbert_fast.tasks import defaults
 from spanbert_fast.tasks.defaults import EncoderSize, Statistics, choose
-from spanbert_fast.training.verdict import Yardstick
+from spanbert_fast.training.verdict import Baseline
 from spanbert_fast.workflows import search as searching
 from tests.support import runs
 from tests.support.documents import labelled
@@ -76,14 +76,14 @@ def test_what_is_given_is_not_chosen_and_the_rest_follows_it():
     )
 
 
-FILLER = ["turn", "grind", "slow", "and", "the", "a", "old"]
+PADDING = ["turn", "grind", "slow", "and", "the", "a", "old"]
 
 
 def rows_of(task, count, seed):
     """In the small invented language. What is wanted is always told by a mill or a river."""
     random, rows = np.random.default_rng(seed), []
     for number in range(count):
-        words, thing = random.choice(FILLER, 9).tolist(), ["mill", "river"][number % 2]
+        words, thing = random.choice(PADDING, 9).tolist(), ["mill", "river"][number % 2]
         first, second = sorted(random.choice(9, 2, replace=False).tolist())
         words[first] = thing
         words[second] = thing if task == "coref" else words[second]
@@ -143,7 +143,7 @@ def test_a_resumed_run_keeps_its_own_settings_whatever_the_defaults_are_by_then(
 
 @pytest.mark.parametrize("hits, cases", [(0, 5), (7, 10), (60, 60), (300, 1000)])
 def test_the_interval_is_wilson_s(hits, cases):
-    interval = Yardstick(metric="f1", scores_start=False, cases=cases).interval(100 * hits / cases)
+    interval = Baseline(metric="f1", scores_start=False, cases=cases).interval(100 * hits / cases)
     assert interval == pytest.approx(100 * np.array(binomtest(hits, cases).proportion_ci(method="wilson")), abs=0.06)
 
 
@@ -199,7 +199,7 @@ def test_a_text_is_read_whole_however_long(small_model, tmp_path):
     def rows(count, seed):
         random = np.random.default_rng(seed)
         things = ["mill", "river"] * (count // 2)
-        return [{"text": " ".join([*random.choice(FILLER, 100), thing]), "label": thing} for thing in things]
+        return [{"text": " ".join([*random.choice(PADDING, 100), thing]), "label": thing} for thing in things]
 
     assert scores_of(classifier(small_model, tmp_path, rows(160, 0), dev=rows(20, 1), epochs=6))["accuracy"] > 85
 

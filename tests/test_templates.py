@@ -11,16 +11,16 @@ from transformers import AutoTokenizer, BertForSequenceClassification, PreTraine
 from spanbert_fast import TextClassifier, finetune
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.documents.document import Entity, Relation
+from spanbert_fast.formats.draft import Annotation
+from spanbert_fast.formats.labelled_texts import Texts
+from spanbert_fast.formats.questions import Question
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
-from spanbert_fast.tasks.classification.reading import Texts
-from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
-from spanbert_fast.tasks.qa.encoding import WindowCutter
-from spanbert_fast.tasks.qa.reading import Mark, Question
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.targets import windows_and_targets
-from spanbert_fast.tasks.relation.encoding import RelationEncoder, marker_names
-from spanbert_fast.tasks.relation.reading import Entity, Relation
+from spanbert_fast.tasks.relation.pair_encoding import RelationEncoder, marker_names
 from tests.support.models import scrambled, small_config
 from tests.support.needs import from_hub
 from tests.support.tasks import ROWS
@@ -67,7 +67,7 @@ def test_texts_and_pairs(both, length):
 
 @pytest.mark.parametrize("answer", ["The", "miller's café", "1821", "river"])
 def test_windows_and_their_answers(both, answer):
-    question = Question("1", "Who?", SENTENCE, (answer,), (Mark(answer, SENTENCE.index(answer)),))
+    question = Question("1", "Who?", SENTENCE, (answer,), (Annotation(answer, SENTENCE.index(answer)),))
     [window], _ = windows_and_targets([question], WindowCutter(both[1], 99, WindowConfig()))
     assert_same(window, both[0]("Who?", SENTENCE))
     windows, targets = windows_and_targets([question], WindowCutter(both[1], 22, WindowConfig(window_step=2)))
@@ -91,7 +91,7 @@ def test_markers_stand_around_their_entities_and_change_no_other_id(both, subjec
     for words, opening, closing in ((subject, -1, -2), (other, -3, -4)):
         inside = theirs.convert_ids_to_tokens(ids[ids.index(opening) + 1 : ids.index(closing)])
         assert inside in (theirs.tokenize(words), theirs.tokenize(f" {words}"))
-    assert [ids[place] for place in sequence.selected] == [-1, -3]
+    assert [ids[index] for index in sequence.selected] == [-1, -3]
     if subject != "mill":  # That one cuts a word, and may cut a token.
         assert [token for token in ids if token >= 0] == theirs(SENTENCE).input_ids
 

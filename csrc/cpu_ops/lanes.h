@@ -9,15 +9,15 @@ constexpr float kMinusInfinity = -__builtin_inff();
 
 inline Floats splat(float value) { return value - Floats{}; }
 
-// Loads `count` values; the other lanes hold `filler`.
-inline Floats load(const float* source, int count = kLanes, float filler = 0) {
-  Floats values = splat(filler);
+// Loads `count` values; the other lanes hold `padding`.
+inline Floats load(const float* source, int count = kLanes, float padding = 0) {
+  Floats values = splat(padding);
   std::memcpy(&values, source, 4 * count);
   return values;
 }
 
-inline Floats load(const Bf16* source, int count = kLanes, float filler = 0) {
-  Halves halves = __builtin_convertvector((Unsigneds)splat(filler) >> 16, Halves);
+inline Floats load(const Bf16* source, int count = kLanes, float padding = 0) {
+  Halves halves = __builtin_convertvector((Unsigneds)splat(padding) >> 16, Halves);
   std::memcpy(&halves, source, 2 * count);
   return (Floats)(__builtin_convertvector(halves, Unsigneds) << 16);
 }

@@ -19,8 +19,8 @@ constexpr uint64_t kPairLabel = UINT64_MAX, kQuestionLabel = UINT64_MAX - 1,
 
 int32_t size_of(const std::vector<int32_t>& values) { return static_cast<int32_t>(values.size()); }
 
-void pad(std::vector<int32_t>& values, int multiple, int32_t filler = 0) {
-  values.resize((values.size() + multiple - 1) / multiple * multiple, filler);
+void pad(std::vector<int32_t>& values, int multiple, int32_t padding = 0) {
+  values.resize((values.size() + multiple - 1) / multiple * multiple, padding);
 }
 
 // `source` is the text before masking, and `base` the packed position of its first token.

@@ -13,7 +13,7 @@
 
 namespace spanbert {
 
-// The label of a filler target.
+// The label of a padding target.
 constexpr int32_t kNoLabel = -1;
 
 // For span selection. A sequence is `before`, a question, `between`, its passage and `after`.
@@ -40,7 +40,7 @@ struct SequenceLayout {
   std::optional<QuestionLayout> questions;  // With these, every token is a query.
 };
 
-// Filler brings each count up to a multiple of these. It is in no sequence and has no label.
+// Padding brings each count up to a multiple of these. It is in no sequence and has no label.
 struct Multiples {
   int tokens, queries, targets, spans;
 };

@@ -10,7 +10,7 @@
 namespace spanbert {
 namespace {
 
-// A released run must resume with the questions that it began with, so none of these may change.
+// If the same text comes to give other questions, raise `VERSION` in data/questions.py.
 // The answer:
 constexpr int kWordsInAChunk = 4;
 constexpr int kPercentCut = 15;     // Only a part of a chunk is asked for.

@@ -6,48 +6,63 @@ import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from io import TextIOWrapper
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from spanbert_fast.cli import doctor, evaluate, export, extract, fill, mask, prepare, pretrain, report, tasks, vocab
+from spanbert_fast.cli.deployment import DoctorFlags, ExportFlags, ExtractFlags, run_doctor, run_export, run_extract
+from spanbert_fast.cli.flags import Command, Group, parse
+from spanbert_fast.cli.pretraining import (
+    FillFlags,
+    PretrainFlags,
+    ReportFlags,
+    run_evaluate,
+    run_fill,
+    run_pretrain,
+    run_report,
+)
+from spanbert_fast.cli.tasks import task_commands
+from spanbert_fast.cli.text import MaskFlags, PrepareFlags, VocabFlags, run_mask, run_prepare, run_vocab
 from spanbert_fast.io.errors import InputError, RunError, RunStopped
-from spanbert_fast.io.messages import logger, say
+from spanbert_fast.io.messages import log, logger
+from spanbert_fast.pretraining.config import EvaluateConfig, PretrainConfig
 
-COMMANDS: dict[str, Any] = {
-    "vocab": vocab,
-    "prepare": prepare,
-    "pretrain": pretrain,
-    "evaluate": evaluate,
-    "report": report,
-    "finetune": tasks.finetune,
-    "search": tasks.search,
-    "compare": tasks.compare,
-    "predict": tasks.predict,
-    "score": tasks.score,
-    "extract": extract,
-    "export": export,
-    "fill": fill,
-    "mask": mask,
-    "doctor": doctor,
-}
 _STOPPED = 75  # EX_TEMPFAIL, which asks for the command to be run again.
 _BAD_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
+def commands() -> dict[str, Command | Group]:
+    return {
+        "vocab": Command("Train a WordPiece vocabulary on a corpus.", (VocabFlags,), run_vocab),
+        "prepare": Command(
+            "Tokenise a corpus into a store that any number of runs can share.", (PrepareFlags,), run_prepare
+        ),
+        "pretrain": Command(
+            "Pre-train a SpanBERT; with no flags, on a built-in demo.", (PretrainFlags, PretrainConfig), run_pretrain
+        ),
+        "evaluate": Command("Score a saved model's MLM and SBO heads on fixed masks.", (EvaluateConfig,), run_evaluate),
+        "report": Command(
+            "Draw the losses, validation, learning rate, loss scale and speed of runs.", (ReportFlags,), run_report
+        ),
+        **task_commands(),
+        "extract": Command("Find the entities, relations and clusters in documents.", (ExtractFlags,), run_extract),
+        "export": Command("Write a fine-tuned model as ONNX, to predict without PyTorch.", (ExportFlags,), run_export),
+        "fill": Command("Show the MLM and SBO heads' best tokens for each [MASK] in a text.", (FillFlags,), run_fill),
+        "mask": Command("Show how a text is masked.", (MaskFlags,), run_mask),
+        "doctor": Command("Check the installation, the GPU and the kernels.", (DoctorFlags,), run_doctor),
+    }
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, TextIOWrapper):  # As on standard error, a character that the locale lacks is no error.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if command in ("-h", "--help"):
-            print(_usage())
-        elif command == "--version":
+        if arguments[0] == "--version":
             print(version("spanbert-fast"))
-        elif command in COMMANDS:
-            COMMANDS[command].main(rest)
         else:
-            raise InputError(f"{command!r} is not a command.\n\n{_usage()}")
+            command, given = parse(Group("Each command has its own --help.", commands()), arguments)
+            command.run(given)
     except RunStopped as stop:
-        say(str(stop))
+        log(str(stop))
         # A torchrun that may restart its workers would take any other status for a failure, and go on with the run.
         sys.exit(0 if int(os.environ.get("TORCHELASTIC_MAX_RESTARTS", 0)) else _STOPPED)
     except InputError as error:
@@ -64,18 +79,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (RunError, OSError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
-        if command in ("pretrain", "finetune", "search", "compare"):
-            say("Interrupted. The same command goes on from the last checkpoint, if there is one.")
-        elif command in ("predict", "extract"):
-            say("Interrupted. If --out is a file, the same command goes on from here.")
+        if arguments[0] in ("pretrain", "finetune", "search", "compare"):
+            log("Interrupted. The same command goes on from the last checkpoint, if there is one.")
+        elif arguments[0] in ("predict", "extract"):
+            log("Interrupted. If --out is a file, the same command goes on from here.")
         else:
-            say("Interrupted.")
+            log("Interrupted.")
         sys.exit(130)
-
-
-def _usage() -> str:
-    lines = [f"  {name:<10}{module.__doc__}" for name, module in COMMANDS.items()]
-    return "\n".join(["usage: spanbert-fast COMMAND [FLAGS]", "", *lines, "", "Each command has its own --help."])
 
 
 def _fail(message: str, status: int) -> NoReturn:

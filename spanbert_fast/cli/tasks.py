@@ -3,66 +3,46 @@
 import json
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
-from tyro.conf import Suppress
-
-from spanbert_fast.cli.flags import WithRecipe, parse, parse_with_recipe
-from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import aligned, is_main_process, say
+from spanbert_fast.cli.flags import Command, Given, Group
+from spanbert_fast.io.messages import aligned, is_main_process, log
 from spanbert_fast.tasks.config import Comparison, Grid
 from spanbert_fast.tasks.task import Task
-from spanbert_fast.workflows import tasks
 from spanbert_fast.workflows.predict import run_command
+from spanbert_fast.workflows.tasks import TASKS, finetune
 
 
-class TaskCommand:
-    def __init__(self, name: str, summary: str, run: Callable[[Task, Sequence[str]], None]) -> None:
-        self._name, self.__doc__, self._run, self.tasks = name, summary, run, tuple(tasks.TASKS)
-
-    def main(self, arguments: Sequence[str]) -> None:
-        task, *rest = arguments or ["--help"]
-        lines = [f"  {name:<10}{tasks.TASKS[name].summary}" for name in self.tasks]
-        usage = "\n".join(
-            [f"usage: spanbert-fast {self._name} TASK [FLAGS]", "", *lines, "", "Each has its own --help."]
-        )
-        if task in ("-h", "--help"):
-            print(usage)
-        elif task in self.tasks:
-            self._run(tasks.TASKS[task], rest)
-        else:
-            raise InputError(f"{task!r} is not a task of `{self._name}`.\n\n{usage}")
+@dataclass(kw_only=True, frozen=True)
+class WithRecipe:
+    recipe: str | None = None
+    """A TOML file of settings. Flags override it."""
 
 
-def _finetune(task: Task, arguments: Sequence[str]) -> None:
-    config, _ = parse_with_recipe(task.finetune_config, WithRecipe, f"finetune {task.name}", arguments)
+def _finetune(task: Task, given: Given) -> None:
+    model = finetune(task.name, **given)
 
-    from spanbert_fast.tasks.finetune import dev_scores, run_finetuning
+    from spanbert_fast.tasks.finetune import dev_scores
 
-    model = run_finetuning(task, config)
     if is_main_process():
         print(json.dumps({"model": str(model), **dev_scores(model)}))
-        say(f"Use it with: spanbert-fast predict {task.name} --model {shlex.quote(str(model))} {task.usage}")
+        log(f"Use it with: spanbert-fast predict {task.name} --model {shlex.quote(str(model))} {task.usage}")
 
 
 @dataclass(kw_only=True, frozen=True)
 class SearchFlags(Grid, WithRecipe):
     """Fine-tune at each learning rate and batch size, and keep the best model on dev. The same command resumes."""
 
-    # The search sets these itself.
-    lr: Suppress[float | None] = None
-    batch_size: Suppress[int | None] = None
-    keep_checkpoints: Suppress[int] = 1
+    LEFT_OUT: ClassVar = ("lr", "batch_size", "keep_checkpoints")
 
 
-def _search(task: Task, arguments: Sequence[str]) -> None:
-    config, grid = parse_with_recipe(task.finetune_config, SearchFlags, f"search {task.name}", arguments)
+def _search(task: Task, given: Given) -> None:
+    from spanbert_fast.workflows.search import search
 
-    from spanbert_fast.workflows.search import run_search
-
-    result = run_search(task, config, grid)
+    result = search(task.name, **given)
     if is_main_process():
         names = [name for name, value in (result.best.scores or {}).items() if type(value) in (int, float)]
         rows: list[list[object]] = [["lr", "batch", *names, ""]]
@@ -80,23 +60,19 @@ def _search(task: Task, arguments: Sequence[str]) -> None:
 class CompareFlags(Comparison, WithRecipe):
     """Fine-tune several models alike, and say whether they differ beyond the noise. The same command resumes."""
 
-    # The comparison sets these itself.
-    model: Suppress[str | None] = None
-    keep_checkpoints: Suppress[int] = 1
+    LEFT_OUT: ClassVar = ("model", "keep_checkpoints")
 
 
-def _compare(task: Task, arguments: Sequence[str]) -> None:
-    config, comparison = parse_with_recipe(task.finetune_config, CompareFlags, f"compare {task.name}", arguments)
+def _compare(task: Task, given: Given) -> None:
+    from spanbert_fast.workflows.compare import compare
 
-    from spanbert_fast.workflows.compare import run_comparison
-
-    results = run_comparison(task, config, comparison)
+    results = compare(task.name, **given)
     header = ["model", results[0]["metric"], "std", "each seed", "lr", "batch", "against the first", ""]
     table = aligned([header, *map(_comparison_row, results)])
     if is_main_process() and sys.stdout.isatty():
         print(f"\n{table}")
     elif is_main_process():
-        say(f"\n{table}")
+        log(f"\n{table}")
         print(json.dumps(results))
 
 
@@ -112,16 +88,36 @@ def _comparison_row(result: dict[str, Any]) -> list[object]:
     return [result["model"], result["mean"], std, seeds, lr, result["batch_size"], difference, verdict]
 
 
-def _predict(task: Task, arguments: Sequence[str]) -> None:
-    run_command(task.prediction(parse(task.predict_config, f"predict {task.name}", arguments)), task.noun)
+def _predict(task: Task, given: Given) -> None:
+    run_command(task.files(task.predict_config(**given)))
 
 
-def _score(task: Task, arguments: Sequence[str]) -> None:
-    print(json.dumps(task.score(parse(task.score_config, f"score {task.name}", arguments))))
+def _score(task: Task, given: Given) -> None:
+    print(json.dumps(task.score(task.score_config(**given))))
 
 
-finetune = TaskCommand("finetune", "Fine-tune a pre-trained model for a task.", _finetune)
-search = TaskCommand("search", "Fine-tune over a grid of learning rates and batch sizes.", _search)
-compare = TaskCommand("compare", "Say which of several models fine-tunes best.", _compare)
-predict = TaskCommand("predict", "Run a fine-tuned model on files.", _predict)
-score = TaskCommand("score", "Score predictions with a task's official metric.", _score)
+def _for_each_task(
+    summary: str, flags_of: Callable[[Task], tuple[type, ...]], run: Callable[[Task, Given], None]
+) -> Group:
+    commands = {name: Command(task.summary, flags_of(task), partial(run, task)) for name, task in TASKS.items()}
+    return Group(summary, commands)
+
+
+def task_commands() -> dict[str, Group]:
+    return {
+        "finetune": _for_each_task(
+            "Fine-tune a pre-trained model for a task.", lambda task: (task.finetune_config, WithRecipe), _finetune
+        ),
+        "search": _for_each_task(
+            "Fine-tune over a grid of learning rates and batch sizes.",
+            lambda task: (SearchFlags, task.finetune_config),
+            _search,
+        ),
+        "compare": _for_each_task(
+            "Say which of several models fine-tunes best.", lambda task: (CompareFlags, task.finetune_config), _compare
+        ),
+        "predict": _for_each_task("Run a fine-tuned model on files.", lambda task: (task.predict_config,), _predict),
+        "score": _for_each_task(
+            "Score predictions with a task's official metric.", lambda task: (task.score_config,), _score
+        ),
+    }

@@ -12,8 +12,8 @@ from spanbert_fast.data.sources import read_objects
 from spanbert_fast.data.store import TokenStore, is_store
 from spanbert_fast.data.tokenizer import fingerprint
 from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.formats.folders import find_files
 from spanbert_fast.io.files import remove_folder, remove_leftovers
-from spanbert_fast.io.paths import find_files
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Records
 

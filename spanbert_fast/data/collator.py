@@ -64,8 +64,8 @@ class SpanMaskingCollator:
         return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
-def _padded(sequences: Sequence[Any], shape: tuple[int, int], filler: int) -> NDArray[np.int64]:
-    padded = np.full(shape, filler, np.int64)
+def _padded(sequences: Sequence[Any], shape: tuple[int, int], padding: int) -> NDArray[np.int64]:
+    padded = np.full(shape, padding, np.int64)
     for target, sequence in zip(padded, sequences, strict=True):
         target[: len(sequence)] = sequence
     return padded

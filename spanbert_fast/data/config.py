@@ -1,10 +1,12 @@
 """How text is read and masked. Flags and recipe keys come from these fields."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Interval
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import check_types, flag, require
+from spanbert_fast.io.settings import Probability, Settings, TextEncoding
 
 DEFAULT_TOKENIZER = "google-bert/bert-base-cased"
 
@@ -16,35 +18,22 @@ Split = Literal["documents", "passages"]
 Masking = Literal["spans", "subwords", "words", "phrases"]
 
 
-def check_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise InputError(
-            f"--encoding {name}: Python knows no such text encoding. Try utf-8, utf-16 or cp1252."
-        ) from None
-    return name
-
-
 @dataclass(kw_only=True, frozen=True)
-class ReadingConfig:
+class CorpusConfig(Settings):
     documents: Documents = "file"
     """What one document is in a text file. In JSON Lines and Parquet, each row is one."""
     format: Format = "auto"
     """auto goes by each file's extension, and takes standard input for text."""
     text_field: str = "text"
     """The field of a row that holds the text."""
-    encoding: str = "utf-8-sig"
+    encoding: TextEncoding = "utf-8-sig"
     """The files' encoding. The default is UTF-8, with or without a byte-order mark."""
     encoding_errors: EncodingErrors = "strict"
     """What to do with bytes that the encoding cannot read; strict refuses them."""
 
-    def __post_init__(self) -> None:
-        check_encoding(self.encoding)
-
 
 @dataclass(kw_only=True, frozen=True)
-class TextConfig(ReadingConfig):
+class TextConfig(CorpusConfig):
     """With the tokenizer, these decide what a store holds."""
 
     words: Words = "auto"
@@ -55,42 +44,31 @@ class TextConfig(ReadingConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class VocabConfig(ReadingConfig):
-    size: int = 30_000
+class VocabConfig(CorpusConfig):
+    size: Annotated[int, Interval(ge=10, lt=2**31)] = 30_000
     """The most tokens. A small corpus gives fewer."""
     lower_case: bool = False
     """Lower-case the text and strip its accents, as uncased BERT does."""
-    sample: int = 200_000_000
+    sample: Annotated[int, Interval(ge=1000)] = 200_000_000
     """The most characters to learn from. A larger corpus is sampled evenly, which bounds the memory."""
-
-    def __post_init__(self) -> None:
-        check_types(self)
-        super().__post_init__()
-        require(self, "size", 10, 2**31)
-        require(self, "sample", 1000)
 
 
 @dataclass(kw_only=True, frozen=True)
-class MaskingConfig:
+class MaskingConfig(Settings):
     masking: Masking = "spans"
     """What is masked: spans of words, single tokens, whole words, or half the corpus's phrases and half words."""
-    mask_rate: float = 0.15
+    mask_rate: Annotated[float, Interval(ge=0.001, lt=1)] = 0.15
     """The share of a sequence's tokens to mask."""
-    geometric_p: float = 0.2
+    geometric_p: Probability = 0.2
     """The chance that a span ends after each word."""
-    longest_span: int = 10
+    longest_span: Annotated[int, Interval(ge=1, le=512)] = 10
     """The most words in a span."""
-    mask_share: float = 0.8
+    mask_share: Probability = 0.8
     """The share of spans that become [MASK]."""
-    random_share: float = 0.1
+    random_share: Probability = 0.1
     """The share that become random tokens. The rest stay as they are."""
 
-    def __post_init__(self) -> None:
-        require(self, "mask_rate", 0.001, 1)
-        require(self, "longest_span", 1, 513)
-        for field in ("geometric_p", "mask_share", "random_share"):
-            if not 0 <= getattr(self, field) <= 1:
-                raise InputError(f"{flag(field)} is {getattr(self, field)}, but it must be from 0 to 1.")
+    def _check(self) -> None:
         if self.mask_share + self.random_share > 1 + 1e-9:
             raise InputError(
                 f"--mask-share {self.mask_share} and --random-share {self.random_share} add up to more than 1. "

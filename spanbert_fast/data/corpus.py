@@ -70,8 +70,8 @@ class Corpus:
             for number in range(len(stores))
         ]
         if has_pairs and sum(map(documents_in, stores, held, [part] * len(stores))) < 2:
-            remedy = "Raise --val-share" if part == "held-out" else "Give more, or split it with --documents"
-            raise InputError(f"--nsp draws segments from other documents, and {name} is one document. {remedy}.")
+            hint = "Raise --val-share" if part == "held-out" else "Give more, or split it with --documents"
+            raise InputError(f"--nsp draws segments from other documents, and {name} is one document. {hint}.")
         self.store_blocks = np.array([(store_runs[:, 2] - store_runs[:, 1]).sum() for store_runs in runs])
         self.blocks = int(self.store_blocks.sum())
         self.tokens = sum(int(np.diff(offsets[number][run[:, 1:]]).sum()) for number, run in enumerate(runs))
@@ -114,7 +114,7 @@ class Corpus:
     def require_lessons(self) -> None:
         """Refuse text of which many sequences teach nothing, if the first ones show that."""
         batch = self.batch(0, _SAMPLED)
-        remedy = (
+        hint = (
             "Use longer documents (--documents), or an encoder or --tokenizer that suits the text; `spanbert-fast "
             "vocab` trains one for a new model."
         )
@@ -123,7 +123,7 @@ class Corpus:
             if (idle := (targets[self._are_masked()] == 0).mean()) > _MOST_IDLE:
                 raise InputError(
                     f"{self._name}: {idle:.0%} of sequences have no word short enough to mask within "
-                    f"{self._masking.mask_rate:.0%} of the sequence, and teach nothing. {remedy} A larger --seq-len or "
+                    f"{self._masking.mask_rate:.0%} of the sequence, and teach nothing. {hint} A larger --seq-len or "
                     "--mask-rate, or other --words, may help too."
                 )
         if self.has_questions:
@@ -131,7 +131,7 @@ class Corpus:
             if unanswered > _MOST_IDLE:
                 raise InputError(
                     f"{self._name}: {unanswered:.0%} of sequences hold only punctuation and the commonest words, so "
-                    f"span selection has nothing to ask for. {remedy} Or pass --no-span-selection."
+                    f"span selection has nothing to ask for. {hint} Or pass --no-span-selection."
                 )
 
     def doubts(self) -> str | None:
@@ -177,7 +177,7 @@ class Corpus:
     def batch(
         self, first_sample: int, batch_size: int, multiples: Multiples | None = None
     ) -> dict[str, NDArray[np.int32]]:
-        """The fields of a packed batch, with filler up to the `multiples`."""
+        """The fields of a packed batch, with padding up to the `multiples`."""
         try:
             arrays = self._builder.build(first_sample, batch_size, multiples or (1, 1, 1, 1))
         except ValueError as error:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from spanbert_fast.data.config import MaskingConfig
 from spanbert_fast.data.token_classes import token_classes
 from spanbert_fast.data.tokens import HfTokenizer
-from spanbert_fast.io.settings import check_types
 from spanbert_fast.runtime.native import native
 
 
@@ -61,7 +60,6 @@ class SpanMasker:
         The `settings` are masking, mask_rate, geometric_p, longest_span, mask_share and random_share.
         """
         masking = MaskingConfig(**settings)
-        check_types(masking)
         return cls(masker_arguments(tokenizer, seed, piece_counts, masking=masking))
 
     def __call__(

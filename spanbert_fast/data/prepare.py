@@ -12,11 +12,10 @@ from spanbert_fast.data.records import Fragment
 from spanbert_fast.data.sources import corpus_of, read_files, read_objects
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.store_writer import write_store
-from spanbert_fast.data.summary import say_what_is_in
+from spanbert_fast.data.summary import log_what_is_in
 from spanbert_fast.data.tokenizer import load_tokenizer
 from spanbert_fast.data.tokens import HfTokenizer
-from spanbert_fast.io.messages import counted, say
-from spanbert_fast.io.settings import check_types
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.sources import Records
 
 _USUAL = TextConfig()
@@ -44,19 +43,18 @@ def prepare(
         text_field=text_field, phrase_field=phrase_field, words=words, documents=split_by, format=format,
         encoding=encoding, encoding_errors=encoding_errors,
     )  # fmt: skip
-    check_types(config)
     given = corpus_of(documents, "prepare")
     loaded = load_tokenizer(os.fspath(tokenizer)) if isinstance(tokenizer, str | os.PathLike) else tokenizer
     if isinstance(given, Records):
         store = prepare_fragments(read_objects(given.items, config), loaded, Path(out), given.name, config)
     else:
         store = prepare_files(given, loaded, Path(out), config)
-    say_what_is_in(store, loaded)
+    log_what_is_in(store, loaded)
     return store.folder
 
 
 def prepare_files(files: Sequence[Path], tokenizer: HfTokenizer, folder: Path, config: TextConfig) -> TokenStore:
-    say(f"Tokenising {counted(len(files), 'file')} into {folder}", on_any_rank=True)
+    log(f"Tokenising {counted(len(files), 'file')} into {folder}", on_any_rank=True)
     source = f"{files[0]}{f' and {len(files) - 1:,} more' if len(files) > 1 else ''}"
     return prepare_fragments(read_files(files, config), tokenizer, folder, source, config)
 

@@ -18,6 +18,9 @@ _PATTERNS = {
 }
 
 
+VERSION = 1  # Of the generator. A run does not resume with other questions than it began with.
+
+
 class Questions:
     """How a sequence is shared between a question and its passage."""
 

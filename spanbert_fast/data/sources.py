@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.offsets import Votes
 from spanbert_fast.data.records import FRAGMENT_CHARACTERS, Fragment, fragments_of_row, missing_field
+from spanbert_fast.documents.offsets import Votes
+from spanbert_fast.formats.folders import find_files
+from spanbert_fast.formats.registry import CORPUS_FORMATS
+from spanbert_fast.io.data_report import Note, noting
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.json_files import has_records, json_values
-from spanbert_fast.io.messages import Tally, warn
+from spanbert_fast.io.messages import warn
 from spanbert_fast.io.parquet_files import parquet_rows
-from spanbert_fast.io.paths import FORMATS, expand, find_files
 from spanbert_fast.io.progress import Progress
-from spanbert_fast.io.sources import Records
+from spanbert_fast.io.sources import Records, expand
 from spanbert_fast.io.text_files import MARKUP, TABLES, content_suffix, open_text
 
 # A row is parsed whole, and some JSON takes twenty bytes of memory for each character.
@@ -49,12 +51,12 @@ def corpus_of(documents: Any, function: str) -> Records | list[Path]:
 def read_objects(documents: Iterable[Any], config: TextConfig) -> Iterator[Fragment]:
     """Each item is a document: a string, or a row such as a Hugging Face dataset gives."""
     votes = Votes()
-    with Progress(None, on_any_rank=True) as progress, Tally("row", on_any_rank=True) as faults:
+    with Progress(None, on_any_rank=True) as progress, noting("row", on_any_rank=True) as note:
         for number, item in enumerate(documents, start=1):
             if not isinstance(item, str | Mapping | None):
                 raise InputError(f"document {number} is of type {type(item).__name__}. Give strings, or dicts.")
             row = item if isinstance(item, Mapping) else {config.text_field: item}
-            yield from fragments_of_row(row, f"document {number}", config, faults, votes)
+            yield from fragments_of_row(row, f"document {number}", config, note, votes)
             if number % 100 == 0:
                 progress.update(number, f"{number:,} documents")
 
@@ -64,7 +66,7 @@ def read_files(files: Sequence[Path], config: TextConfig) -> Iterator[Fragment]:
     total = sum(path.stat().st_size for path in files) if all(path.is_file() for path in files) else None
     earlier = done = 0
     warned: set[str] = set()
-    with Progress(total, on_any_rank=True) as progress, Tally("row", on_any_rank=True) as faults:
+    with Progress(total, on_any_rank=True) as progress, noting("row", on_any_rank=True) as note:
 
         def on_read(in_file: int) -> None:
             nonlocal done
@@ -72,14 +74,14 @@ def read_files(files: Sequence[Path], config: TextConfig) -> Iterator[Fragment]:
             progress.update(done, f"{done / 1e6:,.1f}{f' of {total / 1e6:,.1f}' if total else ''} MB")
 
         for path in files:
-            kind = FORMATS.get(content_suffix(path), "text") if config.format == "auto" else config.format
+            kind = CORPUS_FORMATS.get(content_suffix(path), "text") if config.format == "auto" else config.format
             if kind == "parquet":
-                yield from _read_parquet(path, config, faults, on_read)
+                yield from _read_parquet(path, config, note, on_read)
             else:
-                remedy = "Name the file's encoding with --encoding, or pass --encoding-errors replace."
-                with open_text(path, config.encoding, config.encoding_errors, remedy, on_read) as file:
+                hint = "Name the file's encoding with --encoding, or pass --encoding-errors replace."
+                with open_text(path, config.encoding, config.encoding_errors, hint, on_read) as file:
                     if kind == "jsonl":
-                        yield from _read_json(file, path, config, faults)
+                        yield from _read_json(file, path, config, note)
                     else:
                         yield from _checked(_read_text(file, config.documents), path, config, warned)
             earlier = done
@@ -125,36 +127,36 @@ def _checked(fragments: Iterator[str | None], path: Path, config: TextConfig, wa
 def _require_running_text(path: Path, start: str) -> None:
     suffix = content_suffix(path)
     if has_records(path, start) or _JSON_START.match(start):
-        kind, remedy = "looks like JSON", "Pass --format jsonl to read the text of its records"
+        kind, hint = "looks like JSON", "Pass --format jsonl to read the text of its records"
     elif suffix in TABLES:
-        kind, remedy = "is a table", "Save its column of texts as JSON Lines or Parquet"
+        kind, hint = "is a table", "Save its column of texts as JSON Lines or Parquet"
     elif suffix in MARKUP or _MARKUP_START.match(start):
-        kind, remedy = "is marked up", "Convert it to plain text or JSON Lines"
+        kind, hint = "is marked up", "Convert it to plain text or JSON Lines"
     else:
         return
     raise InputError(
-        f"{path}: this {kind}, and the model would learn its delimiters and tags. {remedy}, or pass --format text to "
+        f"{path}: this {kind}, and the model would learn its delimiters and tags. {hint}, or pass --format text to "
         "train on it as it is."
     )
 
 
-def _read_json(file: TextIO, path: Path, config: TextConfig, faults: Tally) -> Iterator[Fragment]:
+def _read_json(file: TextIO, path: Path, config: TextConfig, note: Note) -> Iterator[Fragment]:
     example = json.dumps({config.text_field: "A document."})
     shape = f"JSON Lines has one object on each line, such as {example}; a JSON list of such objects is read too."
     votes = Votes()
-    for place, row in json_values(file, path, shape, LONGEST_JSON_ROW):
+    for location, row in json_values(file, path, shape, LONGEST_JSON_ROW):
         if not isinstance(row, dict):
-            raise InputError(f"{place}: the row is not an object. {shape}")
-        yield from fragments_of_row(row, place, config, faults, votes)
+            raise InputError(f"{location}: the row is not an object. {shape}")
+        yield from fragments_of_row(row, location, config, note, votes)
         del row  # Or two would be in memory at once.
 
 
-def _read_parquet(path: Path, config: TextConfig, faults: Tally, on_read: Callable[[int], None]) -> Iterator[Fragment]:
+def _read_parquet(path: Path, config: TextConfig, note: Note, on_read: Callable[[int], None]) -> Iterator[Fragment]:
     def wanted(names: list[str]) -> list[str]:
         if config.text_field not in names:
             raise missing_field(str(path), config.text_field, names)
         return [name for name in names if name in (config.text_field, config.phrase_field)]
 
     votes = Votes()
-    for place, row in parquet_rows(path, wanted, on_read):
-        yield from fragments_of_row(row, place, config, faults, votes)
+    for location, row in parquet_rows(path, wanted, on_read):
+        yield from fragments_of_row(row, location, config, note, votes)

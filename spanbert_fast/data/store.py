@@ -16,7 +16,7 @@ from spanbert_fast.data.tokenizer import load_tokenizer
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import STORE_MANIFEST, atomic, cache_folder, read_versioned_json
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.runtime.native import native
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ TOKENS, WORD_STARTS, PHRASES = "tokens.bin", "word-starts.bin", "phrases.bin"
 DOCUMENTS, COUNTS = "document-offsets.bin", "piece-counts.bin"
 TOKENIZER, BLOCKS = "tokenizer", "blocks"
 DIGESTED = (TOKENS, WORD_STARTS, DOCUMENTS, PHRASES)
-_REMEDY = "Prepare the store again."
+_HINT = "Prepare the store again."
 _RESTORE = "Restore the store from a copy, or delete it and prepare it again."
 _TOKENS_AT_ONCE = 1 << 22
 
@@ -71,11 +71,11 @@ class TokenStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        content = read_versioned_json(folder / STORE_MANIFEST, FORMAT_VERSION, _REMEDY)
+        content = read_versioned_json(folder / STORE_MANIFEST, FORMAT_VERSION, _HINT)
         content = {f.name: f.default for f in fields(Manifest) if f.default is not MISSING} | content
         for field in fields(Manifest):
             if type(content.get(field.name)) is not field.type:
-                raise InputError(f"{folder / STORE_MANIFEST}: {field.name!r} is missing or damaged. {_REMEDY}")
+                raise InputError(f"{folder / STORE_MANIFEST}: {field.name!r} is missing or damaged. {_HINT}")
         self.manifest = manifest = Manifest(**{field.name: content[field.name] for field in fields(Manifest)})
         self.tokens = self._map(TOKENS, "<u2" if manifest.token_bits == 16 else "<u4", manifest.tokens)
         self.word_starts = self._map(WORD_STARTS, np.uint8, (manifest.tokens + 7) // 8)
@@ -86,13 +86,13 @@ class TokenStore:
         arrays = (self.tokens, self.word_starts, self.document_offsets, phrases, self.token_counts)
         self._columns = dict(zip((*DIGESTED, COUNTS), arrays, strict=True))
         if self.document_offsets[-1] != manifest.tokens or self.token_counts.min() < 0:
-            raise InputError(f"{folder}: damaged (its files disagree with its manifest). {_REMEDY}")
+            raise InputError(f"{folder}: damaged (its files disagree with its manifest). {_HINT}")
 
     def load_tokenizer(self) -> HfTokenizer:
         try:
             tokenizer = load_tokenizer(str((self.folder / TOKENIZER).absolute()))
         except InputError:
-            raise InputError(f"{self.folder / TOKENIZER}: missing or damaged. {_REMEDY}") from None
+            raise InputError(f"{self.folder / TOKENIZER}: missing or damaged. {_HINT}") from None
         tokenizer.name_or_path = self.manifest.tokenizer
         return tokenizer
 
@@ -109,7 +109,7 @@ class TokenStore:
         try:
             offsets = native.block_offsets(self.word_starts, len(self.tokens), self.document_offsets, capacity)
         except ValueError as error:
-            raise InputError(f"{self.folder}: damaged ({error}). {_REMEDY}") from None
+            raise InputError(f"{self.folder}: damaged ({error}). {_HINT}") from None
         _keep(offsets, path)  # A store may be read-only; the index is then built at each start.
         return offsets
 
@@ -140,7 +140,7 @@ class TokenStore:
     def keep_checksums(self) -> NDArray[np.uint32]:
         """Of the files as they are now."""
         sums = sum_blocks(self.folder / name for name, column in self._columns.items() if len(column))
-        for path in self._places_of_checksums():
+        for path in self._positions_of_checksums():
             if _keep(sums, path):
                 break
         return sums
@@ -148,10 +148,10 @@ class TokenStore:
     @cached_property
     def _checksums(self) -> Checksums:
         size = 4 * sum(map(blocks_in, self._columns.values()))
-        for path in self._places_of_checksums():
+        for path in self._positions_of_checksums():
             if path.is_file() and path.stat().st_size == size:
                 return Checksums(self._columns, np.memmap(path, "<u4", "r"))
-        say(f"{self.folder} has no checksums by block yet, so it is checked whole, once.")
+        log(f"{self.folder} has no checksums by block yet, so it is checked whole, once.")
         if whole_digest(self._columns[name] for name in DIGESTED) != self.manifest.digest:
             raise InputError(f"{self.folder}: damaged (its files differ from its manifest's digest). {_RESTORE}")
         parts = np.array_split(self.tokens, 1 + len(self.tokens) // _TOKENS_AT_ONCE)
@@ -160,7 +160,7 @@ class TokenStore:
             raise InputError(f"{self.folder / COUNTS}: damaged (it does not count the store's tokens). {_RESTORE}")
         return Checksums(self._columns, self.keep_checksums())
 
-    def _places_of_checksums(self) -> list[Path]:
+    def _positions_of_checksums(self) -> list[Path]:
         """The second is for a store that is read-only."""
         name = f"checksums-{self.manifest.digest[:16]}.bin"
         return [self.folder / BLOCKS / name, cache_folder() / "checksums" / name]
@@ -169,7 +169,7 @@ class TokenStore:
         path, expected = self.folder / name, length * np.dtype(dtype).itemsize
         found = path.stat().st_size if path.is_file() else 0
         if found != expected or not found:
-            raise InputError(f"{path}: has {found:,} bytes, and its manifest says {expected:,}. {_REMEDY}")
+            raise InputError(f"{path}: has {found:,} bytes, and its manifest says {expected:,}. {_HINT}")
         return np.memmap(path, dtype, "r")
 
 

@@ -45,8 +45,8 @@ def write_store(
     """
     _remove_abandoned(folder.resolve())
     _check_replaceable(folder)
-    remedy = "Make room, at two to four bytes for each token. An earlier store there is intact."
-    with writing(folder, remedy), atomic(folder) as temporary:
+    hint = "Make room, at two to four bytes for each token. An earlier store there is intact."
+    with writing(folder, hint), atomic(folder) as temporary:
         temporary.mkdir()
         with FileLock(temporary / _LOCK):
             counted = _write_columns(temporary, chunks, vocabulary_size(tokenizer))

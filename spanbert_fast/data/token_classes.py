@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import models
 
-from spanbert_fast.data.characters import HAN, UNSPACED
 from spanbert_fast.data.tokens import HfTokenizer, continuation_mark, special_ids, split_words
+from spanbert_fast.documents.characters import HAN, UNSPACED
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.runtime.native import native
 

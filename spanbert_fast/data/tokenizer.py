@@ -17,23 +17,23 @@ from spanbert_fast.io.messages import warn
 from spanbert_fast.io.text_files import open_text
 
 BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
-_REMEDY = "Give --tokenizer a hub name, a folder that `save_pretrained` wrote, or a vocab.txt."
+_HINT = "Give --tokenizer a hub name, a folder that `save_pretrained` wrote, or a vocab.txt."
 
 
 def load_tokenizer(
-    name: str, remedy: str | None = None, revision: str | None = None, *, may_mask: bool = True
+    name: str, hint: str | None = None, revision: str | None = None, *, may_mask: bool = True
 ) -> HfTokenizer:
     """Unless it `may_mask`, it needs no mask token and no known word boundaries."""
-    remedy = remedy or _REMEDY
+    hint = hint or _HINT
     if vocabulary_file := _bare_vocabulary(Path(name)):
         tokenizer = _from_vocabulary_file(vocabulary_file)
         tokenizer.name_or_path = name
         return tokenizer
-    with loading("tokenizer", name, remedy):
+    with loading("tokenizer", name, hint):
         load = partial(AutoTokenizer.from_pretrained, name, revision=revision, trust_remote_code=False)
         tokenizer = load()
         if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise InputError(f"{name}: there is no vocabulary here. {remedy}")
+            raise InputError(f"{name}: there is no vocabulary here. {hint}")
         if may_mask or not hasattr(tokenizer, "backend_tokenizer"):
             check_maskable(tokenizer)
         # With no saved settings Transformers lower-cases, which would waste a cased vocabulary.

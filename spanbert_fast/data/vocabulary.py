@@ -11,17 +11,17 @@ import numpy as np
 from tokenizers import trainers
 from transformers import BertTokenizer
 
-from spanbert_fast.data.characters import code_points
-from spanbert_fast.data.config import ReadingConfig, TextConfig, VocabConfig
+from spanbert_fast.data.config import CorpusConfig, TextConfig, VocabConfig
 from spanbert_fast.data.passages import batches_of
 from spanbert_fast.data.records import Fragment
 from spanbert_fast.data.sources import corpus_of, read_files, read_objects
 from spanbert_fast.data.text_encoder import plain_encoder
 from spanbert_fast.data.tokenizer import BERT_SPECIALS
 from spanbert_fast.data.tokens import HfTokenizer, normalised, split_words
+from spanbert_fast.documents.characters import code_points
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import atomic
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.io.settings import from_keywords, values_of
 from spanbert_fast.io.sources import Records
 
@@ -40,13 +40,13 @@ def vocab(documents: Any, out: str | os.PathLike[str], **settings: Any) -> Path:
 
 def learn_vocabulary(corpus: Records | Sequence[Path], folder: Path, config: VocabConfig) -> HfTokenizer:
     _check_free(folder)
-    text_config = TextConfig(**values_of(config, ReadingConfig), phrase_field="")
+    text_config = TextConfig(**values_of(config, CorpusConfig), phrase_field="")
     if isinstance(corpus, Records):
         fragments = read_objects(corpus.items, text_config)
     else:
         fragments = read_files(corpus, text_config)
     texts = sample_of(fragments, config.sample)
-    say(f"Learning up to {config.size:,} tokens from {sum(map(len, texts)):,} characters")
+    log(f"Learning up to {config.size:,} tokens from {sum(map(len, texts)):,} characters")
     tokenizer = train_tokenizer(texts, config.size, config.lower_case)
     if len(tokenizer) == len(BERT_SPECIALS):
         source = corpus if isinstance(corpus, Records) else corpus[0]

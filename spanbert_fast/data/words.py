@@ -8,8 +8,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.characters import HAN, HAN_RANGES, code_points
 from spanbert_fast.data.config import Words
+from spanbert_fast.documents.characters import HAN, HAN_RANGES, code_points
 
 UNITS = {
     "tokenizer": "the tokenizer's words",

@@ -1,12 +1,19 @@
 """A text, and what is marked in it. Offsets count its characters from 0, and leave the end out."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from pkgutil import resolve_name
 from typing import Any
 
 from spanbert_fast.documents.clusters import resolved
 
 Offsets = tuple[int, int]
+WordSpan = tuple[int, int]
+"""A first and a last word, counted from 0 through the whole document."""
+WordClusters = list[list[WordSpan]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +25,16 @@ class Span:
 
     def to_dict(self) -> dict[str, Any]:
         return {"start": self.start, "end": self.end, "text": self.text}
+
+
+@dataclass(frozen=True, slots=True)
+class Mention(Span):
+    first_word: int
+    last_word: int
+    """Words count from 0 through the whole text, and punctuation marks count too."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +54,7 @@ class Entity:
 class Relation:
     subject: int
     object: int
-    """Both are places in the document's `entities`."""
+    """Both are positions in the document's `entities`."""
     label: str
     score: float | None = None
 
@@ -92,6 +109,22 @@ UNLABELLED = Complete(ranges=())
 
 
 @dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What a format must know in order to write a document back, or to match it with its prediction."""
+
+    is_named: bool = True
+    """Whether the id is the data's own, and not made of its file's name."""
+    is_joined: bool = False
+    """Whether the text was made by joining words, so that its spacing says nothing."""
+    header: str | None = None
+    """What follows `#begin document` in CoNLL. The reference scorer matches documents by it."""
+    conllu: Sequence[str] | None = None
+    """If it was CoNLL-U: its lines."""
+    predicted_for: str | None = None
+    """If it is a prediction: the file that it says it was read from."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Document:
     """A part that is None was not looked for. One that is empty was, and the text has none."""
 
@@ -111,9 +144,27 @@ class Document:
     """For "entities" and "relations": the labels of those that its file has, and that could not be read."""
     words: Sequence[Offsets] | None = field(default=None, repr=False, compare=False)
     sentences: Sequence[Offsets] | None = field(default=None, repr=False, compare=False)
-    """These two are there only if the data came split into them."""
-    place: str = field(default="", repr=False, compare=False)
+    """These two are there if the data came split into them, or was split for coreference."""
+    speakers: Sequence[str] | None = field(default=None, repr=False, compare=False)
+    """One for each word."""
+    genre: str | None = field(default=None, repr=False, compare=False)
+    origin: Origin = field(default=Origin(), repr=False, compare=False)
+    location: str = field(default="", repr=False, compare=False)
     """Where it was read, for messages."""
+
+    @cached_property
+    def word_texts(self) -> list[str]:
+        return [self.text[start:end] for start, end in self.words or ()]
+
+    @cached_property
+    def sentence_ends(self) -> list[int]:
+        """For each sentence, the number of words up to its end."""
+        starts = [start for start, _ in self.words or ()]
+        return [*(bisect_left(starts, start) for start, _ in (self.sentences or ())[1:]), len(starts)] if starts else []
+
+    @cached_property
+    def sentence_words(self) -> list[list[str]]:
+        return [self.word_texts[first:end] for first, end in pairwise([0, *self.sentence_ends])]
 
     def unmarked(self) -> "Document":
         parts: dict[str, Any] = dict.fromkeys(["entities", "relations", "clusters", "answers", "labels", "complete"])
@@ -139,9 +190,7 @@ class Document:
     @staticmethod
     def from_dict(record: Mapping[str, Any]) -> "Document":
         """From what `to_dict` gives, or from a record of any other layout that is read."""
-        from spanbert_fast.documents.reading import as_document
-
-        return as_document(record, "the record")
+        return _from_formats("reading:as_document")(record, "the record")
 
     def resolved(self) -> str:
         """The text, with each English pronoun of the third person replaced by its cluster's representative."""
@@ -149,12 +198,15 @@ class Document:
 
     def to_html(self) -> str:
         """Part of a page, with everything marked in the text. It needs no script and no other file."""
-        from spanbert_fast.documents.page import fragment
-
-        return fragment(self)
+        return _from_formats("page:fragment")(self)
 
     def _repr_html_(self) -> str:
         return self.to_html()
+
+
+def _from_formats(name: str) -> Any:
+    """Two methods are shortcuts for users. They look their format up when called, so the record depends on none."""
+    return resolve_name(f"spanbert_fast.formats.{name}")
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """From a string to sentences and words."""
 
+import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -7,7 +9,8 @@ from itertools import accumulate, pairwise
 import regex
 import sentencex
 
-from spanbert_fast.documents.split_document import SplitDocument
+from spanbert_fast.documents.document import Document, Origin
+from spanbert_fast.documents.words import from_words
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.text_files import without_surrogates
 
@@ -20,6 +23,8 @@ _WORD = regex.compile(
 )
 _QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb'
 _OPENED = regex.compile(rf"(?<=\s[{_QUOTES}])")
+_LINE_END = re.compile(r"\r\n|[\n\r\f\u2028\u2029]")
+_WRAPPED_LINE = 40  # A line of fewer columns was ended on purpose.
 
 
 def language_code(language: str) -> str:
@@ -58,10 +63,29 @@ def offsets_in(text: str, words: Sequence[str]) -> list[tuple[int, int]] | None:
     return None if text[end:].strip() else offsets
 
 
-def split_text(text: str, name: str, language: str, place: str = "") -> SplitDocument:
+def split_text(text: str, name: str, language: str, location: str = "") -> Document:
     sentences, offsets = [], []
     for start, end in pairwise(sentence_cuts(text, language)):
         if words := list(_WORD.finditer(text, start, end)):
             sentences.append([word[0] for word in words])
             offsets += [word.span() for word in words]
-    return SplitDocument(id=name, is_named=False, sentences=sentences, text=text, offsets=offsets, place=place)
+    return from_words(sentences, None, text, offsets, Origin(is_named=False), id=name, location=location)
+
+
+def breaks_in(document: Document) -> list[int]:
+    """Where the text is surely parted: at the data's own sentences, or after a short line or a blank one."""
+    if document.sentences is not None:
+        return [start for start, _ in document.sentences]
+    line_ends = [(0, 0), *(match.span() for match in _LINE_END.finditer(document.text))]
+    return [end for (_, start), (stop, end) in pairwise(line_ends) if _is_short(document.text[start:stop])]
+
+
+def sentence_edges(document: Document, language: str = "en") -> list[int]:
+    """From 0 to the text's end."""
+    cuts = [] if document.sentences is not None else sentence_cuts(document.text.replace("\r", " "), language)
+    return sorted({0, *breaks_in(document), *cuts, len(document.text)})
+
+
+def _is_short(line: str) -> bool:
+    columns = (1 + (unicodedata.east_asian_width(character) in "WF") for character in line)
+    return len(line) < _WRAPPED_LINE and sum(columns) < _WRAPPED_LINE

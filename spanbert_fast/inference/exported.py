@@ -14,7 +14,7 @@ from spanbert_fast.model.integrity import IF_ON_PURPOSE, damage_in, write_checks
 
 FORMAT_VERSION = 1
 _TOKENIZER = "tokenizer.json"
-_REMEDY = "Copy the whole folder again, or export again."
+_HINT = "Copy the whole folder again, or export again."
 
 
 class ExportedModel(FineTunedModel):
@@ -22,7 +22,7 @@ class ExportedModel(FineTunedModel):
         super().__init__(head, task)
         self._folder, self._manifest = folder, read_manifest(folder)
         if damage := damage_in(folder, [_TOKENIZER]):
-            raise InputError(f"{damage}. {_REMEDY} {IF_ON_PURPOSE}")
+            raise InputError(f"{damage}. {_HINT} {IF_ON_PURPOSE}")
         self.name, self.settings, self.max_length = (
             str(folder),
             self._manifest["settings"],
@@ -47,7 +47,7 @@ class ExportedModel(FineTunedModel):
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    return read_versioned_json(folder / EXPORT_MANIFEST, FORMAT_VERSION, _REMEDY)
+    return read_versioned_json(folder / EXPORT_MANIFEST, FORMAT_VERSION, _HINT)
 
 
 def finish_folder(folder: Path, model: FineTunedModel, task: str, precision: str) -> None:

@@ -35,9 +35,9 @@ class Machine:
             if (value := getattr(self, name)) not in get_args(kind):
                 raise InputError(f"--{name} is {value!r}, but it must be one of {', '.join(get_args(kind))}.")
 
-    def require_cpu(self, what: str, remedy: str) -> None:
+    def require_cpu(self, what: str, hint: str) -> None:
         if str(self.device or "auto") not in ("auto", "cpu"):
-            raise InputError(f"--device {self.device}: {what} runs only on the CPU. Leave --device out, or {remedy}.")
+            raise InputError(f"--device {self.device}: {what} runs only on the CPU. Leave --device out, or {hint}.")
 
 
 class FineTunedModel(ABC):
@@ -51,7 +51,7 @@ class FineTunedModel(ABC):
 
     def __init__(self, head: str, task: str) -> None:
         """These are what is wanted of it, for messages."""
-        self._head, self._remedy = head, f"Train one with `spanbert-fast finetune {task}`."
+        self._head, self._hint = head, f"Train one with `spanbert-fast finetune {task}`."
 
     @property
     def task(self) -> str | None:
@@ -78,4 +78,4 @@ class FineTunedModel(ABC):
         return f"{self.name}: it has no {self._head} head"
 
     def _has_no_head(self) -> InputError:
-        return InputError(f"{self.lack}, so its answers would be noise. {self._remedy}")
+        return InputError(f"{self.lack}, so its answers would be noise. {self._hint}")

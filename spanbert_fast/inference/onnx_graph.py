@@ -40,8 +40,8 @@ class _OnPaddedBatches(nn.Module):
             ids_BL.flatten(), positions_BL.flatten(), sequences, None if types_BL is None else types_BL.flatten()
         )
         if self._labels_sequences:
-            places = inputs.get("markers", positions_BL[:, :1]) + sequences.offsets[:-1, None]
-            queries = Queries(places.flatten(), PaddedSequences(places >= 0))
+            positions = inputs.get("markers", positions_BL[:, :1]) + sequences.offsets[:-1, None]
+            queries = Queries(positions.flatten(), PaddedSequences(positions >= 0))
         logits = self.network.logits(TaskBatch(tokens, queries, None, inputs.get("spans"), inputs.get("features")))
         return logits if queries or "spans" in inputs else sequences.pad(logits)
 

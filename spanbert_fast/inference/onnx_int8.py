@@ -1,7 +1,7 @@
 """Giving an exported graph int8 weights, with ONNX Runtime's two tools for that.
 
 Its dynamic quantisation is the faster, but rounds all the values of a batch with one step. Where a few are far larger
-than the rest, little is then left of the rest. Such products get the other, which has a step for each block of a token.
+than the rest, little is then left of the rest. Such matmuls get the other, which has a step for each block of a token.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _BLOCK, _IN_INT8 = 128, 4  # The second is an accuracy level of ONNX Runtime's.
 def write_in_int8(
     model: onnx.ModelProto, inputs: Mapping[str, NDArray[np.int64]], hidden_size: int, path: Path, is_large: bool
 ) -> None:
-    """`inputs` are a batch of ordinary text. Embeddings, and the heads' small products, stay in fp32."""
+    """`inputs` are a batch of ordinary text. Embeddings, and the heads' small matmuls, stay in fp32."""
     editor = ONNXModel(model)
     editor.replace_gemm_with_matmul()
     editor.remove_unused_constant()

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.inference.runtime import Logits, by_length, require_finite
-from spanbert_fast.io.errors import InputError, RunError, first_line
-from spanbert_fast.io.extras import import_extra
+from spanbert_fast.io.errors import InputError, RunError, first_line, import_extra
 from spanbert_fast.io.files import checksum
 from spanbert_fast.model.sequence import SpannedText, TokenSequence, token_types
 
@@ -101,8 +100,10 @@ def graph_inputs(sequences: Sequence[Any]) -> dict[str, NDArray[np.int64]]:
     inputs = {"input_ids": ids_BL, "attention_mask": mask_BL, "token_type_ids": types_BL}
     if len(sequences[0].selected or ()) > 1:
         inputs["markers"] = np.array([sequence.selected for sequence in sequences])
-    if isinstance(sequences[0], SpannedText) and sequences[0].places is not None:
-        inputs["spans"] = np.concatenate([text.places + row * mask_BL.shape[1] for row, text in enumerate(sequences)])
+    if isinstance(sequences[0], SpannedText) and sequences[0].positions is not None:
+        inputs["spans"] = np.concatenate(
+            [text.positions + row * mask_BL.shape[1] for row, text in enumerate(sequences)]
+        )
         if sequences[0].features is not None:
             inputs["features"] = np.concatenate([text.features for text in sequences])
     return {name: values.astype(np.int64) for name, values in inputs.items()}

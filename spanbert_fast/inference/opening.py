@@ -1,4 +1,4 @@
-"""Opening a fine-tuned model for one task, and refusing one that is for another."""
+"""Loading a fine-tuned model for one task, and refusing one that is for another."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,11 @@ from typing import Any
 
 from spanbert_fast.inference.exported import ExportedModel, read_manifest
 from spanbert_fast.inference.model import FineTunedModel
-from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.extras import import_extra
+from spanbert_fast.io.errors import InputError, import_extra
 from spanbert_fast.io.files import EXPORT_MANIFEST
 
 
-def open_fine_tuned(
+def load_fine_tuned(
     model: str | os.PathLike[str],
     revision: str | None,
     task_names: Sequence[str],

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.unknown_text import UNREADABLE, share_if_unreadable, text_in
+from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.limits import require_short
-from spanbert_fast.io.messages import Tally
 from spanbert_fast.io.progress import counting
 from spanbert_fast.io.sources import as_json_value
 
@@ -20,21 +20,27 @@ class Predictor(ABC, Generic[Result]):
     _NOUN: ClassVar[str]
     """What it calls an input."""
 
-    @property
-    @abstractmethod
-    def _text_encoder(self) -> TextEncoder:
-        """What turns its texts into tokens."""
+    _text_encoder: TextEncoder
 
-    @abstractmethod
-    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Result]:
+    def predict(
+        self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None, report: DataReport | None = None
+    ) -> Iterator[Result]:
         """Yield each input's result, in order. Inputs are read a group at a time, so there may be any number.
 
-        `on_progress` is told how many inputs are done.
+        `on_progress` is told how many inputs are done. With no `report`, what had to be cut is named in a warning.
         """
+        return reported(self._results(self._examples(inputs), report), on_progress)
 
-    @abstractmethod
     def check(self, inputs: Iterable[Any]) -> int:
         """Raise what `predict` would for these inputs, without running the model. Return how many there are."""
+        return sum(1 for _ in self._examples(inputs))
+
+    @abstractmethod
+    def _examples(self, inputs: Iterable[Any]) -> Iterator[Any]:
+        """Each input as the task's own type. One that the model cannot take is refused."""
+
+    @abstractmethod
+    def _results(self, examples: Iterator[Any], report: DataReport | None) -> Iterator[Result]: ...
 
     def _trial(self, texts: Sequence[str]) -> list[Any]:
         """Inputs that are made of any texts of several words, on which `export` checks its result."""
@@ -42,10 +48,10 @@ class Predictor(ABC, Generic[Result]):
 
     def _all(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
         """For `__call__`, which shows its progress."""
-        with Tally(self._NOUN) as faults:
+        with noting(self._NOUN) as note:
             for item in inputs:
                 if share_if_unreadable(item, self._text_encoder):
-                    faults.add(UNREADABLE, name=text_in(item))
+                    note(UNREADABLE, name=text_in(item))
         with counting(len(inputs), self._NOUN) as on_progress:
             return list(self.predict(inputs, on_progress=on_progress, **options))
 
@@ -57,8 +63,8 @@ def reported(results: Iterable[Result], on_progress: OnProgress | None) -> Itera
         yield result
 
 
-def placed(inputs: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    """Each input that a program gives, with its place for messages."""
+def numbered(inputs: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    """Each input that a program gives, with its location for messages."""
     # Going through one of these would give characters or keys.
     if isinstance(inputs, str | bytes | Mapping) or hasattr(inputs, "columns") or not isinstance(inputs, Iterable):
         raise InputError(
@@ -68,9 +74,9 @@ def placed(inputs: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     return (_checked(f"record {number}", as_json_value(item)) for number, item in enumerate(inputs, start=1))
 
 
-def _checked(place: str, item: Any) -> tuple[str, Any]:
-    require_short([item, getattr(item, "text", None), getattr(item, "passage", None)], place)
-    return place, item
+def _checked(location: str, item: Any) -> tuple[str, Any]:
+    require_short([item, getattr(item, "text", None), getattr(item, "passage", None)], location)
+    return location, item
 
 
 def is_many(value: Any) -> bool:

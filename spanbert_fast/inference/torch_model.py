@@ -10,7 +10,7 @@ from spanbert_fast.inference.model import Build, FineTunedModel, Machine
 from spanbert_fast.inference.torch_runtime import TorchRuntime, prepare_for_forks
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.ops.int8 import use_int8, weight_levels
 from spanbert_fast.runtime.device import prediction_device
@@ -25,7 +25,7 @@ class TorchModel(FineTunedModel):
         takes_tokenizer: bool, head: str, task: str,
     ) -> None:  # fmt: skip
         super().__init__(head, task)
-        opened = open_model(model, tokenizer, revision=revision, takes_tokenizer=takes_tokenizer)
+        opened = load_model(model, tokenizer, revision=revision, takes_tokenizer=takes_tokenizer)
         self._saved, self._spec, self.text_encoder = opened.saved, opened.spec, opened.text_encoder()
         self.name, self.settings, self.max_length = (
             opened.saved.name,
@@ -40,12 +40,12 @@ class TorchModel(FineTunedModel):
         if is_int8:
             self._check_int8(machine)
         if purpose := self._saved.other_head(network.architecture):
-            raise InputError(f"{self.lack}: its own is for {purpose} ({self._saved.architectures}). {self._remedy}")
+            raise InputError(f"{self.lack}: its own is for {purpose} ({self._saved.architectures}). {self._hint}")
         if network.load_for_prediction(self._saved):
             raise self._has_no_head()
         device = prediction_device("cpu" if is_int8 else machine.device)
         network.eval().requires_grad_(False).to(device)
-        # Between the products of int8, the values are in the CPU's usual precision.
+        # Between the matmuls of int8, the values are in the CPU's usual precision.
         dtype = DTYPES[choose_precision("auto" if is_int8 else machine.precision, device, machine.kernels)]
         if machine.kernels != "auto":
             network.backends = backends_of(network.choose_kernels(machine.kernels, device, dtype))
@@ -71,5 +71,5 @@ class TorchModel(FineTunedModel):
             raise InputError(f"--precision int8: {self.name} ({self._spec.family}) is not fused. {_EXPORT_INSTEAD}")
         if not weight_levels():
             raise InputError(
-                f"--precision int8: PyTorch {torch.__version__} has no int8 products for this CPU. {_EXPORT_INSTEAD}"
+                f"--precision int8: PyTorch {torch.__version__} has no int8 matmuls for this CPU. {_EXPORT_INSTEAD}"
             )

@@ -10,8 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 from torch import Tensor
 
-from spanbert_fast.inference.batching import groups
-from spanbert_fast.inference.runtime import Logits, by_length, require_finite
+from spanbert_fast.inference.runtime import Logits, by_length, groups, require_finite
 from spanbert_fast.model.batch import task_batch
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.sequence import TokenSequence, outputs_of
@@ -55,8 +54,8 @@ class TorchRuntime(Generic[_Network]):
         results = []
         with self.running():
             for batch in groups(sequences, len, self.batch_tokens):
-                with_filler = network.logits(task_batch(batch, network.spec, network.device))
-                results.append(with_filler[: sum(map(outputs_of, batch))])
+                with_padding = network.logits(task_batch(batch, network.spec, network.device))
+                results.append(with_padding[: sum(map(outputs_of, batch))])
             return finite(torch.cat(results))
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from spanbert_fast.data.text_encoder import TextEncoder
 
-REMEDY = "Choose an encoder for this language, such as FacebookAI/xlm-roberta-base, or check the file's encoding."
+HINT = "Choose an encoder for this language, such as FacebookAI/xlm-roberta-base, or check the file's encoding."
 UNREADABLE = "most of its text is unknown to the model's vocabulary, so its result means nothing"
 _MOSTLY = 0.5
 _CHARACTERS = 2000  # Of each text.
@@ -22,8 +22,7 @@ def text_in(item: Any) -> str:
         return text_in([item.get(name) for name in ("question", "context", "text", "pair", "tokens", "sentences")])
     if hasattr(item, "passage"):
         return f"{item.text} {item.passage}"
-    parts = (getattr(item, name, None) for name in ("text", "texts", "sentences"))
-    return next((text_in(part) for part in parts if part), "")
+    return text_in(getattr(item, "text", None) or getattr(item, "texts", None) or "")
 
 
 def unknown_share(texts: Sequence[str], encoder: "TextEncoder") -> float:

@@ -1,8 +1,11 @@
 """The errors that the command line prints without a traceback."""
 
+from importlib import import_module
+from typing import Any
+
 
 class InputError(Exception):
-    """A file, a setting or the installation is at fault; the message names the remedy. Exit status 2."""
+    """A file, a setting or the installation is at fault; the message names the hint. Exit status 2."""
 
 
 class RunError(Exception):
@@ -16,8 +19,8 @@ class RunStopped(RunError):
 class Diverged(RunError):
     """Every rank has found that the loss or the gradient is no longer finite."""
 
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause}. {remedy}" if remedy else cause)
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(f"{cause}. {hint}" if hint else cause)
         self.cause = cause
 
 
@@ -25,3 +28,14 @@ def first_line(error: BaseException) -> str:
     """A library's error as one line, to quote in a message of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(" .:") if lines else type(error).__name__
+
+
+def import_extra(module: str, needed_by: str) -> Any:
+    """Each such package has its module's name."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise InputError(
+            f"{needed_by} needs the package {package} ({first_line(error)}). Install it with `pip install {package}`."
+        ) from None

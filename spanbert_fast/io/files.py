@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
 from safetensors import SafetensorError
 
 from spanbert_fast.io.errors import InputError, RunError, first_line
@@ -19,7 +20,7 @@ from spanbert_fast.io.text_files import open_text
 
 TEMPORARY_PREFIX = ".partial-"
 _REPLACED_PREFIX = f"{TEMPORARY_PREFIX}old-"
-_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
+_DISK_PROBLEMS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
 # The files by which a run's folder and a token store are known, and the one in a run that looks like a corpus.
 RUN_RECIPE, STORE_MANIFEST, RUN_METRICS = "resolved-recipe.toml", "token-store.json", "metrics.jsonl"
 EXPORT_MANIFEST = "spanbert-fast-export.json"
@@ -27,9 +28,7 @@ DEV_SCORES = "dev-scores.json"  # In a fine-tuned model's folder.
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("SPANBERT_FAST_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanbert-fast"
+    return Path(os.environ.get("SPANBERT_FAST_CACHE") or user_cache_path("spanbert-fast"))
 
 
 def check_version(path: Path, found: object, supported: int) -> None:
@@ -40,33 +39,33 @@ def check_version(path: Path, found: object, supported: int) -> None:
         )
 
 
-def read_json(path: Path, remedy: str) -> Any:
+def read_json(path: Path, hint: str) -> Any:
     if not path.is_file():
-        raise InputError(f"{path}: this file is missing. {remedy}")
-    with open_text(path, remedy=remedy) as file:
+        raise InputError(f"{path}: this file is missing. {hint}")
+    with open_text(path, hint=hint) as file:
         try:
             return json.load(file)
         except json.JSONDecodeError as error:
-            raise InputError(f"{path}: line {error.lineno}: damaged ({error.msg}). {remedy}") from None
+            raise InputError(f"{path}: line {error.lineno}: damaged ({error.msg}). {hint}") from None
 
 
-def read_versioned_json(path: Path, version: int, remedy: str) -> dict[str, Any]:
+def read_versioned_json(path: Path, version: int, hint: str) -> dict[str, Any]:
     """Read one of our own JSON files, whose `format_version` must be `version`."""
-    content = read_json(path, remedy)
+    content = read_json(path, hint)
     check_version(path, content.get("format_version") if isinstance(content, dict) else None, version)
     return content
 
 
 @contextmanager
-def writing(path: Path, remedy: str) -> Iterator[None]:
+def writing(path: Path, hint: str) -> Iterator[None]:
     """Report a full disk or a failing one."""
     try:
         yield
     except Exception as error:
         is_from_a_saver = isinstance(error, SafetensorError) or type(error) is Exception  # `tokenizers` raises that.
-        if not (is_from_a_saver or (isinstance(error, OSError) and error.errno in _DISK_FAULTS)):
+        if not (is_from_a_saver or (isinstance(error, OSError) and error.errno in _DISK_PROBLEMS)):
             raise
-        raise RunError(f"{path}: cannot be written ({first_line(error)}). {remedy}") from None
+        raise RunError(f"{path}: cannot be written ({first_line(error)}). {hint}") from None
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

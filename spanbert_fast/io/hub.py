@@ -34,20 +34,20 @@ def commit_in(fetched: Path | None) -> str | None:
 
 
 def commit_of(name: str, revision: str | None) -> str | None:
-    """Of a model on the hub. Any fault is left to be reported when the model is opened."""
+    """Of a model on the hub. Any error is left to be reported when the model is loaded."""
     with suppress(InputError), loading("model", name, ""):
         return None if Path(name).is_dir() else commit_in(fetch(name, "config.json", revision))
     return None
 
 
 @contextmanager
-def loading(kind: str, name: str, remedy: str) -> Iterator[None]:
+def loading(kind: str, name: str, hint: str) -> Iterator[None]:
     """`kind` is what is being loaded, "model" or "tokenizer", from the hub name or folder `name`."""
     path = Path(name)
     if path.is_file():
-        raise InputError(f"{name}: this is a file, and a {kind} is a folder or a hub name. {remedy}")
+        raise InputError(f"{name}: this is a file, and a {kind} is a folder or a hub name. {hint}")
     if not path.is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1):
-        raise InputError(f"{name}: there is no such {kind} folder. {remedy}")
+        raise InputError(f"{name}: there is no such {kind} folder. {hint}")
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     if path.is_dir() or not is_shown(INFO):  # Otherwise a download keeps its progress bar.
@@ -58,7 +58,7 @@ def loading(kind: str, name: str, remedy: str) -> Iterator[None]:
         raise
     except Exception as error:  # The loaders raise a dozen unrelated types, `tokenizers` a bare Exception.
         where = "this folder" if path.is_dir() else "the hub, and there is no folder of that name"
-        raise InputError(f"{name}: cannot load a {kind} from {where} ({first_line(error)}). {remedy}") from None
+        raise InputError(f"{name}: cannot load a {kind} from {where} ({first_line(error)}). {hint}") from None
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:

@@ -29,7 +29,7 @@ class Input:
         self.has_records = file is None or has_records(cast(Path, source), self.start)
         self._file = cast(TextIO, _Rejoined(self.start, file or io.StringIO()))
         self.rewrite: Callable[[Iterator[tuple[str, Any]]], Iterator[tuple[str, Any]]] = iter
-        """What its records, with their places, pass through."""
+        """What its records, with their locations, pass through."""
 
     def __str__(self) -> str:
         return str(self.source)
@@ -40,15 +40,15 @@ class Input:
                 require_short(line, f"{self}: line {number}")
             yield line
 
-    def prose(self, remedy: str) -> str:
-        """All of it, as one running text. `remedy` names the formats that would do."""
+    def prose(self, hint: str) -> str:
+        """All of it, as one running text. `hint` names the formats that would do."""
         text = self._file.read(LONGEST_TEXT + 1)
         require_short(text, str(self))
-        require_prose(cast(Path, self.source), text, remedy)
+        require_prose(cast(Path, self.source), text, hint)
         return text
 
     def values(self, shape: str) -> Iterator[tuple[str, Any]]:
-        """Each with its place. `shape` says what was expected."""
+        """Each with its location. `shape` says what was expected."""
         if isinstance(self.source, Records):
             return _with_short_texts(self.source)
         if self.suffix in PARQUET:
@@ -59,16 +59,16 @@ class Input:
         return json_values(self._file, self.source, shape)
 
     def records(self, shape: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        for place, value in self.rewrite(self.values(shape)):
+        for location, value in self.rewrite(self.values(shape)):
             if not isinstance(value, dict):
-                raise InputError(f"{place}: this is not an object. {shape}")
-            yield place, value
+                raise InputError(f"{location}: this is not an object. {shape}")
+            yield location, value
 
 
 def _with_short_texts(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    for place, value in values:
-        require_short(value, place)
-        yield place, value
+    for location, value in values:
+        require_short(value, location)
+        yield location, value
 
 
 @contextmanager
@@ -76,10 +76,10 @@ def open_input(
     source: Source,
     formats: str,
     encoding: str = "utf-8-sig",
-    remedy: str = "Save it as UTF-8.",
+    hint: str = "Save it as UTF-8.",
     newline: str | None = None,
 ) -> Iterator[Input]:
-    """`formats` names those that would do, and `remedy` is for undecodable bytes.
+    """`formats` names those that would do, and `hint` is for undecodable bytes.
 
     With `newline=""`, the file's `start` and `prose` keep its own line ends. Its `lines` always end in LF.
     """
@@ -89,7 +89,7 @@ def open_input(
     if source.is_dir():
         raise InputError(f"{source}: this is a folder. Name the files in it, or give a pattern in quotes.")
     require_text(source, formats)
-    with open_text(source, encoding, remedy=remedy, newline=newline) as file:
+    with open_text(source, encoding, hint=hint, newline=newline) as file:
         yield Input(source, file)
 
 

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines: reading them in bounded memory, with faults given their place, and writing them."""
+"""JSON and JSON Lines: reading them in bounded memory, with errors given their location, and writing them."""
 
 import json
 import re
@@ -25,7 +25,7 @@ def has_records(path: Path, start: str) -> bool:
 
 
 def json_values(file: TextIO, path: Path, shape: str, longest: int = LONGEST_RECORD) -> Iterator[tuple[str, Any]]:
-    """Each line of JSON Lines, each item of a list, or an object that is laid out over lines; with its place.
+    """Each line of JSON Lines, each item of a list, or an object that is laid out over lines; with its location.
 
     `shape` says what was expected. No value may be longer than `longest` characters.
     """
@@ -61,16 +61,16 @@ def _goes_on(line: str) -> bool:
     return False
 
 
-def _parsed(line: str, place: str, shape: str) -> Any:
+def _parsed(line: str, location: str, shape: str) -> Any:
     try:
         value = json.loads(line)
         if len(line) > LONGEST_TEXT:
-            require_short(value, place)
+            require_short(value, location)
         return value
     except json.JSONDecodeError as error:
-        raise InputError(f"{place}, column {error.colno}: not valid JSON ({error.msg}). {shape}") from None
+        raise InputError(f"{location}, column {error.colno}: not valid JSON ({error.msg}). {shape}") from None
     except (ValueError, RecursionError):
-        raise InputError(f"{place}: a number is too long or the nesting too deep to read. {shape}") from None
+        raise InputError(f"{location}: a number is too long or the nesting too deep to read. {shape}") from None
 
 
 def only_fields(record: Mapping[str, Any]) -> str:

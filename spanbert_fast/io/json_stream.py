@@ -15,7 +15,7 @@ _OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z')
 
 
 class JsonStream:
-    """Gives each value with its place; of a list at the top, each item."""
+    """Gives each value with its location; of a list at the top, each item."""
 
     def __init__(self, start: str, line: int, file: TextIO, path: Path, longest: int, shape: str) -> None:
         """`start` has been read from the file already, from this `line` on. No item may be longer than `longest`."""
@@ -35,7 +35,7 @@ class JsonStream:
                     raise self._invalid("Expecting ',' or ']'" if self._peek() else "The list never ends", self._at)
 
     def _read_more(self) -> bool:
-        self._line, self._column = self._place_of(self._at)
+        self._line, self._column = self._location_of(self._at)
         held = len(self._text) - self._at
         more = self._file.read(max(1, min(max(_CHARACTERS_AT_ONCE, held), self._longest - held)))
         self._text, self._at = self._text[self._at :] + more, 0
@@ -57,30 +57,30 @@ class JsonStream:
     def _value(self) -> tuple[str, Any]:
         self._peek()
         self._count += 1
-        place = f"{self._path}: record {self._count}"
+        location = f"{self._path}: record {self._count}"
         while True:
             try:
                 first = self._at
                 value, self._at = json.JSONDecoder().raw_decode(self._text, first)
                 if self._at - first > LONGEST_TEXT:
-                    require_short(value, place)
-                return place, value
+                    require_short(value, location)
+                return location, value
             except json.JSONDecodeError as error:
                 offset = error.pos - self._at
                 is_near_the_end = len(self._text) - error.pos < len("\\ud83d\\ude00")
                 may_go_on = is_near_the_end or _OPEN_STRING.match(self._text, error.pos)
                 if not may_go_on or not self._read_more():
                     raise self._invalid(error.msg, self._at + offset) from None
-                require_small(self._text, place, self._longest)
+                require_small(self._text, location, self._longest)
             except (ValueError, RecursionError):
                 raise InputError(
-                    f"{place}: a number is too long or the nesting too deep to read. {self._shape}"
+                    f"{location}: a number is too long or the nesting too deep to read. {self._shape}"
                 ) from None
 
     def _invalid(self, cause: str, at: int) -> InputError:
-        line, column = self._place_of(at)
+        line, column = self._location_of(at)
         return InputError(f"{self._path}: line {line}, column {column}: not valid JSON ({cause}). {self._shape}")
 
-    def _place_of(self, at: int) -> tuple[int, int]:
+    def _location_of(self, at: int) -> tuple[int, int]:
         lines = self._text.count("\n", 0, at)
         return self._line + lines, at - self._text.rindex("\n", 0, at) if lines else self._column + at

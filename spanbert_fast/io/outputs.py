@@ -45,7 +45,7 @@ def check_output(name: str | Path | None, sources: Iterable[Path], formats: Sequ
         raise InputError(f"--out {path}: this file is read-only. Name a new file.")
     above = next(folder for folder in path.resolve().parents if folder.exists())
     if not (above.is_dir() and os.access(above, os.W_OK)):
-        raise InputError(f"--out {path}: {above} is not a folder that you may write to. Name another place.")
+        raise InputError(f"--out {path}: {above} is not a folder that you may write to. Name another path.")
     return path
 
 
@@ -58,7 +58,7 @@ def write_output(path: Path | None, parts: Iterable[bytes]) -> None:
     if path is None:
         _write(parts, sys.stdout.buffer, flushes=True)
         return
-    with writing(path, "Make room, or name another place."):
+    with writing(path, "Make room, or name another path."):
         if is_stream(path):
             # Opened again by its name, a redirected stream would lose its place in the file.
             number = _descriptor(path)

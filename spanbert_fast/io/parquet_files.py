@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_fast.io.compression import is_compressed
-from spanbert_fast.io.errors import InputError, first_line
-from spanbert_fast.io.extras import import_extra
+from spanbert_fast.io.errors import InputError, first_line, import_extra
 
 PARQUET = (".parquet", ".pq")
 _BATCH_BYTES, _BATCH_ROWS = 1 << 22, 32
@@ -18,7 +17,7 @@ def parquet_rows(
     choose_columns: Callable[[list[str]], Sequence[str]] = list,
     on_read: Callable[[int], None] = lambda _: None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each with its place. `on_read` is told about how many of the file's bytes have been read."""
+    """Each with its location. `on_read` is told about how many of the file's bytes have been read."""
     if is_compressed(path) or not path.is_file():
         raise InputError(f"{path}: Parquet is not read through a pipe or an archive. Save it as a plain file first.")
     parquet, arrow = (import_extra(name, f"{path}: Parquet") for name in ("pyarrow.parquet", "pyarrow"))

@@ -1,18 +1,15 @@
-"""Progress: a live bar in a terminal or a notebook, and plain messages anywhere else."""
+"""Progress: a live bar in a terminal, and plain messages in a log or a notebook."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from importlib import import_module
+from functools import partial
 from threading import current_thread, main_thread
-from typing import Any, Self
+from typing import Self
 
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
-from rich.text import Text
+import rich.progress
 
 from spanbert_fast.io import messages
 
@@ -22,70 +19,38 @@ class Progress:
 
     FIRST_LINE_AFTER_S = 2.0
     QUIET_AT_MOST_S = 60.0
-    ESTIMATE_AFTER_S = 1.0
-    REDRAW_EVERY_S = 0.25
 
-    def __init__(
-        self, total: float | None, done: float = 0, *, on_any_rank: bool = False, is_shown: bool = True
-    ) -> None:
-        self._total, self._done = total, done
-        self._heading = self._metrics = ""
-        self._is_shown = is_shown and messages.is_shown(logging.INFO, on_any_rank)
-        self._owes_estimate = False
-        self._first_result: tuple[float, float] | None = None
-        self._next_line = time.monotonic() + self.FIRST_LINE_AFTER_S
-        self._live: Live | None = None
-        self._notebook_output: Any = None
+    def __init__(self, total: float | None, done: int = 0, *, on_any_rank: bool = False, is_shown: bool = True) -> None:
+        console, text = messages.console, partial(rich.progress.TextColumn, markup=False)
+        is_shown = is_shown and messages.is_shown(logging.INFO, on_any_rank)
+        # Several threads' bars on one console would deadlock.
+        has_bar = is_shown and console.is_interactive and not console.is_jupyter and current_thread() is main_thread()
+        self._bar = rich.progress.Progress(
+            text("{task.description}"), rich.progress.BarColumn(30), rich.progress.TimeRemainingColumn(),
+            console=console, redirect_stdout=False, speed_estimate_period=3600, disable=not has_bar,
+        )  # fmt: skip
+        self._bar.add_task("", total=total, completed=done)
+        self._logs_progress, self._is_shown = is_shown and not has_bar, is_shown
+        self._next_line, self._owes_estimate = time.monotonic() + self.FIRST_LINE_AFTER_S, False
 
     def __enter__(self) -> Self:
-        if self._is_shown and messages.console.is_jupyter:  # rich's own live display would need ipywidgets.
-            self._notebook_output = import_module("IPython.display").display(self._render(), display_id=True)
-            self._next_line = 0.0
-        # Several threads' bars on one console would deadlock.
-        elif self._is_shown and messages.console.is_interactive and current_thread() is main_thread():
-            self._live = Live(console=messages.console, get_renderable=self._render, redirect_stdout=False)
-            self._live.start()
+        self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._live.stop()
-        if self._notebook_output:
-            self._notebook_output.update(self._render())
+        if not self._bar.disable:
+            self._bar.stop()
 
     def update(self, done: float, heading: str, metrics: str | None = None) -> None:
-        """Without a bar, new metrics are always logged, and mere progress now and then."""
-        now = time.monotonic()
-        self._done, self._heading, self._metrics = done, heading, metrics or self._metrics
-        self._first_result = self._first_result or (now, done)
-        if self._notebook_output:
-            if now >= self._next_line:
-                self._next_line = now + self.REDRAW_EVERY_S
-                self._notebook_output.update(self._render())
-        elif self._is_shown and not self._live:
-            time_left = self._time_left()
-            if metrics or now >= self._next_line or (time_left and self._owes_estimate):
-                self._next_line, self._owes_estimate = now + self.QUIET_AT_MOST_S, not (time_left or metrics)
-                messages.say("  ".join(filter(None, [heading, metrics, time_left])), on_any_rank=True)
-
-    def _time_left(self) -> str:
-        # The wait for the first result never counts: it includes warming up, and many more results may come with it.
-        if self._total is None or not self._first_result:
-            return ""
-        since, done_then = self._first_result
-        elapsed, to_do = time.monotonic() - since, max(0, self._total - self._done)
-        if self._done <= done_then or (elapsed < self.ESTIMATE_AFTER_S and to_do):
-            return ""
-        return f"{timedelta(seconds=round(elapsed / (self._done - done_then) * to_do))} left"
-
-    def _render(self) -> Table:
-        line = Table.grid(padding=(0, 2))
-        line.add_row(Text(self._heading), ProgressBar(self._total, self._done, width=30), self._time_left())
-        lines = Table.grid()
-        lines.add_row(line)
-        if self._metrics:
-            lines.add_row(Text(self._metrics))
-        return lines
+        """New metrics are always logged. Without a bar, so is mere progress, now and then."""
+        [task], now = self._bar.tasks, time.monotonic()
+        self._bar.update(task.id, completed=done, description=heading)
+        seconds = task.time_remaining
+        time_left = "" if seconds is None else f"{timedelta(seconds=seconds)} left"
+        is_due = now >= self._next_line or (time_left and self._owes_estimate)
+        if (metrics and self._is_shown) or (is_due and self._logs_progress):
+            self._next_line, self._owes_estimate = now + self.QUIET_AT_MOST_S, not (time_left or metrics)
+            messages.log("  ".join(filter(None, [heading, metrics, time_left])), on_any_rank=True)
 
 
 @contextmanager

@@ -1,34 +1,98 @@
-"""Checking the fields of the config dataclasses, whether they come from flags, a recipe or Python."""
+"""Settings: dataclasses whose fields are flags, a recipe's keys and Python's keywords. pydantic checks them."""
 
 import difflib
 import math
 import os
-import re
 import reprlib
-from collections.abc import Iterable, Mapping
-from dataclasses import MISSING, fields
-from typing import Any, TypeVar, get_type_hints
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import numpy as np
-from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
+from annotated_types import Interval
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.sources import Names
+from spanbert_fast.io.sources import Records, as_names
 
 _Config = TypeVar("_Config")
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding {name}: Python knows no such text encoding. Try utf-8, utf-16 or cp1252."
+        ) from None
+    return name
+
+
+Count = Annotated[int, Interval(ge=1)]
+Natural = Annotated[int, Interval(ge=0, lt=2**63)]
+Positive = Annotated[float, Interval(gt=0, lt=math.inf)]
+NonNegative = Annotated[float, Interval(ge=0, lt=math.inf)]
+Share = Annotated[float, Interval(ge=0, lt=1)]
+Probability = Annotated[float, Interval(ge=0, le=1)]
+TextEncoding = Annotated[str, AfterValidator(_known_encoding)]
+
+
+@dataclass(kw_only=True, frozen=True)
+class Settings:
+    """Each field is checked against its annotation. Then every class's own `_check` runs, the bases' first."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, _checked(field.name, getattr(self, field.name), field.type))
+        for kind in reversed(type(self).__mro__):
+            if "_check" in vars(kind):
+                vars(kind)["_check"](self)
+
+
+def _checked(name: str, value: Any, annotation: Any) -> Any:
+    """One path, or any iterable, may stand for a list."""
+    kinds = types_in(annotation)
+    if Records in kinds:
+        value = as_names(value, name, is_read_once=name == "input")
+    elif Sequence in kinds and isinstance(value, Iterable | os.PathLike):
+        value = (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+    value = _without_numpy(value)
+    try:
+        _validator(annotation).validate_python(value, strict=True)
+    except ValidationError as error:
+        rule = error.errors()[0]["msg"].removeprefix("Input should be ").replace("greater than or equal to", "at least")
+        rule = "paths or dicts" if Records in kinds else rule
+        raise InputError(f"{flag(name)} is {reprlib.repr(value)}, but it must be {rule}.") from None
+    if value == ():
+        raise InputError(f"{flag(name)} is empty. Give it at least one item.")
+    if value == "" or (isinstance(value, tuple) and "" in value):  # An empty path would mean the working directory.
+        raise InputError(f"{flag(name)} is empty. Is a shell variable unset?")
+    return value
+
+
+@cache
+def _validator(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config={"arbitrary_types_allowed": True})
+
+
+@cache
+def types_in(annotation: Any) -> frozenset[Any]:
+    """Every type that it is made of: for `Sequence[Path] | None`, Sequence and Path among them."""
+    if get_origin(annotation) is Annotated:
+        return types_in(get_args(annotation)[0])
+    return frozenset({get_origin(annotation) or annotation}).union(*map(types_in, get_args(annotation)))
+
+
+def _without_numpy(value: Any) -> Any:
+    """A loop over an array of settings gives NumPy's numbers."""
+    if isinstance(value, tuple):
+        return tuple(map(_without_numpy, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
-
-
-def make_tuples(config: object, *names: str) -> None:
-    """Let one path, or any iterable, stand for a sequence."""
-    for name in names:
-        if isinstance(value := getattr(config, name), str | os.PathLike):
-            object.__setattr__(config, name, (value,))
-        elif isinstance(value, Iterable):
-            object.__setattr__(config, name, tuple(value))
 
 
 def values_of(config: Any, kind: Any = None) -> dict[str, Any]:
@@ -42,8 +106,8 @@ def check_names(names: Iterable[str], kind: Any, subject: object) -> None:
     for name in names:
         if name not in known:
             near = difflib.get_close_matches(name, known, 1)
-            remedy = f"Did you mean {near[0]!r}?" if near else "The settings are the flags that --help lists."
-            raise InputError(f"{subject}: {name!r} is not a setting. {remedy}")
+            hint = f"Did you mean {near[0]!r}?" if near else "The settings are the flags that --help lists."
+            raise InputError(f"{subject}: {name!r} is not a setting. {hint}")
 
 
 def from_keywords(kind: type[_Config], settings: Mapping[str, Any], function: str) -> _Config:
@@ -53,42 +117,3 @@ def from_keywords(kind: type[_Config], settings: Mapping[str, Any], function: st
         if field.default is MISSING and field.name not in settings:
             raise InputError(f"{function}: the setting {field.name!r} is required.")
     return kind(**settings)
-
-
-def check_types(config: Any) -> None:
-    hints = get_type_hints(type(config))
-    for field in fields(config):
-        value, hint = _without_numpy(getattr(config, field.name)), hints[field.name]
-        object.__setattr__(config, field.name, value)
-        if not _fits(value, hint):
-            expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.Literal", "one of ")
-            expected = "paths or dicts" if hint in (Names, Names | None) else expected
-            expected = re.sub(r"collections\.abc\.Sequence\[(.*?)\]", r"a list of \1", expected)
-            raise InputError(f"{flag(field.name)} is {reprlib.repr(value)}, but it must be {expected}.")
-        if value == ():
-            raise InputError(f"{flag(field.name)} is empty. Give it at least one item.")
-        # An empty path would mean the working directory.
-        if value == "" or (isinstance(value, tuple) and "" in value):
-            raise InputError(f"{flag(field.name)} is empty. Is a shell variable unset?")
-
-
-def _without_numpy(value: Any) -> Any:
-    """A loop over an array of settings gives NumPy's numbers."""
-    if isinstance(value, tuple):
-        return tuple(map(_without_numpy, value))
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _fits(value: object, hint: Any) -> bool:
-    try:
-        check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
-    except TypeCheckError:
-        return False
-    return hint in (bool, bool | None) or not isinstance(value, bool)
-
-
-def require(config: object, field: str, lowest: float, below: float = math.inf) -> None:
-    value = getattr(config, field)
-    if value is not None and not lowest <= value < below:
-        limit = "" if below == math.inf else f" and less than {below}"
-        raise InputError(f"{flag(field)} is {value}, but it must be at least {lowest}{limit}.")

@@ -1,19 +1,15 @@
 """Where data comes from: files, or records that a program gives in their place."""
 
+import glob
 import os
-import re
-import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import is_dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.paths import expand, files_under, say_passed_over
-from spanbert_fast.io.text_files import STANDARD_INPUT, content_suffix
-
-_DESCRIBES_ITS_FOLDER = re.compile(r"(licen[cs]e|readme)(\.\w+)?|(dataset_\w+|state|metadata)\.json", re.IGNORECASE)
+from spanbert_fast.io.text_files import STANDARD_INPUT
 
 
 class Records:
@@ -27,7 +23,7 @@ class Records:
         return self.name
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
-        """Each with its place."""
+        """Each with its location."""
         for number, item in enumerate(self.items, start=1):
             record = as_json_value(item.to_dict() if _is_result(item) else item)
             for field, feature in self._features.items():
@@ -87,9 +83,20 @@ def as_names(value: Any, setting: str, is_read_once: bool = False) -> Any:
     )
 
 
-def make_names(config: object, *settings: str, is_read_once: bool = False) -> None:
-    for setting in settings:
-        object.__setattr__(config, setting, as_names(getattr(config, setting), setting, is_read_once))
+def expand(name: str | Path) -> list[Path]:
+    """What one name stands for: standard input, a path, or the matches of a pattern."""
+    name = os.path.expanduser(name)  # noqa: PTH111
+    if name == "-":
+        return [STANDARD_INPUT]
+    if os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a name that is too long.)
+        return [Path(name)]
+    if "\n" in name or "\0" in name or len(name) > 1000:
+        raise InputError(f"{name[:40]!r}... is text, not a path. Make a store of texts with spanbert_fast.prepare.")
+    if glob.escape(name) == name:
+        raise InputError(f"{name}: there is no such file or folder. Check the path.")
+    if not (matches := glob.glob(name, recursive=True)):  # noqa: PTH207
+        raise InputError(f"{name}: no file or folder matches this pattern. Check the path.")
+    return sorted(map(Path, matches), key=os.fsencode)
 
 
 def sources_of(names: Names) -> list[Source]:
@@ -125,53 +132,3 @@ def can_be_read_twice(source: Source) -> bool:
 def file_name(source: Source) -> str | None:
     """As a prediction records it."""
     return None if isinstance(source, Records) else "-" if source == STANDARD_INPUT else str(source)
-
-
-def with_folders_opened(
-    sources: Iterable[Source],
-    *kinds: tuple[str, ...],
-    is_input: Callable[[Path], bool] = Path.is_file,
-    on_error: Callable[[OSError], None] | None = None,
-    companions: tuple[str, ...] = (),
-) -> list[Source]:
-    """Each file once. A folder stands for its files with these extensions, at any depth.
-
-    They must be of one kind: a second is as likely to be a copy or a description of the first as to be more data.
-
-    `on_error` is told of a folder that cannot be entered, which is otherwise an error. Files with the extensions of
-    `companions` belong to others, and are not named as passed over.
-    """
-    found: dict[object, Source] = {}
-    for source in sources:
-        files: Sequence[Source] = [source]
-        if isinstance(source, Path) and source.is_dir():
-            inside = [file for file in files_under(source, on_error) if content_suffix(file) not in companions]
-            files = _files_in(source, inside, kinds, is_input)
-        for file in files:
-            found.setdefault(os.path.realpath(file) if isinstance(file, Path) else file, file)
-    return list(found.values())
-
-
-def describes_its_folder(file: Path) -> bool:
-    return bool(_DESCRIBES_ITS_FOLDER.fullmatch(file.name))
-
-
-def _files_in(
-    folder: Path, files: Sequence[Path], kinds: Sequence[tuple[str, ...]], is_input: Callable[[Path], bool]
-) -> list[Path]:
-    inputs = [file for file in files if content_suffix(file).endswith(tuple(chain(*kinds))) and is_input(file)]
-    inputs = [file for file in inputs if not describes_its_folder(file)] or inputs
-    by_kind = ([file for file in inputs if content_suffix(file).endswith(suffixes)] for suffixes in kinds)
-    if found := list(filter(None, by_kind)):
-        if len(found) > 1:
-            patterns = " ".join(shlex.quote(f"{folder}/**/*{kind[0].suffix}") for kind in found)
-            raise InputError(
-                f"{folder}: it has files of several kinds, such as {found[0][0].name} and {found[1][0].name}, and one "
-                f"may be a copy or a description of the other. Name those to read, with any of {patterns}."
-            )
-        say_passed_over(sorted(set(files) - set(inputs)), "To read one, name it outright or with a pattern.")
-        return inputs
-    raise InputError(
-        f"{folder}: no input in this folder ends in {', '.join(chain(*kinds))}. Name other files outright, or with a "
-        "pattern."
-    )

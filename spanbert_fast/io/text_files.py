@@ -1,4 +1,4 @@
-"""The one way to open a text file: unpacked by its extension, decoded strictly, with faults given their place."""
+"""The one way to open a text file: unpacked by its extension, decoded strictly, with errors given their location."""
 
 import io
 import re
@@ -30,10 +30,10 @@ def content_suffix(path: Path) -> str:
     return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
 
 
-def require_text(path: Path, remedy: str) -> None:
-    """`remedy` names the formats that would do."""
+def require_text(path: Path, hint: str) -> None:
+    """`hint` names the formats that would do."""
     if (suffix := content_suffix(path)) in NOT_TEXT:
-        raise InputError(f"{path}: {suffix} files are not read. {remedy}")
+        raise InputError(f"{path}: {suffix} files are not read. {hint}")
 
 
 @contextmanager
@@ -41,11 +41,11 @@ def open_text(
     path: Path,
     encoding: str = "utf-8-sig",
     errors: str = "strict",
-    remedy: str = "Save it as UTF-8.",
+    hint: str = "Save it as UTF-8.",
     on_read: Callable[[int], None] = lambda _: None,
     newline: str | None = None,
 ) -> Iterator[TextIO]:
-    """`remedy` is for undecodable bytes. `on_read` is told how many of the file's own bytes have been read."""
+    """`hint` is for undecodable bytes. `on_read` is told how many of the file's own bytes have been read."""
     with ExitStack() as stack:
         is_file = path != STANDARD_INPUT
         raw = stack.enter_context(open(path if is_file else 0, "rb", closefd=is_file))
@@ -56,21 +56,21 @@ def open_text(
         try:
             yield io.TextIOWrapper(counted, encoding, errors, newline)  # type: ignore[type-var]
         except UnicodeError as error:
-            raise InputError(f"{path}: {counted.describe(error, encoding)}. {remedy}") from None
+            raise InputError(f"{path}: {counted.describe(error, encoding)}. {hint}") from None
 
 
-def require_prose(path: Path, text: str, remedy: str) -> None:
-    """Refuse what would be nonsense as running text. `remedy` names the formats that would do."""
+def require_prose(path: Path, text: str, hint: str) -> None:
+    """Refuse what would be nonsense as running text. `hint` names the formats that would do."""
     if content_suffix(path) in TABLES:
-        raise InputError(f"{path}: this is a table, whose rows would be run together as one text. {remedy}")
+        raise InputError(f"{path}: this is a table, whose rows would be run together as one text. {hint}")
     if content_suffix(path) in MARKUP:
-        raise InputError(f"{path}: this is marked up, and its tags would be read as words. Convert it. {remedy}")
+        raise InputError(f"{path}: this is marked up, and its tags would be read as words. Convert it. {hint}")
     if "\0" in text:
         raise InputError(f"{path}: it holds NUL characters, so it is UTF-16 or is not text. Name its --encoding.")
 
 
 class _Counted(io.BufferedIOBase):
-    """Counts bytes and lines as they pass, since a pipe or an archive cannot be read again to find a fault's place."""
+    """Counts bytes and lines as they pass, since a pipe or an archive cannot be read again to locate an error."""
 
     def __init__(self, path: Path, stream: BinaryIO, on_read: Callable[[int], None]) -> None:
         self._path, self._stream, self._on_read = path, stream, on_read

@@ -45,7 +45,7 @@ class MaskedTokens:
     queries: Queries
     """The targets and the span boundaries."""
     labels: Tensor
-    """[targets]: the original tokens, and NO_LABEL for filler."""
+    """[targets]: the original tokens, and NO_LABEL for padding."""
     target_queries: Tensor
     """[targets]: each target's place among the queries."""
     spans: Spans
@@ -62,32 +62,34 @@ class TaskBatch:
     tokens: Tokens
     queries: Queries | None
     targets: Tensor | None = None
-    places: Tensor | None = None
+    positions: Tensor | None = None
     features: Tensor | None = None
-    """These two are those of `SpannedText`s, with places in the packed tokens. Filler may follow, with NO_LABEL."""
+    """These two are those of `SpannedText`s, with places in the packed tokens. Padding may follow, with NO_LABEL."""
 
 
 def from_arrays(
-    arrays: Mapping[str, NDArray[np.int32]], device: torch.device, most_filler: tuple[int, int] | None = None
+    arrays: Mapping[str, NDArray[np.int32]], device: torch.device, most_padding: tuple[int, int] | None = None
 ) -> MaskedTokens:
     """Move the batch builder's arrays to the device without waiting for it.
 
-    `most_filler` bounds the filler among the tokens and among the queries. With it, the integers that describe the
+    `most_padding` bounds the padding among the tokens and among the queries. With it, the integers that describe the
     sequences are bounds too, so that batches of one shape launch the same kernels with the same arguments.
     """
 
     def moved(name: str) -> Tensor:
         return to_device(torch.from_numpy(arrays[name]), device)
 
-    def sequences(offsets_name: str, values_name: str, filler: int) -> Sequences:
-        return _sequences(arrays[offsets_name], len(arrays[values_name]), filler, device)
+    def sequences(offsets_name: str, values_name: str, padding: int) -> Sequences:
+        return _sequences(arrays[offsets_name], len(arrays[values_name]), padding, device)
 
-    token_filler, query_filler = most_filler or (0, 0)
+    token_padding, query_padding = most_padding or (0, 0)
     optional = ("token_types", "next_labels", "answers")
     types, next_labels, answers = (moved(name) if name in arrays else None for name in optional)
     return MaskedTokens(
-        Tokens(moved("token_ids"), moved("positions"), sequences("sequence_offsets", "token_ids", token_filler), types),
-        Queries(moved("queries"), sequences("query_offsets", "queries", query_filler)),
+        Tokens(
+            moved("token_ids"), moved("positions"), sequences("sequence_offsets", "token_ids", token_padding), types
+        ),
+        Queries(moved("queries"), sequences("query_offsets", "queries", query_padding)),
         moved("labels"),
         moved("target_queries"),
         Spans(*map(moved, ["left_queries", "right_queries", "span_offsets", "target_spans", "target_positions"])),
@@ -99,31 +101,31 @@ def from_arrays(
 def from_ids(
     ids: Sequence[NDArray[np.int32]], types: Sequence[NDArray[np.int32]] | None, device: torch.device
 ) -> Tokens:
-    """Pack sequences of any lengths. Where few shapes are faster, filler rounds the total up to a few sizes."""
+    """Pack sequences of any lengths. Where few shapes are faster, padding rounds the total up to a few sizes."""
     lengths = np.array([len(sequence) for sequence in ids])
     offsets = np.append(0, lengths.cumsum())
-    total, most_filler = int(offsets[-1]), 0
+    total, most_padding = int(offsets[-1]), 0
     if wants_few_shapes(device):
         # A CPU pays in full for each token, so there it is at most a sixteenth of a large batch.
-        most_filler = 16 * len(ids) if device.type == "cuda" else max(16, 2 ** total.bit_length() // 32)
-        total = _rounded_up(total, most_filler)
+        most_padding = 16 * len(ids) if device.type == "cuda" else max(16, 2 ** total.bit_length() // 32)
+        total = _rounded_up(total, most_padding)
 
     def moved(values: NDArray[np.integer]) -> Tensor:
         return to_device(torch.from_numpy(np.pad(values.astype(np.int32), (0, total - len(values)))), device)
 
-    sequences = _sequences(offsets.astype(np.int32), total, most_filler, device)
+    sequences = _sequences(offsets.astype(np.int32), total, most_padding, device)
     positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
     packed_types = moved(np.concatenate(types)) if types else None
     return Tokens(moved(np.concatenate(ids)), moved(positions), sequences, packed_types)
 
 
-def _sequences(offsets: NDArray[np.int32], tokens: int, most_filler: int, device: torch.device) -> Sequences:
-    """Sequences of one length that leave no room for filler declare none, so that attention need not pad them."""
+def _sequences(offsets: NDArray[np.int32], tokens: int, most_padding: int, device: torch.device) -> Sequences:
+    """Sequences of one length that leave no room for padding declare none, so that attention need not pad them."""
     longest = int(np.diff(offsets).max(initial=1))
     if offsets[-1] == tokens == longest * (len(offsets) - 1):
-        most_filler = 0
-    longest = _rounded_up(longest, 64) if most_filler else longest
-    return Sequences(to_device(torch.from_numpy(offsets), device), longest, tokens, most_filler)
+        most_padding = 0
+    longest = _rounded_up(longest, 64) if most_padding else longest
+    return Sequences(to_device(torch.from_numpy(offsets), device), longest, tokens, most_padding)
 
 
 def task_batch(
@@ -133,29 +135,31 @@ def task_batch(
     types = list(map(token_types, sequences)) if spec.token_types > 1 else None
     tokens, queries = from_ids([sequence.ids for sequence in sequences], types, device), None
     starts = np.cumsum([0, *map(len, sequences[:-1])])
-    if isinstance(sequences[0], SpannedText) and sequences[0].places is not None:
+    if isinstance(sequences[0], SpannedText) and sequences[0].positions is not None:
         return _with_spans(tokens, sequences, starts, targets)
     if sequences[0].selected is not None:
-        places = np.array([sequence.selected for sequence in sequences]) + starts[:, None]
-        per_sequence = places.shape[1]
-        offsets = to_device(torch.arange(0, places.size + 1, per_sequence, dtype=torch.int32), device)
-        index = to_device(torch.from_numpy(places.ravel()), device)
-        queries = Queries(index, Sequences(offsets, per_sequence, places.size))
+        positions = np.array([sequence.selected for sequence in sequences]) + starts[:, None]
+        per_sequence = positions.shape[1]
+        offsets = to_device(torch.arange(0, positions.size + 1, per_sequence, dtype=torch.int32), device)
+        index = to_device(torch.from_numpy(positions.ravel()), device)
+        queries = Queries(index, Sequences(offsets, per_sequence, positions.size))
     return TaskBatch(tokens, queries, None if targets is None else to_device(targets, device))
 
 
 def _with_spans(tokens: Tokens, texts: Sequence[Any], starts: NDArray[np.int64], targets: Tensor | None) -> TaskBatch:
-    device, places = tokens.ids.device, [text.places + start for text, start in zip(texts, starts, strict=True)]
-    count = sum(map(len, places))
-    filler = -count % max(16, 2 ** count.bit_length() // 16) if wants_few_shapes(device) else 0
+    device, positions = tokens.ids.device, [text.positions + start for text, start in zip(texts, starts, strict=True)]
+    count = sum(map(len, positions))
+    padding = -count % max(16, 2 ** count.bit_length() // 16) if wants_few_shapes(device) else 0
 
     def moved(parts: Sequence[NDArray[np.integer]]) -> Tensor:
-        return to_device(torch.from_numpy(np.pad(np.concatenate(parts, dtype=np.int64), ((0, filler), (0, 0)))), device)
+        return to_device(
+            torch.from_numpy(np.pad(np.concatenate(parts, dtype=np.int64), ((0, padding), (0, 0)))), device
+        )
 
     if targets is not None:
-        targets = to_device(F.pad(targets, (0, filler), value=NO_LABEL), device)
+        targets = to_device(F.pad(targets, (0, padding), value=NO_LABEL), device)
     features = None if texts[0].features is None else moved([text.features for text in texts])
-    return TaskBatch(tokens, None, targets, moved(places), features)
+    return TaskBatch(tokens, None, targets, moved(positions), features)
 
 
 def _rounded_up(number: int, multiple: int) -> int:

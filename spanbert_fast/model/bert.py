@@ -120,8 +120,8 @@ class BertEncoder(nn.Module):
             for layer in self.layers
             for product, norm in ((layer.attention_out, layer.attention_norm), (layer.contract, layer.output_norm))
         ]
-        x_TD, norm_sums = _places(x_TD, norm_vectors, "norm", backends.residual_norm)
-        x_TD, gelu_sums = _places(x_TD, [(layer.expand.bias,) for layer in self.layers], "gelu", backends.bias_gelu)
+        x_TD, norm_sums = _positions(x_TD, norm_vectors, "norm", backends.residual_norm)
+        x_TD, gelu_sums = _positions(x_TD, [(layer.expand.bias,) for layer in self.layers], "gelu", backends.bias_gelu)
         prepared = map(
             Prepared, dropouts[::3], dropouts[1::3], dropouts[2::3], norm_sums[::2], norm_sums[1::2], gelu_sums
         )
@@ -155,7 +155,7 @@ class BertEncoder(nn.Module):
         return dropouts_for(matrices, tokens.ids.device)
 
 
-def _places(
+def _positions(
     x_TD: Tensor, groups: Sequence[Sequence[Tensor]], module: str, backend: Backend
 ) -> tuple[Tensor, Sequence[Tensor | None]]:
     """`sum_later`, if kernels will compute the gradients of all these vectors."""

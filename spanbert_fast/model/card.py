@@ -5,6 +5,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
+
 CARD = "README.md"
 _MARK = "\n<!-- Written by spanbert-fast, which leaves an edited card alone: {:08x} -->\n"
 
@@ -31,14 +33,14 @@ def write_card(
         *[summary, "", *(_use(code) if code else []), f"Transformers {opens}:", "", *_block("python", opening)],
         *["## Scores", "", "| Figure | Value |", "|---|---|", *rows, "", "## Recipe", "", *_block("toml", recipe)],
     ]
-    _write(folder, ["library_name: transformers", f"pipeline_tag: {pipeline}", "tags: [spanbert-fast]"], body)
+    _write(folder, {"library_name": "transformers", "pipeline_tag": pipeline, "tags": ["spanbert-fast"]}, body)
 
 
 def write_export_card(folder: Path, precision: str, code: str) -> None:
     summary = (
         f"Exported to ONNX in {precision}, and checked against the original. ONNX Runtime runs it, with no PyTorch."
     )
-    _write(folder, ["library_name: onnx", "tags: [spanbert-fast, onnx]"], [summary, "", *_use(code)])
+    _write(folder, {"library_name": "onnx", "tags": ["spanbert-fast", "onnx"]}, [summary, "", *_use(code)])
 
 
 def _use(code: str) -> list[str]:
@@ -51,11 +53,21 @@ def _block(language: str, text: str) -> list[str]:
     return [fence + language, text.rstrip(), fence, ""]
 
 
-def _write(folder: Path, metadata: list[str], body: list[str]) -> None:
+def _write(folder: Path, metadata: dict[str, Any], body: list[str]) -> None:
     if has_edited_card(folder):
         return
     method = "The method: Joshi et al., *SpanBERT: Improving Pre-training by Representing and Predicting Spans*, 2020."
-    lines = ["---", *metadata, "---", "", "# A model made with spanbert-fast", "", *body, method, ""]
+    lines = [
+        "---",
+        huggingface_hub.ModelCardData(**metadata).to_yaml(),
+        "---",
+        "",
+        "# A model made with spanbert-fast",
+        "",
+        *body,
+        method,
+        "",
+    ]
     card = "\n".join(lines).encode(errors="replace")
     (folder / CARD).write_bytes(card + _MARK.format(zlib.crc32(card)).encode())
 

@@ -12,7 +12,7 @@ from spanbert_fast.model.families import FAMILIES, Family
 from spanbert_fast.model.sizes import MODERN, size_settings
 from spanbert_fast.model.spec import EncoderSpec
 
-REMEDY = "Give the hub name or folder of a text encoder, such as BERT, RoBERTa or ModernBERT."
+HINT = "Give the hub name or folder of a text encoder, such as BERT, RoBERTa or ModernBERT."
 
 
 def config_from(settings: Mapping[str, Any], model: str) -> Any:
@@ -21,7 +21,7 @@ def config_from(settings: Mapping[str, Any], model: str) -> Any:
     if not isinstance(model_type, str) or model_type not in CONFIG_MAPPING:
         raise InputError(
             f"{model}: its model_type is {model_type!r}, which this version of Transformers does not have, and a "
-            f"model's own code is never run. {REMEDY}"
+            f"model's own code is never run. {HINT}"
         )
     arguments: dict[str, Any] = {**settings, "tie_word_embeddings": True}
     arguments.pop("model_type", None)
@@ -75,10 +75,10 @@ def _require_encoder(config: Any, model: str) -> None:
     has_decoder = getattr(config, "is_decoder", False) or getattr(config, "is_encoder_decoder", False)
     reads_text = all(hasattr(config, key) for key in ("vocab_size", "hidden_size", "max_position_embeddings"))
     if generates or has_decoder or not reads_text or kind not in MODEL_MAPPING:
-        raise InputError(f"{model}: it is a {config.model_type!r} model, and not a text encoder alone. {REMEDY}")
+        raise InputError(f"{model}: it is a {config.model_type!r} model, and not a text encoder alone. {HINT}")
     # Transformers 5 would ignore this setting, and so compute nonsense too.
     positions = getattr(config, "position_embedding_type", "absolute")
     if config.model_type in FAMILIES and not hasattr(type(config), "rope_parameters") and positions != "absolute":
         raise InputError(
-            f"{model}: its position_embedding_type is {positions!r}, and only 'absolute' is supported. {REMEDY}"
+            f"{model}: its position_embedding_type is {positions!r}, and only 'absolute' is supported. {HINT}"
         )

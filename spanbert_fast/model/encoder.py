@@ -25,7 +25,7 @@ class Encoder(Protocol):
         """The last layer's states: of the `queries` alone if given, and else of all tokens."""
 
     def multiplied_weights(self) -> list[Tensor]:
-        """Those that go into a matrix product. The kernels read the others in fp32."""
+        """Those that go into a matmul. The kernels read the others in fp32."""
 
 
 def layer_norm(spec: EncoderSpec, size: int | None = None) -> nn.LayerNorm:

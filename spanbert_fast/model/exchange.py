@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.model.configs import REMEDY, config_of, family_of
+from spanbert_fast.model.configs import HINT, config_of, family_of
 from spanbert_fast.model.families import Family
 from spanbert_fast.model.integrity import write_checksums
 from spanbert_fast.model.saved import FORMAT_VERSION, TASK_KEY, VERSION_KEY, SavedModel
@@ -75,7 +75,7 @@ def load_weights(
     missing = [ours for ours in missing if ours not in lacks_pooler]
     if lost := [ours for ours in missing if ours.startswith("encoder.")]:
         example = _their_names(lost[0], family)[0]
-        raise InputError(f"{saved.name}: {len(lost)} encoder weights are missing, such as {example}. {REMEDY}")
+        raise InputError(f"{saved.name}: {len(lost)} encoder weights are missing, such as {example}. {HINT}")
     if any(key.startswith(f"{family.layers}.{saved.spec.layers}.") for key in found):
         raise InputError(
             f"{saved.name}: its weights have more layers than its config says. Restore its own config.json."

@@ -1,4 +1,4 @@
-"""The matrix-product FLOPs that a batch needs, after the savings. Filler and recomputation do not count."""
+"""The matrix-product FLOPs that a batch needs, after the savings. Padding and recomputation do not count."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -133,14 +133,14 @@ class ModernBertEncoder(nn.Module):
 
     def forward(self, tokens: Tokens, queries: Queries | None, backends: Backends) -> Tensor:
         stream_TD = self.embeddings(tokens.ids, self.dropout if self.training else 0.0)
-        stream_TD, sums = self._places(stream_TD, backends.pre_norm)
+        stream_TD, sums = self._positions(stream_TD, backends.pre_norm)
         x_TD = stream_TD.to(compute_dtype(self.token_embedding.weight))
         bases = {layer.rotary_base for layer in self.layers}
         angles = {base: angles_at(tokens.positions, base, self.hidden_size // self.heads) for base in bases}
         for layer, dropouts in zip(self.layers, self._dropouts(tokens, queries, backends), strict=True):
             is_last = layer is self.layers[-1]  # Only the last layer can skip the tokens that no head reads.
-            places = (sums.get(layer.attention_norm), sums.get(layer.output_norm))
-            prepared = Prepared(angles[layer.rotary_base], *dropouts, *places)
+            positions = (sums.get(layer.attention_norm), sums.get(layer.output_norm))
+            prepared = Prepared(angles[layer.rotary_base], *dropouts, *positions)
             arguments = (stream_TD, x_TD, tokens.sequences, queries if is_last else None, backends, prepared)
             stream_TD, x_TD = (
                 checkpoint(layer, *arguments, use_reentrant=False) if self.recomputes else layer(*arguments)
@@ -150,15 +150,15 @@ class ModernBertEncoder(nn.Module):
     def multiplied_weights(self) -> list[Tensor]:
         return [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
 
-    def _places(self, stream_TD: Tensor, backend: Backend) -> tuple[Tensor, dict[nn.Module | None, Tensor]]:
+    def _positions(self, stream_TD: Tensor, backend: Backend) -> tuple[Tensor, dict[nn.Module | None, Tensor]]:
         """`sum_later` for each norm, if kernels will compute the gradients of all their gains."""
         in_layers = [norm for layer in self.layers for norm in (layer.attention_norm, layer.output_norm) if norm]
         norms = [*in_layers, self.final_norm]
         if backend == "torch" or not torch.is_grad_enabled() or not all(norm.weight.requires_grad for norm in norms):
             return stream_TD, {}
         programs = launchers("norm", backend).summing_programs(self.hidden_size, stream_TD.device)
-        stream_TD, places = sum_later(stream_TD, [(norm.weight,) for norm in norms], programs)
-        return stream_TD, dict(zip(norms, places, strict=True))
+        stream_TD, positions = sum_later(stream_TD, [(norm.weight,) for norm in norms], programs)
+        return stream_TD, dict(zip(norms, positions, strict=True))
 
     def _dropouts(
         self, tokens: Tokens, queries: Queries | None, backends: Backends

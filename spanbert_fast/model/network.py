@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.model import exchange
 from spanbert_fast.model.configs import family_of
 from spanbert_fast.model.encoder import Encoder
@@ -91,7 +91,7 @@ class Network(nn.Module):
         for head, was_there in left.items():
             kind = f"{self.HEADS[head]} head"
             found = f"a {kind} for other labels or settings" if was_there else f"no {kind}"
-            say(f"{saved.name} has {found}, so that head is new and starts untrained.")
+            log(f"{saved.name} has {found}, so that head is new and starts untrained.")
         self._note_trained_heads(left)
         return self
 

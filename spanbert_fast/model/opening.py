@@ -11,7 +11,7 @@ from spanbert_fast.data.tokenizer import load_tokenizer, vocabulary_size
 from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import check_version
-from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.model.saved import SavedModel, read_model
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.model.weight_files import folder_of
@@ -21,7 +21,7 @@ INPUT_FORMAT = 2
 
 
 @dataclass(frozen=True)
-class OpenModel:
+class LoadedModel:
     saved: SavedModel
     tokenizer: HfTokenizer
     spec: EncoderSpec
@@ -40,21 +40,21 @@ class OpenModel:
         return TextEncoder(self.tokenizer, follows_tokenizer=self.input_settings["input_format"] > 1)
 
 
-def open_model(
+def load_model(
     model: str | os.PathLike[str],
     tokenizer_name: str | os.PathLike[str] | None,
     *,
     revision: str | None = None,
     training_dropout: float | None = None,
     takes_tokenizer: bool = True,
-) -> OpenModel:
+) -> LoadedModel:
     """With no `training_dropout` it is for prediction. A command may have no flag to name a tokenizer."""
     saved = read_model(model, revision)
     folder = folder_of(saved.name)
     if saved.task_settings.get("input_format", 1) not in (1, INPUT_FORMAT):
         check_version(Path(saved.name), saved.task_settings["input_format"], INPUT_FORMAT)
     if not saved.spec.is_fused:
-        say(f"{model} ({saved.spec.family}) is not fused: Transformers' own forward pass runs it, which is slower.")
+        log(f"{model} ({saved.spec.family}) is not fused: Transformers' own forward pass runs it, which is slower.")
     load = partial(load_tokenizer, may_mask=saved.spec.is_fused)
     try:
         saved_tokenizer = load(folder, None if takes_tokenizer else "Restore the model's folder.", saved.revision)
@@ -65,13 +65,13 @@ def open_model(
             if is_damaged or saved.spec.vocab_size != _CASED_BERT_TOKENS:
                 raise
             # The authors' archives hold no vocabulary.
-            say(f"{model} comes with no tokenizer, and has the size of {DEFAULT_TOKENIZER}'s, so that one is used.")
+            log(f"{model} comes with no tokenizer, and has the size of {DEFAULT_TOKENIZER}'s, so that one is used.")
             tokenizer_name = DEFAULT_TOKENIZER
     tokenizer = saved_tokenizer if tokenizer_name is None else load(os.fspath(tokenizer_name))
     assert tokenizer is not None
     vocab_size = _fitting_vocab_size(saved, tokenizer, saved_tokenizer, trains=training_dropout is not None)
     tokenizer.model_max_length = saved.spec.max_length
-    return OpenModel(saved, tokenizer, replace(saved.spec, vocab_size=vocab_size).with_dropout(training_dropout or 0))
+    return LoadedModel(saved, tokenizer, replace(saved.spec, vocab_size=vocab_size).with_dropout(training_dropout or 0))
 
 
 def _fitting_vocab_size(
@@ -101,7 +101,7 @@ def _fitting_vocab_size(
     if saved.task_settings.get("markers"):
         raise InputError(f"{added}, and its entities' markers have those ids. Start from its pre-trained model.")
     if size > saved_size:
-        say(f"{added}, so its vocabulary grows from {saved_size:,} to {size:,}. The new embeddings start untrained.")
+        log(f"{added}, so its vocabulary grows from {saved_size:,} to {size:,}. The new embeddings start untrained.")
     else:
-        say(f"{added}. They take spare embeddings, and start untrained.")
+        log(f"{added}. They take spare embeddings, and start untrained.")
     return max(size, saved_size)

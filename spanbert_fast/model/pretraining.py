@@ -177,7 +177,7 @@ class SpanBertForPreTraining(nn.Module):
 
     @classmethod
     def from_pretrained(cls, name_or_path: str | os.PathLike[str], *, revision: str | None = None) -> Self:
-        """Open one of our models, or any of a fused family, in evaluation mode. Heads that it lacks are named."""
+        """Load one of our models, or any of a fused family, in evaluation mode. Heads that it lacks are named."""
         saved = read_model(name_or_path, revision)
         model = cls(config_of(saved.spec))
         model._network.load_for_training(saved)

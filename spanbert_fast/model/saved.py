@@ -12,7 +12,7 @@ from transformers import AutoModel
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import EXPORT_MANIFEST, check_version, read_json
 from spanbert_fast.io.hub import commit_in, fetch, loading
-from spanbert_fast.model.configs import REMEDY, config_from, family_of, spec_of
+from spanbert_fast.model.configs import HINT, config_from, family_of, spec_of
 from spanbert_fast.model.families import BERT
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.model.weight_files import folder_of, read_tensors
@@ -49,7 +49,7 @@ class SavedModel:
         if self.spec.is_fused or self.is_ours:
             return tensors
         folder = folder_of(self.name)
-        with loading("model", folder, REMEDY):  # Only Transformers knows which weights it has renamed over time.
+        with loading("model", folder, HINT):  # Only Transformers knows which weights it has renamed over time.
             model, report = AutoModel.from_pretrained(
                 folder, revision=self.revision, trust_remote_code=False, output_loading_info=True
             )
@@ -67,7 +67,7 @@ def read_model(model: str | os.PathLike[str], revision: str | None = None) -> Sa
     """Reads no weights, unless there is no config to read."""
     name = os.fspath(model)
     folder = folder_of(name)
-    with loading("model", folder, REMEDY):
+    with loading("model", folder, HINT):
         if Path(folder).is_dir():
             if fetch(folder, EXPORT_MANIFEST):
                 raise InputError(f"{name}: an export only predicts. Give the model that it was made from.")
@@ -79,7 +79,7 @@ def read_model(model: str | os.PathLike[str], revision: str | None = None) -> Sa
         else:
             path = fetch(folder, "config.json", revision, is_required=True)
             revision = commit_in(path) or revision
-        settings = read_json(path, REMEDY) if path else _settings_from_shapes(name)
+        settings = read_json(path, HINT) if path else _settings_from_shapes(name)
         config = config_from(settings, name)
         spec = spec_of(config, name)
     check_version(Path(name), settings.get(VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
@@ -101,7 +101,7 @@ def _settings_from_shapes(name: str) -> dict[str, Any]:
     tensors = read_tensors(name, None, BERT.weight_prefix, is_ours=False)
     embedding = tensors.get("embeddings.word_embeddings.weight")
     if embedding is None or not any(key.startswith("cls.pair_target_predictions.") for key in tensors):
-        raise InputError(f"{name}: there is no config.json here. {REMEDY}")
+        raise InputError(f"{name}: there is no config.json here. {HINT}")
     vocab_size, hidden_size = embedding.shape
     return {
         "vocab_size": vocab_size,

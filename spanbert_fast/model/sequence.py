@@ -43,7 +43,7 @@ class SpannedText:
     """A `TokenSequence` of one text, with an output for each of its spans, or for each of its pairs of spans."""
 
     ids: NDArray[np.int32]
-    places: NDArray[np.int32] | None = None
+    positions: NDArray[np.int32] | None = None
     """[outputs, 2 or 4]: the first and the last position of each span. With None, each token has an output."""
     features: NDArray[np.int32] | None = None
     """[outputs, any]: entries in the head's table of embeddings."""
@@ -55,8 +55,8 @@ class SpannedText:
 
 
 def outputs_of(sequence: TokenSequence) -> int:
-    if isinstance(sequence, SpannedText) and sequence.places is not None:
-        return len(sequence.places)
+    if isinstance(sequence, SpannedText) and sequence.positions is not None:
+        return len(sequence.positions)
     return len(sequence) if sequence.selected is None else 1
 
 

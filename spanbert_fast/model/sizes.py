@@ -1,6 +1,5 @@
 """The named model sizes."""
 
-from pathlib import Path
 from typing import Any
 
 # Layers, hidden size and the feed-forward layer's size. Heads are 64 wide. Base and large are the published shapes.
@@ -21,8 +20,7 @@ MODERN = {
 
 
 def is_size(name: object) -> bool:
-    """A model's folder that has a modern size's name is that model, as it was before those were sizes."""
-    return name in _BERT or (name in MODERN and not Path(str(name), "config.json").exists())
+    return name in _BERT or name in MODERN
 
 
 def size_settings(name: str) -> dict[str, Any]:

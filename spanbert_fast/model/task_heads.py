@@ -122,9 +122,9 @@ def by_sequence(logits_T2: Tensor, sequences: Sequences) -> Tensor:
     return sequences.pad(logits_T2).masked_fill(~sequences.visible[..., None], -torch.inf)
 
 
-def pointing_loss(logits_BL2: Tensor, places_B2: Tensor) -> Tensor:
+def pointing_loss(logits_BL2: Tensor, positions_B2: Tensor) -> Tensor:
     """[1]: the mean of the start's and the end's, summed over the sequences whose places are not NO_LABEL."""
-    return F.cross_entropy(logits_BL2, places_B2.long(), ignore_index=NO_LABEL, reduction="sum")[None] / 2
+    return F.cross_entropy(logits_BL2, positions_B2.long(), ignore_index=NO_LABEL, reduction="sum")[None] / 2
 
 
 def _encoder_under(head: UnfusedHead | None, spec: EncoderSpec) -> UnfusedEncoder | None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_RECIPE, checksum, read_json
 from spanbert_fast.io.hub import fetch, loading
-from spanbert_fast.model.configs import REMEDY
+from spanbert_fast.model.configs import HINT
 from spanbert_fast.model.integrity import CHECKSUMS, IF_ON_PURPOSE, changed_weights
 
 WEIGHTS_FILE, SBO_FILE = "model.safetensors", "span_boundary.safetensors"
@@ -30,9 +30,7 @@ def folder_of(name: str) -> str:
     """A model may be named by its file of weights."""
     path = Path(name)
     if path.is_file() and path.suffix.lower() not in _WEIGHT_SUFFIXES:
-        raise InputError(
-            f"{name}: this file holds no weights that can be read. If it is an archive, unpack it. {REMEDY}"
-        )
+        raise InputError(f"{name}: this file holds no weights that can be read. If it is an archive, unpack it. {HINT}")
     if (path / RUN_RECIPE).is_file() and not (path / "config.json").exists():
         inner = path / "model" if (path / "model").exists() else f"a folder in {path / 'checkpoints'}"
         raise InputError(f"{name}: this is a run's folder. Give {inner} instead.")
@@ -51,11 +49,11 @@ def weights_checksum(name: str) -> str | None:
 def read_tensors(name: str, revision: str | None, prefix: str, is_ours: bool) -> dict[str, Tensor]:
     """Under Transformers' names, without the family's `prefix`. One of our models may have an SBO head."""
     folder = folder_of(name)
-    with loading("model", folder, REMEDY):
+    with loading("model", folder, HINT):
         candidates = (fetch(folder, file, revision) for file in _WEIGHT_FILES)
         first = Path(name) if folder != name else next(filter(None, candidates), None)
         if first is None:
-            raise InputError(f"{name}: cannot load a model: it has no {WEIGHTS_FILE} or pytorch_model.bin. {REMEDY}")
+            raise InputError(f"{name}: cannot load a model: it has no {WEIGHTS_FILE} or pytorch_model.bin. {HINT}")
         paths = [fetch(folder, shard, revision, is_required=True) for shard in _shards(first)] or [first]
         if is_ours:
             paths.append(fetch(folder, SBO_FILE, revision))
@@ -72,10 +70,10 @@ def _shards(path: Path) -> list[str]:
     """The files that an index names. A file of weights names none."""
     if path.suffix != ".json":
         return []
-    match read_json(path, REMEDY):
+    match read_json(path, HINT):
         case {"weight_map": dict(files)}:
             return sorted(set(map(str, files.values())))
-    raise InputError(f"{path}: it has no weight_map. {REMEDY}")
+    raise InputError(f"{path}: it has no weight_map. {HINT}")
 
 
 def _read_file(path: Path) -> dict[str, Tensor]:

@@ -1,7 +1,7 @@
 """Adding a further micro-batch's gradients to a step's, with no op for each weight.
 
 Autograd would add each gradient in a pass of its own. So before the backward pass, each weight's total is set aside,
-and autograd merely takes what it is handed. A product that computes a weight's gradient adds it to that total as it
+and autograd merely takes what it is handed. A matmul that computes a weight's gradient adds it to that total as it
 goes, and hands the total over. All the other totals are added afterwards, in one op.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from spanbert_fast.ops.products import add_matmul_fp32_, adds_in_product, matmul_fp32
+from spanbert_fast.ops.matmul import add_matmul_fp32_, adds_in_product, matmul_fp32
 
 _TOTAL = "_spanbert_fast_total"
 
@@ -22,14 +22,14 @@ def set_totals_aside(weights: Iterable[Tensor]) -> None:
 
 
 def weight_gradient(weight: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """In a backward pass: a times b in fp32, with the weight's total if the product can add to that."""
+    """In a backward pass: a times b in fp32, with the weight's total if the matmul can add to that."""
     if _TOTAL in vars(weight) and adds_in_product(a.device, a.dtype):
         return add_matmul_fp32_(vars(weight).pop(_TOTAL), a, b)
     return matmul_fp32(a, b)
 
 
 def add_totals(weights: Iterable[Tensor], gradients: Iterable[Tensor | None]) -> None:
-    """Add, to each weight's gradient, the total that no product has taken."""
+    """Add, to each weight's gradient, the total that no matmul has taken."""
     sums, totals = [], []
     for weight, gradient in zip(weights, gradients, strict=True):
         if (total := vars(weight).pop(_TOTAL, None)) is None:

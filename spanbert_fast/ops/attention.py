@@ -20,7 +20,7 @@ def attention(
     backend: Backend,
     queries: tuple[Tensor, Sequences] | None = None,
 ) -> Tensor:
-    """Return [Q, H, D]. Filler queries get zeros.
+    """Return [Q, H, D]. Padding queries get zeros.
 
     `projected` is [T, 3, H, D]: queries, keys and values. Where only some tokens ask, it is
     [T, 2, H, D], and `queries` holds their [Q, H, D] and their sequences. Dropout's matrix is [H Q, H T].
@@ -80,11 +80,11 @@ def local_attention(
     else:
         # Every token asks, most of them with zeros: only the device knows how many queries a block has.
         assert query_tokens is not None
-        places_Q = query_tokens.long().where(query_sequences.are_real, sequences.tokens)
-        query = query_QHD.new_zeros(sequences.tokens + 1, *query_QHD.shape[1:]).index_copy(0, places_Q, query_QHD)
+        positions_Q = query_tokens.long().where(query_sequences.are_real, sequences.tokens)
+        query = query_QHD.new_zeros(sequences.tokens + 1, *query_QHD.shape[1:]).index_copy(0, positions_Q, query_QHD)
         projected = torch.cat([query[:-1].unsqueeze(1), projected], 1)
         output = _banded(projected, sequences, window, probability_of(dropout)).index_select(0, query_tokens)
-    return output.where(query_sequences.are_real.view(-1, 1, 1), 0) if query_sequences.filler else output
+    return output.where(query_sequences.are_real.view(-1, 1, 1), 0) if query_sequences.padding else output
 
 
 def _banded(projected: Tensor, sequences: Sequences, window: int, dropout: float) -> Tensor:
@@ -95,11 +95,11 @@ def _banded(projected: Tensor, sequences: Sequences, window: int, dropout: float
     query = query[block:-block].unflatten(0, (-1, block)).transpose(1, 2)
     key, value = (part.unfold(0, 3 * block, block).transpose(2, 3) for part in (key, value))
 
-    # The filler and the padding count as two more sequences, so that every query sees at least itself.
+    # The padding and the padding count as two more sequences, so that every query sees at least itself.
     numbers = F.pad(sequences.slots // sequences.longest, padding, value=-1)
     in_same_sequence = numbers[block:-block].view(-1, block, 1) == numbers.unfold(0, 3 * block, block).unsqueeze(1)
-    place = torch.arange(3 * block, device=projected.device)
-    mask = in_same_sequence & ((place[block:-block].unsqueeze(1) - place).abs() <= window)
+    index = torch.arange(3 * block, device=projected.device)
+    mask = in_same_sequence & ((index[block:-block].unsqueeze(1) - index).abs() <= window)
     output = F.scaled_dot_product_attention(query, key, value, mask.unsqueeze(1), dropout_p=dropout)
     return output.transpose(1, 2).flatten(0, 1)[:tokens]
 

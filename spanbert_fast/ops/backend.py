@@ -16,7 +16,7 @@ PYTORCH_DROPOUT = ("torch", "efficient")
 @dataclass(frozen=True)
 class Backends:
     linear: Backend = "torch"
-    """It has no kernel of ours: "blas" is the library that `products` chooses, with no casts around it."""
+    """It has no kernel of ours: "blas" is the library that `matmuls` chooses, with no casts around it."""
     embedding_norm: Backend = "torch"
     attention: Backend = "torch"
     residual_norm: Backend = "torch"

@@ -146,16 +146,18 @@ class Cases:
         tables = [self._random(count, w.hidden_size) for count in (w.vocab_size, max(self._lengths), 2)]
         return Case(run, [*tables, self._norm()], exact)
 
-    def attention(self, query_lengths: Sequence[int] | None = None, window: int | None = None, filler: int = 0) -> Case:
+    def attention(
+        self, query_lengths: Sequence[int] | None = None, window: int | None = None, padding: int = 0
+    ) -> Case:
         """With `query_lengths`, the last layer's form, in which the queries are a tensor of their own."""
         w, size = self._workload, self._workload.hidden_size // self._workload.heads
         sequences, query_sequences = (
-            Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths) + filler, filler)
+            Sequences(self._integers([0, *accumulate(lengths)]), max(lengths), sum(lengths) + padding, padding)
             for lengths in (self._lengths, query_lengths or self._lengths)
         )
         spread = zip(accumulate([0, *self._lengths]), self._lengths, query_lengths or self._lengths, strict=False)
         query_tokens = self._integers(
-            [start + i * keys // count for start, keys, count in spread for i in range(count)] + [0] * filler
+            [start + i * keys // count for start, keys, count in spread for i in range(count)] + [0] * padding
         )
 
         def run(backend: Backend, projected: Tensor, q: Tensor | None = None) -> Tensor:

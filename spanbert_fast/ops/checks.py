@@ -18,7 +18,7 @@ from spanbert_fast.runtime.faults import advice_on_faults, gpu_is_lost
 
 # Relative to a result's norm: several times what rounding gives, and far below what a wrong index gives.
 _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
-_FILLER = 75  # More than one tile of it, and a part of another.
+_PADDING = 75  # More than one tile of it, and a part of another.
 _DROPPING_OPS = ("embedding_norm", "attention", "residual_norm", "local_attention", "pre_norm", "gated_gelu")
 
 
@@ -41,19 +41,19 @@ def _cases(op: str, workload: Workload, is_full_size: bool) -> list[Case]:
     if op == "attention":  # Whole and partial tiles of each size.
         cases = Cases(workload, (512, 141, 19) if is_full_size else (141, 19))
         query_lengths = (150, 30, 3) if is_full_size else (30, 3)
-        return [cases.attention(filler=_FILLER), cases.attention(query_lengths, filler=_FILLER)]
+        return [cases.attention(padding=_PADDING), cases.attention(query_lengths, padding=_PADDING)]
     if op == "local_attention":
         found = []
         for window in workload.windows:
             longest = min(2 * window, 512) + (384 if is_full_size else 13)  # The reference's mask is dense.
             local = Cases(workload, (longest, 19))
-            found += [local.attention(lengths, window, _FILLER) for lengths in (None, (longest // 4, 3))]
+            found += [local.attention(lengths, window, _PADDING) for lengths in (None, (longest // 4, 3))]
         return found
     if op == "rotary":
         return [Cases(workload, (61, 6)).rotary(parts) for parts in (1, 2, 3)]
     if op == "gated_gelu":
         return [Cases(replace(workload, hidden_size=64), (13, 6)).gated_gelu()]
-    # No kernel sees the embeddings' count or cross-entropy's hidden size, and the products have no loop of ours.
+    # No kernel sees the embeddings' count or cross-entropy's hidden size, and the matmuls have no loop of ours.
     if op == "cross_entropy":
         return [Cases(replace(workload, hidden_size=16), (13, 6)).cross_entropy()]
     if op == "linear":
@@ -77,7 +77,7 @@ def _tokens_for_two_turns(op: str, workload: Workload) -> int:
     return 3 * kernels.rows_in_a_turn(columns, workload.device) // 2
 
 
-def find_fault(op: str, backend: Backend, workload: Workload) -> str | None:
+def find_problem(op: str, backend: Backend, workload: Workload) -> str | None:
     """Say what is wrong with an op's kernels, if anything. The caller's random state is untouched."""
     device = workload.device
     with (

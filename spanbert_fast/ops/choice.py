@@ -12,9 +12,9 @@ import torch
 from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.ops.backend import OPS, Backend, Backends
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.ops.checks import find_fault
+from spanbert_fast.ops.checks import find_problem
 from spanbert_fast.ops.efficient_attention import HEAD_MULTIPLE
-from spanbert_fast.ops.products import library
+from spanbert_fast.ops.matmul import library
 
 _OLDEST_TRITON = (3, 6)
 _WIDEST_HEAD = 128
@@ -51,9 +51,9 @@ def automatic_backends(workload: Workload, ops: tuple[str, ...] = OPS) -> Backen
 
 def choose_one(op: str, request: str, workload: Workload) -> Choice:
     choice = by_rule(op, request, workload)
-    fault = None if choice.backend == "torch" else find_fault(op, choice.backend, workload)
-    if fault:
-        choice = Choice("torch", f"the {op} kernel {fault}", is_fallback=True)
+    problem = None if choice.backend == "torch" else find_problem(op, choice.backend, workload)
+    if problem:
+        choice = Choice("torch", f"the {op} kernel {problem}", is_fallback=True)
     if request == "triton" and choice.is_fallback:
         raise InputError(f"--kernels triton: {choice.reason}. With --kernels auto, PyTorch takes over.")
     return choice
@@ -108,8 +108,8 @@ def _obstacle(workload: Workload, on_gpu: bool, interpreted: bool) -> str | None
     try:
         version = import_module("triton").__version__
     except ImportError as error:
-        remedy = "install it with pip" if sys.platform == "linux" else "it exists for Linux only"
-        return f"Triton cannot be imported ({first_line(error)}); {remedy}"
+        hint = "install it with pip" if sys.platform == "linux" else "it exists for Linux only"
+        return f"Triton cannot be imported ({first_line(error)}); {hint}"
     if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST_TRITON:
         return "Triton {} is older than {}.{}; upgrade it".format(version, *_OLDEST_TRITON)
     if not on_gpu and not interpreted:

@@ -103,7 +103,7 @@ def pre_norm_backward(
     _call(_cpu_ops.pre_norm_backward, normal_TD, factors_T, gain, *gradients, sums_P1D, dropout)
 
 
-def rotate_in_place(x: Tensor, angles: Angles, heads: int, direction: float) -> None:
+def rotate_in_index(x: Tensor, angles: Angles, heads: int, direction: float) -> None:
     _call(_cpu_ops.rotate, x, *angles, heads, direction)
 
 
@@ -176,7 +176,7 @@ def adamw(weights: Sequence[AdamTensors], step: AdamStep) -> None:
         _call(_cpu_ops.adamw, weight, values, mean, square, copy, rows, live_rows, scalars)
 
 
-def cross_entropy_in_place(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor, gradient_factor: float) -> Tensor:
+def cross_entropy_in_index(logits_KMV: Tensor, bias_KV: Tensor, labels_M: Tensor, gradient_factor: float) -> Tensor:
     losses_KM = logits_KMV.new_empty(logits_KMV.shape[:2], dtype=torch.float32)
     _call(_cpu_ops.cross_entropy, logits_KMV, bias_KV, labels_M, losses_KM, gradient_factor)
     return losses_KM

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.ops.backend import Backend, launchers
+from spanbert_fast.ops.matmul import matmul, matmul_fp32
 from spanbert_fast.ops.precision import padded_values_in
-from spanbert_fast.ops.products import matmul, matmul_fp32
 
 NO_LABEL = -1
 # Logit gradients lie in [-1, 1], and most are below fp16's smallest normal number. This fixed
@@ -47,14 +47,14 @@ class _LinearCrossEntropy(torch.autograd.Function):
         buffer = matmul(hidden_KMD.flatten(0, 1), padded_weight.T)
         ctx.save_for_backward(hidden_KMD, padded_weight, buffer)
         logits_KMV = buffer.unflatten(0, hidden_KMD.shape[:2])
-        return kernels.cross_entropy_in_place(logits_KMV, padded_bias, labels_M.contiguous(), _GRADIENT_FACTOR)
+        return kernels.cross_entropy_in_index(logits_KMV, padded_bias, labels_M.contiguous(), _GRADIENT_FACTOR)
 
     @staticmethod
     def backward(ctx: Any, d_losses_KM: Tensor) -> tuple[Tensor | None, ...]:
         hidden_KMD, padded_weight, d_logits = ctx.saved_tensors
         weights_KM, dtype = d_losses_KM.float() / _GRADIENT_FACTOR, hidden_KMD.dtype
         d_hidden = _times(matmul_fp32(d_logits, padded_weight).view_as(hidden_KMD), weights_KM, dtype)
-        # The other products sum over targets, so the weights have to go inside. fp16 holds only their ratios.
+        # The other matmuls sum over targets, so the weights have to go inside. fp16 holds only their ratios.
         largest = F.pad(weights_KM.abs().flatten(), (0, 1), value=1e-30).amax()
         ratios_KM = weights_KM / largest
         if dtype == torch.float16:

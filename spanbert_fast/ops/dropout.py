@@ -1,7 +1,7 @@
 """The kernels' dropout mask, which they regenerate instead of storing.
 
 Each row and each column of a matrix gets a random odd 32-bit "salt" from PyTorch's generator, on the device.
-An element is kept if the wrapped product of its two salts reaches a threshold. Multiplying by an odd number
+An element is kept if the wrapped matmul of its two salts reaches a threshold. Multiplying by an odd number
 permutes the odd numbers, so the elements of any row, and of any column, are exactly independent. That costs
 one multiplication for each element, where a counter-based generator costs dozens of instructions, and it does
 not depend on how a kernel tiles or transposes the matrix.

@@ -1,4 +1,4 @@
-"""The feed-forward layer after its first product. T counts tokens; F and D are the intermediate and hidden sizes."""
+"""The feed-forward layer after its first matmul. T counts tokens; F and D are the intermediate and hidden sizes."""
 
 from typing import Any
 
@@ -12,9 +12,9 @@ from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.dropout import draw_dropout, probability_of
 from spanbert_fast.ops.int8 import int8_of
 from spanbert_fast.ops.linear import linear
+from spanbert_fast.ops.matmul import matmul
 from spanbert_fast.ops.precision import values_in
-from spanbert_fast.ops.products import matmul
-from spanbert_fast.ops.sums import gradients_of, place_for
+from spanbert_fast.ops.sums import gradients_of, index_for
 
 
 def gelu_linear(
@@ -43,7 +43,7 @@ def gated_gelu_linear(x: Tensor, weight_DF: Tensor, dropout: float | Dropout, ba
 
 
 class _GeluLinear(torch.autograd.Function):
-    """Includes the product so as not to keep its input, a quarter of a layer's activations.
+    """Includes the matmul so as not to keep its input, a quarter of a layer's activations.
 
     The backward kernel has the same erf in hand anyway, and writes that input again.
     """
@@ -60,13 +60,13 @@ class _GeluLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out_TD: Tensor) -> tuple[Tensor | None, ...]:
         x_TF, bias_F, weight_DF = ctx.saved_tensors
-        gradient_TF, sums = matmul(d_out_TD, weight_DF), place_for(ctx, 1, bias_F)
+        gradient_TF, sums = matmul(d_out_TD, weight_DF), index_for(ctx, 1, bias_F)
         activation_TF = ctx.kernels.gelu_backward(x_TF, bias_F, gradient_TF, sums)
         return gradient_TF, *gradients_of(ctx, sums), weight_gradient(ctx.weight, d_out_TD.T, activation_TF), None, None
 
 
 class _GatedGeluLinear(torch.autograd.Function):
-    """Includes the product for the same reason."""
+    """Includes the matmul for the same reason."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight_DF: Tensor, dropout: float | Dropout, backend: Backend) -> Tensor:

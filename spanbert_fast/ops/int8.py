@@ -2,7 +2,7 @@
 
 Each token is rounded with a step of its own, and so is each output's row of weights. So no token disturbs another.
 A few features may be hundreds of times as large as the rest, above all in ModernBERT, and would take all the levels.
-So both sides first go through a Hadamard transform, which spreads each feature over 64 and leaves their product as it
+So both sides first go through a Hadamard transform, which spreads each feature over 64 and leaves their matmul as it
 was (Ashkboos et al. 2024, QuaRot). Nothing is calibrated on data.
 """
 
@@ -57,9 +57,9 @@ def _packed(weight_OI: Tensor, steps_O: Tensor) -> _Packed:
 
 @cache
 def weight_levels() -> int:
-    """0 if this PyTorch has no such products here.
+    """0 if this PyTorch has no such matmuls here.
 
-    Without VNNI, a CPU adds two products in 16 bits, which overflow unless the weights keep to 7.
+    Without VNNI, a CPU adds two matmuls in 16 bits, which overflow unless the weights keep to 7.
     """
     largest = torch.full((16, _BLOCK), _ZERO + _LEVELS, dtype=torch.uint8)
     for levels in (_LEVELS, _LEVELS // 2):
@@ -89,7 +89,7 @@ class _Int8Weight:
         if rows not in self._parts:
             self._parts[rows] = _packed(*before(weight_OI.detach(), weight_levels()))
         rounded_TI, steps_T = before(x_TI, _LEVELS)
-        # oneDNN keeps a compiled product for each shape, so the tokens are rounded up to one of a few counts.
+        # oneDNN keeps a compiled matmul for each shape, so the tokens are rounded up to one of a few counts.
         tokens = len(x_TI)
         if padding := -tokens % max(8, 2 ** tokens.bit_length() // 16):
             rounded_TI = F.pad(rounded_TI, (0, 0, 0, padding))

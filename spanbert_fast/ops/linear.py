@@ -9,8 +9,8 @@ from torch import Tensor
 from spanbert_fast.ops.accumulation import weight_gradient
 from spanbert_fast.ops.backend import Backend
 from spanbert_fast.ops.int8 import int8_of
+from spanbert_fast.ops.matmul import add_matmul_, column_sums, matmul
 from spanbert_fast.ops.precision import values_in
-from spanbert_fast.ops.products import add_matmul_, column_sums, matmul
 
 
 def linear(x_TI: Tensor, weight_OI: Tensor, bias_O: Tensor | None, backend: Backend) -> Tensor:
@@ -27,7 +27,7 @@ def linear_and_residual(
 ) -> tuple[Tensor, Tensor]:
     """`linear`, and the input again for the residual connection around it.
 
-    The backward product adds to the residual's gradient in place, which saves a pass.
+    The backward matmul adds to the residual's gradient in place, which saves a pass.
     """
     if backend != "torch" and not int8_of(weight_OI):
         return _Linear.apply(x_TI, weight_OI, bias_O, True)

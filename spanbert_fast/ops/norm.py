@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from spanbert_fast.kernels.arguments import Dropout, Normalised
 from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.dropout import draw_dropout, probability_of
-from spanbert_fast.ops.sums import gradients_of, place_for
+from spanbert_fast.ops.sums import gradients_of, index_for
 
 # For tokens, positions and token types. With no type ids, every token is of type 0.
 Tables = tuple[Tensor, Tensor, Tensor]
@@ -69,7 +69,7 @@ def _start(
 def _finish(ctx: Any, d_out: Tensor, d_x: Tensor, d_residual: Tensor | None) -> Sequence[Any]:
     """Fill d_x and d_residual. Return d_x summed over tokens, and the gradients of the gain and the shift."""
     normal, factors, gain = ctx.saved_tensors
-    sums = place_for(ctx, 3, gain)
+    sums = index_for(ctx, 3, gain)
     ctx.kernels.norm_backward(normal, factors, gain, d_out, d_x, d_residual, sums, ctx.dropout)
     return gradients_of(ctx, sums)
 
@@ -115,7 +115,7 @@ class _PreNorm(torch.autograd.Function):
         if d_new_stream is None:  # Nothing reads the stream after the final norm.
             d_new_stream = torch.zeros_like(normal, dtype=torch.float32)
         d_out, d_new_stream = d_out.contiguous(), d_new_stream.contiguous()
-        d_x, d_stream, sums = torch.empty_like(d_out), torch.empty_like(d_new_stream), place_for(ctx, 1, gain)
+        d_x, d_stream, sums = torch.empty_like(d_out), torch.empty_like(d_new_stream), index_for(ctx, 1, gain)
         ctx.kernels.pre_norm_backward(normal, factors, gain, d_out, d_new_stream, d_x, d_stream, sums, ctx.dropout)
         return d_x, d_stream, *gradients_of(ctx, sums), None, None, None, None
 

@@ -13,8 +13,8 @@ from spanbert_fast.ops.accumulation import weight_gradient
 from spanbert_fast.ops.backend import Backend, launchers
 from spanbert_fast.ops.int8 import int8_of
 from spanbert_fast.ops.linear import linear
+from spanbert_fast.ops.matmul import matmul
 from spanbert_fast.ops.precision import values_in
-from spanbert_fast.ops.products import matmul
 
 
 def angles_at(positions_T: Tensor, base: float, head_size: int) -> Angles:
@@ -28,7 +28,7 @@ def rotary_linear(x_TI: Tensor, weight_OI: Tensor, angles: Angles, heads: int, b
     """The input times the weight's transpose, with its first `heads` heads turned. The rest are values."""
     if backend != "torch" and (rounded := int8_of(weight_OI)):
         out_TO = rounded.linear(x_TI, weight_OI, None)
-        launchers("rotary", backend).rotate_in_place(out_TO, angles, heads, 1.0)
+        launchers("rotary", backend).rotate_in_index(out_TO, angles, heads, 1.0)
         return out_TO
     if backend != "torch":
         return _RotaryLinear.apply(x_TI, weight_OI, angles, heads, backend)
@@ -41,7 +41,7 @@ def rotary_linear(x_TI: Tensor, weight_OI: Tensor, angles: Angles, heads: int, b
 
 
 class _RotaryLinear(torch.autograd.Function):
-    """Turns the product in place, and turns its gradient back in place, so nothing is copied or kept for it."""
+    """Turns the matmul in place, and turns its gradient back in place, so nothing is copied or kept for it."""
 
     @staticmethod
     def forward(ctx: Any, x_TI: Tensor, weight_OI: Tensor, angles: Angles, heads: int, backend: Backend) -> Tensor:
@@ -49,13 +49,13 @@ class _RotaryLinear(torch.autograd.Function):
         ctx.weight, weight_OI = weight_OI, values_in(weight_OI, x_TI.dtype)
         ctx.save_for_backward(x_TI, weight_OI)
         out_TO = matmul(x_TI, weight_OI.T)
-        ctx.kernels.rotate_in_place(out_TO, angles, heads, 1.0)
+        ctx.kernels.rotate_in_index(out_TO, angles, heads, 1.0)
         return out_TO
 
     @staticmethod
     def backward(ctx: Any, d_out_TO: Tensor) -> tuple[Tensor | None, ...]:
         x_TI, weight_OI = ctx.saved_tensors
         d_out_TO = d_out_TO.contiguous()
-        ctx.kernels.rotate_in_place(d_out_TO, ctx.angles, ctx.heads, -1.0)
+        ctx.kernels.rotate_in_index(d_out_TO, ctx.angles, ctx.heads, -1.0)
         d_weight_OI = weight_gradient(ctx.weight, d_out_TO.T, x_TI) if ctx.needs_input_grad[1] else None
         return matmul(d_out_TO, weight_OI), d_weight_OI, None, None, None

@@ -1,4 +1,4 @@
-"""The heads' work between their matrix products. R counts queries, S spans, M targets; D is the hidden size."""
+"""The heads' work between their matmuls. R counts queries, S spans, M targets; D is the hidden size."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from spanbert_fast.kernels.arguments import Lookup
 from spanbert_fast.ops.backend import Backend, launchers
-from spanbert_fast.ops.products import matmul_fp32
+from spanbert_fast.ops.matmul import matmul_fp32
 
 
 @dataclass(frozen=True)
 class Spans:
-    """All int32. Filler spans hold no target, and filler targets must get no gradient."""
+    """All int32. Padding spans hold no target, and padding targets must get no gradient."""
 
     left_queries: Tensor
     """[S]: the read just before each span."""

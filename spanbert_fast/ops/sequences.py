@@ -16,8 +16,8 @@ class Sequences:
     longest: int
     """No sequence is longer than this."""
     tokens: int
-    """The packed tensor's length, filler included."""
-    filler: int = 0
+    """The packed tensor's length, padding included."""
+    padding: int = 0
     """At most this many tokens at the end belong to no sequence."""
 
     @property
@@ -26,11 +26,11 @@ class Sequences:
 
     @property
     def are_full(self) -> bool:
-        return self.filler == 0 and self.tokens == self.count * self.longest
+        return self.padding == 0 and self.tokens == self.count * self.longest
 
     @cached_property
     def slots(self) -> Tensor:
-        """Each token's place in a flat [count, longest] grid. All filler has the place just past the grid."""
+        """Each token's place in a flat [count, longest] grid. All padding has the place just past the grid."""
         token_T = torch.arange(self.tokens, dtype=torch.int32, device=self.offsets.device)
         sequence_T = torch.searchsorted(self.offsets, token_T, right=True) - 1
         slot_T = sequence_T * self.longest + token_T - self.offsets.index_select(0, sequence_T)
@@ -44,12 +44,12 @@ class Sequences:
 
     @property
     def are_real(self) -> Tensor:
-        """[tokens]: false for the filler."""
+        """[tokens]: false for the padding."""
         return self.slots < self.count * self.longest
 
     @cached_property
     def visible(self) -> Tensor:
-        """[count, longest]: the places to attend to. An empty sequence shows one, which keeps its softmax finite."""
+        """[count, longest]: the positions to attend to. An empty sequence shows one, which keeps its softmax finite."""
         position_L = torch.arange(self.longest, device=self.offsets.device)
         return position_L < self.offsets.diff().clamp(min=1)[:, None]
 
@@ -70,9 +70,9 @@ class Sequences:
         return packed.unflatten(0, (self.count, self.longest))
 
     def unpad(self, padded: Tensor) -> Tensor:
-        """[count, longest, ...] to [tokens, ...], with zeros as filler."""
+        """[count, longest, ...] to [tokens, ...], with zeros as padding."""
         grid = padded.flatten(0, 1)
-        if self.filler:
+        if self.padding:
             grid = torch.cat([grid, grid.new_zeros(1, *grid.shape[1:])])
         return grid if self.are_full else grid.index_select(0, self.slots)
 

@@ -21,7 +21,7 @@ def sum_later(x: Tensor, groups: Sequence[Sequence[Tensor]], programs: int) -> t
     return _SumLater.apply(x, sums_GPKD, *(vector for group in groups for vector in group)), sums_GPKD.unbind()
 
 
-def place_for(ctx: Any, count: int, vector: Tensor) -> Tensor:
+def index_for(ctx: Any, count: int, vector: Tensor) -> Tensor:
     """In a backward pass: `ctx.sums`, or if that is None a new place for `count` such vectors."""
     if ctx.sums is not None:
         return ctx.sums

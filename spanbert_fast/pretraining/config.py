@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from annotated_types import Interval
 
 from spanbert_fast.data.config import MaskingConfig, Split, TextConfig
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import check_types, make_tuples, require
-from spanbert_fast.io.sources import Names, make_names
+from spanbert_fast.io.settings import Count, Natural, Positive, Share
+from spanbert_fast.io.sources import Names
 from spanbert_fast.runtime.options import Device, Kernels, Precision
 from spanbert_fast.training.config import TrainingConfig
 
@@ -25,7 +27,7 @@ class _Subject:
     """Of a model on the hub: a branch, a tag or a commit. The run stores the commit."""
     tokenizer: str | Path | None = None
     """A hub name, folder or vocab.txt; by default the model's own, a store's own, or google-bert/bert-base-cased."""
-    steps: int | None = None
+    steps: Count | None = None
     """How many batches to train on; by default, a number that suits the corpus's size."""
     seq_len: int | None = None
     """Tokens in a sequence, [CLS] and [SEP] included; by default 512, and 128 in the demo."""
@@ -37,28 +39,28 @@ class _Subject:
     """Make each sequence two segments, and train next-sentence prediction, as BERT does."""
     span_selection: bool = False
     """Put a question made from the text before each sequence, and train the model to point at its answer."""
-    question_share: float = 1.0
+    question_share: Annotated[float, Interval(gt=0, le=1)] = 1.0
     """With --span-selection, the share of the sequences that have a question. Below 1, only the others are masked."""
-    selection_weight: float = 1.0
+    selection_weight: Positive = 1.0
     """What span selection's loss is multiplied by in training. MLM's weighs 1."""
-    sbo_weight: float = 1.0
+    sbo_weight: Positive = 1.0
     """Likewise for the span boundary objective."""
     count_bias: bool = False
     """Start a new MLM or SBO head's output bias at the corpus's token frequencies, which it then need not learn."""
-    decay_share: float | None = None
+    decay_share: Share | None = None
     """Hold the learning rate at its peak until this last share of the steps, such as 0.3, and then let it fall."""
-    short_seq_len: int | None = None
+    short_seq_len: Natural | None = None
     """Until the learning rate begins to fall, put several sequences of this length in the place of each one; 0 is
     none."""
     val_data: Names | None = None
     """Text to validate on, named as in --data."""
-    val_share: float | None = None
+    val_share: Share | None = None
     """Or else the share of --data to hold out of training and validate on, or 0 for none; by default, up to 0.05."""
     val_split: Split = "documents"
     """What --val-share holds out: whole documents, or passages, which suits a few documents or uneven ones."""
-    val_every: int | None = None
+    val_every: Count | None = None
     """Steps between validations; by default a tenth of the run, from 50 to 500. The last step has one too."""
-    val_rows: int = 1024
+    val_rows: Count = 1024
     """The most sequences to validate on; they are a fixed, even sample."""
 
 
@@ -72,23 +74,11 @@ class PretrainConfig(TextConfig, MaskingConfig, TrainingConfig, _Subject):
 
     _RECIPES: ClassVar[Path | None] = Path(__file__).with_name("recipes")
 
-    def __post_init__(self) -> None:
-        make_names(self, "data", "val_data")
-        make_tuples(self, "data_weights")
-        check_types(self)
-        MaskingConfig.__post_init__(self)
-        TextConfig.__post_init__(self)
-        TrainingConfig.__post_init__(self)
-        for name in ("steps", "val_every", "val_rows"):
-            require(self, name, 1)
-        require(self, "decay_share", 0, 1)
-        require(self, "val_share", 0, 1)
-        require(self, "sbo_weight", 1e-6)
-        require(self, "selection_weight", 1e-6)
-        if not 0 < self.question_share <= 1:
-            raise InputError(f"--question-share is {self.question_share}, but it must be above 0 and at most 1.")
-        for name in ("seq_len", "short_seq_len") if self.short_seq_len else ("seq_len",):
-            require(self, name, 16 if self.span_selection else 5 if self.nsp else 3)
+    def _check(self) -> None:
+        shortest = 16 if self.span_selection else 5 if self.nsp else 3
+        for name, length in (("--seq-len", self.seq_len), ("--short-seq-len", self.short_seq_len or None)):
+            if length is not None and length < shortest:
+                raise InputError(f"{name} is {length}, but it must be at least {shortest}.")
         self._check_objectives()
         weights = self.data_weights
         if weights and self.data and (len(weights) != len(self.data) or not all(1e-9 < w < 1e15 for w in weights)):
@@ -116,11 +106,11 @@ class EvaluateConfig(TextConfig, MaskingConfig):
     """A model's or a checkpoint's folder, or a hub name."""
     data: Names
     """Files, folders, patterns or prepared stores."""
-    val_share: float | None = None
+    val_share: Share | None = None
     """Score only the text that a run with this --val-share held out of --data."""
     val_split: Split = "documents"
     """That run's, as its resolved recipe gives it."""
-    val_rows: int = PretrainConfig.val_rows
+    val_rows: Count = PretrainConfig.val_rows
     """The most sequences to score; they are a fixed, even sample."""
     seq_len: int | None = None
     """Tokens in a sequence; by default 512. Give the run's own to get the run's metrics."""
@@ -136,7 +126,3 @@ class EvaluateConfig(TextConfig, MaskingConfig):
     """As in pre-training."""
     kernels: Kernels = "auto"
     """As in pre-training."""
-
-    def __post_init__(self) -> None:
-        make_names(self, "data")
-        check_types(self)

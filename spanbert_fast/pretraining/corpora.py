@@ -13,9 +13,9 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.held_out import HeldOut
 from spanbert_fast.data.store import TokenStore, looks_like_store
 from spanbert_fast.data.tokens import HfTokenizer
+from spanbert_fast.formats.folders import find_files
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import counted, muted, say
-from spanbert_fast.io.paths import find_files
+from spanbert_fast.io.messages import counted, log, suppressed
 from spanbert_fast.io.settings import flag
 from spanbert_fast.io.sources import Names, Records, paths_among, sources_of
 from spanbert_fast.io.text_files import STANDARD_INPUT
@@ -43,7 +43,7 @@ def is_scored_on_training_text(config: PretrainConfig) -> bool:
 
 def _files(paths: Sequence[Path]) -> dict[Path, Path]:
     """With folders opened, but for stores; by their real paths."""
-    with muted():
+    with suppressed():
         files = (file for path in paths for file in ([path] if looks_like_store(path) else find_files([path])))
         return {file.resolve(): file for file in files}
 
@@ -58,7 +58,7 @@ def _training_paths(names: Names, config: PretrainConfig) -> list[Path]:
         return paths
     if common == files.keys():
         raise InputError(f"{shown(names)} is in --val-data too, so it has nothing to weigh. Take it out of one.")
-    say(f"{counted(len(common), 'file')} of --data, such as {files[min(common)]}, left out for being in --val-data")
+    log(f"{counted(len(common), 'file')} of --data, such as {files[min(common)]}, left out for being in --val-data")
     return [file for real, file in files.items() if real not in common]
 
 

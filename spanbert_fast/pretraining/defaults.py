@@ -24,7 +24,7 @@ _TOKENS_IN_A_BATCH, _MOST_STEPS_BEFORE_THE_BATCH_GROWS = 6000, 12_500
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class KnownSettings:
     """A run's settings as far as they are known before its model and its corpus are."""
 
     config: PretrainConfig
@@ -43,7 +43,7 @@ class Sizes:
     ranks: int
 
 
-def fill_in(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> Settings:
+def fill_in(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> KnownSettings:
     """`stored` is the recipe of the run that is resumed, if any."""
     chosen: dict[str, Any] = {}
     if stored is not None:
@@ -60,7 +60,9 @@ def fill_in(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> Setti
         if _adapts(PretrainConfig(**chosen | dict(given))):
             chosen |= _ADAPTING
         chosen = {name: value for name, value in chosen.items() if name not in given}
-    return Settings(config=PretrainConfig(**chosen, **given), given=given, chosen=chosen, is_stored=stored is not None)
+    return KnownSettings(
+        config=PretrainConfig(**chosen, **given), given=given, chosen=chosen, is_stored=stored is not None
+    )
 
 
 def corpus_defaults(config: PretrainConfig, store_tokens: Sequence[int], documents: int) -> dict[str, Any]:

@@ -8,10 +8,10 @@ import torch
 
 from spanbert_fast.data.eviction import evict
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.progress import Progress
 from spanbert_fast.io.settings import from_keywords, values_of
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.choice import backends_of
@@ -39,7 +39,7 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     world = World.from_environment(config.device)
     world.use_device()
     dtype = DTYPES[choose_precision(config.precision, world.device, config.kernels)]
-    opened = open_model(config.model, config.tokenizer)
+    opened = load_model(config.model, config.tokenizer)
     config = replace(config, seq_len=sequence_length(config, opened.spec, config.seq_len))
     network = PreTrainingNetwork(opened.spec, nsp=config.nsp, selects=config.span_selection).eval()
     absent = network.load_for_prediction(opened.saved)
@@ -57,12 +57,12 @@ def evaluate(model: str | os.PathLike[str], data: Any, **settings: Any) -> dict[
     if {"NSP", "pooling"} & set(absent):
         raise InputError(f"{config.model}: it has no trained head for next-sentence prediction. Leave --nsp out.")
     for head in absent:
-        say(f"{config.model} has no trained {head} head, so it is not scored.")
+        log(f"{config.model} has no trained {head} head, so it is not scored.")
     network.backends = backends_of(network.choose_kernels(config.kernels, world.device, dtype))
     corpora = validation_corpora(config, opened.tokenizer)
     evict()
     count = sum(sequences_to_score(corpora, config.val_rows))
-    say(f"Scoring {count:,} of {counted(sum(corpus.blocks for corpus in corpora), 'sequence')}")
+    log(f"Scoring {count:,} of {counted(sum(corpus.blocks for corpus in corpora), 'sequence')}")
     network.to(world.device).weight_copies(dtype)
     with (
         connected(world, config.rank_timeout),

@@ -9,9 +9,9 @@ from spanbert_fast.data.config import DEFAULT_TOKENIZER
 from spanbert_fast.data.tokenizer import vocabulary_size
 from spanbert_fast.data.tokens import special_ids
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.model.batch import IGNORED_LABEL, pack_targets, pack_tokens
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.saved import TASK_KEY
 from spanbert_fast.ops.backend import Backends
@@ -34,7 +34,7 @@ def fill(
     """
     if top < 1:
         raise InputError(f"--top is {top}, but it must be at least 1.")
-    opened = open_model(model, tokenizer)
+    opened = load_model(model, tokenizer)
     vocabulary, longest = opened.tokenizer, opened.spec.max_length
     text = text.encode(errors="replace").decode().replace("[MASK]", vocabulary.mask_token)
     inner = vocabulary(text, add_special_tokens=False, verbose=False)["input_ids"]
@@ -51,7 +51,7 @@ def fill(
             "model that has its heads, or train them with `pretrain --model`."
         )
     for head in untrained:
-        say(f"{model} has no trained {head} head, so that head is not shown. `pretrain --model` would train it.")
+        log(f"{model} has no trained {head} head, so that head is not shown. `pretrain --model` would train it.")
     real, labels = torch.ones_like(ids, dtype=torch.bool), ids.where(ids == vocabulary.mask_token_id, IGNORED_LABEL)
     batch, plain = pack_targets(pack_tokens(ids, real, None), real, labels), Backends()
     hidden_KMD = network.head_states(network.encoder(batch.tokens, batch.queries, plain), batch, plain)

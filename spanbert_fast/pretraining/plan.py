@@ -15,7 +15,7 @@ from spanbert_fast.data.tokens import HfTokenizer
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import flag
 from spanbert_fast.model.configs import spec_of_size
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.spec import EncoderSpec
@@ -28,7 +28,7 @@ from spanbert_fast.pretraining.corpora import (
     training_stores,
     validation_corpora,
 )
-from spanbert_fast.pretraining.defaults import Settings, Sizes, corpus_defaults, schedule_defaults
+from spanbert_fast.pretraining.defaults import KnownSettings, Sizes, corpus_defaults, schedule_defaults
 from spanbert_fast.training.feed import micro_batch_size
 from spanbert_fast.training.memory import sequences_that_fit
 from spanbert_fast.training.optimizer import Schedule
@@ -66,10 +66,10 @@ def run_folder(config: PretrainConfig) -> Path:
     return default_folder(corpus, model=config.model)
 
 
-def open_start(config: PretrainConfig, run: Run) -> Start:
+def load_start(config: PretrainConfig, run: Run) -> Start:
     if run.checkpoint or not is_size(config.model):  # A run that resumes does not need the model that it started from.
         name = run.checkpoint.folder.absolute() if run.checkpoint else config.model
-        model = open_model(
+        model = load_model(
             name,
             config.tokenizer,
             revision=None if run.checkpoint else config.revision,
@@ -82,7 +82,7 @@ def open_start(config: PretrainConfig, run: Run) -> Start:
     return Start(spec=spec, tokenizer=tokenizer, saved=None)
 
 
-def make_plan(settings: Settings, start: Start, run: Run) -> Plan:
+def make_plan(settings: KnownSettings, start: Start, run: Run) -> Plan:
     config, spec, tokenizer, ranks = settings.config, start.spec, start.tokenizer, run.world.size
     length = sequence_length(config, spec, settings.given.get("seq_len"))
     config = replace(config, seq_len=length, revision=(start.saved and start.saved.revision) or config.revision)

@@ -9,27 +9,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spanbert_fast.data import questions
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.tokenizer import identify
-from spanbert_fast.io.messages import say
-from spanbert_fast.io.paths import refuse_input_in
+from spanbert_fast.formats.folders import refuse_input_in
+from spanbert_fast.io.messages import log
 from spanbert_fast.model.batch import from_arrays, wants_few_shapes
 from spanbert_fast.model.flops import training_flops
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from spanbert_fast.model.pretraining import SELECTING, PreTrainingNetwork
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.pretraining.config import PretrainConfig
 from spanbert_fast.pretraining.corpora import corpus_paths, is_scored_on_training_text
-from spanbert_fast.pretraining.defaults import Settings, fill_in
+from spanbert_fast.pretraining.defaults import KnownSettings, fill_in
 from spanbert_fast.pretraining.introduction import introduce
-from spanbert_fast.pretraining.plan import make_plan, open_start, run_folder
+from spanbert_fast.pretraining.plan import load_start, make_plan, run_folder
 from spanbert_fast.pretraining.validation import validate
 from spanbert_fast.training.config import with_recipe
 from spanbert_fast.training.job import Job
 from spanbert_fast.training.run import Run, started
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.step import MicroBatch
-from spanbert_fast.training.verdict import Yardstick
+from spanbert_fast.training.verdict import Baseline
 
 # Each is a key of a checkpoint's settings.
 _FIXED = (
@@ -56,7 +57,7 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     folder = run_folder(config)
     stored = RunFolder(folder).stored_recipe(config)
     if stored is not None:
-        say(f"What the command leaves unsaid is taken from {RunFolder(folder).recipe}.")
+        log(f"What the command leaves unsaid is taken from {RunFolder(folder).recipe}.")
     filled = fill_in(config.given(), stored)
     config = filled.config
     # What is quick to refuse comes before the corpus is read.
@@ -65,6 +66,7 @@ def pretrain(config: PretrainConfig | None = None, **settings: Any) -> Path:
     with started(config, folder) as run:
         if stored is not None:
             run.complete_settings({name: stored.get(name, getattr(PretrainConfig, name)) for name in _FIXED})
+        run.complete_settings({"question_version": 1 if run.recorded("span_selection") else None})
         if config.steps:
             run.go_back_before_decay(config.steps)
         return run.train(_job(filled, run))
@@ -87,9 +89,9 @@ def load_micro_batch(
     return MicroBatch(inputs, tuple(counts), tokens, training_flops(spec, arrays, corpus.selects_boundaries))
 
 
-def _job(settings: Settings, run: Run) -> Job:
+def _job(settings: KnownSettings, run: Run) -> Job:
     config, world = settings.config, run.world
-    start = open_start(config, run)
+    start = load_start(config, run)
     torch.manual_seed(config.seed)  # On the CPU, so that every rank and every kind of device starts alike.
     network = PreTrainingNetwork(start.spec, config.sbo, config.nsp, mlm=config.mlm, selects=config.span_selection)
     choices = network.choose_kernels(config.kernels, world.device, run.dtype)
@@ -129,7 +131,7 @@ def _job(settings: Settings, run: Run) -> Job:
 
     def validate_saved(folder: Path) -> dict[str, Any] | None:
         saved = PreTrainingNetwork(start.spec, config.sbo, config.nsp, mlm=config.mlm, selects=config.span_selection)
-        saved.load_for_prediction(open_model(folder, None).saved)
+        saved.load_for_prediction(load_model(folder, None).saved)
         saved.backends = network.backends
         saved.to(world.device).eval().weight_copies(run.dtype)
         return validate(saved, held_out, config.val_rows, world, lambda: None)
@@ -148,7 +150,7 @@ def _job(settings: Settings, run: Run) -> Job:
         validate_every=config.val_every,
         best_by=metric if held_out else None,
         publishes_at_end=True,
-        yardstick=Yardstick(
+        baseline=Baseline(
             metric=metric,
             scored_on={"sequences": config.val_rows, "data": _identity(held_out[0]) if held_out else []},
             is_loss=True,
@@ -165,6 +167,7 @@ def _job(settings: Settings, run: Run) -> Job:
             "data": _identity(corpus),
             "data_weights": config.data_weights and corpus.shares.round(9).tolist(),
             "tokenizer": identify(start.tokenizer),
+            "question_version": questions.VERSION if config.span_selection else None,
             **{name: getattr(config, name) for name in _FIXED},
             **{name: None for name in _OFF_AT_ZERO if not getattr(config, name)},
         },

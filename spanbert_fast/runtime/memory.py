@@ -11,10 +11,10 @@ from spanbert_fast.io.errors import RunError
 SHAPES_IN_TRAINING, SHAPES_IN_PREDICTION = 96, 16  # Those of about two steps, and of two batches.
 
 
-def shorten_product_caches(shapes: int = SHAPES_IN_TRAINING) -> None:
-    """oneDNN's cache of compiled products, and PyTorch's. This has an effect only before the process's first product.
+def shorten_matmul_caches(shapes: int = SHAPES_IN_TRAINING) -> None:
+    """oneDNN's cache of compiled matmuls, and PyTorch's. This has an effect only before the process's first matmul.
 
-    Each would keep 1,024. Without filler, batches bring new shapes at every step, and so many small objects split the
+    Each would keep 1,024. Without padding, batches bring new shapes at every step, and so many small objects split the
     freed pages until a run on the CPU holds several times the memory that it needs.
     """
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -37,10 +37,10 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 
 @contextmanager
-def advice_on_memory(*remedies: str) -> Iterator[None]:
+def advice_on_memory(*hints: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        raise RunError(f"out of memory. To need less, {'; or '.join(remedies)}.") from None
+        raise RunError(f"out of memory. To need less, {'; or '.join(hints)}.") from None

@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from spanbert_fast.io.data_report import Finding
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Finding
 from spanbert_fast.training.checkpoint import Checkpoint
 
 DIGEST_VERSION = 2
@@ -26,7 +26,7 @@ def refuse_if_realigned(checkpoint: Checkpoint, report: Sequence[Finding]) -> No
     if settings.get("task_name") == "qa" and settings.get("corrects_examples") is False:
         for finding in (finding for finding in report if "offset" in finding.what):
             raise InputError(
-                f"{finding.place}: this answer is now read otherwise than when the run in "
+                f"{finding.location}: this answer is now read otherwise than when the run in "
                 f"{checkpoint.folder.parent.parent} began. Start a new run with --model {checkpoint.folder}."
             )
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import torch
@@ -14,15 +13,15 @@ from torch import Tensor
 
 from spanbert_fast.data.order import shuffled
 from spanbert_fast.data.tokenizer import describe, identify
+from spanbert_fast.formats.folders import refuse_input_in
 from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import DEV_SCORES, read_json
-from spanbert_fast.io.messages import counted, muted, say
-from spanbert_fast.io.paths import refuse_input_in
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.settings import flag, values_of
 from spanbert_fast.io.sources import Records, paths_among, sources_of
-from spanbert_fast.model.opening import OpenModel, open_model
+from spanbert_fast.model.opening import LoadedModel, load_model
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import FinetuneConfig
@@ -48,7 +47,7 @@ from spanbert_fast.training.optimizer import Schedule
 from spanbert_fast.training.run import Run, started
 from spanbert_fast.training.run_folder import RunFolder, default_folder
 from spanbert_fast.training.step import MicroBatch
-from spanbert_fast.training.verdict import Yardstick
+from spanbert_fast.training.verdict import Baseline
 from spanbert_fast.training.world import World
 
 _MOST_VALIDATIONS = 10
@@ -60,15 +59,14 @@ _BEFORE_THEY_WERE_SETTINGS = {"stop_early": False, "windows": False}
 def run_finetuning(task: Task, config: FinetuneConfig) -> Path:
     """Run or resume, alone or under torchrun, and return the final model's folder."""
     folder = Path(config.out or run_folder(task, config))
-    task, config = task.in_form_of(_with_stored_recipe(config, folder))
+    kind, config = task.training_for(_with_stored_recipe(config, folder))
     run_folder(task, config)
-    kind: type[Training[Any]] = resolve_name(task.training)
     refuse_input_in(folder, paths_among(sources_of([*(config.train or ()), *(config.dev or ())])))
     with started(config, folder) as run:
-        report, checkpoint = DataReport(), run.checkpoint.folder.absolute() if run.checkpoint else None
+        report, checkpoint = DataReport(keeps_all=True), run.checkpoint.folder.absolute() if run.checkpoint else None
         try:
             plan = plan_of(kind, config, report, checkpoint, run.world.size)
-            say(f"Tokenizer  {plan.model.tokenizer.name_or_path}: {describe(plan.model.tokenizer)}")
+            log(f"Tokenizer  {plan.model.tokenizer.name_or_path}: {describe(plan.model.tokenizer)}")
             training = kind(plan.config, plan.model, plan.splits.train, report)
             samples = training.samples()
             report.close_stage("the training data", kind.counts(training.examples), includes_lost=True)
@@ -82,7 +80,7 @@ def run_finetuning(task: Task, config: FinetuneConfig) -> Path:
         finally:
             report.show()
         if run.checkpoint:
-            refuse_if_realigned(run.checkpoint, report)
+            refuse_if_realigned(run.checkpoint, report.findings)
         else:
             if run.world.is_main:
                 report.write(folder)
@@ -94,7 +92,7 @@ class Plan(NamedTuple):
     config: Any
     """With every default resolved."""
     chosen: dict[str, Chosen]
-    model: OpenModel
+    model: LoadedModel
     splits: Splits
 
 
@@ -104,7 +102,7 @@ def plan_of(
     """Read the data, and choose what the config leaves open."""
     train, dev = read_examples(kind, config, report)
     revision = None if checkpoint else config.revision
-    model = open_model(
+    model = load_model(
         checkpoint or str(config.model), config.tokenizer, revision=revision, training_dropout=config.dropout
     )
     spec, encoder = model.spec, model.text_encoder()
@@ -148,8 +146,8 @@ def run_folder(task: Task, config: FinetuneConfig, *prefix: str) -> Path:
 
 
 def dev_scores(model: Path) -> dict[str, Any]:
-    remedy = "The run has finished, but its best model was moved or changed. Put it back, or use another --out."
-    return read_json(model / DEV_SCORES, remedy)
+    hint = "The run has finished, but its best model was moved or changed. Put it back, or use another --out."
+    return read_json(model / DEV_SCORES, hint)
 
 
 def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run: Run) -> Job:
@@ -163,15 +161,15 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
     torch.manual_seed(config.seed)
     network = training.network()
     network.encoder.recomputes = config.checkpoint_activations
-    yardstick = Yardstick(
+    baseline = Baseline(
         metric=training.BEST_BY,
         scores_start=not network.untrained_heads,
         cases=min(labels_in(type(training), dev), _CASES_IN_AN_EXAMPLE * len(dev)),
         is_training_data=dev_is_train,
         chance=training.chance(dev),
     )
-    training.may_tune = yardstick.can_choose
-    _introduce(task, plan, len(samples), schedule, yardstick)
+    training.may_tune = baseline.can_choose
+    _introduce(training.NOUN, plan, len(samples), schedule, baseline)
 
     def load(first: int, size: int) -> MicroBatch:
         return samples.micro_batch(shuffled(len(samples), config.seed, first, size), world.device, first)
@@ -195,7 +193,7 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
         best_by=training.BEST_BY,
         later_wins_ties=training.LATER_WINS_TIES,
         stops_early=bool(config.stop_early),
-        yardstick=yardstick,
+        baseline=baseline,
         save_model=save_model,
         card=training.CARD,
         card_code=task.code(training.model_settings({})),
@@ -203,21 +201,21 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
     )
 
 
-def _introduce(task: Task, plan: Plan, samples: int, schedule: Schedule, yardstick: Yardstick) -> None:
+def _introduce(noun: str, plan: Plan, samples: int, schedule: Schedule, baseline: Baseline) -> None:
     config, (train, dev, dev_is_train) = plan.config, plan.splits
     scored = f"{len(dev):,} for dev{'' if config.dev else ', held out of --train'}"
     if dev_is_train:
         scored = "it is scored on these too, so its scores are training scores"
-    elif not yardstick.can_choose:
+    elif not baseline.can_choose:
         scored += ": too few to choose a step by, so the last is kept"
-    say(
-        f"Data       {counted(len(train), task.noun)}, as {counted(samples, 'sample')} in sequences of up to "
+    log(
+        f"Data       {counted(len(train), noun)}, as {counted(samples, 'sample')} in sequences of up to "
         f"{config.seq_len}; {scored}\n"
         f"Schedule   {counted(schedule.steps, 'step')} of {counted(config.batch_size, 'sample')} "
         f"({counted(config.epochs, 'epoch')}), rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
     )
     if lines := [f"{flag(name)} {value:g}: {reason}" for name, (value, reason) in plan.chosen.items() if reason]:
-        say("Chosen     " + "\n           ".join(lines))
+        log("Chosen     " + "\n           ".join(lines))
 
 
 def _fixed_settings(training: Training[Any], dev: list[Any], run: Run) -> dict[str, Any]:
@@ -250,7 +248,6 @@ def _score_on_dev(
     gives_up: Callable[[], object],
 ) -> dict[str, Any] | None:
     share = dev[len(dev) * world.rank // world.size : len(dev) * (world.rank + 1) // world.size]
-    with muted():  # `check_dev` has given the warnings.
-        predicted = list(takewhile(lambda _: not gives_up(), training.predict(runtime, share)))
+    predicted = list(takewhile(lambda _: not gives_up(), training.predict(runtime, share)))
     predictions = list(chain.from_iterable(world.gather(predicted)))
     return training.score(dev, predictions) if len(predictions) == len(dev) else None

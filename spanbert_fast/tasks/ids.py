@@ -15,24 +15,24 @@ class Identified(Protocol):
     @property
     def id(self) -> str: ...
     @property
-    def place(self) -> str: ...
+    def location(self) -> str: ...
 
 
 _Example = TypeVar("_Example", bound=Identified)
 _Answer = TypeVar("_Answer", bound=Identified)
 
 
-def note_id(example: Identified, places: dict[str, str], remedy: str = "Change one.") -> None:
-    """Add it to the `places` of the ids so far, unless it is there."""
-    if example.id in places:
-        raise InputError(f"{example.place}: the id {example.id!r} is also that of {places[example.id]}. {remedy}")
-    places[example.id] = example.place
+def note_id(example: Identified, locations: dict[str, str], hint: str = "Change one.") -> None:
+    """Add it to the `locations` of the ids so far, unless it is there."""
+    if example.id in locations:
+        raise InputError(f"{example.location}: the id {example.id!r} is also that of {locations[example.id]}. {hint}")
+    locations[example.id] = example.location
 
 
 def by_id(examples: Sequence[_Example]) -> dict[str, _Example]:
-    places: dict[str, str] = {}
+    positions: dict[str, str] = {}
     for example in examples:
-        note_id(example, places)
+        note_id(example, positions)
     return {example.id: example for example in examples}
 
 
@@ -40,8 +40,8 @@ def require_known_ids(predicted: Sequence[Identified], gold: Mapping[str, Identi
     for example in predicted:
         if example.id not in gold:
             raise InputError(
-                f"{example.place}: the id {example.id!r} is not in the gold data, whose first is {next(iter(gold))!r}. "
-                "Give --pred the predictions for this --gold."
+                f"{example.location}: the id {example.id!r} is not in the gold data, whose first is "
+                f"{next(iter(gold))!r}. Give --pred the predictions for this --gold."
             )
 
 
@@ -65,8 +65,8 @@ def matched_by_file(
         renamed: Any = zip(answers, answer_texts, strict=True)
         return examples, [replace(answer, id=ids[text]) for answer, text in renamed]
     raise InputError(
-        f"{strays[0].place}: its text is not that of the gold example with its id, {strays[0].id!r}. Give --pred the "
-        "predictions for this --gold, with its examples in the same order."
+        f"{strays[0].location}: its text is not that of the gold example with its id, {strays[0].id!r}. Give --pred "
+        "the predictions for this --gold, with its examples in the same order."
     )
 
 
@@ -95,8 +95,8 @@ def _with_distinct_ids(
         file, first = predicted[0]
         found = f"is for {file}, which is no gold file" if file else "names no file"
         raise InputError(
-            f"{first.place}: several files use the same ids, so predictions are matched by their field 'file' too, and "
-            f"this one {found}. Give --gold the files that `predict` read, from the same working directory."
+            f"{first.location}: several files use the same ids, so predictions are matched by their field 'file' too, "
+            f"and this one {found}. Give --gold the files that `predict` read, from the same working directory."
         )
     return [_in_file(example, file) for file, example in gold], answers
 

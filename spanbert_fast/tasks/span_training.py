@@ -10,21 +10,21 @@ import torch
 from numpy.typing import NDArray
 
 from spanbert_fast.documents.document import UNLABELLED, Complete, Document
-from spanbert_fast.documents.reading import documents_in
+from spanbert_fast.formats.reading import documents_in
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Finding
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.batch import task_batch
 from spanbert_fast.model.exchange import Rows
 from spanbert_fast.model.flops import encoder_flops
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.opening import LoadedModel
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sequence import SpannedText
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.cross_entropy import NO_LABEL
-from spanbert_fast.tasks.labelling.labels import distinct_labels, note_unseen, with_known, with_one_spelling
-from spanbert_fast.tasks.marks import labels_by_document
+from spanbert_fast.tasks.labels import distinct_labels, note_unseen, with_known, with_one_spelling
+from spanbert_fast.tasks.span_scoring import labels_by_document
 from spanbert_fast.tasks.training import Training
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
@@ -57,6 +57,7 @@ class SpanSamples:
 
 class SpanTraining(Training[Document]):
     BEST_BY = "f1"
+    NOUN = "document"
     LATER_WINS_TIES = True  # On a small dev set, a model that has barely begun often scores the same.
     PART: ClassVar[str]
     """The field of `Document` that is learned."""
@@ -65,7 +66,7 @@ class SpanTraining(Training[Document]):
     LABELS: ClassVar[str]
     """Their key in a model's settings."""
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Document], report: list[Finding]) -> None:
+    def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         self._require_labels(examples, "training", "Label more, or give --dev so that none is held out.")
         self.encoder, self.known = model.text_encoder(), model.saved.task_settings.get(self.LABELS, [])
@@ -85,19 +86,19 @@ class SpanTraining(Training[Document]):
         labels = len(self.labels)
         samples = [sample for sample in samples if (sample[1] != NO_LABEL).any()]
         if not any(((targets > 0) & (targets <= labels)).any() for _, targets in samples):
-            raise InputError(f"none of the training data's {self.PART} can be learned. Mend what is named above.")
+            raise InputError(f"none of the training data's {self.PART} can be learned. Fix what is named above.")
         self._samples = SpanSamples(samples, self.model.spec)
         # A model that has seen only sentences does worse in far longer windows.
         usual = int(np.quantile([len(sequence) for sequence, _ in samples], 0.99, method="higher"))
         self.window = min(self.config.seq_len, max(usual, least_window, _SHORTEST_WINDOW))
 
     @classmethod
-    def read(cls, config: Any, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Document]:
+    def read(cls, config: Any, sources: Sequence[Source], is_dev: bool, report: DataReport) -> list[Document]:
         documents = documents_in(sources, cls.PART, config, report)
         return [d for d in documents if d.complete != UNLABELLED or getattr(d, cls.PART) or d.dropped]
 
     @classmethod
-    def with_one_spelling(cls, examples: list[Document], start: SavedModel, report: list[Finding]) -> list[Document]:
+    def with_one_spelling(cls, examples: list[Document], start: SavedModel, report: DataReport) -> list[Document]:
         return with_one_spelling(examples, start.task_settings.get(cls.LABELS, ()), report)
 
     @classmethod
@@ -163,8 +164,8 @@ class SpanTraining(Training[Document]):
         self._require_labels(examples, "dev", "Give --dev labelled files, or raise --dev-share.")
         note_unseen(labels_by_document(examples, self.PART), self.labels, self.report)
 
-    def _require_labels(self, examples: Sequence[Document], split: str, remedy: str) -> None:
+    def _require_labels(self, examples: Sequence[Document], split: str, hint: str) -> None:
         if not any(getattr(document, self.PART) for document in examples):
             raise InputError(
-                f"{examples[0].place}: neither this nor any other {split} document has {self.PART}. {remedy}"
+                f"{examples[0].location}: neither this nor any other {split} document has {self.PART}. {hint}"
             )

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 from spanbert_fast.data.order import shuffled
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.inference.unknown_text import REMEDY, text_in, unknown_share
-from spanbert_fast.io.data_report import DataReport
+from spanbert_fast.inference.unknown_text import HINT, text_in, unknown_share
+from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Tally
 from spanbert_fast.io.sources import sources_of
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.defaults import Statistics
-from spanbert_fast.tasks.task import Example
+from spanbert_fast.tasks.label_prediction import Example
 from spanbert_fast.tasks.training import Training
 
 _SAMPLE, _TOKENS_OF_A_TEXT = 2000, 16384
@@ -51,10 +50,10 @@ def without_overlap(
     others = [example for example in train if kind.input_of(example) not in in_dev]
     if len(others) < _LEAST_LEFT * len(train):  # The two are the same data, but for a few examples.
         others = []
-    with Tally("training example", report) as faults:
+    with noting("training example", report) as note:
         for example in train if others else ():
             if kind.input_of(example) in in_dev:
-                faults.add("it is in the dev data too, and so is not trained on", example.place)
+                note("it is in the dev data too, and so is not trained on", example.location)
     return Splits(_sample(others or train, config.max_examples, config.seed), dev, dev_is_train=not others)
 
 
@@ -79,8 +78,8 @@ def require_readable(examples: list[Any], encoder: TextEncoder, model: object) -
     texts = list(map(text_in, _sample(examples, _SAMPLE // 10, 0)))
     if (share := unknown_share(texts, encoder)) > _TOO_MUCH_UNKNOWN:
         raise InputError(
-            f"{examples[0].place}: {share:.0%} of this and the other training texts is unknown to the vocabulary of "
-            f"{model}, so it cannot read them. {REMEDY}"
+            f"{examples[0].location}: {share:.0%} of this and the other training texts is unknown to the vocabulary of "
+            f"{model}, so it cannot read them. {HINT}"
         )
 
 

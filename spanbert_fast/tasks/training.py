@@ -8,16 +8,16 @@ import numpy as np
 import torch
 
 from spanbert_fast.inference.torch_runtime import TorchRuntime
-from spanbert_fast.io.messages import Finding
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.batch import task_batch
 from spanbert_fast.model.flops import encoder_flops
 from spanbert_fast.model.network import Network
-from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.opening import LoadedModel
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.model.spec import EncoderSpec
-from spanbert_fast.tasks.task import Example
+from spanbert_fast.tasks.label_prediction import Example
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
 
@@ -66,24 +66,30 @@ class Training(ABC, Generic[Example]):
     """The task's name in a checkpoint."""
     BEST_BY: ClassVar[str]
     """The metric on dev whose highest value chooses the model."""
+    NOUN: ClassVar[str] = "example"
     LATER_WINS_TIES: ClassVar[bool] = False
     CARD: ClassVar[tuple[str, str, str]]
     """The model card's summary, hub pipeline and Transformers class."""
     FIXED: ClassVar[tuple[str, ...]] = ()
     """The task's own settings that cannot change on resuming. Each is a key in a checkpoint."""
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Example], report: list[Finding]) -> None:
+    def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Example], report: DataReport) -> None:
         """The config is resolved. What cannot be learned as it is goes into the `report`."""
         self.config, self.model, self.examples, self.report = config, model, examples, report
         self.may_tune = False
         """Whether the dev data is fit to choose a threshold on."""
 
-    @staticmethod
-    @abstractmethod
-    def read(config: Any, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Example]: ...
+    @classmethod
+    def for_data(cls, config: Any) -> tuple[type["Training[Any]"], Any]:
+        """Where the kind of data decides the head or a setting: the class to train with, and its config."""
+        return cls, config
 
     @staticmethod
-    def with_one_spelling(examples: list[Example], start: SavedModel, report: list[Finding]) -> list[Example]:
+    @abstractmethod
+    def read(config: Any, sources: Sequence[Source], is_dev: bool, report: DataReport) -> list[Example]: ...
+
+    @staticmethod
+    def with_one_spelling(examples: list[Example], start: SavedModel, report: DataReport) -> list[Example]:
         """Of each label, if the task has labels."""
         return examples
 
@@ -138,7 +144,7 @@ class Training(ABC, Generic[Example]):
 
     @abstractmethod
     def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Example]) -> Iterator[Any]:
-        """Through the task's predictor."""
+        """Through the task's predictor. `check_dev` has reported what it finds."""
 
     @abstractmethod
     def score(self, examples: Sequence[Example], predictions: Sequence[Any]) -> dict[str, Any]: ...

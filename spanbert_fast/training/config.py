@@ -3,36 +3,38 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from annotated_types import Interval
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.recipe import read_recipe
-from spanbert_fast.io.settings import check_names, require
+from spanbert_fast.io.settings import Count, Natural, NonNegative, Positive, Settings, Share, check_names
 from spanbert_fast.runtime.options import Device, Kernels, Precision
 
 
 @dataclass(kw_only=True, frozen=True)
-class TrainingConfig:
+class TrainingConfig(Settings):
     _RECIPES: ClassVar[Path | None] = None
     _LEANER: ClassVar[str] = "a shorter --seq-len or a smaller --model"
 
     out: str | Path | None = None
     """The run's folder; by default, one under runs/. A run that is already there is resumed."""
-    batch_size: int = 32
+    batch_size: Count = 32
     """Sequences in one step, over all ranks together."""
-    micro_batch_size: int | None = None
+    micro_batch_size: Count | None = None
     """Sequences that one rank holds at a time; by default, as many as should fit. Halved if memory runs out."""
-    lr: float | None = None
+    lr: NonNegative | None = None
     """The peak learning rate; by default, one that suits the model."""
-    warmup_steps: int | None = None
+    warmup_steps: Natural | None = None
     """Steps over which the learning rate rises, before it falls linearly to zero; by default, a tenth of the run."""
-    weight_decay: float = 0.01
+    weight_decay: NonNegative = 0.01
     """AdamW's decay. Biases and norms have none."""
-    clip_norm: float = 1.0
+    clip_norm: NonNegative = 1.0
     """The gradient's norm is cut to this; 0 turns clipping off."""
-    dropout: float = 0.1
+    dropout: Share = 0.1
     """Dropout, in attention too."""
-    seed: int = 0
+    seed: Natural = 0
     """Decides the first weights, the order of samples, the masks and dropout."""
     device: Device = "auto"
     """auto is the GPU on a machine that has one, and otherwise the CPU."""
@@ -50,19 +52,19 @@ class TrainingConfig:
     """Send gradients between ranks as fp16; by default, if the ranks are on several machines."""
     cuda_graphs: bool = False
     """Replay the passes as CUDA graphs, which helps small models. Not yet run on a GPU."""
-    save_every: int = 500
+    save_every: Count = 500
     """Steps between checkpoints."""
-    save_every_minutes: float | None = None
+    save_every_minutes: Positive | None = None
     """Also save when this long has passed since the last checkpoint."""
-    keep_checkpoints: int = 2
+    keep_checkpoints: Count = 2
     """How many of the newest to keep."""
-    milestone_every: int | None = None
+    milestone_every: Count | None = None
     """Steps between checkpoints that are never removed."""
-    stop_after_minutes: float | None = None
+    stop_after_minutes: Positive | None = None
     """Save and stop this long after starting. The same command goes on."""
-    rank_timeout: float = 600.0
+    rank_timeout: Annotated[float, Interval(ge=1, lt=10**7)] = 600.0
     """Seconds that a rank waits for the others before it ends the job. It must exceed a step, and a save."""
-    log_every: int = 10
+    log_every: Count = 10
     """Steps between lines of metrics.jsonl."""
     tensorboard: bool = False
     """Also log to tensorboard/ in the run's folder."""
@@ -76,32 +78,21 @@ class TrainingConfig:
         """The settings that were named, by a flag, a keyword or a recipe. The others are left to the run."""
         return {name: value for name in vars(self)["_given"] if (value := getattr(self, name)) is not None}
 
-    def __post_init__(self) -> None:
-        for field in (
-            "batch_size",
-            "micro_batch_size",
-            "save_every",
-            "log_every",
-            "keep_checkpoints",
-            "milestone_every",
-        ):
-            require(self, field, 1)
-        for field in ("save_every_minutes", "stop_after_minutes"):
-            require(self, field, 1e-6)
-        require(self, "rank_timeout", 1, 10**7)
-        for field in ("lr", "warmup_steps", "weight_decay", "clip_norm"):
-            require(self, field, 0)
-        require(self, "dropout", 0, 1)
-        require(self, "seed", 0, 2**63)
+    def _check(self) -> None:
         if self.cuda_graphs and self.checkpoint_activations:
             raise InputError("--cuda-graphs cannot record --checkpoint-activations. Leave one of them out.")
         if self.shard_optimizer and self.optimizer == "apex":
             raise InputError("--shard-optimizer does not work with apex's AdamW. Leave --optimizer apex out.")
 
     @classmethod
+    def migrated(cls, recipe: dict[str, Any]) -> dict[str, Any]:
+        """With the keys that an earlier release left out, since it had no such choice."""
+        return recipe
+
+    @classmethod
     def from_recipe(cls, recipe: str | Path, **changes: Any) -> Self:
         """Read a built-in recipe or a TOML file; `changes` override its settings."""
-        settings = read_recipe(recipe, cls, cls._RECIPES)
+        settings = cls.migrated(read_recipe(recipe, cls, cls._RECIPES))
         try:
             cls(**settings)
         except InputError as error:

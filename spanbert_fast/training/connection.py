@@ -20,10 +20,10 @@ _LOST = re.compile("Connection (closed|reset)|Broken pipe|time(d )?out|remote pr
 
 
 @contextmanager
-def connected(world: World, timeout_s: float, remedy: str | None = None) -> Iterator[None]:
+def connected(world: World, timeout_s: float, hint: str | None = None) -> Iterator[None]:
     """Inside, an operation between ranks fails after `timeout_s`, so a dead rank cannot hang the job.
 
-    The `remedy` for a lost rank is that of training, unless one is given.
+    The `hint` for a lost rank is that of training, unless one is given.
     """
     owns_group = world.is_distributed and not dist.is_initialized()
     try:
@@ -44,8 +44,8 @@ def connected(world: World, timeout_s: float, remedy: str | None = None) -> Iter
         if not _LOST.search(str(error)):
             raise RunError(f"rank {world.rank} cannot work with the other ranks: {error}") from None
         cause = re.sub(r"\[\S+:\d+\] ", "", first_line(error)).partition(". This is")[0]
-        if remedy:
-            raise RunError(f"rank {world.rank} lost touch with another rank ({cause}). {remedy}") from None
+        if hint:
+            raise RunError(f"rank {world.rank} lost touch with another rank ({cause}). {hint}") from None
         raise RunError(
             f"rank {world.rank} lost touch with another rank, which died or was silent for --rank-timeout "
             f"{timeout_s:g} seconds ({cause}). The same command goes on from the last checkpoint, and "

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_fast.io.files import DEV_SCORES, read_json, write_json
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.io.recipe import recipe_text
 from spanbert_fast.model.card import write_card
 from spanbert_fast.model.sizes import is_size
@@ -57,19 +57,19 @@ class FinalModel:
         job, metric = self._job, self._job.best_by
         assert metric
         best = self._scores_in(self._best) or {}
-        if job.yardstick.can_choose and not self._wins(scores[metric], best.get(metric)):
+        if job.baseline.can_choose and not self._wins(scores[metric], best.get(metric)):
             return
         if job.publishes_at_end:
             self._hold_back(partial(job.save_unscored, job.network.state_dict()), scores)
             return
         starting = {} if starting_score is None else {f"starting_{metric}": starting_score}
         start = self._scores_in(self._folder.best)
-        if start and job.yardstick.start_wins(start[metric], scores[metric]):
+        if start and job.baseline.start_wins(start[metric], scores[metric]):
             self._publish(start | starting, self._folder.best)
-            say(f"           below the starting model's {start[metric]:.4g}, so that is kept in {self._best}")
+            log(f"           below the starting model's {start[metric]:.4g}, so that is kept in {self._best}")
         else:
             self._publish(scores | starting)
-            say(f"           {'the best so far, and ' if job.yardstick.can_choose else ''}kept in {self._best}")
+            log(f"           {'the best so far, and ' if job.baseline.can_choose else ''}kept in {self._best}")
 
     def finish(self, last_logged: dict[str, Any]) -> dict[str, Any]:
         """Returns the final model's validation scores, and its step."""
@@ -86,7 +86,7 @@ class FinalModel:
             return best is None and score is not None
         if score == best:
             return self._job.later_wins_ties
-        return score < best if self._job.yardstick.is_loss else score > best
+        return score < best if self._job.baseline.is_loss else score > best
 
     def _scores_in(self, model: Path) -> dict[str, Any] | None:
         """None if they were taken on other text than the run is scored on now."""
@@ -94,19 +94,19 @@ class FinalModel:
         if not path.exists():
             return None
         scores = read_json(path, _IF_UNREADABLE)
-        return scores if scores.pop("scored_on", None) == self._job.yardstick.scored_on else None
+        return scores if scores.pop("scored_on", None) == self._job.baseline.scored_on else None
 
     def _hold_back(self, save: Callable[[Path], object], scores: dict[str, Any]) -> None:
         def write(folder: Path) -> None:
             save(folder)
-            write_json(folder / DEV_SCORES, scores | {"scored_on": self._job.yardstick.scored_on})
+            write_json(folder / DEV_SCORES, scores | {"scored_on": self._job.baseline.scored_on})
 
         self._folder.set_best(write)
 
     def _publish(self, scores: dict[str, Any], start: Path | None = None) -> None:
         """The network as it is now, or else the `start` that was held back."""
         job = self._job
-        scores = scores | job.yardstick.notes(scores)
+        scores = scores | job.baseline.notes(scores)
 
         def write(folder: Path) -> None:
             if start:
@@ -123,7 +123,7 @@ class FinalModel:
     def _publish_held_back(self, best: dict[str, Any]) -> None:
         job, step = self._job, best["step"]
         scores = {"step": step} | {f"val_{name}": value for name, value in best.items() if name != "step"}
-        scores |= job.yardstick.notes(scores)
+        scores |= job.baseline.notes(scores)
         card, code = (job.card, job.card_code) if step else ((_START_KEPT, "feature-extraction", "AutoModel"), "")
 
         def write(folder: Path) -> None:
@@ -132,7 +132,7 @@ class FinalModel:
 
         self._folder.publish(write)
         if step:
-            say(f"The model of step {step:,} was the best in validation, and is the final one.")
+            log(f"The model of step {step:,} was the best in validation, and is the final one.")
 
 
 def _recipe_without_paths(job: Job) -> str:

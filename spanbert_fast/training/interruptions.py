@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import torch
 import torch.distributed as dist
 
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.world import World
 
@@ -49,7 +49,7 @@ class Interruptions:
             raise KeyboardInterrupt
         self._signal = signal.Signals(number)
         if number == signal.SIGINT and self._launcher is None:  # From a thread, since the console may be mid-line.
-            threading.Thread(target=say, args=["Saving after this step. Ctrl-C again stops at once."]).start()
+            threading.Thread(target=log, args=["Saving after this step. Ctrl-C again stops at once."]).start()
 
     def stop_reason(self) -> str | None:
         """This rank's own."""

@@ -13,7 +13,7 @@ from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.loop import Validate
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
-from spanbert_fast.training.verdict import Yardstick
+from spanbert_fast.training.verdict import Baseline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Job:
     """Whether the run ends at a validation if the training loss has all but vanished."""
     publishes_at_end: bool = False
     """Whether the best model so far waits among the checkpoints, so that `model/` is only ever a finished run's."""
-    yardstick: Yardstick
+    baseline: Baseline
     save_model: Callable[[Mapping[str, Tensor], Path, dict[str, Any]], None]
     """Writes a model folder from a state dict and its scores."""
     save_start: Callable[[Path], None] | None = None

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from spanbert_fast.io.messages import counted, say
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.progress import Progress
 from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.interruptions import Interruptions
-from spanbert_fast.training.journal import Journal
 from spanbert_fast.training.metrics import Meter, validation_summary
+from spanbert_fast.training.metrics_log import MetricsLog
 from spanbert_fast.training.saver import Saver
 from spanbert_fast.training.step import Stepper, StepResult, StepTooLarge
 
@@ -28,7 +28,7 @@ class Loop:
     meter: Meter
     saver: Saver
     interruptions: Interruptions
-    journal: Journal | None
+    metrics_log: MetricsLog | None
     validate: Validate | None
     validate_every: int
     keep_if_best: Callable[[dict[str, Any]], None] | None
@@ -88,15 +88,17 @@ class Loop:
                 if self.feed.micro_batch_size == 1:
                     raise
             self.feed, steps = self.feed.halved(), range(self.step + 1, steps.stop)
-            say(
+            log(
                 f"Step {steps.start:,} ran out of memory, so each rank now takes "
                 f"{counted(self.feed.micro_batch_size, 'sequence')} at a time. The batch stays as it is."
             )
 
     def _has_converged(self) -> bool:
-        if not self.stops_early or not any(self.feed.world.gather(bool(self.journal and self.journal.has_converged()))):
+        if not self.stops_early or not any(
+            self.feed.world.gather(bool(self.metrics_log and self.metrics_log.has_converged()))
+        ):
             return False
-        say(f"The training loss is next to nothing, so the run ends at step {self.step:,}.")
+        log(f"The training loss is next to nothing, so the run ends at step {self.step:,}.")
         return True
 
     def _on_micro_batch(self, progress: Progress, step: int, parts: int, done: int) -> None:
@@ -109,8 +111,8 @@ class Loop:
         progress.update(step - 1 + done / parts, f"step {step:,}/{self.last_step:,}", metrics)
 
     def _log(self, record: dict[str, Any]) -> None:
-        if self.journal:
-            self.journal.log(record)
+        if self.metrics_log:
+            self.metrics_log.log(record)
 
     def _milestone_is_due(self) -> bool:
         every, stable = self.config.milestone_every, self.last_stable_step
@@ -119,8 +121,8 @@ class Loop:
 
     def _save(self) -> None:
         if self._saved < self.step:
-            if self.journal:
-                self.journal.sync()
+            if self.metrics_log:
+                self.metrics_log.sync()
             self.saver.save(self.step, self._milestone_is_due())
             self.interruptions.note_save()
             self._saved = self.step
@@ -132,7 +134,7 @@ class Loop:
 
     def _validate_if_missed(self) -> bool:
         """A step's checkpoint is saved before its validation, which a stop may then have cut off."""
-        missed = self.journal is not None and self.journal.last_validated < self.step
+        missed = self.metrics_log is not None and self.metrics_log.last_validated < self.step
         return not (self._validation_is_due() and any(self.feed.world.gather(missed))) or self._validate()
 
     def _validate(self) -> bool:
@@ -142,7 +144,7 @@ class Loop:
         with self.stepper.evaluating():
             metrics = self.validate(self.interruptions.stop_reason)
         if metrics is not None:
-            say(f"step {self.step:,}: validation  {validation_summary(metrics)}")
+            log(f"step {self.step:,}: validation  {validation_summary(metrics)}")
             if self.keep_if_best and self.feed.world.is_main:
                 self.saver.wait()
                 self.keep_if_best({"step": self.step, **metrics})

@@ -33,11 +33,11 @@ def sequences_that_fit(
     return int(free / (per_token * length * (2 if config.cuda_graphs else 1)))
 
 
-def remedies(config: TrainingConfig, ranks: int) -> list[str]:
+def hints(config: TrainingConfig, ranks: int) -> list[str]:
     """A run lowers its micro-batch by itself, so that is not among them."""
     every = {
         "add --checkpoint-activations": not config.checkpoint_activations,
         "add --shard-optimizer": ranks > 1 and not config.shard_optimizer,
         f"start a run with {config._LEANER}": True,
     }
-    return [remedy for remedy, applies in every.items() if applies]
+    return [hint for hint, applies in every.items() if applies]

@@ -12,7 +12,7 @@ from torch.distributed import GradBucket
 from torch.nn.parallel import DistributedDataParallel
 
 from spanbert_fast.ops.accumulation import add_totals, set_totals_aside
-from spanbert_fast.ops.products import adds_in_product
+from spanbert_fast.ops.matmul import adds_in_product
 from spanbert_fast.runtime.precision import autocast
 from spanbert_fast.training.world import World
 

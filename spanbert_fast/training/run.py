@@ -11,14 +11,14 @@ from typing import Any
 import torch
 
 from spanbert_fast.io.errors import InputError, RunStopped
-from spanbert_fast.io.messages import counted, say, warn
+from spanbert_fast.io.messages import counted, log, warn
 from spanbert_fast.io.recipe import write_recipe
 from spanbert_fast.model.batch import wants_few_shapes
 from spanbert_fast.model.network import workload_of
 from spanbert_fast.model.sizes import is_size
 from spanbert_fast.ops.choice import Choice, backends_of, choose_one
 from spanbert_fast.runtime.faults import advice_on_faults
-from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory, shorten_product_caches
+from spanbert_fast.runtime.memory import advice_on_memory, keep_freed_memory, shorten_matmul_caches
 from spanbert_fast.runtime.precision import DTYPES, choose_precision
 from spanbert_fast.training.adamw import check_available
 from spanbert_fast.training.config import TrainingConfig
@@ -27,10 +27,10 @@ from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.final_model import FinalModel
 from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.job import Job
-from spanbert_fast.training.journal import Journal, tensorboard_writer
 from spanbert_fast.training.loop import Loop
-from spanbert_fast.training.memory import remedies
+from spanbert_fast.training.memory import hints
 from spanbert_fast.training.metrics import Meter, validation_summary
+from spanbert_fast.training.metrics_log import MetricsLog, tensorboard_writer
 from spanbert_fast.training.optimizer import Optimizer, Schedule
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.saver import Saver
@@ -48,7 +48,7 @@ def started(config: TrainingConfig, path: Path) -> Iterator["Run"]:
     """The ranks join before they read any data, so that they notice if one of them fails at it."""
     run = Run(config, path)
     if not wants_few_shapes(run.world.device):
-        shorten_product_caches()
+        shorten_matmul_caches()
     with connected(run.world, config.rank_timeout):
         run.patient_group = patient_group(run.world)
         yield run
@@ -123,7 +123,7 @@ class Run:
             )
         if world.gather(folder.is_finished(steps))[0]:
             folder.check_model(folder.model, is_only_copy=not job.publishes_at_end)
-            say(f"The run in {folder.path} has already finished at step {self.done:,}, and is left as it is.")
+            log(f"The run in {folder.path} has already finished at step {self.done:,}, and is left as it is.")
             return folder.model
         final_model = FinalModel(job, folder)
         if self.checkpoint:
@@ -132,14 +132,14 @@ class Run:
         with ExitStack() as stack:
             if world.is_main:
                 stack.enter_context(folder.claimed(self.done))
-            stack.enter_context(advice_on_memory(*remedies(config, world.size)))
+            stack.enter_context(advice_on_memory(*hints(config, world.size)))
             stack.enter_context(advice_on_faults(world.device, "training"))
             loop = self._loop(job, settings, final_model, stack)
             stop_reason = loop.run()
-            if stop_reason is None and loop.journal:
-                scores = final_model.finish(loop.journal.last_scores)
+            if stop_reason is None and loop.metrics_log:
+                scores = final_model.finish(loop.metrics_log.last_scores)
                 folder.mark_finished(steps, loop.step)
-                job.yardstick.judge(scores, self._start(job), job.schedule.peak)
+                job.baseline.judge(scores, self._start(job), job.schedule.peak)
             world.wait_for_all()
         if stop_reason:
             raise RunStopped(
@@ -151,7 +151,7 @@ class Run:
     def _start(self, job: Job) -> dict[str, Any]:
         """The starting model's score, if it was taken on what the run is scored on now."""
         start = self._starting_score
-        return start if start and start["scored_on"] == job.yardstick.scored_on else {}
+        return start if start and start["scored_on"] == job.baseline.scored_on else {}
 
     def _check_that_ranks_agree(self, view: dict[str, Any]) -> None:
         first, *others = self.world.gather(view, self.patient_group)
@@ -167,13 +167,13 @@ class Run:
         config, world, folder, network = job.config, self.world, self.folder, job.network
         interruptions = stack.enter_context(Interruptions(config, world, self._started))
         at_a_time = counted(job.micro_batch_size, "sequence")
-        say(f"Machine    {world.describe()}, {self.precision}, {at_a_time} at a time on each rank")
+        log(f"Machine    {world.describe()}, {self.precision}, {at_a_time} at a time on each rank")
         choices = _agree_on_kernels(job.choices | {"adamw": self._choose_adamw(job)}, world)
         adamw = choices.pop("adamw").backend
         network.backends = backends_of(choices)
         optimizer = Optimizer(network.to(world.device), config, job.schedule, world, self.dtype, job.groups, adamw)
         if optimizer.compresses and world.size > 1:
-            say("           Gradients travel between the ranks as fp16")
+            log("           Gradients travel between the ranks as fp16")
         free_settings = {
             "last_step": job.schedule.steps,
             "ranks": world.size,
@@ -183,8 +183,8 @@ class Run:
         }
         if self.checkpoint:
             optimizer.load_state(self.checkpoint.optimizer_state())
-            say(f"The run in {folder.path} resumes after step {self.done:,}.")
-            self._say_changes(self.checkpoint.free_settings, free_settings, job.schedule)
+            log(f"The run in {folder.path} resumes after step {self.done:,}.")
+            self._log_changes(self.checkpoint.free_settings, free_settings, job.schedule)
         if world.is_main:
             with folder.reporting_failure(folder.recipe):
                 write_recipe(folder.recipe, config)
@@ -192,14 +192,14 @@ class Run:
         with stepper.evaluating():
             if self.checkpoint:
                 final_model.rescore_best(world.is_main)
-            elif job.validate and job.yardstick.scores_start:
+            elif job.validate and job.baseline.scores_start:
                 metrics = job.validate(lambda: None)  # It is not cut short, since a resumed run could not make it up.
                 assert metrics
-                say(f"The starting model: validation  {validation_summary(metrics)}")
+                log(f"The starting model: validation  {validation_summary(metrics)}")
                 self._starting_score = {
-                    "value": metrics[job.yardstick.metric],
-                    "scored_on": job.yardstick.scored_on,
-                    "metrics": {name: metrics[name] for name in job.yardstick.shown},
+                    "value": metrics[job.baseline.metric],
+                    "scored_on": job.baseline.scored_on,
+                    "metrics": {name: metrics[name] for name in job.baseline.shown},
                 }
                 if world.is_main:
                     final_model.offer_start(metrics)
@@ -217,7 +217,9 @@ class Run:
             meter=Meter(network.TERMS, world, self.dtype, job.constants),
             saver=stack.enter_context(saver),
             interruptions=interruptions,
-            journal=stack.enter_context(Journal(folder, self.done, config.tensorboard)) if world.is_main else None,
+            metrics_log=stack.enter_context(MetricsLog(folder, self.done, config.tensorboard))
+            if world.is_main
+            else None,
             validate=job.validate,
             validate_every=job.validate_every,
             keep_if_best=partial(final_model.offer, self._start(job).get("value")) if job.best_by else None,
@@ -233,7 +235,7 @@ class Run:
             return Choice("torch", f"--optimizer {job.config.optimizer}")
         return choose_one("adamw", job.config.kernels, workload_of(job.network.spec, self.world.device, self.dtype))
 
-    def _say_changes(self, before: dict[str, Any], now: dict[str, Any], schedule: Schedule) -> None:
+    def _log_changes(self, before: dict[str, Any], now: dict[str, Any], schedule: Schedule) -> None:
         for key, change in differences(before, now).items():
             effect = "The samples and the schedule stay as they were."
             if key == "last_step" and schedule.decay_share is not None and schedule.is_stable(self.done, before[key]):
@@ -247,7 +249,7 @@ class Run:
                 )
             elif key in ("ranks", "micro_batch_size"):
                 effect += " Dropout draws other masks."
-            say(f"Changed    {change}. {effect}")
+            log(f"Changed    {change}. {effect}")
 
 
 def _agree_on_kernels(choices: dict[str, Choice], world: World) -> dict[str, Choice]:
@@ -259,7 +261,7 @@ def _agree_on_kernels(choices: dict[str, Choice], world: World) -> dict[str, Cho
             warn(f"rank {world.rank}: {choice.reason}", on_any_rank=True)
         if ranks and choice.backend != "torch":
             choice = Choice("torch", f"{ranks} other rank(s) cannot run the kernel", is_fallback=True)
-        say(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<7} {choice.reason}")
+        log(f"{'' if agreed else 'Kernels':<11}{op:<16}{choice.backend:<7} {choice.reason}")
         if choice.is_fallback:
             warn(f"{op} falls back to PyTorch, which is slower: {choice.reason}")
         agreed[op] = choice

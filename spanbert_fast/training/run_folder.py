@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_METRICS, RUN_RECIPE, atomic, remove_folder, remove_leftovers, writing
-from spanbert_fast.io.messages import say, warn
+from spanbert_fast.io.messages import log, warn
 from spanbert_fast.io.recipe import read_recipe
 from spanbert_fast.model.integrity import IF_ON_PURPOSE, damage_in
 from spanbert_fast.model.weight_files import WEIGHTS_FILE
@@ -61,7 +61,7 @@ class RunFolder:
         is_new_run = bool(config.given().keys() & {"model", "data", "train"})
         if not self.recipe.exists() or (is_new_run and not self._checkpoint_folders()):
             return None
-        return read_recipe(self.recipe, type(config), None)
+        return config.migrated(read_recipe(self.recipe, type(config), None))
 
     def latest_checkpoint(self) -> Checkpoint | None:
         """The newest whole one."""
@@ -104,9 +104,9 @@ class RunFolder:
                 if folder in self._decayed:
                     with self.reporting_failure(folder), suppress(FileNotFoundError):
                         shutil.copy(self.metrics, folder)
-                    say(f"A checkpoint of the earlier decay is now {_set_aside(folder, 'decayed')}, with its metrics.")
+                    log(f"A checkpoint of the earlier decay is now {_set_aside(folder, 'decayed')}, with its metrics.")
                 elif _step_of(folder) > resumed_step:
-                    say(f"The damaged checkpoint is now {_set_aside(folder, 'damaged')}, and can be deleted.")
+                    log(f"The damaged checkpoint is now {_set_aside(folder, 'damaged')}, and can be deleted.")
             yield
 
     def add_checkpoint(self, step: int, write: Callable[[Path], None], is_milestone: bool, kept: int) -> Path:
@@ -137,12 +137,12 @@ class RunFolder:
 
     def check_model(self, model: Path, is_only_copy: bool) -> None:
         if damage := damage_in(model, ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS_FILE]):
-            remedy = (
+            hint = (
                 "Restore it from a copy, or train again with a new --out."
                 if is_only_copy
                 else f"Delete {model}, and the same command writes the model again from the checkpoints."
             )
-            raise InputError(f"{damage}. {remedy} {IF_ON_PURPOSE}")
+            raise InputError(f"{damage}. {hint} {IF_ON_PURPOSE}")
 
     def mark_finished(self, steps: int, done: int) -> None:
         """It may have `done` fewer `steps` than it had planned."""

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from spanbert_fast.io.messages import aligned, say, warn
+from spanbert_fast.io.messages import aligned, log, warn
 
 _CASES_TO_CHOOSE_BY = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Yardstick:
+class Baseline:
     metric: str
     """The validation metric by which a run is judged."""
     scored_on: dict[str, Any] | None = None
@@ -58,7 +58,7 @@ class Yardstick:
             if before.get(name) is not None and after.get(name) is not None
         ]
         if rows:
-            say(aligned([["Validation", "before", "after", "change"], *rows]))
+            log(aligned([["Validation", "before", "after", "change"], *rows]))
 
     def judge(self, scores: Mapping[str, Any], starting_score: Mapping[str, Any], lr: float) -> None:
         """`scores` are the final model's, and `starting_score` is as a checkpoint holds it."""
@@ -74,10 +74,10 @@ class Yardstick:
         if score is None or not self.cases:
             return
         if self.is_training_data:
-            say(f"Result     {self.metric} {score:.1f}, a training score. For one on new texts, give --dev.")
+            log(f"Result     {self.metric} {score:.1f}, a training score. For one on new texts, give --dev.")
         else:
             low, high = self.interval(score)
-            say(f"Result     {self.metric} {score:.1f} on dev; with 95% confidence, about {low:.0f} to {high:.0f}")
+            log(f"Result     {self.metric} {score:.1f} on dev; with 95% confidence, about {low:.0f} to {high:.0f}")
         if self.chance is not None and score <= self.chance < 100:
             warn(
                 f"the model is no better than chance: its {self.metric} is {score:.4g}, and guessing can score "

@@ -1,18 +1,23 @@
 """Which of several models fine-tunes best: each gets the same search and the same seeds."""
 
 import re
+import statistics
 import time
+import warnings
 import zlib
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
+
+import numpy as np
+from scipy import stats
 
 from spanbert_fast.io.errors import Diverged, InputError, RunError, RunStopped
 from spanbert_fast.io.files import RUN_RECIPE
-from spanbert_fast.io.messages import say
+from spanbert_fast.io.messages import log
 from spanbert_fast.io.recipe import read_recipe
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import Comparison, FinetuneConfig, Grid
 from spanbert_fast.tasks.finetune import dev_scores, run_finetuning, run_folder
@@ -20,8 +25,9 @@ from spanbert_fast.tasks.task import Task
 from spanbert_fast.training.config import with_recipe
 from spanbert_fast.training.run_folder import short_name
 from spanbert_fast.workflows.search import alike_in_all_runs, in_time_left, run_search, with_defaults
-from spanbert_fast.workflows.significance import against, summary
 from spanbert_fast.workflows.tasks import task_named
+
+CONFIDENCE = 0.95
 
 
 def compare(task: str, /, **settings: Any) -> list[dict[str, Any]]:
@@ -38,21 +44,21 @@ def compare(task: str, /, **settings: Any) -> list[dict[str, Any]]:
 
 
 def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -> list[dict[str, Any]]:
-    task, config = task.in_form_of(config)
+    kind, config = task.training_for(config)
     started, models = time.monotonic(), comparison.models
     if not models or config.train is None:
         raise InputError("name the models to compare with --models, and the training data with --train.")
     for model in models:  # A mistake in the last should not wait for the others' runs.
         _check_model(task, replace(config, model=model))
     folder = run_folder(task, replace(config, model=models[0]), "compare")
-    metric = resolve_name(task.training).BEST_BY
+    metric = kind.BEST_BY
     are_paired = not config.dev or config.max_examples is not None  # Then a seed also draws the examples.
     results: list[dict[str, Any]] = []
     for model in models:
         out = folder / _folder_name(model)
         own = alike_in_all_runs(replace(config, model=model, out=out, keep_checkpoints=1), out)
         if grid := _grid(task, own, comparison):
-            say(f"\nSearching for the best settings of {model}")
+            log(f"\nSearching for the best settings of {model}")
             own = _with_best_settings(task, own, grid, metric, started)
         runs = [_run(task, replace(own, seed=own.seed + number), started) for number in range(comparison.seeds)]
         scores = [dev_scores(run)[metric] for run in runs]
@@ -68,7 +74,7 @@ def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -
 def _check_model(task: Task, config: FinetuneConfig) -> None:
     try:
         run_folder(task, config)
-        open_model(str(config.model), config.tokenizer, training_dropout=config.dropout)
+        load_model(str(config.model), config.tokenizer, training_dropout=config.dropout)
     except InputError as error:
         raise InputError(str(error).replace("--model ", "--models ")) from None
 
@@ -112,7 +118,7 @@ def _with_best_settings(task: Task, config: FinetuneConfig, grid: Grid, metric: 
 
 def _run(task: Task, config: FinetuneConfig, started: float) -> Path:
     subject = f"{config.model}, seed {config.seed}"
-    say(f"\nFine-tuning {subject}")
+    log(f"\nFine-tuning {subject}")
     out = _inside(config, "seed", config.seed, "lr", config.lr, "batch", config.batch_size)
     try:
         return run_finetuning(task, replace(in_time_left(config, started), out=out))
@@ -120,3 +126,23 @@ def _run(task: Task, config: FinetuneConfig, started: float) -> Path:
         raise RunError(f"{subject}: {error.cause}. Compare at a lower --lr, or lower --lrs.") from None
     except RunStopped as stop:
         raise RunStopped(f"{subject}: {stop}") from None
+
+
+def summary(scores: Sequence[float]) -> dict[str, Any]:
+    std = statistics.stdev(scores) if len(scores) > 1 else None
+    return {"mean": statistics.fmean(scores), "std": std, "scores": list(scores)}
+
+
+def against(scores: Sequence[float], baseline: Sequence[float], are_paired: bool = False) -> dict[str, Any]:
+    """The difference of the means, and the half-width of its interval. What cannot be known is None.
+
+    The interval is Welch's, or for paired scores that of their differences.
+    """
+    difference = statistics.fmean(scores) - statistics.fmean(baseline) if baseline else None
+    if difference is None or min(len(scores), len(baseline)) < 2:
+        return {"difference": difference, "margin": None, "beyond_noise": None}
+    with warnings.catch_warnings(action="ignore"):  # Of scores that do not vary.
+        test = stats.ttest_rel(scores, baseline) if are_paired else stats.ttest_ind(scores, baseline, equal_var=False)
+        interval = test.confidence_interval(CONFIDENCE)
+    margin = float(np.nan_to_num(interval.high - interval.low)) / 2
+    return {"difference": difference, "margin": margin, "beyond_noise": abs(difference) > margin}

@@ -15,7 +15,7 @@ from spanbert_fast.io.messages import counted
 from spanbert_fast.ops.backend import OPS, Backend
 from spanbert_fast.ops.cases import Case, Cases, Workload, both_passes
 from spanbert_fast.ops.choice import choose_one
-from spanbert_fast.ops.products import Library, library
+from spanbert_fast.ops.matmul import Library, library
 from spanbert_fast.ops.timing import device_seconds
 from spanbert_fast.runtime.device import device_name, training_device
 from spanbert_fast.runtime.memory import keep_freed_memory
@@ -79,8 +79,8 @@ def examine(device_request: str, precision_request: str) -> Iterator[Finding]:
             return
         speed = _speed(getattr(Cases(workload, lengths), op)(), choice.backend, workload) if op in OPS else ""
         finding = Finding(op, f"{choice.backend}{speed}: {choice.reason}")
-        remedy = ". Training still works, more slowly; make sure that triton is the version that this torch requires."
-        yield replace(finding, text=finding.text + remedy, is_problem=True) if choice.is_fallback else finding
+        hint = ". Training still works, more slowly; make sure that triton is the version that this torch requires."
+        yield replace(finding, text=finding.text + hint, is_problem=True) if choice.is_fallback else finding
 
 
 def _masker() -> Finding:
@@ -99,9 +99,9 @@ def _device(device: torch.device) -> Finding:
             f"{torch.cuda.device_count()} x {gpu.name}, sm_{gpu.major}{gpu.minor}, {gpu.total_memory / 2**30:.0f} "
             f"GiB; supported by this PyTorch build (CUDA {torch.version.cuda})",
         )
-    remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"
+    hint = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES" if torch.version.cuda else "install a CUDA build of PyTorch"
     threads = counted(torch.get_num_threads(), "thread")
-    return Finding("device", f"{device_name(device)}, {threads}. If you expected a GPU, {remedy}.")
+    return Finding("device", f"{device_name(device)}, {threads}. If you expected a GPU, {hint}.")
 
 
 def _speed(case: Case, backend: Backend, workload: Workload) -> str:

@@ -13,18 +13,17 @@ from spanbert_fast.inference.onnx_runtime import GRAPH, import_onnxruntime
 from spanbert_fast.inference.opening import is_exported
 from spanbert_fast.inference.runtime import Logits, Runtime
 from spanbert_fast.inference.torch_model import TorchModel
-from spanbert_fast.io.errors import InputError, RunError, first_line
-from spanbert_fast.io.extras import import_extra
+from spanbert_fast.io.errors import InputError, RunError, first_line, import_extra
 from spanbert_fast.io.files import atomic_files, writing
-from spanbert_fast.io.messages import counted, muted, say
+from spanbert_fast.io.messages import counted, log, suppressed
 from spanbert_fast.model.card import CARD, has_edited_card, write_export_card
 from spanbert_fast.model.saved import SavedModel, read_model
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.tasks.classification.predictor import TextClassifier
 from spanbert_fast.tasks.entities.predictor import EntityTagger
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
-from spanbert_fast.tasks.relation.documents.predictor import open_finder
-from spanbert_fast.tasks.relation.predictor import RelationExtractor
+from spanbert_fast.tasks.relation.document_predictor import load_finder
+from spanbert_fast.tasks.relation.pair_predictor import RelationExtractor
 from spanbert_fast.workflows.tasks import TASKS
 
 _BY_ARCHITECTURE = {
@@ -57,10 +56,10 @@ def export(
     named = {} if tokenizer is None else {"tokenizer": tokenizer}
     original = open_predictor(model, revision=revision, device="cpu", precision="fp32", kernels="torch", **named)
     network, wanted = original._runtime.network, _Trial(original)
-    with muted():
+    with suppressed():
         trained = TorchModel(model, revision, tokenizer, False, task, task)
-    say(f"Exporting {saved.name} for {task}, in {precision}.")
-    with writing(out, "Make room, or name another place."), atomic_files(out) as folder:
+    log(f"Exporting {saved.name} for {task}, in {precision}.")
+    with writing(out, "Make room, or name another path."), atomic_files(out) as folder:
         _write_graph(saved, network, wanted.sequences[:3], folder / GRAPH, int8)
         trained.save_description(folder)
         finish_folder(folder, trained, task, precision)
@@ -68,11 +67,11 @@ def export(
         count = counted(len(wanted.sequences), "sequence")
         found = f"on {count}, its logits are off by {difference:.2%} of their spread"
         if not difference <= _TOLERANCE[precision]:
-            remedy = "Export it without --int8." if int8 else "Upgrade torch, onnxscript and onnxruntime."
-            raise RunError(f"{saved.name}: the export is not kept, since {found}. {remedy}")
+            hint = "Export it without --int8." if int8 else "Upgrade torch, onnxscript and onnxruntime."
+            raise RunError(f"{saved.name}: the export is not kept, since {found}. {hint}")
         if not has_edited_card(out):
             write_export_card(folder, precision, TASKS[task].code(saved.task_settings))
-    say(f"Wrote {out}, and checked it against the original: {found}.")
+    log(f"Wrote {out}, and checked it against the original: {found}.")
     return out
 
 
@@ -88,7 +87,7 @@ class _Trial:
         ends = np.cumsum(_TRIAL_WORDS)
         texts = [" ".join(words[end - count : end]) for end, count in zip(ends, _TRIAL_WORDS, strict=True)]
         predictor._runtime = self
-        with muted():
+        with suppressed():
             list(predictor.predict(predictor._trial(texts)))
 
     def logits(self, sequences: Sequence[TokenSequence]) -> list[Logits]:
@@ -133,7 +132,7 @@ def _task_of(saved: SavedModel) -> str:
 
 def _opener(task: str, settings: Mapping[str, Any]) -> Callable[..., Any]:
     if task == "relation":
-        return open_finder if "rules" in settings else RelationExtractor.from_pretrained
+        return load_finder if "rules" in settings else RelationExtractor.from_pretrained
     predictor: Any = {"qa": QuestionAnswerer, "entities": EntityTagger}.get(task, TextClassifier)
     return predictor.from_pretrained
 

@@ -6,16 +6,15 @@ from dataclasses import replace
 from itertools import tee
 from typing import TYPE_CHECKING, Any, Self
 
-from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.clusters import Cluster
 from spanbert_fast.documents.document import Document, Span
 from spanbert_fast.inference.documents import DocumentPredictor
 from spanbert_fast.inference.model import AnyDevice
-from spanbert_fast.inference.predictor import OnProgress, reported
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
 from spanbert_fast.tasks.entities.predictor import EntityTagger
-from spanbert_fast.tasks.relation.documents.predictor import open_finder
+from spanbert_fast.tasks.relation.document_predictor import load_finder
 
 if TYPE_CHECKING:
     from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
@@ -29,12 +28,7 @@ class Extractor(DocumentPredictor):
     ) -> None:
         self._tagger, self._finder, self._resolver = _tagger, _finder, _resolver
         self._reads_marks = _tagger is None and _finder is not None
-
-    @property
-    def _text_encoder(self) -> TextEncoder:
-        first = self._tagger or self._finder or self._resolver
-        assert first
-        return first._text_encoder
+        self._text_encoder = next(model._text_encoder for model in (_tagger, _finder, _resolver) if model)
 
     @classmethod
     def from_pretrained(
@@ -51,7 +45,7 @@ class Extractor(DocumentPredictor):
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open any of the three models. With no entity model, relations are among the entities that each input has.
+        """Load any of the three models. With no entity model, relations are among the entities that each input has.
 
         The thresholds are least probabilities. `language` is for the sentences of coreference, and by default the
         model's. With `skip_unknown_types`, an entity whose type the relation model never saw is no error.
@@ -69,24 +63,23 @@ class Extractor(DocumentPredictor):
             None if entities is None else EntityTagger.from_pretrained(entities, threshold=entity_threshold, **shared),
             None
             if relations is None
-            else open_finder(relations, threshold=relation_threshold, skip_unknown_types=skip_unknown_types, **shared),
-            None if coref is None else _open_resolver(coref, language=language, **shared),
+            else load_finder(relations, threshold=relation_threshold, skip_unknown_types=skip_unknown_types, **shared),
+            None if coref is None else _load_resolver(coref, language=language, **shared),
         )
 
-    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Document]:
-        """Yield a `Document` for each input, in order. They are read a group at a time, so any number will do."""
-        documents = self._documents_in(inputs)
+    def _results(self, examples: Iterator[Document], report: DataReport | None) -> Iterator[Document]:
+        documents = examples
         for model in filter(None, (self._tagger, self._finder)):
-            documents = model.predict(documents)
+            documents = model.predict(documents, report=report)
         if not self._tagger and not self._finder:
             documents = (document.unmarked() for document in documents)
-        return reported(_with_clusters(documents, self._resolver) if self._resolver else documents, on_progress)
+        return _with_clusters(documents, self._resolver) if self._resolver else documents
 
     def check(self, inputs: Iterable[Any]) -> int:
         return self._finder.check(inputs) if self._finder and self._reads_marks else super().check(inputs)
 
 
-def _open_resolver(model: str | os.PathLike[str], **settings: Any) -> "CoreferenceResolver":
+def _load_resolver(model: str | os.PathLike[str], **settings: Any) -> "CoreferenceResolver":
     """It alone needs PyTorch, if the other two are exported."""
     from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 

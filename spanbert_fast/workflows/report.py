@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.extras import import_extra
+from spanbert_fast.io.errors import InputError, import_extra
 from spanbert_fast.io.files import RUN_METRICS
 from spanbert_fast.io.messages import warn
 from spanbert_fast.io.outputs import check_output, write_output

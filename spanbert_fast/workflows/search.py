@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import Diverged, InputError, RunError, RunStopped
 from spanbert_fast.io.files import RUN_RECIPE, atomic, writing
 from spanbert_fast.io.hub import commit_of
-from spanbert_fast.io.messages import is_main_process, muted, say, warn
+from spanbert_fast.io.messages import is_main_process, log, suppressed, warn
 from spanbert_fast.io.recipe import read_recipe
 from spanbert_fast.model.card import CARD, has_edited_card
 from spanbert_fast.tasks.config import FinetuneConfig, Grid
@@ -68,11 +67,11 @@ def search(task: str, /, **settings: Any) -> SearchResult:
 
 
 def run_search(task: Task, config: FinetuneConfig, grid: Grid) -> SearchResult:
-    task, config = task.in_form_of(config)
+    kind, config = task.training_for(config)
     folder, started = run_folder(task, config, "search"), time.monotonic()
     if (folder / RUN_RECIPE).exists() or ((folder / "model").exists() and not (folder / _MARK).exists()):
         raise InputError(f"{folder} holds a run or a model that a search would replace. Give --out a new folder.")
-    config, best_by = alike_in_all_runs(config, folder), resolve_name(task.training).BEST_BY
+    config, best_by = alike_in_all_runs(config, folder), kind.BEST_BY
     extensions = 0 if grid.lrs else _MOST_EXTENSIONS
     if not (grid.lrs and grid.batch_sizes):
         usual = with_defaults(task, config)
@@ -114,8 +113,8 @@ def alike_in_all_runs(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
 
 def with_defaults(task: Task, config: FinetuneConfig) -> Any:
     """As `finetune` would resolve it."""
-    with muted():
-        return plan_of(resolve_name(task.training), config, DataReport(), None, _ranks()).config
+    with suppressed():
+        return plan_of(*task.training_for(config), DataReport(), None, _ranks()).config
 
 
 def _ranks() -> int:
@@ -127,7 +126,7 @@ def _scaled(lr: float, factor: float) -> float:
 
 
 def _trial(task: Task, config: FinetuneConfig, folder: Path, lr: float, size: int, name: str) -> Trial:
-    say(f"\n{name}: lr {lr:g}, batch {size}")
+    log(f"\n{name}: lr {lr:g}, batch {size}")
     out = folder / f"lr-{lr!r}-batch-{size}"
     try:
         scores = dev_scores(run_finetuning(task, replace(config, lr=lr, batch_size=size, out=out, keep_checkpoints=1)))
@@ -173,4 +172,4 @@ def _copy_model(source: Path, model: Path) -> None:
             shutil.copytree(model, copy)
         shutil.copytree(source, copy, ignore=shutil.ignore_patterns(*kept), dirs_exist_ok=True)
     if kept:
-        say(f"{model / CARD} was edited, and is left as it is. The best trial's own card is {source / CARD}.")
+        log(f"{model / CARD} was edited, and is left as it is. The best trial's own card is {source / CARD}.")

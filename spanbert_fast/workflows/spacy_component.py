@@ -23,7 +23,7 @@ class SpanRelation(NamedTuple):
 
 
 class Component:
-    """The models are opened on first use: a saved pipeline is built from its settings before it is shown its files."""
+    """The models are loaded on first use: a saved pipeline is built from its settings before it is shown its files."""
 
     def __init__(
         self,
@@ -112,7 +112,7 @@ def _aligned(doc: Doc, start: int, end: int, label: str = "") -> Span:
 def _without_overlaps(first: Sequence[Span], second: Sequence[Span]) -> list[Span]:
     """The longest of the first, and then the longest of the second that fit between them."""
     kept = filter_spans(first)
-    taken = {place for span in kept for place in range(span.start, span.end)}
+    taken = {index for span in kept for index in range(span.start, span.end)}
     return kept + filter_spans(span for span in second if taken.isdisjoint(range(span.start, span.end)))
 
 

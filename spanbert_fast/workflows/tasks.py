@@ -1,12 +1,13 @@
 """The tasks by name, and `finetune` and `score` for any of them. Only `finetune` imports PyTorch, when it is called."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import from_keywords
-from spanbert_fast.tasks.classification.task import CLASSIFY, GLUE_TASKS
+from spanbert_fast.tasks.classification.task import CLASSIFY
 from spanbert_fast.tasks.coref.task import COREF
 from spanbert_fast.tasks.entities.task import ENTITIES
 from spanbert_fast.tasks.qa.task import QA
@@ -14,7 +15,8 @@ from spanbert_fast.tasks.relation.task import RELATION
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.training.config import with_recipe
 
-TASKS = {task.name: task for task in (QA, COREF, ENTITIES, RELATION, CLASSIFY, GLUE_TASKS)}
+_GLUE = replace(CLASSIFY, name="glue", summary="Another name for classify.")
+TASKS = {task.name: task for task in (QA, COREF, ENTITIES, RELATION, CLASSIFY, _GLUE)}
 
 
 def task_named(name: str) -> Task:

@@ -12,11 +12,11 @@ from sklearn import metrics, preprocessing
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, BertForSequenceClassification, BertModel
 
 from spanbert_fast import InputError, TextClassifier, finetune, predict, score
+from spanbert_fast.formats.labelled_texts import columns_of, read_labelled
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.tasks.classification.config import ClassifyConfig
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
-from spanbert_fast.tasks.classification.reading import columns_of, read_labelled
 from tests.support.models import scrambled, small_config
 from tests.support.needs import real_data
 from tests.support.tasks import MODELS, ROWS

@@ -12,14 +12,14 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Bert
 
 from spanbert_fast import InputError, TextClassifier
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.glue import GLUE
+from spanbert_fast.formats.labelled_texts import Texts
 from spanbert_fast.model import batch
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
-from spanbert_fast.tasks.classification.glue import GLUE
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
-from spanbert_fast.tasks.classification.reading import Texts
 from spanbert_fast.tasks.training import SequenceSamples
 from tests.support import text
 from tests.support.models import scrambled, small_config
@@ -35,8 +35,8 @@ def write_table(path, count, seed=0):
         writer = csv.writer(file)
         writer.writerow(["key", "text", "more", "label", "price"])
         for number in range(count):
-            word, filler = list(KINDS)[number % 3], " ".join(random.choice(text.STEMS[:10], 4))
-            writer.writerow([f"+{number}", f"{filler} {word}", filler, KINDS[word], 250_000 + 50_000 * (number % 3)])
+            word, padding = list(KINDS)[number % 3], " ".join(random.choice(text.STEMS[:10], 4))
+            writer.writerow([f"+{number}", f"{padding} {word}", padding, KINDS[word], 250_000 + 50_000 * (number % 3)])
     return path
 
 
@@ -64,8 +64,8 @@ def finetune(run, settings):
 
 
 @pytest.mark.parametrize("labels, has_filler", [(["a", "b", "c"], False), (None, True)])
-def test_rows_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, monkeypatch, labels, has_filler):
-    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_filler)
+def test_rows_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, monkeypatch, labels, has_padding):
+    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_padding)
     bert = small_config(num_labels=3 if labels else 1)
     theirs = scrambled(BertForSequenceClassification(bert))
     theirs.save_pretrained(tmp_path)

@@ -12,9 +12,9 @@ from transformers import AutoModel
 
 from spanbert_fast import InputError, RelationExtractor
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.pairs import read_relations, relations_of
 from spanbert_fast.tasks.relation.config import MetricConfig
-from spanbert_fast.tasks.relation.encoding import RelationEncoder, marker_names
-from spanbert_fast.tasks.relation.reading import read_relations, relations_of
+from spanbert_fast.tasks.relation.pair_encoding import RelationEncoder, marker_names
 from spanbert_fast.tasks.relation.scoring import score
 from tests.support import text
 from tests.support.needs import real_data
@@ -115,7 +115,7 @@ def pieces_of(tokenizer, entities, seq_len, **record):
     [row] = RelationEncoder(
         TextEncoder(tokenizer), seq_len, entities, {name: n for n, name in enumerate(names)}
     ).sequences([relation])
-    return " ".join(names[piece] for piece in row.ids), [names[row.ids[place]] for place in row.selected]
+    return " ".join(names[piece] for piece in row.ids), [names[row.ids[index]] for index in row.selected]
 
 
 def test_both_encodings(tokenizer):

@@ -11,12 +11,12 @@ from scipy import stats
 from sklearn import metrics
 
 from spanbert_fast import InputError
-from spanbert_fast.tasks.classification.config import FileConfig, GlueConfig
-from spanbert_fast.tasks.classification.glue import GLUE
-from spanbert_fast.tasks.classification.reading import Columns, Texts, columns_of, read_labelled, read_texts
+from spanbert_fast.formats.glue import GLUE
+from spanbert_fast.formats.labelled_texts import Columns, Texts, columns_of, read_labelled, read_texts
+from spanbert_fast.formats.tables import TableConfig, as_written, table_lines
+from spanbert_fast.tasks.classification.config import ClassifyConfig
 from spanbert_fast.tasks.classification.scoring import score
-from spanbert_fast.tasks.classification.tables import as_written, table_lines
-from spanbert_fast.tasks.labelling.labels import labels_of, with_one_spelling
+from spanbert_fast.tasks.labels import labels_of, with_one_spelling
 from tests.support.needs import real_data
 
 ROWS = [('He said "no", twice;\nthen left', "bad"), ("Fine", "1"), ("", "good")]
@@ -31,7 +31,7 @@ def saved(delimiter=",", header=("text", "label"), above=(), between=(), **optio
 
 def read(tmp_path, content, name="a.csv", is_number=False, **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    found = read_labelled(tmp_path / name, Columns(("text",), "label", is_number), FileConfig(**options))
+    found = read_labelled(tmp_path / name, Columns(("text",), "label", is_number), TableConfig(**options))
     return [(*own.texts, own.label) for own in found]
 
 
@@ -125,7 +125,7 @@ def test_a_row_of_totals_is_refused(tmp_path, rows, is_number, cause):
 
 @pytest.mark.parametrize("usual, stray", [("bad", "Bad"), ("bad", "bad."), ("1", "1.0"), ("bad", "ｂａｄ")])
 def test_a_label_in_another_spelling_is_the_same_label(capsys, usual, stray):
-    examples = [Texts("", (), label, place=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])]
+    examples = [Texts("", (), label, location=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])]
     assert labels_of(with_one_spelling(examples, (), None)) == [usual, "good"]
     assert capsys.readouterr().err == f"warning: 1 label: {stray!r} is read as {usual!r}. The first is at line 1.\n"
     assert labels_of(with_one_spelling(examples[:1] + examples[3:], ["GOOD"], None)) == sorted([usual, "GOOD"])
@@ -153,14 +153,14 @@ def test_text_written_to_a_table_stays_text():
     ],
 )
 def test_no_row_of_an_official_file_is_lost(task, train, dev):
-    folder, columns = real_data(f"glue/{GLUE[task].name}"), columns_of(GlueConfig(task=task))
+    folder, columns = real_data(f"glue/{GLUE[task].name}"), columns_of(ClassifyConfig(task=task))
     files = [folder / "train.tsv", next(folder.glob("dev*.tsv"))]
-    assert [len(read_labelled(file, columns, FileConfig())) for file in files] == [train, dev]
+    assert [len(read_labelled(file, columns, TableConfig())) for file in files] == [train, dev]
 
 
 def test_official_fields_are_unquoted_and_a_broken_line_is_joined(tmp_path):
     (tmp_path / "dev.tsv").write_text('id\tquestion1\tquestion2\tis_duplicate\n8\t"Why\nnot?\t\t0\n9\ta"\tb\t1\n')
-    found = read_labelled(tmp_path / "dev.tsv", columns_of(GlueConfig(task="qqp")), FileConfig())
+    found = read_labelled(tmp_path / "dev.tsv", columns_of(ClassifyConfig(task="qqp")), TableConfig())
     assert found == [Texts("8", ('"Why not?', ""), "0"), Texts("9", ('a"', "b"), "1")]
 
 
@@ -198,7 +198,7 @@ def test_rows_that_a_quotation_mark_may_have_joined_and_empty_texts_are_named(tm
 
 def test_a_title_that_is_the_column_s_name(tmp_path):
     (tmp_path / "a.csv").write_text("Review,\n\nreview,verdict\nfine,good\n")
-    assert list(read_texts(tmp_path / "a.csv", Columns(("review",), None, False), FileConfig())) == [
+    assert list(read_texts(tmp_path / "a.csv", Columns(("review",), None, False), TableConfig())) == [
         Texts("0", ("fine",))
     ]
 
@@ -206,9 +206,11 @@ def test_a_title_that_is_the_column_s_name(tmp_path):
 def test_only_qqp_s_lines_are_joined(tmp_path):
     (tmp_path / "a.tsv").write_text("sentence\tlabel\nawful\nlovely\t1\n")
     with pytest.raises(InputError, match="line 2: this row does not have the 2 cells"):
-        read_labelled(tmp_path / "a.tsv", columns_of(GlueConfig(task="sst-2")), FileConfig())
+        read_labelled(tmp_path / "a.tsv", columns_of(ClassifyConfig(task="sst-2")), TableConfig())
     (tmp_path / "a.tsv").write_text("id\tquestion1\tquestion2\n0\ta\tb\nc\n1\td\te\n")
-    found = list(read_texts(tmp_path / "a.tsv", replace(columns_of(GlueConfig(task="qqp")), target=None), FileConfig()))
+    found = list(
+        read_texts(tmp_path / "a.tsv", replace(columns_of(ClassifyConfig(task="qqp")), target=None), TableConfig())
+    )
     assert found == [Texts("0", ("a", "b c")), Texts("1", ("d", "e"))]
 
 

@@ -9,10 +9,10 @@ from transformers import BertForSequenceClassification
 from spanbert_fast import InputError, TextClassifier
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.sources import read_files
+from spanbert_fast.formats.labelled_texts import Columns, read_labelled, read_texts
+from spanbert_fast.formats.pairs import relations_of
+from spanbert_fast.formats.tables import TableConfig
 from spanbert_fast.io import json_stream
-from spanbert_fast.tasks.classification.config import FileConfig
-from spanbert_fast.tasks.classification.reading import Columns, read_labelled, read_texts
-from spanbert_fast.tasks.relation.reading import relations_of
 from tests.support.models import scrambled, small_config
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import write_rows
@@ -176,7 +176,9 @@ def test_no_line_of_a_table_is_dropped_or_learned_without_a_word(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     Path("a.csv").write_text(table)
     read = read_labelled if "label" in table else read_texts
-    examples = list(read(Path("a.csv"), Columns(("text",), "label" if "label" in table else None, False), FileConfig()))
+    examples = list(
+        read(Path("a.csv"), Columns(("text",), "label" if "label" in table else None, False), TableConfig())
+    )
     err = capsys.readouterr().err
     assert [example.texts[0] for example in examples] == texts and (warning in err if warning else not err)
 

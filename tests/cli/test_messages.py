@@ -10,7 +10,7 @@ import pytest
 from transformers import BertForMultipleChoice, BertForSequenceClassification, BertForTokenClassification
 
 from spanbert_fast import InputError, TextClassifier
-from spanbert_fast.cli import prepare
+from spanbert_fast.cli import text as prepare
 from spanbert_fast.io import progress as progress_module
 from spanbert_fast.io.progress import Progress
 from spanbert_fast.workflows.report import draw, read_curves

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from spanbert_fast import predict
-from spanbert_fast.tasks.relation.task import RelationPrediction
-from spanbert_fast.workflows.tasks import task_named
+from spanbert_fast.tasks.task import TaskFiles
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import write_rows
 
@@ -154,9 +153,9 @@ def test_questions_about_a_folder_say_which_text_and_question_they_are(run, tmp_
 )
 def test_memory_does_not_follow_the_input(task, suffix, tmp_path, monkeypatch):
     """Each example has a long id, so that keeping any of them, or their results, would show."""
-    monkeypatch.setattr("spanbert_fast.tasks.relation.reading._VOTERS", 8)
+    monkeypatch.setattr("spanbert_fast.formats.pairs._VOTERS", 8)
     monkeypatch.setattr("spanbert_fast.inference.torch_runtime._TOKENS_IN_A_BATCH", {"cpu": 16})
-    monkeypatch.setattr("spanbert_fast.workflows.journal.PART_SIZE", 1000)
+    monkeypatch.setattr("spanbert_fast.workflows.result_cache.PART_SIZE", 1000)
     name, settings = "x" * 20_000, {"id_column": "id"} if task == "classify" else {}
 
     def peak(count):
@@ -166,10 +165,9 @@ def test_memory_does_not_follow_the_input(task, suffix, tmp_path, monkeypatch):
             data.write_text("id,text\n" + "".join(f"{name},{row['text']}\n" for row in rows))
         else:
             write_rows(data, rows)
-        prediction = RelationPrediction if task == "relation" else task_named(task).prediction
-        with monkeypatch.context() as patch:  # From when the model is open, whose loading would hide all else.
-            opened = prediction.open
-            patch.setattr(prediction, "open", lambda self: (opened(self), tracemalloc.start())[0])
+        with monkeypatch.context() as patch:  # From when the model is loaded, which would hide all else.
+            load = TaskFiles.predictor.func
+            patch.setattr(TaskFiles.predictor, "func", lambda self: (load(self), tracemalloc.start())[0])
             predict(task, MODELS[TASKS[task]], data, out=tmp_path / "out.jsonl", device="cpu", **settings)
         highest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

@@ -7,7 +7,8 @@ import pytest
 
 from spanbert_fast import Document
 from spanbert_fast.documents.splitting import split_text
-from spanbert_fast.tasks.coref.decoding import clusters_in
+from spanbert_fast.documents.words import mentions_in
+from spanbert_fast.tasks.coref.decoding import Clusters
 
 
 def marked(text):
@@ -67,7 +68,8 @@ def test_pronouns_give_way_to_names(text, wanted):
 
 
 def test_a_result_is_a_list_that_can_be_pickled():
-    clusters = clusters_in(split_text("Gray ran. She won.", "", "en"), [[(0, 0), (3, 3)]])
+    document = split_text("Gray ran. She won.", "", "en")
+    clusters = Clusters(mentions_in(document, [[(0, 0), (3, 3)]]), document.text)
     again = pickle.loads(pickle.dumps(clusters))
     assert again == [list(clusters[0])] and again.resolved() == "Gray ran. Gray won."
     assert again[0].representative.text == "Gray"

@@ -11,17 +11,19 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from spanbert_fast import InputError
+from spanbert_fast.data.segments import Segmenter
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.segments import Segmenter
-from spanbert_fast.documents.split_document import SplitDocument
 from spanbert_fast.documents.splitting import split_text
-from spanbert_fast.io.sources import with_folders_opened
+from spanbert_fast.documents.words import from_words, word_clusters
+from spanbert_fast.formats.coreference import PlainText, names_of, read_annotated, read_split_documents
+from spanbert_fast.formats.folders import files_in
+from spanbert_fast.formats.page_marks import marked
+from spanbert_fast.formats.registry import COREF_INPUTS
 from spanbert_fast.tasks.coref.decoding import Clusters
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
-from spanbert_fast.tasks.coref.reading import ANY_IN_FOLDERS, PlainText, names_of, read_annotated, read_documents
 from spanbert_fast.tasks.coref.scoring import score
-from spanbert_fast.tasks.coref.writing import conll, marked, record_of
-from spanbert_fast.tasks.task import Predicted
+from spanbert_fast.tasks.coref.task import CorefFiles
+from spanbert_fast.tasks.coref.writing import as_text
 from tests.support.needs import from_hub, real_data
 from tests.support.text import CLS, SEP, UNK
 
@@ -45,8 +47,8 @@ RECORD = {"doc_key": "mill", "sentences": [["Her", "mill", "/."], ["It"]], "clus
 def read_all(paths, plain=None):
     if not plain:
         return read_annotated(paths)
-    names = names_of(with_folders_opened(paths, *ANY_IN_FOLDERS))
-    return [document for file, name in names.items() for document in read_documents(file, name, plain)]
+    names = names_of(files_in(paths, COREF_INPUTS))
+    return [document for file, name in names.items() for document in read_split_documents(file, name, plain)]
 
 
 def read(tmp_path, content, name="mill.conll", **options):
@@ -54,16 +56,12 @@ def read(tmp_path, content, name="mill.conll", **options):
     return read_all([tmp_path / name], **options)
 
 
-def as_predicted(documents):
-    return (Predicted(None, document, Clusters(document.mentions(document.clusters))) for document in documents)
-
-
 def conll_text(documents):
-    return "".join(conll(as_predicted(documents)))
+    return "".join(as_text(iter(documents), "conll", False))
 
 
 def as_sets(document):
-    return sorted(map(sorted, document.clusters))
+    return sorted(map(sorted, word_clusters(document.clusters)))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +76,12 @@ def as_sets(document):
 )  # fmt: skip
 def test_each_corpus_s_way_of_writing(tmp_path, saved, content, name, key, sentences):
     [document] = read(tmp_path, saved(content), name)
-    assert (document.id, len(document.sentences), document.words) == (key, sentences, ["Her", "mill", "/.", "It"])
-    assert document.clusters == [[(0, 0)], [(0, 1), (3, 3)]]
+    assert (document.id, len(document.sentence_words), document.word_texts) == (
+        key,
+        sentences,
+        ["Her", "mill", "/.", "It"],
+    )
+    assert word_clusters(document.clusters) == [[(0, 0)], [(0, 1), (3, 3)]]
     traits = (["Speaker#1"] * 3 + ["Speaker#2"], "tc") if content is ONTONOTES else (None, None)
     assert (document.speakers, document.genre) == traits
 
@@ -110,11 +112,11 @@ def test_faults_are_given_their_place(tmp_path, content, name, message):
 def test_a_folder_gives_its_annotated_files_or_else_its_texts(tmp_path):
     (tmp_path / "LICENSE.txt").write_text("Free. Take it.")
     plain = PlainText("utf-8", "en")
-    assert read_all([tmp_path], plain)[0].sentences == [["Free", "."], ["Take", "it", "."]]
+    assert read_all([tmp_path], plain)[0].sentence_words == [["Free", "."], ["Take", "it", "."]]
     for folder in ("a", "b"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "mill.conll").write_text(ONTOGUM)
-    assert [len(document.words) for document in read_all([tmp_path], plain)] == [4, 4]
+    assert [len(document.word_texts) for document in read_all([tmp_path], plain)] == [4, 4]
 
 
 @pytest.mark.slow
@@ -123,13 +125,13 @@ def test_a_folder_gives_its_annotated_files_or_else_its_texts(tmp_path):
 )
 def test_real_corpora_are_read_whole_and_written_back(tmp_path, folder, documents, words, mentions):
     found = read_all([real_data(f"coref/{folder}")])
-    assert (len(found), sum(len(own.words) for own in found)) == (documents, words)
+    assert (len(found), sum(len(own.word_texts) for own in found)) == (documents, words)
     assert sum(len(cluster) for own in found for cluster in own.clusters) == mentions
     again = read(tmp_path, conll_text(found))
     for ours, original in zip(again, found, strict=True):  # One word of OntoGUM is only a space.
-        assert (ours.id, ours.words, as_sets(ours)) == (
+        assert (ours.id, ours.word_texts, as_sets(ours)) == (
             original.id,
-            [word or "_" for word in original.words],
+            [word or "_" for word in original.word_texts],
             as_sets(original),
         )
 
@@ -140,9 +142,9 @@ def test_written_conll_has_the_input_s_header_and_keeps_its_columns_apart(tmp_pa
         "mill\t0\t0\tHer\t(1|(0)",
     ]
     assert conll_text(read(tmp_path, ONTOGUM)).startswith("#begin document \n")
-    odd = SplitDocument(id="#a b\nc_1", sentences=[["x\ty", "", "#end document"]], clusters=[[(0, 2), (0, 1), (1, 1)]])
+    odd = from_words(id="#a b\nc_1", sentences=[["x\ty", "", "#end document"]], clusters=[[(0, 2), (0, 1), (1, 1)]])
     [again] = read(tmp_path, conll_text([odd]))
-    assert (again.id, again.words, as_sets(again)) == ("#a b c_1", ["x_y", "_", "#end_document"], as_sets(odd))
+    assert (again.id, again.word_texts, as_sets(again)) == ("#a b c_1", ["x_y", "_", "#end_document"], as_sets(odd))
 
 
 def test_all_of_the_reference_scorer_s_cases(run):
@@ -183,7 +185,7 @@ def test_score_matches_documents_by_name_across_formats(run, tmp_path):
 
 def test_plain_text_is_cut_as_treebanks_cut_it():
     document = split_text("Mr. Gray didn’t see Zoë's\r\ndrawing-room--3.5 m wide. He left!\r\n\r\n他来了。", "", "en")
-    assert document.sentences == [
+    assert document.sentence_words == [
         ["Mr", ".", "Gray", "did", "n’t", "see", "Zoë", "'s", "drawing-room", "--", "3.5", "m", "wide", "."],
         ["He", "left", "!"],
         ["他", "来", "了", "。"],
@@ -193,16 +195,13 @@ def test_plain_text_is_cut_as_treebanks_cut_it():
 @given(st.text(st.sampled_from("aZ9 .?\"'\n\r-_é\u0301😀他\u200b\ud800\x1b")))
 def test_no_visible_character_is_lost(text):
     document = split_text(text, "", "en")
-    assert [text[start:end] for start, end in document.offsets] == document.words
-    assert re.findall("[aZ9.?\"'_é😀他-]", "".join(document.words)) == re.findall("[aZ9.?\"'_é😀他-]", text)
+    assert [text[start:end] for start, end in document.words] == document.word_texts
+    assert re.findall("[aZ9.?\"'_é😀他-]", "".join(document.word_texts)) == re.findall("[aZ9.?\"'_é😀他-]", text)
 
 
 def test_mentions_are_slices_and_are_shown_nested_and_harmless():
     document = replace(split_text("Her\n old [red]mill\x1b[2J. It", "", "en"), clusters=[[(0, 0)], [(0, 1), (9, 9)]])
-    assert [(own.text, own.start, own.end) for own in document.mentions(document.clusters)[1]] == [
-        ("Her\n old", 0, 8),
-        ("It", 24, 26),
-    ]
+    assert [(own.text, own.start, own.end) for own in document.clusters[1]] == [("Her\n old", 0, 8), ("It", 24, 26)]
     [shown] = marked(as_predicted([document]))
     assert shown.plain == "[[Her]\n old]1 [red]mill [2J. [It]1\n"
     assert {span.style for span in shown.spans if shown.plain[span.start : span.end] in ("It", "\n old")} == {
@@ -212,7 +211,7 @@ def test_mentions_are_slices_and_are_shown_nested_and_harmless():
 
 def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):
     sentences = [["the", "millers"], ["a"] * 5, ["turning", "\u200b"] * 200, ["stone" + "s" * 40], ["old"]]
-    document = SplitDocument(id="", sentences=sentences, clusters=[[(1, 1), (408, 408)], [(1, 2)]])
+    document = from_words(id="", sentences=sentences, clusters=[[(1, 1), (408, 408)], [(1, 2)]])
     segments = Segmenter(TextEncoder(tokenizer), 10)(document)
     encoded = EncodedDocument(document, segments)
     window = encoded.window(range(len(segments)), 4)
@@ -231,7 +230,7 @@ def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):
 @pytest.mark.parametrize("content", [json.dumps(RECORD), "# Made in May.\n" + ONTOGUM])
 def test_annotated_input_under_any_name_is_not_taken_for_prose(tmp_path, content):
     [document] = read(tmp_path, content, "stdin", plain=PlainText("utf-8", "en"))
-    assert document.words == ["Her", "mill", "/.", "It"]
+    assert document.word_texts == ["Her", "mill", "/.", "It"]
 
 
 @pytest.mark.parametrize(
@@ -262,7 +261,7 @@ def test_nameless_documents_keep_their_names_however_their_folder_is_spelled(run
 
 def test_a_speech_is_split_into_its_sentences():
     document = split_text("She rose. “I came early. Nobody was in. Why?” Then she left.", "", "EN")
-    assert list(map(" ".join, document.sentences)) == [
+    assert list(map(" ".join, document.sentence_words)) == [
         "She rose .",
         "“ I came early .",
         "Nobody was in .",
@@ -273,11 +272,11 @@ def test_a_speech_is_split_into_its_sentences():
 
 def test_json_output_keeps_speakers_and_genre(tmp_path):
     [document] = read(tmp_path, ONTONOTES)
-    [again] = read(tmp_path, json.dumps(record_of(*as_predicted([document]))), "a.jsonl")
-    assert repr(again) == repr(document)
+    [again] = read(tmp_path, json.dumps(CorefFiles(None).record(document, Clusters(document.clusters), {})), "a.jsonl")
+    assert (again, again.speakers, again.genre) == (document, document.speakers, document.genre) and again.speakers
 
 
 def test_a_title_in_plain_text_has_the_tokens_that_it_has_in_a_treebank():
     segmenter = Segmenter(TextEncoder(from_hub(AutoTokenizer.from_pretrained, "distilbert/distilroberta-base")), 32)
-    treebank = SplitDocument(id="", sentences=[["Mr.", "Gray", "did", "n't", "run", "."]])
+    treebank = from_words(id="", sentences=[["Mr.", "Gray", "did", "n't", "run", "."]])
     assert segmenter(split_text("Mr. Gray didn't run.", "", "en")).ids.tolist() == segmenter(treebank).ids.tolist()

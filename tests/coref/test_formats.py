@@ -9,9 +9,10 @@ import udapi
 
 from spanbert_fast import CoreferenceResolver, Document, InputError
 from spanbert_fast.documents.splitting import split_text
-from spanbert_fast.tasks.coref.reading import PlainText
-from spanbert_fast.tasks.coref.writing import conllu
-from tests.coref.test_data import ONTOGUM, as_predicted, as_sets, read, read_all
+from spanbert_fast.documents.words import mentions_in, word_clusters
+from spanbert_fast.formats.coreference import PlainText
+from spanbert_fast.tasks.coref.writing import as_text
+from tests.coref.test_data import ONTOGUM, as_sets, read, read_all
 from tests.support.needs import real_data
 from tests.support.tasks import MODELS
 
@@ -43,13 +44,17 @@ CONLLU = re.sub(r"(?m)^\d.*", lambda line: line[0].replace(" ", "\t"), ROWS)
 CLUSTERS = [[(0, 4)], [(3, 4), (6, 6)]]
 
 
+def with_clusters(document, clusters):
+    return replace(document, clusters=mentions_in(document, clusters))
+
+
 def by_udapi(path):
     """The clusters of the file's mentions that are whole and have words."""
     document = udapi.Document(str(path))
     numbers = {id(node): number for number, node in enumerate(document.nodes)}
     clusters = [
-        sorted((places[0], places[-1]) for own in entity.mentions if "," not in own.span
-               if (places := [numbers[id(word)] for word in own.words if id(word) in numbers]))
+        sorted((positions[0], positions[-1]) for own in entity.mentions if "," not in own.span
+               if (positions := [numbers[id(word)] for word in own.words if id(word) in numbers]))
         for entity in document.coref_entities
     ]  # fmt: skip
     return sorted(filter(None, clusters))
@@ -60,7 +65,7 @@ def by_udapi(path):
 def test_conllu_is_read_and_what_is_left_out_is_counted(tmp_path, caplog, name, saved):
     [document] = read(tmp_path, saved(CONLLU), name)
     assert (document.id, as_sets(document), document.speakers) == ("molino", CLUSTERS, ["A"] * 6 + ["B"] * 5)
-    assert list(map(" ".join, document.sentences)) == ["La dueña de el molino vino", "Lo abrió ella , sola"]
+    assert list(map(" ".join, document.sentence_words)) == ["La dueña de el molino vino", "Lo abrió ella , sola"]
     for kind in ("a zero mention", "a discontinuous mention", "a bridging link"):
         assert f"1 case: {kind}" in caplog.text
 
@@ -94,10 +99,12 @@ def test_the_scorer_s_samples_are_read_as_udapi_reads_them():
 
 def test_written_conllu_keeps_the_input_s_trees_and_udapi_reads_it(tmp_path):
     [given] = read(tmp_path, CONLLU, "a.conllu")
-    plain = replace(split_text("Her\tmill turns. It's old.", "a b", "en"), clusters=[[(0, 0)], [(0, 1), (4, 4)]])
-    written = "".join(conllu(as_predicted([given, plain])))
+    plain = with_clusters(split_text("Her\tmill turns. It's old.", "a b", "en"), [[(0, 0)], [(0, 1), (4, 4)]])
+    written = "".join(as_text(iter([given, plain]), "conllu", False))
     again = read(tmp_path, written, "out.conllu")
-    assert [(own.id, own.words, as_sets(own)) for own in again] == [(o.id, o.words, as_sets(o)) for o in (given, plain)]
+    assert [(own.id, own.word_texts, as_sets(own)) for own in again] == [
+        (o.id, o.word_texts, as_sets(o)) for o in (given, plain)
+    ]
     assert by_udapi(tmp_path / "out.conllu") == [*CLUSTERS, [(11, 11)], [(11, 12), (15, 15)]]
     heads = {own.head.form for own in udapi.Document(str(tmp_path / "out.conllu")).coref_mentions}
     assert heads >= {"dueña", "molino"} and "# text = It's old.\n" in written and "SpaceAfter=No\n4\t," in written
@@ -124,7 +131,7 @@ def test_brackets_may_carry_a_type(tmp_path, opening, closing):
     typed = re.sub(r"\((\d)", lambda own: "(" + opening.format(own[1]), ONTOGUM).replace(
         "\t7)", f"\t{closing})".format(7)
     )
-    assert read(tmp_path, typed)[0].clusters == [[(0, 0)], [(0, 1), (3, 3)]]
+    assert word_clusters(read(tmp_path, typed)[0].clusters) == [[(0, 0)], [(0, 1), (3, 3)]]
 
 
 def test_one_number_with_two_types_is_pointed_out(tmp_path, caplog):
@@ -141,16 +148,16 @@ def test_the_rows_of_fastcoref_and_of_extract_mean_the_same(tmp_path):
         {"text": text, "tokens": words, "clusters": [[[0, 1], [4, 4]]]},
     ]
     content = "\n".join(map(json.dumps, rows))
-    assert [(own.sentences, own.clusters) for own in read(tmp_path, content, "a.jsonl")] == [
+    assert [(own.sentence_words, word_clusters(own.clusters)) for own in read(tmp_path, content, "a.jsonl")] == [
         ([words[:4], words[4:]], [[(0, 1), (4, 4)]])
     ] * 4
-    assert [own.words for own in read(tmp_path, content, "a.jsonl", plain=PlainText("utf-8", "en"))] == [words] * 4
+    assert [own.word_texts for own in read(tmp_path, content, "a.jsonl", plain=PlainText("utf-8", "en"))] == [words] * 4
 
 
 def test_with_no_header_a_bracket_may_begin_with_a_type(tmp_path):
     tags = ["(person-1", "person-1)", "(person-2)", "(person-1-Ann", "1)", "(e7-person-1)"]
     rows = "".join(f"{at}\tw\t_\t_\t_\t_\t0\t_\t_\tEntity={tag}\n" for at, tag in enumerate(tags, start=1))
-    assert read(tmp_path, rows, "a.conllu")[0].clusters == [[(0, 1), (3, 4)], [(2, 2)], [(5, 5)]]
+    assert word_clusters(read(tmp_path, rows, "a.conllu")[0].clusters) == [[(0, 1), (3, 4)], [(2, 2)], [(5, 5)]]
 
 
 def test_a_head_s_place_counts_empty_nodes_and_old_marks_are_not_written(tmp_path):
@@ -158,14 +165,14 @@ def test_a_head_s_place_counts_empty_nodes_and_old_marks_are_not_written(tmp_pat
     given = "".join(f"{at}\t{word}\t_\t_\t_\t_\t{head}\t_\t_\tClusterId=c1\n" for at, word, head in rows)
     [document] = read(tmp_path, given, "a.conllu", plain=PlainText("utf-8", "en"))
     (tmp_path / "out.conllu").write_text(
-        written := "".join(conllu(as_predicted([replace(document, clusters=[[(0, 2)]])])))
+        written := "".join(as_text(iter([with_clusters(document, [[(0, 2)]])]), "conllu", False))
     )
     assert "(e1--4" in written and "ClusterId" not in written
     assert [own.head.form for own in udapi.Document(str(tmp_path / "out.conllu")).coref_mentions] == ["man"]
 
 
 def test_an_empty_document_is_left_out_of_conllu_with_a_warning(caplog):
-    assert not "".join(conllu(as_predicted([replace(split_text(" ", "a", "en"), clusters=[])])))
+    assert not "".join(as_text(iter([replace(split_text(" ", "a", "en"), clusters=[])]), "conllu", False))
     assert "1 document: it has no words" in caplog.text
 
 
@@ -181,19 +188,19 @@ def test_an_empty_document_is_left_out_of_conllu_with_a_warning(caplog):
 def test_a_text_beside_tokens_is_kept_in_prediction(tmp_path, tokens, clusters, count):
     row = {"text": "Mr.  Gray ran.", "tokens": tokens, "clusters": clusters}
     [document] = read(tmp_path, json.dumps(row), "a.jsonl", plain=PlainText("utf-8", "en"))
-    assert (document.text, len(document.words)) == (row["text"], count)
-    assert [row["text"][start:end] for start, end in document.offsets] == document.words
+    assert (document.text, len(document.word_texts)) == (row["text"], count)
+    assert [row["text"][start:end] for start, end in document.words] == document.word_texts
 
 
 def test_labelled_tokens_that_are_not_the_text_s_are_predicted_on_alone(tmp_path):
     row = {"text": "Gray ran off.", "tokens": ["Gray", "off", "."], "clusters": [[[0, 0]]]}
     [document] = read(tmp_path, json.dumps(row), "a.jsonl", plain=PlainText("utf-8", "en"))
-    assert (document.text, document.words) == (None, row["tokens"])
+    assert (document.origin.is_joined, document.word_texts) == (True, row["tokens"])
 
 
 def test_mentions_in_characters_are_widened_without_repeats_and_a_null_one_is_refused(tmp_path):
     row = json.dumps({"text": "Anglo-Saxon king", "clusters": [[[0, 5], [6, 11]]]})
-    assert read(tmp_path, row, "a.jsonl")[0].clusters == [[(0, 0)]]
+    assert word_clusters(read(tmp_path, row, "a.jsonl")[0].clusters) == [[(0, 0)]]
     with pytest.raises(InputError, match=r"has None.*its end in characters"):
         read(tmp_path, row.replace("[0, 5]", "null"), "a.jsonl")
 
@@ -213,4 +220,4 @@ def test_resolved_text_keeps_its_last_blank_lines(run, tmp_path):
 def test_real_rows_of_fastcoref():
     for name in ("coref_text_char_clusters.jsonl", "coref_tokens.jsonl"):
         [document] = read_all([real_data("faults") / name])
-        assert [own.text for own in document.mentions(document.clusters)[0]] == ["The baker", "She"]
+        assert [own.text for own in document.clusters[0]] == ["The baker", "She"]

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 
+from spanbert_fast.data.segments import Segmenter
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.quotations import voices_in
-from spanbert_fast.documents.segments import Segmenter
-from spanbert_fast.documents.split_document import SplitDocument
 from spanbert_fast.documents.splitting import split_text
+from spanbert_fast.documents.words import from_words
 from spanbert_fast.tasks.coref import memory as m
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.features import VALUES, Wording
 from spanbert_fast.tasks.coref.light import LightHead, linking_loss
+from spanbert_fast.tasks.coref.quotations import voices_in
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 from tests.coref.test_paper_head import window_of
 from tests.support.models import scrambled
 
@@ -24,7 +24,9 @@ SHAPE = HeadShape(kind="light", width=11, max_span=6, refinements=None, speakers
 
 
 def wording_of(document):
-    return Wording(document, np.repeat(np.arange(len(document.sentences)), list(map(len, document.sentences))))
+    return Wording(
+        document, np.repeat(np.arange(len(document.sentence_words)), list(map(len, document.sentence_words)))
+    )
 
 
 def single_words(count):
@@ -34,7 +36,7 @@ def single_words(count):
 def random_mentions(count):
     random = np.random.default_rng(0)
     words = random.choice(["Gray", "she", "miller", '"', "."], count).tolist()
-    wording = wording_of(SplitDocument(id="", sentences=[words[at : at + 5] for at in range(0, count, 5)]))
+    wording = wording_of(from_words(id="", sentences=[words[at : at + 5] for at in range(0, count, 5)]))
     features = wording.pair_features(single_words(count), np.arange(count), count, False)
     return wording, random.normal(0, 0.3, (count, m.VECTOR)).astype(np.float32), features
 
@@ -44,8 +46,8 @@ def plain_scores(vectors, features, entities):
     own, members = vectors[len(entities)], defaultdict(list)
     for number, entity in enumerate(entities):
         other, values = vectors[number], features[:, len(entities), number].tolist()
-        link = own[m.LINK_ASKS] @ other[m.LINK_OFFERS] + (own[m.LINK_WEIGHTS] + other[m.OFFERED_WEIGHTS])[values].sum()
-        fit = own[m.FIT_ASKS] @ other[m.FIT_OFFERS] + own[m.FIT_WEIGHTS][values].sum()
+        link = own[m.LINK_QUERY] @ other[m.LINK_KEY] + (own[m.LINK_WEIGHTS] + other[m.ANTECEDENT_WEIGHTS])[values].sum()
+        fit = own[m.FIT_QUERY] @ other[m.FIT_KEY] + own[m.FIT_WEIGHTS][values].sum()
         members[entity].append(torch.stack([link, fit]))
     scores = {None: own[m.NEW][0]}
     for entity, rows in members.items():
@@ -64,7 +66,7 @@ def test_the_loss_and_its_gradient(device):
         plain = plain + torch.stack(list(scores.values())).logsumexp(0) - scores.get(cluster, scores[None])
         for other in range(number):
             own, values = exact[number], features[:, number, other].tolist()
-            fit = own[m.FIT_ASKS] @ exact[other, m.FIT_OFFERS] + own[m.FIT_WEIGHTS][values].sum() - 2
+            fit = own[m.FIT_QUERY] @ exact[other, m.FIT_KEY] + own[m.FIT_WEIGHTS][values].sum() - 2
             plain = plain - 10 / 50 * (fit if clusters[other] == cluster else -fit).sigmoid().log()
     loss = linking_loss(ours, features, clusters)
     (loss + plain).backward()
@@ -88,7 +90,7 @@ def test_each_mention_takes_the_entity_that_the_loss_would_score_best(monkeypatc
 
 def test_the_memory_is_bounded_and_keeps_a_character_who_is_long_absent():
     words = ["Gray"] * 20 + ["passer-by"] + [f"w{number}" for number in range(6000)] + ["Gray", "passer-by"]
-    wording = wording_of(SplitDocument(id="", sentences=[words]))
+    wording = wording_of(from_words(id="", sentences=[words]))
     same = wording.pair_features(single_words(2), np.arange(2), 1, False)[3, 0, 0]
     vector = np.zeros(m.VECTOR, np.float32)  # Only the same wording links.
     vector[m.NEW], vector[m.LINK_WEIGHTS][same] = 10, 20
@@ -103,7 +105,7 @@ def test_one_wrong_link_does_not_draw_a_name_into_a_large_entity():
     words = ["Gray"] * 50 + ["Reed"] * 5 + ["Gray"]
     vectors = np.zeros((len(words), m.VECTOR), np.float32)  # Every link is as good as any other.
     vectors[:, m.NEW], vectors[50, m.NEW] = -0.5, -20
-    wording = wording_of(SplitDocument(id="", sentences=[words]))
+    wording = wording_of(from_words(id="", sentences=[words]))
     assert m.EntityMemory(wording, False).link(single_words(len(words)), vectors) == [0] * 51 + [51] * 4 + [0]
 
 
@@ -113,9 +115,9 @@ def test_what_pairs_have_in_common():
     spans = np.array([[0, 1], [3, 4], [6, 7], [9, 9], [11, 13], [15, 16], [18, 19], [21, 22], [21, 21]])
     features = wording_of(document).pair_features(spans, np.arange(9), 9, False).astype(int)
     assert features.max() < VALUES and all(features[n].max() < features[n + 1].min() for n in range(5))
-    apart, place, names, words = features[:4] - np.array([0, 11, 20, 26])[:, None, None]
+    apart, index, names, words = features[:4] - np.array([0, 11, 20, 26])[:, None, None]
     assert apart[8, :8].tolist() == [5, 5, 4, 4, 3, 2, 1, 0]
-    assert place[6, :6].tolist() == [2, 2, 2, 1, 1, 8] and place[8, 7] == 7
+    assert index[6, :6].tolist() == [2, 2, 2, 1, 1, 8] and index[8, 7] == 7
     assert [names[1, 0], names[2, 1], names[3, 0], names[6, 3]] == [2, 1, 3, 0]
     assert [words[6, 5], words[5, 4], words[7, 6], words[8, 7]] == [12, 11, 1, 0]
 
@@ -138,18 +140,19 @@ def test_what_pairs_have_in_common():
 def test_quotations_survive_stray_marks(text, quoted):
     def found(document):
         voices = voices_in(document)
-        return [" ".join(np.array(document.words)[voices == own][1:]) for own in range(1, voices.max() + 1, 2)]
+        return [" ".join(np.array(document.word_texts)[voices == own][1:]) for own in range(1, voices.max() + 1, 2)]
 
     assert found(split_text(text, "", "en")) == quoted
-    assert found(
-        SplitDocument(id="", sentences=[["girls", "'", "mill", "``", "a", "''", "b", '"', "c", '"', "d"]])
-    ) == ["a", "c"]
+    assert found(from_words(id="", sentences=[["girls", "'", "mill", "``", "a", "''", "b", '"', "c", '"', "d"]])) == [
+        "a",
+        "c",
+    ]
 
 
 def test_with_no_spacing_to_go_by_a_stray_mark_does_not_turn_the_rest_around():
     def quoted(*sentences):
-        document = SplitDocument(id="", sentences=list(map(str.split, sentences)))
-        return "".join(np.array(document.words)[voices_in(document) % 2 == 1])
+        document = from_words(id="", sentences=list(map(str.split, sentences)))
+        return "".join(np.array(document.word_texts)[voices_in(document) % 2 == 1])
 
     assert quoted("the ' nineties", "a " * 200, "' b ' c") == "'b"
     assert quoted('a . "', 'b " c " d') == '"c'

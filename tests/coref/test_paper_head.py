@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from benchmarks.plain_coref import plain_head
+from spanbert_fast.data.segments import Segmenter
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.segments import Segmenter
-from spanbert_fast.documents.split_document import SplitDocument
+from spanbert_fast.documents.words import from_words
 from spanbert_fast.ops.dropout import draw_dropout, keep_factors
 from spanbert_fast.tasks.coref import pair_scores
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.paper import PaperHead, Spans
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 from tests.support import text
 from tests.support.models import scrambled
 
@@ -28,7 +28,7 @@ def window_of(tokenizer, lengths):
     words = sum(lengths)
     clusters = [[(n, min(n + n % 3, words - 1)) for n in range(k, words, 3)] for k in range(3)]
     speakers = random.choice(["a", "b"], words).tolist()
-    document = SplitDocument(id="d", sentences=sentences, clusters=clusters, speakers=speakers, genre="tc")
+    document = from_words(id="d", sentences=sentences, clusters=clusters, speakers=speakers, genre="tc")
     segments = Segmenter(TextEncoder(tokenizer), 32)(document)
     return EncodedDocument(document, segments).window(range(len(segments)), 6)
 

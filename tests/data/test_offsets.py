@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from spanbert_fast import InputError
 from spanbert_fast.data.config import TextConfig
-from spanbert_fast.data.offsets import OURS, ways_of_counting
 from spanbert_fast.data.sources import read_objects
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.tasks.qa.config import WindowConfig
-from spanbert_fast.tasks.qa.encoding import WindowCutter
-from spanbert_fast.tasks.qa.reading import Mark, Question
+from spanbert_fast.documents.offsets import OURS, ways_of_counting
+from spanbert_fast.formats.draft import Annotation
+from spanbert_fast.formats.pairs import relations_of
+from spanbert_fast.formats.questions import Question
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.targets import locate, realigned, windows_and_targets
-from spanbert_fast.tasks.relation.reading import relations_of
 
 COUNTS = {
     OURS: len,
@@ -34,7 +34,7 @@ def test_each_way_s_offsets_lead_back_to_ours(parts, data):
 
 
 def question(passage, answer, start):
-    return Question("q", "a", passage, (answer,), (Mark(answer, start),), "here")
+    return Question("q", "a", passage, (answer,), (Annotation(answer, start),), "here")
 
 
 def spans_of(questions):

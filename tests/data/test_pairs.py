@@ -80,7 +80,7 @@ def test_types_queries_and_each_segment_s_own_budget(store, selects_boundaries):
     is_target = np.isin(np.arange(len(batch["token_ids"])), batch["queries"][batch["target_queries"]])
     for sequence, (first, end) in zip(original_sequences(batch), pairwise(batch["sequence_offsets"]), strict=True):
         middle = first + sequence.index(SEP)
-        assert batch["token_types"][first:end].tolist() == [int(place > middle) for place in range(first, end)]
+        assert batch["token_types"][first:end].tolist() == [int(index > middle) for index in range(first, end)]
         assert batch["positions"][first:end].tolist() == list(range(end - first))
         for segment in (is_target[first + 1 : middle], is_target[middle + 1 : end - 1]):
             assert segment.sum() == math.ceil(0.15 * len(segment) - 1e-9)

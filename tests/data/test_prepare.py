@@ -12,7 +12,7 @@ from spanbert_fast.data import cache, passages, prepare
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.store import TokenStore
 from spanbert_fast.data.tokenizer import load_tokenizer
-from spanbert_fast.io.paths import find_files
+from spanbert_fast.formats.folders import find_files
 from tests.support import text
 from tests.support.needs import from_hub, real_data
 from tests.support.stores import documents_of, store_of

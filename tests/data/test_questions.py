@@ -165,9 +165,9 @@ def test_a_sequence_is_laid_out_as_the_tokenizer_lays_out_a_question_and_its_pas
         middle = ids.index(tokenizer.sep_token_id)
         passage = [token for token in ids[middle:] if token != tokenizer.sep_token_id]
         theirs = tokenizer(" ".join(["the"] * (middle - 1)), " ".join(["the"] * len(passage)))
-        places = [place for place, origin in enumerate(theirs.sequence_ids()) if origin is None]
-        assert len(ids) == len(theirs.input_ids) and [ids[at] for at in places] == [
-            theirs.input_ids[at] for at in places
+        positions = [index for index, origin in enumerate(theirs.sequence_ids()) if origin is None]
+        assert len(ids) == len(theirs.input_ids) and [ids[at] for at in positions] == [
+            theirs.input_ids[at] for at in positions
         ]
         assert batch.get("token_types", np.array([]))[first:end].tolist() == theirs.get("token_type_ids", [])
 

@@ -19,8 +19,8 @@ from spanbert_fast.data import sources, store_writer
 from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.prepare import prepare_files
 from spanbert_fast.data.store import TokenStore, is_store
+from spanbert_fast.formats.folders import find_files
 from spanbert_fast.io.compression import zstd
-from spanbert_fast.io.paths import find_files
 from tests.support import text
 from tests.support.runs import python
 from tests.support.stores import documents_of

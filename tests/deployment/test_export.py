@@ -11,7 +11,7 @@ import torch
 
 import spanbert_fast as sf
 from spanbert_fast.inference.onnx_runtime import import_onnxruntime
-from spanbert_fast.tasks.relation.documents.predictor import open_finder
+from spanbert_fast.tasks.relation.document_predictor import load_finder
 from spanbert_fast.workflows.export import _Trial
 from tests.support.cards import run_card
 from tests.support.documents import labelled, trained
@@ -99,7 +99,7 @@ def test_a_stored_export_of_version_1_gives_its_original_s_answers():
 
 
 def test_the_trial_has_pairs_at_any_distance(small_model, tmp_path):
-    finder = open_finder(trained("relation", small_model, tmp_path, labelled(16), max_distance=1, epochs=1))
+    finder = load_finder(trained("relation", small_model, tmp_path, labelled(16), max_distance=1, epochs=1))
     assert len(_Trial(finder).sequences) >= 15
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from spanbert_fast.workflows import journal
+from spanbert_fast.workflows import result_cache as journal
 from tests.support.runs import python, torchrun
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import documents, write_rows
@@ -28,7 +28,7 @@ def notes(tmp_path, monkeypatch):
 @pytest.fixture
 def stopping(monkeypatch):
     """Counts the examples that are predicted, and interrupts a job after so many parts."""
-    write = journal.Journal.write
+    write = journal.ResultCache.write
 
     def counted(self, part, finished):
         write(self, part, finished)
@@ -37,7 +37,7 @@ def stopping(monkeypatch):
             raise KeyboardInterrupt
 
     counted.examples = counted.after = 0
-    monkeypatch.setattr(journal.Journal, "write", counted)
+    monkeypatch.setattr(journal.ResultCache, "write", counted)
     return counted
 
 
@@ -123,7 +123,7 @@ def test_a_killed_job_goes_on_under_torchrun(run, tmp_path):
     Path("job.py").write_text("""
 import os, signal
 from spanbert_fast.cli.main import main
-from spanbert_fast.workflows import journal
+from spanbert_fast.workflows import result_cache as journal
 journal.PART_SIZE, write, parts = 1000, journal.Journal.write, []
 def dying(*arguments):
     parts.append(write(*arguments))

@@ -9,7 +9,7 @@ import torch
 import spanbert_fast as sf
 from spanbert_fast import InputError
 from spanbert_fast.documents.document import UNLABELLED, Complete
-from spanbert_fast.documents.reading import LabelledConfig, documents_in, read_documents
+from spanbert_fast.formats.reading import LabelledConfig, documents_in, read_documents
 from spanbert_fast.io.sources import Records
 from spanbert_fast.model.spans import span_loss
 from tests.support.documents import labelled, trained
@@ -274,5 +274,5 @@ def test_a_run_that_would_lose_much_of_its_data_refuses_and_lists_it(run, small_
     status, _, err = run(*command)
     assert status == 2 and "16 of its 20 examples are left out" in err and not Path("run/model").exists()
     findings = json.loads(Path("run/data-report.json").read_text())["findings"]
-    assert [finding["place"] for finding in findings] == [f"a.jsonl: line {number}" for number in range(5, 21)]
+    assert [finding["location"] for finding in findings] == [f"a.jsonl: line {number}" for number in range(5, 21)]
     assert run(*command, "--max-left-out", err.rpartition("--max-left-out ")[2].strip(".\n"))[0] == 0

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbert_fast.documents.document import Document, Entity, MarkedAnswer, Relation, Span
-from spanbert_fast.documents.page import fragment, page
+from spanbert_fast.formats.page import fragment, page
 from spanbert_fast.io.errors import InputError
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import write_rows
@@ -53,21 +53,21 @@ class Element:
 class Parser(HTMLParser):
     def __init__(self):
         super().__init__()
-        self.open, self.place = Element("", {}, None), 0
+        self.open, self.index = Element("", {}, None), 0
 
     def handle_starttag(self, tag, attributes):
-        self.place = 0 if tag == "article" else self.place
-        self.open.children.append(Element(tag, dict(attributes), self.open, start=self.place))
+        self.index = 0 if tag == "article" else self.index
+        self.open.children.append(Element(tag, dict(attributes), self.open, start=self.index))
         if tag != "meta":
             self.open = self.open.children[-1]
 
     def handle_endtag(self, tag):
         assert tag == self.open.tag
-        self.open.end, self.open = self.place, self.open.parent
+        self.open.end, self.open = self.index, self.open.parent
 
     def handle_data(self, data):
         self.open.children.append(data)
-        self.place += len(data) if self.open.within("sbf-text") else 0
+        self.index += len(data) if self.open.within("sbf-text") else 0
 
 
 def parsed(html):
@@ -108,8 +108,8 @@ def mentions(text, *phrases):
 @st.composite
 def documents(draw):
     text = draw(st.text("ab <>&\"'\n\t.中א😀", max_size=40))
-    places = st.integers(0, len(text))
-    spans = draw(st.lists(st.tuples(places, places).map(sorted), max_size=10))
+    positions = st.integers(0, len(text))
+    spans = draw(st.lists(st.tuples(positions, positions).map(sorted), max_size=10))
     ends = st.integers(0, max(len(spans) - 1, 0))
     pairs = draw(st.lists(st.tuples(ends, ends), max_size=8 if spans else 0))
     entities = [Entity(start, end, text[start:end], f"L{n}") for n, (start, end) in enumerate(spans)]

@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from spanbert_fast.documents.document import Document, Entity, MarkedAnswer, Relation, Span
-from spanbert_fast.documents.reading import ANY, as_document, documents_in, holds_documents, read_documents
+from spanbert_fast.formats.folders import files_in
+from spanbert_fast.formats.reading import as_document, documents_in, holds_documents, read_documents
+from spanbert_fast.formats.registry import DOCUMENT_INPUTS
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.sources import Records, with_folders_opened
+from spanbert_fast.io.sources import Records
 from tests.support.needs import real_data, unavailable
 
 TEXT = "The miller owns the mill.\nShe built it."
@@ -154,10 +156,10 @@ def test_brat(tmp_path, caplog, start, line_end):
         ("built", "Theme", "it"),
         ("built", "Theme", "the mill"),
     ]
-    for fault in ("discontinuous", "a relation is left out", "an attribute", "'a stray line'", "a.ann: line 12"):
-        assert fault in caplog.text
+    for problem in ("discontinuous", "a relation is left out", "an attribute", "'a stray line'", "a.ann: line 12"):
+        assert problem in caplog.text
     assert "Passed over" not in caplog.text
-    assert with_folders_opened([tmp_path], *ANY) == [text] and read(text, is_labelled=False)[0].entities is None
+    assert files_in([tmp_path], DOCUMENT_INPUTS) == [text] and read(text, is_labelled=False)[0].entities is None
 
 
 @pytest.mark.parametrize(
@@ -169,11 +171,11 @@ def test_brat(tmp_path, caplog, start, line_end):
         ("X 0 5\tbuilt", [], "is left out"),
     ],
 )
-def test_brat_s_offsets_are_checked_against_its_quotes(tmp_path, caplog, line, found, fault):
+def test_brat_s_offsets_are_checked_against_its_quotes(tmp_path, caplog, line, found, problem):
     saved(tmp_path / "a.txt", TEXT)
     (document,) = read(saved(tmp_path / "a.ann", f"T1\t{line}"))
     assert [text for text, _ in entities(document)] == found
-    assert fault in caplog.text if fault else not caplog.text
+    assert problem in caplog.text if problem else not caplog.text
 
 
 def test_brat_needs_its_text(tmp_path):

@@ -6,14 +6,14 @@ from importlib import import_module
 import pytest
 
 from spanbert_fast.documents.document import UNLABELLED
-from spanbert_fast.documents.reading import as_document, documents_in, holds_documents
+from spanbert_fast.formats.coreference import read_annotated
+from spanbert_fast.formats.labelled_texts import Columns, read_labelled, read_texts
+from spanbert_fast.formats.pairs import read_relations
+from spanbert_fast.formats.questions import read_questions
+from spanbert_fast.formats.reading import as_document, documents_in, holds_documents
+from spanbert_fast.formats.tables import TableConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Records, as_names
-from spanbert_fast.tasks.classification.config import FileConfig
-from spanbert_fast.tasks.classification.reading import Columns, read_labelled, read_texts
-from spanbert_fast.tasks.coref.reading import read_annotated
-from spanbert_fast.tasks.qa.reading import read_questions
-from spanbert_fast.tasks.relation.reading import read_relations
 from tests.documents.test_reading import entities, read, relations, saved
 from tests.support.needs import real_data, unavailable
 
@@ -213,9 +213,9 @@ def test_questions_come_from_label_studio_and_from_our_records():
 )
 def test_classification_reads_exports(records, column, labels):
     source = Records("train", records)
-    found = read_labelled(source, Columns(("text",), column, takes_lists=True), FileConfig())
+    found = read_labelled(source, Columns(("text",), column, takes_lists=True), TableConfig())
     assert {example.id: example.label for example in found} == labels
-    assert [example.texts for example in read_texts(source, Columns(("text",)), FileConfig())] == [(TEXT,)] * len(
+    assert [example.texts for example in read_texts(source, Columns(("text",)), TableConfig())] == [(TEXT,)] * len(
         records
     )
 

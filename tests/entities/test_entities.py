@@ -10,7 +10,7 @@ import torch
 from transformers import pipeline
 
 import spanbert_fast as sf
-from spanbert_fast.documents.reading import documents_in
+from spanbert_fast.formats.reading import documents_in
 from tests.support import families
 from tests.support import text as language
 from tests.support.documents import labelled, spans, trained
@@ -53,8 +53,8 @@ def test_what_cannot_be_learned_is_counted(small_model, run):
     )
     assert status == 0
     assert all(
-        fault in err
-        for fault in ("the tokens of another", "inside a token", "longer than --max-span", "overlaps another")
+        problem in err
+        for problem in ("the tokens of another", "inside a token", "longer than --max-span", "overlaps another")
     )
 
 

@@ -13,15 +13,15 @@ from transformers import PreTrainedTokenizerFast
 
 from spanbert_fast import Document
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.tokenised import tokenised
+from spanbert_fast.data.tokenised import tokenised
 from spanbert_fast.model import batch
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.spans import span_sums
 from spanbert_fast.tasks.entities.decoding import from_spans, from_tags
 from spanbert_fast.tasks.entities.encoding import SpanRules, windows_with_spans
 from spanbert_fast.tasks.entities.head import EntityNetwork
-from spanbert_fast.tasks.relation.documents.encoding import PairRules, windows_with_pairs
-from spanbert_fast.tasks.relation.documents.head import PairNetwork
+from spanbert_fast.tasks.relation.document_encoding import PairRules, windows_with_pairs
+from spanbert_fast.tasks.relation.document_head import PairNetwork
 from tests.support import text as language
 from tests.support.documents import labelled
 from tests.support.models import scrambled, small_config
@@ -108,7 +108,7 @@ def test_windows_give_every_span_once_and_at_its_own_tokens(seq_len):
     assert candidates(text, seq_len) == candidates(text, 10**4)
     found = read(text)
     for sequence, spans in windows_with_spans(found, SpanRules(**RULES), PIECES.template, seq_len):
-        assert len(sequence) <= seq_len and (sequence.ids[sequence.places] == found.ids[spans]).all()
+        assert len(sequence) <= seq_len and (sequence.ids[sequence.positions] == found.ids[spans]).all()
 
 
 @settings(max_examples=30)
@@ -179,7 +179,7 @@ def test_neither_filler_nor_the_other_windows_of_a_batch_change_a_loss(task, mon
     scrambled(network).eval()
 
     def loss(chosen):
-        targets = torch.cat([torch.arange(len(sequence.places)) % 3 for sequence in chosen])
+        targets = torch.cat([torch.arange(len(sequence.positions)) % 3 for sequence in chosen])
         return network(batch.task_batch(chosen, spec, torch.device("cpu"), targets))
 
     apart = sum(loss([sequence]) for sequence in sequences)

@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer, BertFor
 
 from spanbert_fast import InputError, SpanBertForPreTraining
 from spanbert_fast.model.card import write_card
-from spanbert_fast.model.opening import open_model
+from spanbert_fast.model.opening import load_model
 from tests.support import text
 from tests.support.models import scrambled, small_config
 from tests.support.needs import from_hub
@@ -140,7 +140,7 @@ def test_shards_in_half_precision_and_a_decoder_of_its_own(tmp_path, capsys):
 
 def test_a_model_with_no_vocabulary_and_cased_bert_s_size_gets_that_tokenizer(tmp_path):
     small_config(vocab_size=28996).save_pretrained(tmp_path)
-    tokenizer = from_hub(lambda _: open_model(tmp_path, None).tokenizer, "google-bert/bert-base-cased")
+    tokenizer = from_hub(lambda _: load_model(tmp_path, None).tokenizer, "google-bert/bert-base-cased")
     assert tokenizer.tokenize("Paris Hotel") == ["Paris", "Hotel"]
 
 
@@ -175,7 +175,7 @@ def test_quantised_weights_and_a_damaged_tokenizer_are_refused(tmp_path):
         SpanBertForPreTraining.from_pretrained(tmp_path)
     (tmp_path / "tokenizer.json").write_text("{")
     with pytest.raises(InputError, match="cannot load a tokenizer"):
-        open_model(tmp_path, None)
+        load_model(tmp_path, None)
 
 
 def test_a_model_that_the_hub_does_not_give_is_one_line(run, monkeypatch):

@@ -75,8 +75,8 @@ def test_states_loss_and_every_gradient_are_those_of_transformers(tokenizer, fam
 
 @pytest.mark.parametrize("has_filler", [False, True])
 @pytest.mark.parametrize("family", ALL)
-def test_fine_tuned_models_of_transformers_predict_as_they_are(tokenizer, monkeypatch, family, has_filler):
-    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_filler)
+def test_fine_tuned_models_of_transformers_predict_as_they_are(tokenizer, monkeypatch, family, has_padding):
+    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_padding)
     theirs = saved_model(family, "ForSequenceClassification", "classifier", tokenizer, num_labels=3)
     results = sf.TextClassifier.from_pretrained("classifier", device="cpu", precision="fp32")(TEXTS, "a river")
     expected = theirs(**inputs_for(theirs, tokenizer, TEXTS, ["a river"] * 3)).logits.softmax(1)

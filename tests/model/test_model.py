@@ -191,8 +191,8 @@ def test_initial_weights_are_bert_s():
         ("input_ids", (0, 1), -1, "the id -1 is outside the vocabulary"),
     ],
 )
-def test_bad_tensors_are_named(model, inputs, name, place, value, message):
-    inputs[name][place] = value
+def test_bad_tensors_are_named(model, inputs, name, index, value, message):
+    inputs[name][index] = value
     with pytest.raises(ValueError, match=message):
         model(**inputs)
 

@@ -40,12 +40,12 @@ def both(config, device):
 
 
 def batch_of(lengths, selected, device):
-    """The ids of each sequence, the packed tokens and their queries. Both end in filler, as on a GPU."""
+    """The ids of each sequence, the packed tokens and their queries. Both end in padding, as on a GPU."""
     ids = [np.random.default_rng(length).integers(1, 50, length) for length in lengths]
     tokens = from_ids(ids, None, device)
-    with_filler = (torch.nn.functional.pad(part, (0, 3)) for part in (tokens.ids, tokens.positions))
-    sequences = replace(tokens.sequences, tokens=tokens.sequences.tokens + 3, filler=tokens.sequences.filler + 3)
-    tokens = type(tokens)(*with_filler, sequences)
+    with_padding = (torch.nn.functional.pad(part, (0, 3)) for part in (tokens.ids, tokens.positions))
+    sequences = replace(tokens.sequences, tokens=tokens.sequences.tokens + 3, padding=tokens.sequences.padding + 3)
+    tokens = type(tokens)(*with_padding, sequences)
     if selected is None:
         return ids, tokens, None
     index = [sum(lengths[:number]) + position for number, chosen in enumerate(selected) for position in chosen]
@@ -145,7 +145,7 @@ def counted_flops(encoder, lengths, selected):
     """PyTorch's count, which takes in the products outside attention."""
     _, tokens, queries = batch_of(lengths, selected, CPU)
     tokens = from_ids([np.ones(length, np.int32) for length in lengths], None, CPU)
-    queries = Queries(queries.index[:-2], replace(queries.sequences, tokens=len(queries.index) - 2, filler=0))
+    queries = Queries(queries.index[:-2], replace(queries.sequences, tokens=len(queries.index) - 2, padding=0))
     with FlopCounterMode(display=False) as counter:
         encoder(tokens, queries, Backends()).sum().backward()
     counts = counter.get_flop_counts()["Global"]

@@ -14,9 +14,9 @@ def gpu_has_the_kernel(device):
         pytest.skip("the attention kernel is for sm_80 and later")
 
 
-def sequences_of(lengths, device, filler=0):
+def sequences_of(lengths, device, padding=0):
     offsets = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device=device)
-    return Sequences(offsets, max(1, *lengths), sum(lengths) + filler, filler)
+    return Sequences(offsets, max(1, *lengths), sum(lengths) + padding, padding)
 
 
 def formula(q, k, v, query_sequences, key_sequences, dropout=0.0):
@@ -51,13 +51,13 @@ def test_sequences_of_1_17_and_512_tokens_and_an_empty_one(backend, device, dtyp
 @pytest.mark.slow
 @pytest.mark.parametrize("heads, size", [(3, 26), (2, 8), (1, 128)])
 def test_odd_heads_with_strided_inputs_and_filler(backend, device, dtype, heads, size):
-    sequences = sequences_of([65, 3], device, filler=5)
+    sequences = sequences_of([65, 3], device, padding=5)
     projected = torch.randn(sequences.tokens, 3, heads, size, device=device, dtype=dtype)
     check_self_attention(backend, sequences, projected, layout=strided)
 
 
 def test_more_filler_than_the_programs_zero_in_one_turn(backend, device, dtype):
-    sequences = sequences_of([3, 2], device, filler=150)
+    sequences = sequences_of([3, 2], device, padding=150)
     check_self_attention(backend, sequences, torch.randn(sequences.tokens, 3, 2, 16, device=device, dtype=dtype))
 
 
@@ -71,8 +71,8 @@ def test_dropout_has_one_mask_forward_and_backward(backend, device, dtype):
 @pytest.mark.parametrize("query_lengths, dropout", [([5, 0, 33], 0.0), ([5, 0, 33], 0.3), ([0, 0, 0], 0.1)])
 def test_fewer_queries_than_keys(backend, device, dtype, query_lengths, dropout):
     sequences, query_sequences = (
-        sequences_of([70, 4, 40], device, filler=3),
-        sequences_of(query_lengths, device, filler=2),
+        sequences_of([70, 4, 40], device, padding=3),
+        sequences_of(query_lengths, device, padding=2),
     )
     keys_values = torch.randn(sequences.tokens, 2, 2, 32, device=device, dtype=dtype)
     queries = torch.randn(query_sequences.tokens, 2, 32, device=device, dtype=dtype)
@@ -98,11 +98,11 @@ def test_scores_beyond_the_range_of_fp16_stay_close_to_exact(backend, device, dt
 
 
 @pytest.mark.only("triton-fp32")  # For its device.
-@pytest.mark.parametrize("lengths, filler", [([1, 17, 0, 40], 0), ([8, 8], 0), ([8, 5], 3)])
-def test_the_reference_matches_the_formula(device, lengths, filler):
+@pytest.mark.parametrize("lengths, padding", [([1, 17, 0, 40], 0), ([8, 8], 0), ([8, 5], 3)])
+def test_the_reference_matches_the_formula(device, lengths, padding):
     sequences, query_sequences = (
-        sequences_of(lengths, device, filler),
-        sequences_of([length // 3 for length in lengths], device, filler),
+        sequences_of(lengths, device, padding),
+        sequences_of([length // 3 for length in lengths], device, padding),
     )
     inputs = [
         torch.randn(shape, device=device).double()

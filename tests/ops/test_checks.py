@@ -1,4 +1,4 @@
-"""The start-up check reaches what a run reaches, and stops at a fault that loses the GPU."""
+"""The start-up check reaches what a run reaches, and stops at an error that loses the GPU."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from spanbert_fast import InputError
 from spanbert_fast.ops import checks
 from spanbert_fast.ops.backend import OPS, launchers
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.runtime import faults
+from spanbert_fast.runtime import problems
 
 pytestmark = pytest.mark.only("triton-fp16")
 
@@ -31,7 +31,7 @@ def skip_if_absent(op, device):
 @pytest.mark.parametrize("op", [*OPS, "adamw"])
 def test_right_kernels_pass(workload, op):
     skip_if_absent(op, workload.device)
-    assert checks.find_fault(op, "triton", workload) is None
+    assert checks.find_problem(op, "triton", workload) is None
 
 
 def past_one_turn(module, tensor):
@@ -39,7 +39,7 @@ def past_one_turn(module, tensor):
 
 
 # The op, its module and launcher, when that goes wrong, and the argument that is then left unread.
-FAULTS = {
+PROBLEMS = {
     "512 tokens with dropout": (
         "attention", "attention", "attention_forward",
         lambda *x: x[4].longest_key_sequence == 512 and x[5].row_salts is not None, 0,
@@ -59,22 +59,22 @@ FAULTS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_that_only_real_sizes_or_variants_show_is_found(workload, monkeypatch, fault):
-    op, module, name, goes_wrong, place = FAULTS[fault]
+@pytest.mark.parametrize("fault", PROBLEMS)
+def test_a_fault_that_only_real_sizes_or_variants_show_is_found(workload, monkeypatch, problem):
+    op, module, name, goes_wrong, index = PROBLEMS[problem]
     skip_if_absent(op, workload.device)
     right = getattr(launchers(module, "triton"), name)
 
     def planted(*arguments):
         if goes_wrong(*arguments):
             arguments = list(arguments)
-            arguments[place] = arguments[place].clone()
-            real = len(arguments[place]) - (checks._FILLER if module == "attention" else 0)
-            arguments[place][3 * real // 4 :] = 0
+            arguments[index] = arguments[index].clone()
+            real = len(arguments[index]) - (checks._PADDING if module == "attention" else 0)
+            arguments[index][3 * real // 4 :] = 0
         return right(*arguments)
 
     monkeypatch.setattr(launchers(module, "triton"), name, planted)
-    assert "disagrees with PyTorch" in checks.find_fault(op, "triton", workload)
+    assert "disagrees with PyTorch" in checks.find_problem(op, "triton", workload)
 
 
 @pytest.mark.slow
@@ -91,7 +91,7 @@ def test_filler_that_attention_leaves_unwritten_is_found(workload, monkeypatch, 
 
     monkeypatch.setattr(kernels, "attention_forward", planted)
     small = replace(workload, dropout=0.0, attention_dropout=0.0)
-    assert "disagrees with PyTorch" in checks.find_fault(op, "triton", small)
+    assert "disagrees with PyTorch" in checks.find_problem(op, "triton", small)
 
 
 def test_a_fault_that_loses_the_gpu_stops_instead_of_falling_back(workload, monkeypatch):
@@ -99,8 +99,8 @@ def test_a_fault_that_loses_the_gpu_stops_instead_of_falling_back(workload, monk
         raise RuntimeError("CUDA error: an illegal memory access was encountered\nSearch for more")
 
     monkeypatch.setattr(launchers("gelu", "triton"), "gelu_forward", faulty)
-    assert "failed to compile or run" in checks.find_fault("bias_gelu", "triton", workload)
-    for module in (checks, faults):
+    assert "failed to compile or run" in checks.find_problem("bias_gelu", "triton", workload)
+    for module in (checks, problems):
         monkeypatch.setattr(module, "gpu_is_lost", lambda _: True)
     with pytest.raises(InputError, match="faulted in the start-up check of the bias_gelu.*illegal.*--kernels torch"):
-        checks.find_fault("bias_gelu", "triton", workload)
+        checks.find_problem("bias_gelu", "triton", workload)

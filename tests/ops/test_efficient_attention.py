@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from spanbert_fast.ops.cases import Cases, Workload, leaves_of
-from spanbert_fast.ops.checks import find_fault
+from spanbert_fast.ops.checks import find_problem
 from tests.support import efficient
 
 pytestmark = pytest.mark.only("triton-fp16", "triton-fp32")
 
 
 @pytest.mark.parametrize("query_lengths", [None, (5, 0, 2)])
-@pytest.mark.parametrize("lengths, filler", [((24, 24, 24), 0), ((17, 1, 30), 0), ((17, 1, 30), 9), ((8, 8, 8), 8)])
-def test_values_and_gradients_are_those_of_float64(backend, device, dtype, lengths, filler, query_lengths):
-    case = Cases(Workload(device, dtype, 48, 3, 8, 8, 0.0, 0.0), lengths).attention(query_lengths, filler=filler)
+@pytest.mark.parametrize("lengths, padding", [((24, 24, 24), 0), ((17, 1, 30), 0), ((17, 1, 30), 9), ((8, 8, 8), 8)])
+def test_values_and_gradients_are_those_of_float64(backend, device, dtype, lengths, padding, query_lengths):
+    case = Cases(Workload(device, dtype, 48, 3, 8, 8, 0.0, 0.0), lengths).attention(query_lengths, padding=padding)
     doubles = [copy.deepcopy(item).double() for item in case.inputs]
     expected = case.exact(*doubles)
     d_out = torch.randn_like(expected).to(dtype)
@@ -38,5 +38,5 @@ def test_the_start_up_check_finds_passes_that_drop_different_weights(backend, de
         return efficient.backward(*arguments[:12], arguments[12] + has_two_masks, *arguments[13:], **options)
 
     with efficient.on_the_cpu(backward):
-        fault = find_fault("attention", "efficient", Workload(device, dtype, 32, 2, 8, 8, 0.1, 0.1))
-    assert "disagrees" in fault if has_two_masks else fault is None
+        problem = find_problem("attention", "efficient", Workload(device, dtype, 32, 2, 8, 8, 0.1, 0.1))
+    assert "disagrees" in problem if has_two_masks else problem is None

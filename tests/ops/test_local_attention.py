@@ -23,7 +23,7 @@ def formula(q, k, v, query_tokens, query_sequences, key_sequences, window, dropo
 
 def every_token_asks(backend, device, dtype, lengths, window, dropout=0.0, shape=(2, 16)):
     """The op, its formula and their inputs."""
-    sequences = sequences_of(lengths, device, filler=3)
+    sequences = sequences_of(lengths, device, padding=3)
     tokens = torch.arange(sequences.tokens, device=device)
     return (
         lambda x: local_attention(x, sequences, window, dropout, backend),
@@ -34,9 +34,9 @@ def every_token_asks(backend, device, dtype, lengths, window, dropout=0.0, shape
 
 def some_tokens_ask(backend, device, dtype, window, dropout=0.0):
     """The first sequence's queries leave a gap of several blocks, the second has none, the third's are not in order."""
-    sequences = sequences_of([290, 4, 100], device, filler=3)
+    sequences = sequences_of([290, 4, 100], device, padding=3)
     chosen = [[*range(0, 70), 250, 289], [], [393, 294, 350]]
-    query_sequences = sequences_of([len(part) for part in chosen], device, filler=2)
+    query_sequences = sequences_of([len(part) for part in chosen], device, padding=2)
     tokens = torch.tensor([*chosen[0], *chosen[2], 0, 0], device=device)
     return (
         lambda kv, q: local_attention(kv, sequences, window, dropout, backend, (q, query_sequences), tokens),

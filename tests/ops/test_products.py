@@ -6,10 +6,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from spanbert_fast import _cpu_ops
-from spanbert_fast.ops import products
+from spanbert_fast.ops import matmul as products
 from spanbert_fast.ops.linear import linear, linear_and_residual
+from spanbert_fast.ops.matmul import Library
 from spanbert_fast.ops.precision import WeightCopies, padded_values_in, values_in
-from spanbert_fast.ops.products import Library
 from tests.support.numerics import assert_as_exact_as_pytorch, strided
 
 CPU = torch.device("cpu")

@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 
 from spanbert_fast import InputError, QuestionAnswerer, RunError
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.questions import Question, read_questions
 from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.model import batch
@@ -20,10 +21,9 @@ from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.finetune import plan_of
-from spanbert_fast.tasks.qa.config import QaConfig, WindowConfig
-from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.config import QaConfig
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
-from spanbert_fast.tasks.qa.reading import Question, read_questions
 from spanbert_fast.tasks.qa.scoring import score
 from spanbert_fast.tasks.qa.targets import locate, windows_and_targets
 from spanbert_fast.tasks.qa.training import QaTraining
@@ -101,8 +101,8 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
 
 
 @pytest.mark.parametrize("has_filler", [False, True])
-def test_logits_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, monkeypatch, has_filler):
-    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_filler)
+def test_logits_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, monkeypatch, has_padding):
+    monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_padding)
     theirs = scrambled(BertForQuestionAnswering(small_config()))
     theirs.save_pretrained(tmp_path)
     ours = QaNetwork(spec_of(small_config())).load_for_training(read_model(str(tmp_path)))

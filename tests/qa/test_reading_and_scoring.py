@@ -5,7 +5,7 @@ import datasets
 import pytest
 
 from spanbert_fast import InputError
-from spanbert_fast.tasks.qa.reading import Mark, Question, read_questions
+from spanbert_fast.formats.questions import GivenAnswer, Question, read_questions
 from spanbert_fast.tasks.qa.scoring import best_threshold, score
 from spanbert_fast.tasks.qa.targets import locate
 from tests.support.needs import real_data
@@ -76,27 +76,27 @@ def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
 @pytest.mark.parametrize(
     "mark, expected, fault",
     [
-        (Mark("long- term", 2), "long-term", "differs"),
-        (Mark("long- term", 2, 11), "long-term", "differs"),
-        (Mark("plan", 14), "plan", "not at its offset"),
-        (Mark("plan", None), "plan", "no answer_start"),
-        (Mark("a", None), "A", "no answer_start"),
-        (Mark("gte", None), None, "left out"),
-        (Mark("lan", 9), None, "left out"),
-        (Mark("short", 2), None, "left out"),
-        (Mark(" ", 1), None, "left out"),
+        (GivenAnswer("long- term", 2), "long-term", "differs"),
+        (GivenAnswer("long- term", 2, 11), "long-term", "differs"),
+        (GivenAnswer("plan", 14), "plan", "not at its offset"),
+        (GivenAnswer("plan", None), "plan", "no answer_start"),
+        (GivenAnswer("a", None), "A", "no answer_start"),
+        (GivenAnswer("gte", None), None, "left out"),
+        (GivenAnswer("lan", 9), None, "left out"),
+        (GivenAnswer("short", 2), None, "left out"),
+        (GivenAnswer(" ", 1), None, "left out"),
     ],
 )
-def test_a_faulty_answer_is_mended_or_left_out_and_never_passes_for_a_good_one(mark, expected, fault):
+def test_a_faulty_answer_is_mended_or_left_out_and_never_passes_for_a_good_one(mark, expected, problem):
     passage = "A long-term plan."
     spans, found = locate(Question("1", "What?", passage, (mark.text,), (mark,)))
-    assert (passage[slice(*spans[0])] if spans else None) == expected and fault in found
+    assert (passage[slice(*spans[0])] if spans else None) == expected and problem in found
 
 
 @pytest.mark.parametrize(
     "changes, answers, marks",
     [
-        ({"answers": {"text": ["Bo"], "answer_start": [start]}}, ("Bo",), (Mark("Bo", None),))
+        ({"answers": {"text": ["Bo"], "answer_start": [start]}}, ("Bo",), (GivenAnswer("Bo", None),))
         for start in (-1, float("nan"))
     ]
     + [({"answers": broken}, None, ()) for broken in ({}, {"text": [None], "answer_start": [None]})]

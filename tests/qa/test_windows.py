@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.questions import GivenAnswer, Question, read_questions
 from spanbert_fast.model.sequence import token_types
-from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import decode
-from spanbert_fast.tasks.qa.encoding import WindowCutter
-from spanbert_fast.tasks.qa.reading import Mark, Question, read_questions
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.scoring import score
 from spanbert_fast.tasks.qa.targets import windows_and_targets
 from tests.support import text
@@ -68,7 +67,7 @@ def test_decoding_follows_the_paper(tokenizer, seed, pieces, step, longest):
 def test_the_training_target_decodes_to_an_exact_slice(answer):
     tokenizer = text.tokenizer([*text.PIECES, "long", "-", "term", "cafe", "東", "京"], do_lower_case=True)
     passage = "\ufeff " + "mill " * 50 + answer + " the mill" * 30
-    question = Question("1", "a", passage, (answer,), (Mark(answer, passage.index(answer)),))
+    question = Question("1", "a", passage, (answer,), (GivenAnswer(answer, passage.index(answer)),))
     windows, targets = windows_and_targets(
         [question], WindowCutter(TextEncoder(tokenizer), 24, WindowConfig(window_step=6))
     )

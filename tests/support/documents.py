@@ -4,7 +4,7 @@ import numpy as np
 
 import spanbert_fast as sf
 
-_FILLER = ["turn", "grind", "slow", "and", "turns", ","]
+_PADDING = ["turn", "grind", "slow", "and", "turns", ","]
 SETTINGS = {"lr": 5e-3, "dropout": 0.0, "precision": "fp32", "val_every": 1000}
 
 
@@ -15,7 +15,7 @@ def labelled(count, sentences=2, nested=True, seed=0):
         text, entities, relations = "", [], []
         for _ in range(sentences):
             mills = []
-            for word in random.choice([*_FILLER, "Hotel Paris", "Paris", "old mill", "river", "mills"], 7):
+            for word in random.choice([*_PADDING, "Hotel Paris", "Paris", "old mill", "river", "mills"], 7):
                 start, end = len(text), len(text) + len(word)
                 label = {"Hotel Paris": "HOUSE", "Paris": "CITY", "old mill": "MILL", "mills": "MILL", "river": "WATER"}
                 if word == "river":

@@ -75,10 +75,10 @@ def test_more_ranks_than_gpus_are_refused(fake_gpu, monkeypatch):
 
 @pytest.mark.parametrize("fault, message", [("absent", "Triton cannot be imported"), ("old", "Triton 3.1.0 is older")])
 def test_an_unusable_triton_is_a_fallback_for_auto_and_an_error_on_request(
-    fake_gpu, monkeypatch, triton, fault, message
+    fake_gpu, monkeypatch, triton, problem, message
 ):
     fake_gpu((8, 0))
-    if fault == "absent":
+    if problem == "absent":
         monkeypatch.setitem(sys.modules, "triton", None)
     monkeypatch.setattr(triton, "__version__", "3.1.0")
     assert [message in reason for reason in start()[1].values()] == [True] * (len(choice.OPS) - 1)  # All but `linear`.
@@ -99,11 +99,11 @@ def test_on_the_cpu_triton_runs_only_on_request_and_interpreted(monkeypatch, tri
     "fault, message", [("wrong", "disagrees with PyTorch"), ("broken", "failed to compile or run")]
 )
 def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
-    train, triton, monkeypatch, capsys, fault, message
+    train, triton, monkeypatch, capsys, problem, message
 ):
     kernels = launchers("sbo_head", "triton")
     right = kernels.sum_by_span
-    monkeypatch.setattr(kernels, "sum_by_span", lambda *x: right(*x) * 1.05 if fault == "wrong" else 1 / 0)
+    monkeypatch.setattr(kernels, "sum_by_span", lambda *x: right(*x) * 1.05 if problem == "wrong" else 1 / 0)
     with pytest.raises(InputError, match=f"the sbo_head kernel {message}"):
         train(kernels="triton")
     by_rule = choice.by_rule  # What `auto` would try on a GPU.

@@ -11,6 +11,8 @@ from transformers import ModernBertConfig
 from spanbert_fast import PretrainConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.draft import Annotation
+from spanbert_fast.formats.questions import Question
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sequence import EncodedText
@@ -18,10 +20,8 @@ from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.pretraining.run import load_micro_batch
 from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
-from spanbert_fast.tasks.qa.config import WindowConfig
-from spanbert_fast.tasks.qa.encoding import WindowCutter
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
-from spanbert_fast.tasks.qa.reading import Mark, Question
 from spanbert_fast.tasks.qa.targets import windows_and_targets
 from spanbert_fast.tasks.training import SequenceSamples
 from spanbert_fast.training.optimizer import Optimizer, Schedule
@@ -57,7 +57,7 @@ def fake(triton):
 def job(request, tokenizer, tmp_path):
     """A way to make the network, and one to make a micro-batch on a device."""
     if request.param == "qa":
-        question = Question("", "the mill", "the old mill " * 5, ("old",), (Mark("old", 4),))
+        question = Question("", "the mill", "the old mill " * 5, ("old",), (Annotation("old", 4),))
         samples = SequenceSamples(
             *windows_and_targets(
                 [question] * 3, WindowCutter(TextEncoder(tokenizer), 64, WindowConfig(window_step=8, max_question=8))

@@ -52,7 +52,7 @@ def test_each_row_of_the_ablation_table_is_a_recipe():
 
 
 @pytest.mark.parametrize("has_filler", [False, True])
-def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, monkeypatch, has_filler):
+def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, monkeypatch, has_padding):
     theirs = scrambled(BertForPreTraining(bert := small_config()))
     theirs.save_pretrained(tmp_path)
     ours, arrays = (
@@ -73,7 +73,7 @@ def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, m
         ]
     )
     their_loss = theirs(ids, mask, types, labels=labels, next_sentence_label=arrays["next_labels"]).loss
-    monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: has_filler)
+    monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: has_padding)
     batch = load_micro_batch(corpus, spec_of(bert), CPU, 0, 9)
     torch.testing.assert_close(loss := (ours(batch.inputs) / torch.tensor(batch.counts)).sum(), their_loss)
     embeddings = ours.encoder.embeddings.types, theirs.bert.embeddings.token_type_embeddings

@@ -207,14 +207,14 @@ def checkpoint_files(folder, step):
 
 
 @pytest.mark.parametrize("most_bytes, place", [(100_000, "step-00000004"), (600, "metrics.jsonl")])
-def test_a_full_disk_leaves_the_earlier_checkpoint(train, tmp_path, monkeypatch, most_bytes, place):
+def test_a_full_disk_leaves_the_earlier_checkpoint(train, tmp_path, monkeypatch, most_bytes, location):
     """The system really refuses the writes, through a limit on the size of a file."""
     train(steps=2)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     before_step(monkeypatch, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1])))
     monkeypatch.setattr(console, "quiet", True)
     try:
-        with pytest.raises(RunError, match=f"{place}: cannot be written .*File too large.*make room"):
+        with pytest.raises(RunError, match=f"{location}: cannot be written .*File too large.*make room"):
             train(steps=4)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -307,7 +307,7 @@ def test_resuming_builds_no_earlier_batch_and_needs_no_starting_model(train, mon
      ("fp16", "gradient", 19, "the gradient is")],
 )  # fmt: skip
 def test_numerical_trouble_stops_the_run_and_the_last_good_checkpoint_stays(
-    train, tmp_path, monkeypatch, precision, fault, last_step, cause
+    train, tmp_path, monkeypatch, precision, problem, last_step, cause
 ):
     forward, steps = PreTrainingNetwork.forward, []
     before_step(monkeypatch, steps.append)
@@ -316,11 +316,11 @@ def test_numerical_trouble_stops_the_run_and_the_last_good_checkpoint_stays(
         losses = forward(*arguments)
         if steps[-1] > 2:
             losses.register_hook(lambda gradient: gradient * math.inf)
-        return losses * math.nan if steps[-1] > 2 and fault == "loss" else losses
+        return losses * math.nan if steps[-1] > 2 and problem == "loss" else losses
 
     monkeypatch.setattr(PreTrainingNetwork, "forward", faulty)
     with pytest.raises(RunError, match=f"diverged at or before step {last_step}: {cause} not finite"):
         train(steps=50, precision=precision, save_every=1, keep_checkpoints=1)
     record = metrics(tmp_path / "run")[-1]
-    assert (record["skipped"], record["loss"] is None, record["applied_steps"]) == (True, fault == "loss", 2)
+    assert (record["skipped"], record["loss"] is None, record["applied_steps"]) == (True, problem == "loss", 2)
     assert checkpoints(tmp_path / "run") == [2]

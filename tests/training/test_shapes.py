@@ -33,7 +33,7 @@ def test_a_run_without_filler_shortens_the_caches_unless_the_user_has_set_them(t
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 def test_onednn_then_forgets_old_shapes_and_keeps_recent_ones():
     program = (
-        "import torch; from spanbert_fast.runtime.memory import shorten_product_caches; shorten_product_caches()\n"
+        "import torch; from spanbert_fast.runtime.memory import shorten_matmul_caches; shorten_matmul_caches()\n"
         "for rows in [*range(1, 200), 190, 1]: torch.ones(rows, 8).to_mkldnn().relu()"
     )
     lines = runs.python("-c", program, ONEDNN_VERBOSE="profile_create").stdout.splitlines()

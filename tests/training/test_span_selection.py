@@ -45,7 +45,7 @@ def their_output(model, arrays):
 @pytest.mark.parametrize("mlm, has_filler", [(False, False), (True, True)], ids=["alone", "beside"])
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra-small", "modernbert"])
 def test_the_loss_is_that_of_the_saved_model_in_transformers(
-    store, tokenizer, tmp_path, monkeypatch, family, mlm, has_filler
+    store, tokenizer, tmp_path, monkeypatch, family, mlm, has_padding
 ):
     saved_model(family, "ForMaskedLM", tmp_path / "start", tokenizer)
     start = read_model(tmp_path / "start")
@@ -56,7 +56,7 @@ def test_the_loss_is_that_of_the_saved_model_in_transformers(
     assert not report["missing_keys"] and (mlm or not report["unexpected_keys"])
 
     corpus = Corpus([store], tokenizer, 32, 0, has_questions=True, is_masked=mlm, selects_boundaries=mlm)
-    monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: has_filler)
+    monkeypatch.setattr(pretraining_run, "wants_few_shapes", lambda _: has_padding)
     arrays, batch = corpus.batch(0, corpus.blocks), load_micro_batch(corpus, start.spec, ours.device, 0, corpus.blocks)
     answers = torch.tensor(arrays["answers"]).view(-1, 2).T.long()
     chances = their_output(theirs, arrays).log_softmax(2).gather(2, answers.clamp(min=0)[..., None])

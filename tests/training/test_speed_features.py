@@ -14,7 +14,7 @@ from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.model import batch as batches
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
-from spanbert_fast.ops import products
+from spanbert_fast.ops import matmul as products
 from spanbert_fast.ops.attention import attention
 from spanbert_fast.ops.backend import Backends, fused
 from spanbert_fast.pretraining import run as pretraining_run

@@ -52,13 +52,13 @@ def test_the_metrics_are_those_of_transformers_and_of_the_training_loss(train, t
     targets, sbo_loss = [], 0
     for sequence in (corpus.batch(sample, 1) for sample in range(corpus.blocks)):
         ids = torch.tensor(sequence["token_ids"])[None].long()
-        places = sequence["queries"][sequence["target_queries"]].tolist()
+        positions = sequence["queries"][sequence["target_queries"]].tolist()
         labels, lengths = torch.full_like(ids, -100), np.diff(sequence["span_offsets"])[sequence["target_spans"]]
-        labels[0, places] = torch.tensor(sequence["labels"]).long()
-        sbo_loss += len(places) * ours(ids, labels=labels).sbo_loss.item()
+        labels[0, positions] = torch.tensor(sequence["labels"]).long()
+        sbo_loss += len(positions) * ours(ids, labels=labels).sbo_loss.item()
         scores = theirs(ids).logits[0].log_softmax(1).detach()
-        for place, label, length in zip(places, sequence["labels"], lengths, strict=True):
-            targets.append((length, -scores[place, label].item(), scores[place].argmax().item() == label))
+        for index, label, length in zip(positions, sequence["labels"], lengths, strict=True):
+            targets.append((length, -scores[index, label].item(), scores[index].argmax().item() == label))
     line, targets = validations(folder)[-1], np.array(targets)
     assert (line["val_targets"], line["val_sbo_loss"]) == (
         len(targets),

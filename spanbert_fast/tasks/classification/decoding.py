@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.tasks.labelling.decoding import Classification, likeliest, ranked
+from spanbert_fast.tasks.label_prediction import Classification, likeliest, ranked
+
+THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)

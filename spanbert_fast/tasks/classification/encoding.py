@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.labelled_texts import Texts
 from spanbert_fast.model.sequence import EncodedText
-from spanbert_fast.tasks.classification.reading import Texts
-from spanbert_fast.tasks.labelling.encoding import ExampleEncoder
+from spanbert_fast.tasks.label_prediction import ExampleEncoder
 
 
 class TextsEncoder(ExampleEncoder[Texts]):

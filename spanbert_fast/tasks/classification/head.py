@@ -10,7 +10,7 @@ from spanbert_fast.model.batch import TaskBatch
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.ops.cross_entropy import NO_LABEL
 from spanbert_fast.tasks.classification.decoding import Output
-from spanbert_fast.tasks.labelling.head import LabelNetwork
+from spanbert_fast.tasks.label_head import LabelNetwork
 
 
 class ClassifierNetwork(LabelNetwork):
@@ -26,11 +26,11 @@ class ClassifierNetwork(LabelNetwork):
         return super().head_config()
 
     def forward(self, batch: TaskBatch) -> Tensor:
-        """The `places`, if there are any, are [B, W]: each text's windows among the sequences, and then NO_LABEL."""
-        if batch.places is None or batch.targets is None:
+        """The `positions`, if there are any, are [B, W]: each text's windows among the sequences, and then NO_LABEL."""
+        if batch.positions is None or batch.targets is None:
             return super().forward(batch)
-        is_padding_BW1 = (batch.places == NO_LABEL)[..., None]
-        logits_BWL, windows_B1 = self.logits(batch)[batch.places], (~is_padding_BW1).sum(1)
+        is_padding_BW1 = (batch.positions == NO_LABEL)[..., None]
+        logits_BWL, windows_B1 = self.logits(batch)[batch.positions], (~is_padding_BW1).sum(1)
         if self._output.labels:  # As `Output.pooled`.
             logits_BL = logits_BWL.masked_fill(is_padding_BW1, -torch.inf).logsumexp(1) - windows_B1.log()
         else:

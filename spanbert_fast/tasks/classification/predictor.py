@@ -5,26 +5,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, overload
 
-from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.formats.labelled_texts import Texts, text_in
 from spanbert_fast.inference.model import AnyDevice, FineTunedModel, Machine
-from spanbert_fast.inference.opening import open_fine_tuned
-from spanbert_fast.inference.predictor import OnProgress, Predictor, paired_texts, placed, reported, texts_of
+from spanbert_fast.inference.opening import load_fine_tuned
+from spanbert_fast.inference.predictor import Predictor, numbered, paired_texts, texts_of
 from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
-from spanbert_fast.tasks.classification.config import THRESHOLD
-from spanbert_fast.tasks.classification.decoding import Output
+from spanbert_fast.tasks.classification.decoding import THRESHOLD, Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
-from spanbert_fast.tasks.classification.reading import Texts, text_in
-from spanbert_fast.tasks.labelling.decoding import Classification
-from spanbert_fast.tasks.labelling.predictor import logits_of
+from spanbert_fast.tasks.label_prediction import Classification, logits_of
 
 TASK_NAMES = ("classify", "glue")
 
 
 class TextClassifier(Predictor[Classification]):
-    """Gives a text, or a pair of texts, a label, several labels or a number. Make one with `from_pretrained`."""
+    """Gives a text, or a pair of texts, a label, several labels or a number. Make one with `from_pretrained`.
+
+    `predict` takes texts, pairs of texts, or dicts with the columns of training or with `text`.
+    """
 
     _NOUN = "example"
 
@@ -32,6 +33,7 @@ class TextClassifier(Predictor[Classification]):
         self, _runtime: Runtime, _encoder: TextsEncoder, _output: Output, _settings: Mapping[str, Any]
     ) -> None:
         self._runtime, self._encoder, self._output = _runtime, _encoder, _output
+        self._text_encoder = _encoder.text_encoder
         self.columns: tuple[str, ...] | None = tuple(_settings["columns"]) if "columns" in _settings else None
         """The names of the one or two columns that it was trained on, if we trained it."""
         self.glue_task: str | None = _settings.get("task")
@@ -50,11 +52,11 @@ class TextClassifier(Predictor[Classification]):
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open one of our models, or any encoder's `ForSequenceClassification`.
+        """Load one of our models, or any encoder's `ForSequenceClassification`.
 
         For one that gives several labels, `threshold` is the probability from which a label applies.
         """
-        trained = open_fine_tuned(model, revision, TASK_NAMES, "classification", tokenizer, takes_tokenizer=True)
+        trained = load_fine_tuned(model, revision, TASK_NAMES, "classification", tokenizer, takes_tokenizer=True)
         output = _output_of(trained, threshold)
         encoder = TextsEncoder(
             trained.text_encoder, trained.sequence_length(seq_len, 512), trained.settings.get("windows", False)
@@ -74,18 +76,9 @@ class TextClassifier(Predictor[Classification]):
         results = self._all(texts_of(text) if pair is None else paired_texts(text, pair, ("texts", "pairs")))
         return results[0] if isinstance(text, str) and isinstance(pair, str | None) else results
 
-    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Classification]:
-        """Yield a result for each text, pair of texts, or dict with the columns of training or `text`, in order."""
-        examples = self._examples_in(inputs)
-        all_logits = logits_of(examples, lambda example: sum(map(len, example.texts)), self._encoder, self._runtime)
-        return reported(map(self._output.decode, map(self._output.pooled, all_logits)), on_progress)
-
-    @property
-    def _text_encoder(self) -> TextEncoder:
-        return self._encoder.text_encoder
-
-    def check(self, inputs: Iterable[Any]) -> int:
-        return sum(1 for _ in self._examples_in(inputs))
+    def _results(self, examples: Iterator[Texts], report: DataReport | None) -> Iterator[Classification]:
+        all_logits = logits_of(examples, lambda e: sum(map(len, e.texts)), self._encoder, self._runtime, report)
+        return (self._output.decode(self._output.pooled(logits)) for logits in all_logits)
 
     def _trial(self, texts: Sequence[str]) -> list[Any]:
         pairs = [(text[: len(text) // 2], text[len(text) // 2 :]) for text in texts]
@@ -93,19 +86,19 @@ class TextClassifier(Predictor[Classification]):
             return pairs if len(self.columns) == 2 else [*texts]
         return [*texts[::2], *pairs[1::2]]
 
-    def _examples_in(self, inputs: Iterable[Any]) -> Iterator[Texts]:
-        for place, item in placed(inputs):
-            example = item if isinstance(item, Texts) else Texts("", self._texts_in(item, place), place=place)
+    def _examples(self, inputs: Iterable[Any]) -> Iterator[Texts]:
+        for location, item in numbered(inputs):
+            example = item if isinstance(item, Texts) else Texts("", self._texts_in(item, location), location=location)
             if self.columns and len(self.columns) != len(example.texts):
                 trained_on = (
                     "pairs of texts. Give the second too: as `pair`, or with --pair-column."
                     if len(self.columns) == 2
                     else "single texts. Leave out `pair`, or --pair-column."
                 )
-                raise InputError(f"{example.place}: this model was trained on {trained_on}")
+                raise InputError(f"{example.location}: this model was trained on {trained_on}")
             yield example
 
-    def _texts_in(self, item: Any, place: str) -> tuple[str, ...]:
+    def _texts_in(self, item: Any, location: str) -> tuple[str, ...]:
         match item:
             case str(text):
                 return (text.strip(),)
@@ -114,9 +107,11 @@ class TextClassifier(Predictor[Classification]):
             case dict():
                 for columns in (self.columns, ("text", "pair"), ("text",)):
                     if columns and item.keys() >= set(columns):
-                        return tuple(text_in(item[column], column, place) for column in columns)
+                        return tuple(text_in(item[column], column, location) for column in columns)
         wanted = " and ".join(map(repr, self.columns or ["text"]))
-        raise InputError(f"{place}: this is no text. Give each as a string, a pair of strings or a dict with {wanted}.")
+        raise InputError(
+            f"{location}: this is no text. Give each as a string, a pair of strings or a dict with {wanted}."
+        )
 
 
 def _output_of(trained: FineTunedModel, threshold: float | None) -> Output:

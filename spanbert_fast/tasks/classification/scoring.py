@@ -11,22 +11,16 @@ from typing import Any
 import numpy as np
 
 from spanbert_fast.documents.names import as_name
+from spanbert_fast.formats.folders import files_in
+from spanbert_fast.formats.labelled_texts import Columns, Texts, columns_of, labels_from, read_labelled
+from spanbert_fast.formats.registry import TABLE_INPUTS
+from spanbert_fast.formats.table_labels import one_name
+from spanbert_fast.formats.tables import TableConfig, as_written, open_table, read_columns
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
-from spanbert_fast.tasks.classification.config import FileConfig, with_task_of
-from spanbert_fast.tasks.classification.reading import (
-    Columns,
-    Texts,
-    columns_of,
-    has_label_sets,
-    labels_from,
-    read_labelled,
-    with_label_sets,
-)
-from spanbert_fast.tasks.classification.tables import TABLE_FILES, as_written, open_table, read_columns
-from spanbert_fast.tasks.classification.targets import one_name
+from spanbert_fast.io.sources import Source, file_name, sources_of
+from spanbert_fast.tasks.classification.config import with_task_of
 from spanbert_fast.tasks.ids import by_id, files_side_by_side, matched_by_file, require_known_ids
-from spanbert_fast.tasks.labelling.labels import labels_in, spelled_alike, warn_of_strays
+from spanbert_fast.tasks.labels import has_label_sets, labels_in, spelled_alike, warn_of_strays, with_label_sets
 
 
 def _accuracy(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
@@ -44,8 +38,8 @@ def _pearson(gold: Any, predicted: Any) -> float:
 
 
 def _ranks(values: Sequence[float]) -> Any:
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[places]
+    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[positions]
 
 
 def _set_counts(gold: Sequence[Any], predicted: Sequence[Any]) -> tuple[Counter[str], Counter[str]]:
@@ -103,9 +97,7 @@ def score(examples: Sequence[Texts], predicted: Sequence[Any], names: Sequence[s
 
 
 def score_files(config: Any) -> dict[str, float]:
-    gold_files, predicted_files = (
-        with_folders_opened(sources_of(names), TABLE_FILES) for names in (config.gold, config.pred)
-    )
+    gold_files, predicted_files = (files_in(sources_of(names), TABLE_INPUTS) for names in (config.gold, config.pred))
     columns = replace(columns_of(with_task_of(config, gold_files[0])), texts=())
     predicted_rows = [row for source in predicted_files for row in _read_predictions(source, columns)]
     shown = [answer.texts for _, answer in predicted_rows]
@@ -125,8 +117,8 @@ def score_files(config: Any) -> dict[str, float]:
             and is_numbered
         ):
             raise InputError(
-                f"{answered[0].place}: from here, the ids are in another order than from {examples[0].place}, and one "
-                "side's are only the rows' numbers. Give `predict` and `score` the same --id-column."
+                f"{answered[0].location}: from here, the ids are in another order than from {examples[0].location}, "
+                "and one side's are only the rows' numbers. Give `predict` and `score` the same --id-column."
             )
     is_multi_label = has_label_sets([*gold, *predicted])
     if is_multi_label:
@@ -135,7 +127,7 @@ def score_files(config: Any) -> dict[str, float]:
     if missing := [example for example in gold if example.id not in answers]:
         raise InputError(
             f"{predicted_files[0]}: it has no prediction for {len(missing):,} of the {len(gold):,} rows, such as "
-            f"{missing[0].place}. Give `predict` the whole gold file."
+            f"{missing[0].location}. Give `predict` the whole gold file."
         )
     if not columns.is_number:
         gold_labels = [label for example in gold for label in labels_in(example)]
@@ -151,8 +143,8 @@ def _require_the_same_rows(
     is_numbered = all(example.id == str(number) for number, (_, example) in enumerate(gold))
     if origins and names and not origins & names and is_numbered and not (gold[0][1].texts and predicted[0][1].texts):
         raise InputError(
-            f"{predicted[0][1].place}: the predictions are for {predicted[0][0]}, the gold data is {gold[0][0]}, and "
-            "only the rows' numbers could match them. Run `predict` on the gold file."
+            f"{predicted[0][1].location}: the predictions are for {predicted[0][0]}, the gold data is {gold[0][0]}, "
+            "and only the rows' numbers could match them. Run `predict` on the gold file."
         )
 
 
@@ -172,18 +164,18 @@ def _read_gold(source: Source, columns: Columns, config: Any, shown: Sequence[tu
 
 def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, Texts]]:
     """Each with the file that it says it is for."""
-    with open_table(source, FileConfig.encoding) as file:
+    with open_table(source, TableConfig.encoding) as file:
         id_column = "index" if file.start.startswith("index\t") else "id"  # The first is a GLUE submission's.
-        remedy = "Give --pred what `predict` wrote"
-        table = read_columns(file, [id_column, "prediction"], FileConfig(), remedy, with_rows=True)
-        rows = [(place, [*cells, *map(row.get, ("file", "text", "pair"))]) for place, (*cells, row) in table.rows]
-        rows = [(place, list(map(as_written, cells)) if table.delimiter else cells) for place, cells in rows]
+        hint = "Give --pred what `predict` wrote"
+        table = read_columns(file, [id_column, "prediction"], TableConfig(), hint, with_rows=True)
+        rows = [(location, [*cells, *map(row.get, ("file", "text", "pair"))]) for location, (*cells, row) in table.rows]
+        rows = [(location, list(map(as_written, cells)) if table.delimiter else cells) for location, cells in rows]
     if not rows:
-        raise InputError(f"{source}: it has no rows. {remedy}.")
-    columns = Columns((), "prediction", gold.is_number, takes_lists=gold.takes_lists)
-    labels = labels_from([(place, cell) for place, (_, cell, *_) in rows], columns, table.delimiter)
+        raise InputError(f"{source}: it has no rows. {hint}.")
+    columns = Columns((), "prediction", gold.is_number)
+    labels = labels_from([(location, cell) for location, (_, cell, *_) in rows], columns, table.delimiter)
     answers = []
-    for (place, (name, _, origin, *texts)), label in zip(rows, labels, strict=True):
+    for (location, (name, _, origin, *texts)), label in zip(rows, labels, strict=True):
         shown = tuple(as_name(text) or "" for text in texts if text is not None)
-        answers.append((as_name(origin), Texts(one_name(name, id_column, place), shown, label, place=place)))
+        answers.append((as_name(origin), Texts(one_name(name, id_column, location), shown, label, location=location)))
     return answers

@@ -1,112 +1,100 @@
-"""Classification, for the commands. `glue` is `classify` with GLUE's files, metrics and submissions."""
+"""Classification, for the commands."""
 
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.outputs import check_output, write_output
-from spanbert_fast.io.sources import Source, is_folder, paths_among, sources_of
-from spanbert_fast.io.text_files import PLAIN_TEXT, content_suffix
-from spanbert_fast.tasks.classification import writing
+import numpy as np
+
+from spanbert_fast.formats.glue import GLUE, GlueTask, submission_files
+from spanbert_fast.formats.labelled_texts import Columns, Texts, read_texts
+from spanbert_fast.formats.registry import TABLES_AND_TEXTS
+from spanbert_fast.formats.tables import table_lines
+from spanbert_fast.io.data_report import DataReport
+from spanbert_fast.io.outputs import check_output
+from spanbert_fast.io.sources import Source, paths_among
+from spanbert_fast.io.text_files import content_suffix
 from spanbert_fast.tasks.classification.config import (
     ClassifyConfig,
     ClassifyPredictConfig,
     ClassifyScoreConfig,
-    GlueConfig,
-    GluePredictConfig,
-    GlueScoreConfig,
     names_columns,
-    with_task_of,
 )
-from spanbert_fast.tasks.classification.glue import GLUE, submission_files
-from spanbert_fast.tasks.classification.reading import Columns, Texts, read_texts
 from spanbert_fast.tasks.classification.scoring import score_files
-from spanbert_fast.tasks.classification.tables import TABLE_FILES, table_lines
-from spanbert_fast.tasks.labelling.prediction import LabelPrediction
-from spanbert_fast.tasks.task import Predicted, Task
+from spanbert_fast.tasks.label_prediction import Classification
+from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
 
-_WRITTEN = (".jsonl", ".csv", ".tsv")
+_TEXT_FIELDS = ("text", "pair")
 
 
-class ClassifyPrediction(LabelPrediction[Texts]):
-    def open(self) -> Any:
-        from spanbert_fast.tasks.classification.predictor import TextClassifier
+def _table(results: Iterable[Predicted], delimiter: str) -> Iterator[bytes]:
+    """Several labels are a JSON list in one cell."""
 
-        return TextClassifier.from_pretrained(**self.config.opening("seq_len", "tokenizer", "threshold"))
+    def rows() -> Iterator[list[Any]]:
+        for number, (example, record) in enumerate(results):
+            row: dict[str, Any] = {name: record[name] for name in ("id", "file") if name in record}
+            row |= {name: record.get(name, "") for name in _TEXT_FIELDS[: len(example.texts)]}
+            label = record["prediction"]
+            row["prediction"] = json.dumps(label, ensure_ascii=False) if isinstance(label, list) else label
+            if isinstance(label, str):
+                row["probability"] = record["probabilities"][label]
+            if number == 0:
+                yield list(row)
+            yield list(row.values())
 
-    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        return self.job([(*TABLE_FILES, *PLAIN_TEXT)], _WRITTEN)
+    return table_lines(rows(), delimiter)
 
-    def columns(self) -> Columns:
+
+def _submission(results: Iterable[Predicted], task: GlueTask) -> Iterator[bytes]:
+    yield b"index\tprediction\n"
+    for _, record in results:
+        label = f"{np.clip(record['prediction'], *task.bounds):.3f}" if task.bounds else record["prediction"]
+        yield f"{record['id']}\t{label}\n".encode()
+
+
+class ClassifyFiles(TaskFiles):
+    WRITERS: ClassVar = {
+        ".csv": Writer(partial(_table, delimiter=",")),
+        ".tsv": Writer(partial(_table, delimiter="\t")),
+    }
+    accepted = TABLES_AND_TEXTS
+
+    def __init__(self, config: ClassifyPredictConfig) -> None:
+        super().__init__(config, "spanbert_fast.tasks.classification.predictor:TextClassifier.from_pretrained")
+
+    @cached_property
+    def _columns(self) -> Columns:
         """As in training, but for those that are named."""
-        first, second = [*(self.predictor.columns or ["text"]), None][:2]
-        return Columns(tuple(filter(None, [self.config.text_column or first, self.config.pair_column or second])))
+        config, (first, second) = self.config, [*(self.predictor.columns or ["text"]), None][:2]
+        is_own_table = names_columns(config) or config.id_column or config.delimiter
+        texts = tuple(filter(None, [config.text_column or first, config.pair_column or second]))
+        return Columns(texts, task=None if is_own_table else GLUE.get(self.predictor.glue_task))
 
-    def read(self, source: Source) -> Iterator[Texts]:
-        return read_texts(source, self.columns(), self.config, self.config.documents)
+    def read(self, source: Source, report: DataReport) -> Iterator[Texts]:
+        return read_texts(source, self._columns, self.config, self.config.documents, report)
 
-    def record(self, predicted: Predicted) -> dict[str, Any]:
-        return writing.record_of(predicted)
+    def record(self, example: Texts, result: Classification, file: dict[str, str]) -> dict[str, Any]:
+        texts = {} if example.is_whole_file else dict(zip(_TEXT_FIELDS, example.texts, strict=False))
+        record = {"id": example.id, **file, **texts, "prediction": result.label}
+        return record | ({"probabilities": result.probabilities} if result.probabilities else {})
 
-    def names_files_in_tables(self) -> bool:
-        return bool(paths_among(self.sources))
-
-    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
-        suffix = content_suffix(out) if out else ""
-        if suffix in (".csv", ".tsv"):
-            rows = writing.table_rows(predictions, self.names_files_in_tables())
-            write_output(out, table_lines(rows, "," if suffix == ".csv" else "\t"))
-        else:
-            super().write(predictions, out)
-
-
-class GluePrediction(ClassifyPrediction):
-    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
+    def outputs(self, find: Callable[[], list[Source]]) -> Mapping[Path | None, Sequence[Source]]:
+        """From a GLUE task's folder to a folder of submission files, each test file has its own output."""
         (first, *others), out = self.config.input, self.config.out
         folder = Path(str(first)).expanduser()
-        if not out or content_suffix(Path(out)) in _WRITTEN or others or not os.path.isdir(folder):  # noqa: PTH112
-            return self.job([TABLE_FILES], _WRITTEN)
-        task = self.columns().task
-        if not task:
-            raise InputError(
-                f"--out {out}: only a GLUE task's model writes a folder of submission files. Name a file that ends in "
-                f"{', '.join(_WRITTEN)}."
-            )
-        names = submission_files(folder, task)
+        is_to_a_folder = out and content_suffix(Path(out)) not in (".jsonl", *self.WRITERS)
+        if not (is_to_a_folder and not others and os.path.isdir(folder) and self._columns.task):  # noqa: PTH112
+            return super().outputs(find)
+        names = submission_files(folder, self._columns.task)
         return {check_output(Path(out, name), paths_among(names), None): [file] for file, name in names.items()}
 
-    def columns(self) -> Columns:
-        is_own_table = names_columns(self.config) or self.config.id_column or self.config.delimiter
-        return replace(super().columns(), task=None if is_own_table else GLUE.get(self.predictor.glue_task))
-
-    def read(self, source: Source) -> Iterator[Texts]:
-        return read_texts(source, self.columns(), self.config)
-
-    def names_files_in_tables(self) -> bool:
-        """The table of one file keeps the columns that programs know."""
-        return len(self.sources) > 1
-
-    def needs_distinct_ids(self, out: Path | None) -> bool:
-        return self._is_submission(out) and len(self.sources) > 1
-
-    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
-        if self._is_submission(out):
-            write_output(out, writing.submission(predictions, GLUE[self.predictor.glue_task]))
-        else:
-            super().write(predictions, out)
-
-    def _is_submission(self, out: Path | None) -> bool:
-        return bool(out and content_suffix(out) == ".tsv" and self.columns().task)
-
-
-def _glue_form(config: GlueConfig) -> tuple[Task, GlueConfig]:
-    """A GLUE task is known by its folder, which has its dev data too."""
-    first = sources_of(config.train or ())[0]
-    config = with_task_of(config, first)
-    return GLUE_TASKS, replace(config, dev=config.dev or ((first,) if config.task and is_folder(first) else None))
+    def writer(self, out: Path | None) -> Writer:
+        if out and content_suffix(out) == ".tsv" and self._columns.task:
+            return Writer(partial(_submission, task=self._columns.task), needs_distinct_ids=True)
+        return super().writer(out)
 
 
 def _code(settings: Mapping[str, Any]) -> str:
@@ -118,23 +106,12 @@ print(classifier("The old mill turns again."{pair}))"""
 
 CLASSIFY = Task(
     name="classify",
-    summary="Your own table: a label, several labels or a number for one text or two.",
-    noun="example",
+    summary="A label, several labels or a number for one text or two: your own table, or GLUE.",
     finetune_config=ClassifyConfig,
     training="spanbert_fast.tasks.classification.training:ClassifierTraining",
     predict_config=ClassifyPredictConfig,
-    prediction=ClassifyPrediction,
+    files=ClassifyFiles,
     score_config=ClassifyScoreConfig,
     score=score_files,
     code=_code,
-)
-GLUE_TASKS = replace(
-    CLASSIFY,
-    name="glue",
-    summary="The GLUE benchmark, with its metrics and submissions.",
-    finetune_config=GlueConfig,
-    predict_config=GluePredictConfig,
-    prediction=GluePrediction,
-    score_config=GlueScoreConfig,
-    form=_glue_form,
 )

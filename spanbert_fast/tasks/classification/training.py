@@ -2,33 +2,29 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from statistics import fmean, pstdev
 from typing import Any
 
+from spanbert_fast.formats.glue import files_of
+from spanbert_fast.formats.labelled_texts import Columns, Texts, columns_of, read_labelled
 from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Finding, say
-from spanbert_fast.io.sources import Source
-from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.io.messages import log
+from spanbert_fast.io.sources import Source, is_folder, sources_of
+from spanbert_fast.model.opening import LoadedModel
 from spanbert_fast.tasks.classification import scoring
-from spanbert_fast.tasks.classification.config import THRESHOLD
-from spanbert_fast.tasks.classification.decoding import Output
+from spanbert_fast.tasks.classification.config import with_task_of
+from spanbert_fast.tasks.classification.decoding import THRESHOLD, Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
-from spanbert_fast.tasks.classification.glue import files_of
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
 from spanbert_fast.tasks.classification.predictor import TASK_NAMES, TextClassifier
-from spanbert_fast.tasks.classification.reading import (
-    Columns,
-    Texts,
-    columns_of,
-    has_label_sets,
-    read_labelled,
-    with_label_sets,
-)
-from spanbert_fast.tasks.labelling.decoding import Classification
-from spanbert_fast.tasks.labelling.labels import labels_of
-from spanbert_fast.tasks.labelling.training import LabelTraining
+from spanbert_fast.tasks.label_prediction import Classification
+from spanbert_fast.tasks.label_training import LabelTraining
+from spanbert_fast.tasks.labels import has_label_sets, labels_of, with_label_sets
+from spanbert_fast.tasks.training import Training
 
 
 class ClassifierTraining(LabelTraining[Texts]):
@@ -41,11 +37,11 @@ class ClassifierTraining(LabelTraining[Texts]):
     FIXED = ("task", "threshold", "windows")
     encoder: TextsEncoder
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Texts], report: list[Finding]) -> None:
+    def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Texts], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         columns = self._columns = columns_of(config)
         self._metrics = scoring.metric_names(columns, has_label_sets(examples))
-        say(
+        log(
             f"Task       {columns.task.name if columns.task else 'your own table'}: {columns.target!r} from "
             f"{' and '.join(map(repr, columns.texts))}, scored by {' and '.join(self._metrics)}"
         )
@@ -55,8 +51,15 @@ class ClassifierTraining(LabelTraining[Texts]):
         self.labels = self._output.labels
         self.encoder = TextsEncoder(model.text_encoder(), config.seq_len, config.windows)
 
+    @classmethod
+    def for_data(cls, config: Any) -> tuple[type[Training[Any]], Any]:
+        """A GLUE task's folder has its dev data too."""
+        first = sources_of(config.train)[0]
+        config = with_task_of(config, first)
+        return cls, replace(config, dev=config.dev or ((first,) if config.task and is_folder(first) else None))
+
     @staticmethod
-    def read(config: Any, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Texts]:
+    def read(config: Any, sources: Sequence[Source], is_dev: bool, report: DataReport) -> list[Texts]:
         columns = columns_of(config)
         files = [file for source in sources for file in files_of(source, columns.task, "dev" if is_dev else "train")]
         examples = [example for file in files for example in read_labelled(file, columns, config, report)]
@@ -87,8 +90,8 @@ class ClassifierTraining(LabelTraining[Texts]):
     def check_dev(self, examples: Sequence[Texts]) -> None:
         if has_label_sets(examples) and not self._output.is_multi_label:
             raise InputError(
-                f"{examples[0].place}: the dev data has lists of labels, and the training data has one label for each "
-                "text. Give both in the same way."
+                f"{examples[0].location}: the dev data has lists of labels, and the training data has one label for "
+                "each text. Give both in the same way."
             )
         super().check_dev(examples)
 
@@ -96,7 +99,9 @@ class ClassifierTraining(LabelTraining[Texts]):
         return super().chance(with_label_sets(examples) if self._output.is_multi_label else examples)
 
     def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Texts]) -> Iterator[Classification]:
-        return TextClassifier(runtime, self.encoder, self._output, self.model_settings({})).predict(examples)
+        return TextClassifier(runtime, self.encoder, self._output, self.model_settings({})).predict(
+            examples, report=DataReport()
+        )
 
     def score(self, examples: Sequence[Texts], predictions: Sequence[Classification]) -> dict[str, Any]:
         gold = with_label_sets(examples) if self._output.is_multi_label else examples
@@ -124,14 +129,14 @@ def _output_for(examples: Sequence[Texts], columns: Columns, config: Any, known:
         labels = labels_of(examples, known)
         if not known or set(labels) - set(known):
             _refuse_quantities(examples, labels)
-            _refuse_joined_labels(examples, labels if columns.takes_lists else [])
+            _refuse_joined_labels(examples, labels)
         return Output(labels)
     # Adam moves a weight by about the learning rate each step, so it would never reach numbers as large as prices.
     numbers: list[Any] = [example.label for example in examples]
     spread = pstdev(numbers)
     if not spread:
         raise InputError(
-            f"{examples[0].place}: this and every other training row has the number {numbers[0]:g}. Give others too."
+            f"{examples[0].location}: this and every other training row has the number {numbers[0]:g}. Give others too."
         )
     return Output(scaling=(fmean(numbers), spread))
 
@@ -141,8 +146,8 @@ def _refuse_quantities(examples: Sequence[Texts], labels: Sequence[str]) -> None
     are_like_ids = all(map(str.isdecimal, labels)) and 2 * len(labels) <= len(examples)
     if len(labels) > 10 and not are_like_ids and all(re.fullmatch(r"[-+]?\d*[.,]?\d+", label) for label in labels):
         raise InputError(
-            f"{examples[0].place}: the {len(labels):,} labels are all numbers. To predict a quantity, name its column "
-            "with --number-column. If they are classes, put a letter before each."
+            f"{examples[0].location}: the {len(labels):,} labels are all numbers. To predict a quantity, name its "
+            "column with --number-column. If they are classes, put a letter before each."
         )
 
 
@@ -150,8 +155,8 @@ def _refuse_joined_labels(examples: Sequence[Texts], labels: Sequence[str]) -> N
     known = set(labels)
     for label, separator in product(labels, "|;,"):
         if separator in label and known.issuperset(map(str.strip, label.split(separator))):
-            place = next(example.place for example in examples if example.label == label)
+            location = next(example.location for example in examples if example.label == label)
             raise InputError(
-                f"{place}: the label {label!r} is made of others. If a text may have several, add --label-separator "
+                f"{location}: the label {label!r} is made of others. If a text may have several, add --label-separator "
                 f"'{separator}'. If it is one label, rename it."
             )

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.documents.clusters import Cluster, resolved
-from spanbert_fast.documents.split_document import Mention, SplitDocument, WordClusters, WordSpan
-from spanbert_fast.tasks.coref.config import SearchLimits
+from spanbert_fast.documents.document import Mention, WordClusters, WordSpan
+from spanbert_fast.tasks.coref.shape import SearchLimits
 
 FEWEST_SPANS = 8  # The paper's share of a very short text would be less than its mentions.
 
@@ -42,7 +42,7 @@ class Clusters(list[Cluster[Mention]]):
 def best_uncrossed(
     firsts: NDArray[np.int64], lasts: NDArray[np.int64], scores: NDArray[np.float32], tokens: int, limits: SearchLimits
 ) -> NDArray[np.int64]:
-    """The places of the best spans that cross no better one, as many as a window of so many tokens may keep."""
+    """The positions of the best spans that cross no better one, as many as a window of so many tokens may keep."""
     from spanbert_fast.runtime.native import native  # The commands must start without it, to say that it is missing.
 
     most = min(limits.max_spans, max(FEWEST_SPANS, int(limits.spans_per_piece * tokens)))
@@ -59,11 +59,3 @@ def decode(windows: Iterable[Linked], singletons: bool) -> WordClusters:
             if is_mention:
                 mentions.add(entity)
     return [spans for entity, spans in clusters.items() if len(spans) > 1 or (singletons and entity in mentions)]
-
-
-def clusters_in(document: SplitDocument, clusters: WordClusters) -> Clusters:
-    return Clusters(document.mentions(clusters), document.text_and_offsets()[0])
-
-
-def word_clusters(clusters: Clusters) -> WordClusters:
-    return [[(mention.first_word, mention.last_word) for mention in cluster] for cluster in clusters]

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.documents.segments import Segments
-from spanbert_fast.documents.split_document import GENRES, SplitDocument
-from spanbert_fast.tasks.coref.config import PLAIN_GENRE
+from spanbert_fast.data.segments import Segments
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.words import GENRES, word_clusters
 from spanbert_fast.tasks.coref.features import Wording
+from spanbert_fast.tasks.coref.shape import PLAIN_GENRE
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,14 @@ class Window:
 
 
 class EncodedDocument:
-    def __init__(self, document: SplitDocument, segments: Segments) -> None:
+    def __init__(self, document: Document, segments: Segments) -> None:
         self.segments = segments
         self._genre = GENRES.index(document.genre or PLAIN_GENRE)
         self._wording = Wording(document, segments.sentences)
         offsets = self.segments.word_offsets
         mentions = [
             (offsets[first], offsets[last + 1] - offsets[first] - 1, number)
-            for number, cluster in enumerate(document.clusters or (), start=1)
+            for number, cluster in enumerate(word_clusters(document.clusters), start=1)
             for first, last in cluster
         ]
         self._gold = np.array(mentions, int).reshape(-1, 3).T

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.documents.quotations import voices_in
-from spanbert_fast.documents.split_document import SplitDocument
+from spanbert_fast.documents.document import Document
+from spanbert_fast.tasks.coref.quotations import voices_in
 
 _MENTIONS_APART = np.digitize(np.arange(129), [2, 3, 4, 5, 7, 10, 16, 32, 64, 128]).astype(np.uint8)
 _SENTENCES_APART = np.digitize(np.arange(17), [1, 2, 3, 4, 8, 16]).astype(np.uint8)
@@ -33,19 +33,19 @@ def share_a_name(features_FKJ: NDArray[np.uint8]) -> NDArray[np.bool_]:
 class Wording:
     """Arrays with an entry for each of a document's words."""
 
-    def __init__(self, document: SplitDocument, sentences: NDArray[np.intp]) -> None:
+    def __init__(self, document: Document, sentences: NDArray[np.intp]) -> None:
         self._document, self.sentences = document, sentences
 
     @cached_property
     def forms(self) -> NDArray[np.int64]:
         """Words that differ only in case have one number."""
         numbers: dict[str, int] = {}
-        return np.array([numbers.setdefault(word.casefold(), len(numbers)) for word in self._document.words])
+        return np.array([numbers.setdefault(word.casefold(), len(numbers)) for word in self._document.word_texts])
 
     @cached_property
     def is_name(self) -> NDArray[np.bool_]:
         """A capital says so within a sentence. At its start, it does if the word is mostly written so."""
-        words, counts = self._document.words, Counter(self._document.words)
+        words, counts = self._document.word_texts, Counter(self._document.word_texts)
         return np.array(
             [
                 len(word) > 1 and word[0].isupper() and (before.islower() or counts[word] > 2 * counts[word.lower()])
@@ -56,7 +56,7 @@ class Wording:
     @cached_property
     def is_telling(self) -> NDArray[np.bool_]:
         """Short words are mostly articles and the like, which any two mentions may share."""
-        words = self._document.words
+        words = self._document.word_texts
         return np.array([len(word) > _SHORT_WORD or (word >= _FIRST_IDEOGRAPH and word.isalpha()) for word in words])
 
     @cached_property
@@ -65,7 +65,7 @@ class Wording:
 
     @cached_property
     def speakers(self) -> NDArray[np.intp]:
-        return np.unique(self._document.speakers or [""] * len(self._document.words), return_inverse=True)[1]
+        return np.unique(self._document.speakers or [""] * len(self._document.word_texts), return_inverse=True)[1]
 
     def wordings(self, spans_J2: NDArray[np.intp]) -> NDArray[np.int64]:
         """[J]: spans of the same words have the same number."""
@@ -78,27 +78,27 @@ class Wording:
     ) -> NDArray[np.uint8]:
         """[features, K, J], for the last `count` spans. Each value, of whichever feature, has a number of its own.
 
-        Spans are first and last words. `numbers_J` are their places among all the document's mentions.
+        Spans are first and last words. `numbers_J` are their positions among all the document's mentions.
         """
-        (firsts, lasts), own = spans_J2.T, slice(len(spans_J2) - count, None)
+        (firsts, lasts), latest = spans_J2.T, slice(len(spans_J2) - count, None)
 
         def apart(values_J: NDArray[np.integer]) -> NDArray[np.int32]:
             values = values_J.astype(np.int32)
-            return values[own, None] - values
+            return values[latest, None] - values
 
         is_same = apart(self.wordings(spans_J2)) == 0
-        place = _SENTENCES_APART.take(apart(self.sentences[firsts]), mode="clip")
-        place[firsts[own, None] <= lasts + 2] = _ADJACENT
-        place[firsts[own, None] <= lasts] = _NESTED
-        words = self._overlap(spans_J2, own, self.is_telling) + np.uint8(6) * (apart(self.forms[lasts]) == 0)
+        distance = _SENTENCES_APART.take(apart(self.sentences[firsts]), mode="clip")
+        distance[firsts[latest, None] <= lasts + 2] = _ADJACENT
+        distance[firsts[latest, None] <= lasts] = _NESTED
+        words = self._overlap(spans_J2, latest, self.is_telling) + np.uint8(6) * (apart(self.forms[lasts]) == 0)
         words[is_same] = _SAME_WORDING
         voices = self.voices[firsts]
-        turns = np.where(voices[own, None] % 2, 7, 0) + apart(voices).clip(0, 6)
+        turns = np.where(voices[latest, None] % 2, 7, 0) + apart(voices).clip(0, 6)
         is_other = (apart(self.speakers[firsts]) != 0) & with_speakers
         features: Sequence[NDArray[np.integer]] = (
             _MENTIONS_APART.take(apart(numbers_J), mode="clip"),
-            place,
-            self._overlap(spans_J2, own, self.is_name),
+            distance,
+            self._overlap(spans_J2, latest, self.is_name),
             words,
             2 * turns + is_same,
             2 * is_other + is_same,
@@ -110,17 +110,19 @@ class Wording:
         firsts, lasts = spans_J2.T
         return self.is_name[lasts] & (lasts - firsts < _LONGEST_NAME)
 
-    def _overlap(self, spans_J2: NDArray[np.intp], own: slice, counts: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    def _overlap(self, spans_J2: NDArray[np.intp], latest: slice, is_counted: NDArray[np.bool_]) -> NDArray[np.uint8]:
         """[K, J], of the words that count. 0: one has none. 1: none is shared. 2: some are. 3 and 4: all of one's are.
 
         5: all of both's are.
         """
-        places = np.minimum(spans_J2[:, :1] + np.arange(_LEADING_WORDS), spans_J2[:, 1:])
-        rows, columns = counts[places].nonzero()
-        distinct, forms = np.unique(self.forms[places[rows, columns]], return_inverse=True)
+        positions = np.minimum(spans_J2[:, :1] + np.arange(_LEADING_WORDS), spans_J2[:, 1:])
+        rows, columns = is_counted[positions].nonzero()
+        distinct, forms = np.unique(self.forms[positions[rows, columns]], return_inverse=True)
         bags = np.zeros((len(spans_J2), len(distinct)), np.float32)
         bags[rows, forms] = 1
-        sizes, bags = bags.sum(1), bags[:, bags[own].any(0)]
-        shared = bags[own] @ bags.T
-        overlap = (shared > 0).view(np.uint8) + (shared == sizes[own, None]) + np.uint8(2) * (shared == sizes) + 1
-        return overlap * ((sizes[own, None] > 0) & (sizes > 0))
+        sizes, bags = bags.sum(1), bags[:, bags[latest].any(0)]
+        shared = bags[latest] @ bags.T
+        has_all_of_later, has_all_of_earlier = shared == sizes[latest, None], shared == sizes
+        overlap = 1 + (shared > 0).astype(np.uint8) + has_all_of_later + np.uint8(2) * has_all_of_earlier
+        both_have_words = (sizes[latest, None] > 0) & (sizes > 0)
+        return np.where(both_have_words, overlap, np.uint8(0))

@@ -12,11 +12,11 @@ from spanbert_fast.model.batch import Tokens, from_ids, to_device
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.spec import EncoderSpec
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.decoding import Linked
 from spanbert_fast.tasks.coref.encoding import Window
 from spanbert_fast.tasks.coref.light import LightHead
 from spanbert_fast.tasks.coref.paper import PaperHead
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 
 Linker = Callable[[Tensor, Sequence[Window]], list[Linked]]
 """From some windows, and their tokens' states, to their mentions. It takes each document's windows in order."""
@@ -40,7 +40,7 @@ HEADS: dict[str, Callable[[int, HeadShape, float], Head]] = {"light": LightHead,
 class CorefBatch:
     tokens: Tokens
     of_text: Tensor
-    """The places of the tokens that are neither [CLS] nor [SEP]."""
+    """The positions of the tokens that are neither [CLS] nor [SEP]."""
     windows: Sequence[Window]
 
 

@@ -13,14 +13,14 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from spanbert_fast.documents.split_document import GENRES
+from spanbert_fast.documents.words import GENRES
 from spanbert_fast.inference.torch_runtime import finite
 from spanbert_fast.model.batch import to_device
 from spanbert_fast.model.spans import SpanScorer, span_sums
 from spanbert_fast.tasks.coref import memory
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.decoding import Linked, best_uncrossed
 from spanbert_fast.tasks.coref.encoding import Window
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 
 _SCORER_WIDTH, _SCORER_DROPOUT = 256, 0.1
 # The least log odds of a span that is kept. Without singletons they are the odds of being linked, which a span's own
@@ -38,7 +38,7 @@ class Candidates(NamedTuple):
     """Tokens, counted through all the windows."""
     scores: Tensor
     kept: list[NDArray[np.int64]]
-    """For each window, places among these."""
+    """For each window, indices among these."""
 
 
 class LightHead(nn.Module):
@@ -81,20 +81,21 @@ class LightHead(nn.Module):
         scores, kept = scores_S[:, 0].detach().cpu().numpy(), []
         likely = np.flatnonzero(scores > _LEAST_SCORE[singletons])
         ends = np.cumsum([len(window.words) for window in windows])
-        for window, own in zip(windows, np.split(likely, firsts[likely].searchsorted(ends[:-1])), strict=True):
-            own = own[best_uncrossed(firsts[own], lasts[own], scores[own], len(window.words), limits)]
-            kept.append(own[np.lexsort((-lasts[own], firsts[own]))])
+        by_window = np.split(likely, firsts[likely].searchsorted(ends[:-1]))
+        for window, spans in zip(windows, by_window, strict=True):
+            best = spans[best_uncrossed(firsts[spans], lasts[spans], scores[spans], len(window.words), limits)]
+            kept.append(best[np.lexsort((-lasts[best], firsts[best]))])
         return Candidates(firsts, lasts, scores_S[:, 0], kept)
 
     def represent(
         self, states_TD: Tensor, found: Candidates, kept: NDArray[np.int64], genres: NDArray[np.int64]
     ) -> Tensor:
         """[K, V], from each one's first and last states, and from a weighted mean that can find its head word."""
-        places = np.stack([kept, found.firsts[kept], found.lasts[kept], genres])
-        kept_K, firsts_K, lasts_K, genres_K = to_device(torch.from_numpy(places), states_TD.device)
+        positions = np.stack([kept, found.firsts[kept], found.lasts[kept], genres])
+        kept_K, firsts_K, lasts_K, genres_K = to_device(torch.from_numpy(positions), states_TD.device)
         weights_T1 = self.salience(states_TD).sigmoid() + 1e-3
         means_KD = span_sums(weights_T1 * states_TD, firsts_K, lasts_K) / span_sums(weights_T1, firsts_K, lasts_K)
-        ends = [states_TD.index_select(0, places_K) for places_K in (firsts_K, lasts_K)]
+        ends = [states_TD.index_select(0, positions_K) for positions_K in (firsts_K, lasts_K)]
         hidden = self.hidden(torch.cat([*ends, means_KD], 1))
         if self.genres is not None:
             hidden = hidden + self.genres(genres_K)
@@ -116,16 +117,20 @@ def linking_loss(vectors_KV: Tensor, features_FKK: NDArray[np.uint8], clusters_K
     members_KC = F.one_hot(entities_K, len(distinct)).to(vectors_KV.dtype)
     links_KK, fits_KK = memory.pair_scores(vectors_KV, features, torch.take_along_dim)
     is_earlier_KK = torch.ones_like(links_KK, dtype=torch.bool).tril(-1)
+    # One softmax over beginning an entity and linking to each earlier mention. An entity has its mentions' shares.
     choices = torch.cat([vectors_KV[:, memory.NEW], links_KK.where(is_earlier_KK, -torch.inf)], 1).softmax(1)
-    sizes_KC = members_KC.cumsum(0) - members_KC
+    sizes_KC = members_KC.cumsum(0) - members_KC  # Before each mention.
     linked_KC = (choices[:, 1:] @ members_KC + 1e-30).log()
     new_K1 = (choices[:, :1] + 1e-30).log()
     fitting_KC = (fits_KK * is_earlier_KK) @ members_KC / sizes_KC.clamp(min=1)
     sized_KC = vectors_KV[:, memory.SIZE] * sizes_KC.clamp(1, memory.LARGE_ENTITY).log()
     scores = torch.cat([new_K1, (linked_KC + fitting_KC + sized_KC).where(sizes_KC > 0, -torch.inf)], 1)
-    right_K = (entities_K + 1) * (sizes_KC.gather(1, entities_K[:, None])[:, 0] > 0)
-    pairs_KK = F.binary_cross_entropy_with_logits(fits_KK - _RARITY, members_KC @ members_KC.T, reduction="none")
-    return F.cross_entropy(scores, right_K, reduction="sum") + _PAIR_WEIGHT * (pairs_KK * is_earlier_KK).mean(1).sum()
+    has_antecedent_K = sizes_KC.gather(1, entities_K[:, None])[:, 0] > 0
+    choice_loss = F.cross_entropy(scores, torch.where(has_antecedent_K, entities_K + 1, 0), reduction="sum")
+
+    corefer_KK = members_KC @ members_KC.T
+    pair_losses_KK = F.binary_cross_entropy_with_logits(fits_KK - _RARITY, corefer_KK, reduction="none")
+    return choice_loss + _PAIR_WEIGHT * (pair_losses_KK * is_earlier_KK).mean(1).sum()
 
 
 class LightLinker:

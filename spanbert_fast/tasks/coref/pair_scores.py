@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spanbert_fast.ops.dropout import draw_dropout
+from spanbert_fast.ops.matmul import matmul_fp32
 from spanbert_fast.ops.precision import compute_dtype
-from spanbert_fast.ops.products import matmul_fp32
 
 _VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**26}
 

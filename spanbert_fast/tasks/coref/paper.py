@@ -14,13 +14,13 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from spanbert_fast.documents.split_document import GENRES
+from spanbert_fast.documents.words import GENRES
 from spanbert_fast.inference.torch_runtime import finite
 from spanbert_fast.model.batch import to_device
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
 from spanbert_fast.tasks.coref.decoding import Linked, best_uncrossed
 from spanbert_fast.tasks.coref.encoding import Window
 from spanbert_fast.tasks.coref.pair_scores import pair_scores
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 
 FEATURE_WIDTH = 20
 _DISTANCE_BUCKETS = [0, 1, 2, 3, 4] + [5] * 3 + [6] * 8 + [7] * 16 + [8] * 32 + [9]
@@ -195,9 +195,9 @@ class PaperHead(nn.Module):
 
     def _feature_table(self, genre: int) -> Tensor:
         """A row for each combination of same speaker, distance and segment distance."""
-        places = {"speaker": np.s_[:, None, None], "genre": genre, "distance": np.s_[:, None], "segment": np.s_[:]}
+        positions = {"speaker": np.s_[:, None, None], "genre": genre, "distance": np.s_[:, None], "segment": np.s_[:]}
         shape = (2, _DISTANCES, _SEGMENT_DISTANCES, FEATURE_WIDTH)
-        parts = [self.get_parameter(f"features.{name}.weight")[places[name]].expand(shape) for name in self.features]  # type: ignore[index]
+        parts = [self.get_parameter(f"features.{name}.weight")[positions[name]].expand(shape) for name in self.features]  # type: ignore[index]
         return torch.cat(parts, -1).flatten(0, 2)
 
     def _fine_scores(self, forms_JG: Tensor, antecedent_KC: Tensor, kinds: Tensor, kind_KC: Tensor) -> Tensor:

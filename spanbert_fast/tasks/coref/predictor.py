@@ -5,33 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, overload
 
-from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.segments import Segmenter
-from spanbert_fast.documents.split_document import GENRES, SplitDocument
-from spanbert_fast.inference.batching import groups
+from spanbert_fast.data.segments import Segmenter
+from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.words import GENRES, mentions_in
+from spanbert_fast.formats.coreference import as_split_document
 from spanbert_fast.inference.model import AnyDevice, Machine
-from spanbert_fast.inference.opening import open_fine_tuned
-from spanbert_fast.inference.predictor import OnProgress, Predictor, placed, texts_of
+from spanbert_fast.inference.opening import load_fine_tuned
+from spanbert_fast.inference.predictor import OnProgress, Predictor, numbered, texts_of
+from spanbert_fast.inference.runtime import groups
 from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import check_types
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
-from spanbert_fast.tasks.coref.config import HeadShape, SearchLimits
-from spanbert_fast.tasks.coref.decoding import Clusters, Linked, clusters_in, decode
+from spanbert_fast.tasks.coref.decoding import Clusters, Linked, decode
 from spanbert_fast.tasks.coref.encoding import EncodedDocument, Window
 from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
-from spanbert_fast.tasks.coref.reading import as_document
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 
 
 class _Part(NamedTuple):
-    document: SplitDocument
+    document: Document
     window: Window | None
     """None for a document with no words."""
 
     @property
     def share_done(self) -> float:
         """Of the document, after this part."""
-        return (int(self.window.words[-1]) + 1) / len(self.document.words) if self.window else 1
+        return (int(self.window.words[-1]) + 1) / len(self.document.word_texts) if self.window else 1
 
 
 class CoreferenceResolver(Predictor[Clusters]):
@@ -49,10 +49,7 @@ class CoreferenceResolver(Predictor[Clusters]):
     ) -> None:
         self._runtime, self._segmenter, self._language, self._genre = _runtime, _segmenter, _language, _genre
         self._singletons = _singletons and _runtime.network.singletons
-
-    @property
-    def _text_encoder(self) -> TextEncoder:
-        return self._segmenter.encoder
+        self._text_encoder = _segmenter.encoder
 
     @classmethod
     def from_pretrained(
@@ -68,13 +65,12 @@ class CoreferenceResolver(Predictor[Clusters]):
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open a model that `finetune coref` wrote. `language` is for splitting sentences, and by default its own."""
+        """Load a model that `finetune coref` wrote. `language` is for splitting sentences, and by default its own."""
         if genre not in (None, *GENRES):
             raise InputError(f"--genre is {genre!r}, but it must be one of OntoNotes's: {', '.join(GENRES)}.")
-        trained = open_fine_tuned(model, revision, ["coref"], "coreference")
+        trained = load_fine_tuned(model, revision, ["coref"], "coreference")
         settings = trained.require("seq_len", "head", "limits", "singletons")
         limits = SearchLimits(**settings["limits"] | ({} if window is None else {"window": window}))
-        check_types(limits)
         shape, machine = HeadShape(**settings["head"]), Machine(device, precision, kernels)
         runtime: Any = trained.load(lambda spec: CorefNetwork(spec, shape, limits, settings["singletons"]), machine)
         language = language or settings.get("language", "en")
@@ -90,29 +86,34 @@ class CoreferenceResolver(Predictor[Clusters]):
         results = self._all(texts_of(text))
         return results[0] if isinstance(text, str) else results
 
-    def predict(self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None) -> Iterator[Clusters]:
+    def predict(
+        self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None, report: DataReport | None = None
+    ) -> Iterator[Clusters]:
         """Yield the clusters of each text, or of each dict with a `text` or with `sentences` of words, in order."""
+        return self._results(self._examples(inputs), report, on_progress)
+
+    def _results(
+        self, examples: Iterator[Document], report: DataReport | None, on_progress: OnProgress | None = None
+    ) -> Iterator[Clusters]:
+        """A book is one example, so progress is told after each window."""
         done, links = 0, []
-        for part, window_links in self._linked(self._parts(inputs)):
+        for part, window_links in self._linked(self._parts(examples)):
             if window_links:
                 links.append(window_links)
             if on_progress:
                 on_progress(done + part.share_done)
             if part.share_done == 1:
-                yield clusters_in(part.document, decode(links, self._singletons))
+                yield Clusters(mentions_in(part.document, decode(links, self._singletons)), part.document.text)
                 done, links = done + 1, []
 
-    def check(self, inputs: Iterable[Any]) -> int:
-        return sum(1 for _ in self._documents_in(inputs))
+    def _examples(self, inputs: Iterable[Any]) -> Iterator[Document]:
+        return (as_split_document(item, location, self._language) for location, item in numbered(inputs))
 
-    def _documents_in(self, inputs: Iterable[Any]) -> Iterator[SplitDocument]:
-        return (as_document(item, place, self._language) for place, item in placed(inputs))
-
-    def _parts(self, inputs: Iterable[Any]) -> Iterator[_Part]:
+    def _parts(self, documents: Iterable[Document]) -> Iterator[_Part]:
         network = self._runtime.network
-        for document in self._documents_in(inputs):
+        for document in documents:
             encoded = EncodedDocument(replace(document, genre=document.genre or self._genre), self._segmenter(document))
-            if not document.words:
+            if not document.word_texts:
                 yield _Part(document, None)
             for window in encoded.windows(network.limits.window, network.coref.shape.max_span):
                 yield _Part(document, window)

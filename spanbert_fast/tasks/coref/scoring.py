@@ -7,25 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_fast.documents.split_document import SplitDocument, WordClusters, WordSpan
+from spanbert_fast.documents.document import Document, WordClusters, WordSpan
+from spanbert_fast.documents.words import word_clusters
+from spanbert_fast.formats.coreference import distinctly_named, read_all
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, warn
 from spanbert_fast.io.sources import file_name, sources_of
 from spanbert_fast.tasks.coref.config import CorefScoreConfig
-from spanbert_fast.tasks.coref.reading import distinctly_named, read_all
 from spanbert_fast.tasks.ids import files_side_by_side, matched_by_file
-from spanbert_fast.tasks.metrics import precision_recall_f1
+from spanbert_fast.tasks.span_scoring import precision_recall_f1
 
 _METRICS = ("muc", "b_cubed", "ceaf_e")
-_InFiles = list[tuple[str | None, SplitDocument]]
+_InFiles = list[tuple[str | None, Document]]
 
 
 def score_files(config: CorefScoreConfig) -> dict[str, Any]:
     gold = [(file_name(source), document) for source, document in read_all(sources_of(config.gold))]
-    predicted = [(found.predicted_for, found) for _, found in read_all(sources_of(config.pred), is_response=True)]
-    has_names = all(document.is_named for _, document in gold)  # Then those decide, as in the reference scorer.
+    predicted = [
+        (found.origin.predicted_for, found) for _, found in read_all(sources_of(config.pred), is_response=True)
+    ]
+    has_names = all(document.origin.is_named for _, document in gold)  # Then those decide, as in the reference scorer.
     keys, responses = matched_by_file(
-        gold, _named_as_gold(predicted, gold), lambda document: None if has_names else "".join(document.words)
+        gold, _named_as_gold(predicted, gold), lambda document: None if has_names else "".join(document.word_texts)
     )
     return score(paired(distinctly_named(keys), distinctly_named(responses)), config.singletons)
 
@@ -35,7 +38,7 @@ def _named_as_gold(predicted: _InFiles, gold: _InFiles) -> _InFiles:
     renamed: _InFiles = []
     for file, keys, responses in files_side_by_side(gold, predicted):
         are_named_alike = {key.id for key in keys} == {response.id for response in responses}
-        if len(keys) == len(responses) and not are_named_alike and not any(key.is_named for key in keys):
+        if len(keys) == len(responses) and not are_named_alike and not any(key.origin.is_named for key in keys):
             responses = [replace(response, id=key.id) for key, response in zip(keys, responses, strict=True)]
         renamed += [(file, response) for response in responses]
     return renamed
@@ -98,18 +101,16 @@ def _best_alignment(similarities: dict[tuple[int, int], float]) -> float:
     return float(matrix[linear_sum_assignment(matrix, maximize=True)].sum())
 
 
-def paired(
-    gold: Sequence[SplitDocument], predicted: Sequence[SplitDocument]
-) -> list[tuple[WordClusters, WordClusters]]:
+def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tuple[WordClusters, WordClusters]]:
     """Documents are matched by name. One with no prediction has its mentions counted as missed."""
     responses = {document.id: document for document in predicted}
-    if len(gold) == len(predicted) == 1 and not (gold[0].is_named and predicted[0].is_named):
+    if len(gold) == len(predicted) == 1 and not (gold[0].origin.is_named and predicted[0].origin.is_named):
         responses = {gold[0].id: predicted[0]}
     missing = [document for document in gold if document.id not in responses]
     if len(missing) == len(gold):
         raise InputError(
-            f"{predicted[0].place}: no document here has the name of a gold one: this is {predicted[0].id!r}, and "
-            f"{gold[0].place} is {gold[0].id!r}. Give --pred the predictions for this --gold."
+            f"{predicted[0].location}: no document here has the name of a gold one: this is {predicted[0].id!r}, and "
+            f"{gold[0].location} is {gold[0].id!r}. Give --pred the predictions for this --gold."
         )
     if missing:
         warn(f"no prediction for {counted(len(missing), 'gold document')}, such as {missing[0].id!r}.")
@@ -118,15 +119,15 @@ def paired(
     pairs = []
     for document in gold:
         response = responses.get(document.id)
-        if response and document.clusters and len(response.words) != len(document.words):
+        if response and document.clusters and len(response.word_texts) != len(document.word_texts):
             raise InputError(
-                f"{response.place}: it has {len(response.words):,} words, and {document.place} has "
-                f"{len(document.words):,}, so their mentions cannot be compared. Run `predict` on the gold file."
+                f"{response.location}: it has {len(response.word_texts):,} words, and {document.location} has "
+                f"{len(document.word_texts):,}, so their mentions cannot be compared. Run `predict` on the gold file."
             )
-        if response and 2 * sum(map(str.__ne__, response.words, document.words)) > len(document.words):
+        if response and 2 * sum(map(str.__ne__, response.word_texts, document.word_texts)) > len(document.word_texts):
             raise InputError(
-                f"{response.place}: most of its words differ from those of {document.place}. Run `predict` on the "
-                "gold file."
+                f"{response.location}: most of its words differ from those of {document.location}. Run `predict` on "
+                "the gold file."
             )
-        pairs.append((document.clusters or [], (response and response.clusters) or []))
+        pairs.append((word_clusters(document.clusters), word_clusters(response.clusters if response else None)))
     return pairs

@@ -1,87 +1,77 @@
 """Coreference, for the commands."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
-from spanbert_fast.documents.page import is_page, page
-from spanbert_fast.documents.split_document import SplitDocument
+from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.splitting import language_code
+from spanbert_fast.documents.words import mentions_in, word_clusters
+from spanbert_fast.formats.coreference import PlainText, names_of, read_split_documents
+from spanbert_fast.formats.page import page
+from spanbert_fast.formats.registry import COREF_INPUTS
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.outputs import write_output
-from spanbert_fast.io.sources import Source
+from spanbert_fast.io.outputs import check_output
+from spanbert_fast.io.sources import Source, paths_among
 from spanbert_fast.io.text_files import content_suffix, without_surrogates
 from spanbert_fast.tasks.coref import writing
 from spanbert_fast.tasks.coref.config import CorefConfig, CorefPredictConfig, CorefScoreConfig
-from spanbert_fast.tasks.coref.decoding import Clusters, clusters_in, word_clusters
-from spanbert_fast.tasks.coref.reading import ANY_IN_FOLDERS, PlainText, names_of, read_documents
+from spanbert_fast.tasks.coref.decoding import Clusters
 from spanbert_fast.tasks.coref.scoring import score_files
-from spanbert_fast.tasks.task import Predicted, Prediction, Task
+from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
 
 
-class CorefPrediction(Prediction[SplitDocument]):
-    config: CorefPredictConfig
+class CorefFiles(TaskFiles):
+    NOUN = "document"
+    accepted = COREF_INPUTS
 
-    @cached_property
-    def _names(self) -> dict[Source, str]:
-        return names_of(self.sources)
+    def __init__(self, config: CorefPredictConfig) -> None:
+        super().__init__(config, "spanbert_fast.tasks.coref.predictor:CoreferenceResolver.from_pretrained")
+        self._names: dict[Source, str] = {}
 
-    def open(self) -> Any:
-        from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
+    def read(self, source: Source, report: DataReport) -> Iterator[Document]:
+        plain = PlainText(self.config.encoding, self.predictor._language)
+        return read_split_documents(source, self._names[source], plain, report=report)
 
-        return CoreferenceResolver.from_pretrained(**self.config.opening("window", "singletons", "language", "genre"))
+    def record(self, example: Document, result: Clusters, file: dict[str, str]) -> dict[str, Any]:
+        record: dict[str, Any] = {"doc_key": example.id, **file, "sentences": example.sentence_words}
+        record["clusters"] = [list(map(list, cluster)) for cluster in word_clusters(result)]
+        record["representatives"] = [cluster.index(cluster.representative) for cluster in result]
+        if example.genre:
+            record["genre"] = example.genre
+        if example.speakers:
+            speakers = iter(example.speakers)
+            record["speakers"] = [[next(speakers) or "-" for _ in sentence] for sentence in example.sentence_words]
+        if not example.origin.is_joined:
+            record["mentions"] = result.to_dict()["clusters"]
+        return record
 
-    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        if self.config.format == "resolved" and language_code(self.config.language or self.predictor._language) != "en":
+    def outputs(self, find: Callable[[], list[Source]]) -> Mapping[Path | None, Sequence[Source]]:
+        config = self.config
+        if config.format == "resolved" and language_code(config.language or self.predictor._language) != "en":
             raise InputError("--format resolved knows only English's pronouns. Use jsonl, and its `representatives`.")
-        return self.job(ANY_IN_FOLDERS, None if self.config.format else (".jsonl", ".conll", ".conllu", ".html"))
+        sources = find()
+        self._names = names_of(sources)
+        suffixes = None if config.format else (".jsonl", ".conll", ".conllu", ".html")
+        return {check_output(config.out, paths_among(sources), suffixes): sources}
 
-    def read(self, source: Source) -> Iterator[SplitDocument]:
-        return read_documents(source, self._names[source], PlainText(self.config.encoding, self.predictor._language))
+    def writer(self, out: Path | None) -> Writer:
+        is_terminal, suffix = not out and sys.stdout.isatty(), content_suffix(out) if out else ""
+        by_suffix = next((name for name in ("conll", "conllu", "html") if suffix.endswith(name)), "jsonl")
+        name = self.config.format or ("text" if is_terminal else by_suffix)
+        if name == "jsonl":
+            return super().writer(out)
 
-    def needs_distinct_ids(self, out: Path | None) -> bool:
-        return self._format(out) in ("conll", "conllu")
+        def write(results: Iterator[Predicted]) -> Iterable[bytes]:
+            documents = (replace(d, clusters=mentions_in(d, record["clusters"])) for d, record in results)
+            if name == "html":
+                return page(documents)
+            return (without_surrogates(text).encode() for text in writing.as_text(documents, name, is_terminal))
 
-    def stored(self, result: Clusters) -> Any:
-        return word_clusters(result)
-
-    def restored(self, example: SplitDocument, stored: Any) -> Clusters:
-        return clusters_in(example, stored)
-
-    def record(self, predicted: Predicted) -> dict[str, Any]:
-        return writing.record_of(predicted)
-
-    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
-        form = self._format(out)
-        if form == "jsonl":
-            super().write(predictions, out)
-        elif form == "html":
-            write_output(out, page(map(writing.document_of, predictions)))
-        elif form == "text" and not out:
-            for text in writing.marked(predictions):
-                Console().print(text, soft_wrap=True, end="")
-        else:
-            writers: dict[str, Callable[[Iterator[Predicted]], Iterator[object]]] = {
-                "conll": writing.conll,
-                "conllu": writing.conllu,
-                "text": writing.marked,
-                "resolved": partial(writing.resolved, is_for_terminal=not out and sys.stdout.isatty()),
-            }
-            texts = map(str, writers[form](predictions))
-            write_output(out, (without_surrogates(text).encode() for text in texts))
-
-    def _format(self, out: Path | None) -> str:
-        if self.config.format:
-            return self.config.format
-        if is_page(out):
-            return "html"
-        if out:
-            return next((form for form in ("conll", "conllu") if content_suffix(out).endswith(form)), "jsonl")
-        return "text" if sys.stdout.isatty() else "jsonl"
+        return Writer(write, needs_distinct_ids=name in ("conll", "conllu"))
 
 
 def _code(settings: Mapping[str, Any]) -> str:
@@ -94,11 +84,10 @@ print([[mention.text for mention in cluster] for cluster in clusters])"""
 COREF = Task(
     name="coref",
     summary="Coreference: which mentions in a text refer to the same thing.",
-    noun="document",
     finetune_config=CorefConfig,
     training="spanbert_fast.tasks.coref.training:CorefTraining",
     predict_config=CorefPredictConfig,
-    prediction=CorefPrediction,
+    files=CorefFiles,
     score_config=CorefScoreConfig,
     score=score_files,
     code=_code,

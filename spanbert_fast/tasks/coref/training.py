@@ -3,29 +3,32 @@
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 
-from spanbert_fast.documents.segments import Segmenter
-from spanbert_fast.documents.split_document import SplitDocument, WordClusters
+from spanbert_fast.data.segments import Segmenter
+from spanbert_fast.documents.document import Document, WordClusters
+from spanbert_fast.documents.words import word_clusters
+from spanbert_fast.formats.coreference import read_annotated
 from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Finding, counted, say
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.settings import values_of
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.flops import encoder_flops
-from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.opening import LoadedModel
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.tasks.coref import scoring
-from spanbert_fast.tasks.coref.config import CorefConfig, HeadShape, SearchLimits
-from spanbert_fast.tasks.coref.decoding import word_clusters
+from spanbert_fast.tasks.coref.config import CorefConfig
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
 from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
-from spanbert_fast.tasks.coref.reading import read_annotated
+from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 from spanbert_fast.tasks.training import Training
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
@@ -47,10 +50,10 @@ class CorefSamples:
 
     def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
         config, windows = self._config, []
-        for place, number in enumerate(numbers, start=first):
+        for index, number in enumerate(numbers, start=first):
             document = self._documents[number]
             count = min(config.train_segments or 1, len(document.segments))
-            draw = int(np.random.SeedSequence([config.seed, place]).generate_state(1)[0])
+            draw = int(np.random.SeedSequence([config.seed, index]).generate_state(1)[0])
             # The paper's draw seldom reaches a document's ends. The light head's may begin outside, and is moved in.
             last, margin = len(document.segments) - count, count // 2 if config.head == "light" else 0
             offset = min(max(0, draw % (last + 1 + 2 * margin) - margin), last)
@@ -60,8 +63,9 @@ class CorefSamples:
         return MicroBatch(batch_of(windows, device), (len(windows),), int(lengths.sum()), flops)
 
 
-class CorefTraining(Training[SplitDocument]):
+class CorefTraining(Training[Document]):
     KEY, BEST_BY = "coref", "conll_f1"
+    NOUN = "document"
     CARD = (
         "Fine-tuned with spanbert-fast to resolve coreference. `spanbert_fast.CoreferenceResolver` opens all of it, "
         "and Transformers its encoder.",
@@ -73,7 +77,7 @@ class CorefTraining(Training[SplitDocument]):
         "refinements", "train_segments", "speakers", "genres", "singletons", "head", "language",
     )  # fmt: skip
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[SplitDocument], report: list[Finding]) -> None:
+    def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         self._segmenter = Segmenter(model.text_encoder(), config.seq_len)
         self._limits = SearchLimits(**values_of(config, SearchLimits))
@@ -96,32 +100,29 @@ class CorefTraining(Training[SplitDocument]):
         return {**settings, **asdict(HeadShape(**settings["head"]))} if "head" in settings else {}
 
     @staticmethod
-    def read(
-        config: CorefConfig, sources: Sequence[Source], is_dev: bool, report: list[Finding]
-    ) -> list[SplitDocument]:
+    def read(config: CorefConfig, sources: Sequence[Source], is_dev: bool, report: DataReport) -> list[Document]:
         return read_annotated(sources, config.language or "en", report)
 
     @classmethod
-    def counts(cls, examples: Sequence[SplitDocument]) -> dict[str, int]:
+    def counts(cls, examples: Sequence[Document]) -> dict[str, int]:
         mentions = sum(len(cluster) for document in examples for cluster in document.clusters or ())
         return {"example": len(examples), "mentions": mentions}
 
     @staticmethod
-    def input_of(example: SplitDocument) -> Hashable:
-        return tuple(example.words)
+    def input_of(example: Document) -> Hashable:
+        return tuple(example.word_texts)
 
     @staticmethod
-    def spans_of(example: SplitDocument) -> Sequence[str]:
-        return [
-            " ".join(example.words[first : last + 1]) for cluster in example.clusters or () for first, last in cluster
-        ]
+    def spans_of(example: Document) -> Sequence[str]:
+        spans = chain.from_iterable(word_clusters(example.clusters))
+        return [" ".join(example.word_texts[first : last + 1]) for first, last in spans]
 
     @staticmethod
-    def content(example: SplitDocument) -> list[Any]:
-        return [example.id, example.sentences, example.clusters, example.speakers, example.genre]
+    def content(example: Document) -> list[Any]:
+        return [example.id, example.sentence_words, word_clusters(example.clusters), example.speakers, example.genre]
 
     @staticmethod
-    def text_of(example: SplitDocument) -> Hashable:
+    def text_of(example: Document) -> Hashable:
         return re.sub(r"_\d+$", "", example.id) if example.genre else example.id  # OntoNotes has texts in parts.
 
     def samples(self) -> CorefSamples:
@@ -133,11 +134,11 @@ class CorefTraining(Training[SplitDocument]):
         reachable = sum(np.count_nonzero(window.gold) for window in windows)
         if not reachable:
             raise InputError(
-                f"{self.examples[0].place}: neither this nor any other training document has a mention of at most "
+                f"{self.examples[0].location}: neither this nor any other training document has a mention of at most "
                 f"--max-span {config.max_span} tokens. Give --train labelled files."
             )
         uses = {"singletons": self._singletons, "speakers": self._shape.speakers, "genres": self._shape.genres}
-        say(
+        log(
             f"Mentions   {sum(sizes):,} in {counted(len(sizes), 'cluster')}; {sum(sizes) - reachable:,} cannot be "
             "learned, being wider than --max-span, across sentences or marked twice\n"
             f"Head       {config.head}, {config.head_width} wide, from lr {config.head_lr:g}, "
@@ -153,18 +154,18 @@ class CorefTraining(Training[SplitDocument]):
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         return [Group("coref.", Schedule(self.config.head_lr, 0, schedule.steps), self.config.clip_norm, 0.0)]
 
-    def check_dev(self, examples: Sequence[SplitDocument]) -> None:
+    def check_dev(self, examples: Sequence[Document]) -> None:
         if not any(document.clusters for document in examples):
             raise InputError(
-                f"{examples[0].place}: neither this nor any other dev document has a mention, so no model could be "
+                f"{examples[0].location}: neither this nor any other dev document has a mention, so no model could be "
                 "chosen. Give --dev labelled files."
             )
 
-    def predict(self, runtime: TorchRuntime[Any], examples: Sequence[SplitDocument]) -> Iterator[WordClusters]:
+    def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Document]) -> Iterator[WordClusters]:
         return map(word_clusters, CoreferenceResolver(runtime, self._segmenter).predict(examples))
 
-    def score(self, examples: Sequence[SplitDocument], predictions: Sequence[WordClusters]) -> dict[str, Any]:
-        keys = (document.clusters or [] for document in examples)
+    def score(self, examples: Sequence[Document], predictions: Sequence[WordClusters]) -> dict[str, Any]:
+        keys = (word_clusters(document.clusters) for document in examples)
         return scoring.score(zip(keys, predictions, strict=True), self.config.singletons)
 
     def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:

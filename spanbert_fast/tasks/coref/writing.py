@@ -1,81 +1,63 @@
-"""Writing clusters: as records, as CoNLL-2012 or CoNLL-U, or marked in the text."""
+"""Writing documents' clusters as CoNLL-2012 or CoNLL-U, marked in the text, or with names for the pronouns."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice
-from typing import Any
 
+from rich.console import Console
 from rich.text import Text
 
-from spanbert_fast.documents.conll import conll_text
-from spanbert_fast.documents.conllu import conllu_text
 from spanbert_fast.documents.document import Document, Span
-from spanbert_fast.io.messages import Tally
-from spanbert_fast.tasks.coref.decoding import Clusters, word_clusters
-from spanbert_fast.tasks.task import Predicted, file_field
+from spanbert_fast.formats.conll import conll_text
+from spanbert_fast.formats.conllu import conllu_text
+from spanbert_fast.io.data_report import noting
 
 _COLOURS = ("red", "green", "blue", "magenta", "cyan", "yellow")
 _STYLES = (*(f"bold {colour}" for colour in _COLOURS), *(f"underline bright_{colour}" for colour in _COLOURS))
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would obey these.
 
 
-def record_of(predicted: Predicted) -> dict[str, Any]:
-    _, document, clusters = predicted
-    record: dict[str, Any] = {"doc_key": document.id, **file_field(predicted), "sentences": document.sentences}
-    record["clusters"] = [list(map(list, cluster)) for cluster in word_clusters(clusters)]
-    record["representatives"] = [cluster.index(cluster.representative) for cluster in clusters]
-    if document.genre:
-        record["genre"] = document.genre
-    if document.speakers:
-        speakers = iter(document.speakers)
-        record["speakers"] = [[next(speakers) or "-" for _ in sentence] for sentence in document.sentences]
-    if document.text is not None:
-        record["mentions"] = clusters.to_dict()["clusters"]
-    return record
+def as_text(documents: Iterator[Document], form: str, is_terminal: bool) -> Iterator[str]:
+    """`form` is a value of --format."""
+    first_two = list(islice(documents, 2))
+    is_alone, clusters_before = len(first_two) == 1, 0
+    with noting("document") as note:
+        for document in chain(first_two, documents):
+            heading = "" if is_alone else f"# {' '.join(_CONTROL.sub(' ', document.id).split())}\n"
+            if form == "conll":
+                yield conll_text(document, is_alone)
+            elif form == "conllu":
+                if not document.words:
+                    note(
+                        "it has no words, so CoNLL-U cannot hold it and it is left out", document.location, document.id
+                    )
+                yield conllu_text(document, clusters_before)
+                clusters_before += len(document.clusters or ())
+            elif form == "resolved":
+                text = heading + document.resolved().removesuffix("\n") + "\n"
+                yield _CONTROL.sub(" ", text) if is_terminal else text
+            else:
+                yield _marked(document, heading, is_terminal)
 
 
-def document_of(predicted: Predicted) -> Document:
-    _, document, clusters = predicted
-    spans = [[Span(mention.start, mention.end, mention.text) for mention in cluster] for cluster in clusters]
-    return Document(id=document.id, text=document.text_and_offsets()[0], clusters=spans)
-
-
-def conll(predictions: Iterator[Predicted]) -> Iterator[str]:
-    for (_, document, clusters), is_alone in _whether_alone(predictions):
-        yield conll_text(replace(document, clusters=word_clusters(clusters)), is_alone)
-
-
-def conllu(predictions: Iterator[Predicted]) -> Iterator[str]:
-    written = 0
-    with Tally("document") as faults:
-        for _, document, clusters in predictions:
-            if not document.words:
-                faults.add("it has no words, so CoNLL-U cannot hold it and it is left out", document.place, document.id)
-            yield conllu_text(replace(document, clusters=word_clusters(clusters)), written)
-            written += len(clusters)
-
-
-def resolved(predictions: Iterator[Predicted], is_for_terminal: bool) -> Iterator[str]:
-    for (_, document, clusters), is_alone in _whether_alone(predictions):
-        heading = "" if is_alone else f"# {' '.join(document.id.split())}\n"
-        text = heading + clusters.resolved().removesuffix("\n") + "\n"
-        yield _CONTROL.sub(" ", text) if is_for_terminal else text
-
-
-def marked(predictions: Iterator[Predicted]) -> Iterator[Text]:
+def _marked(document: Document, heading: str, in_colour: bool) -> str:
     """Each mention as [its words]N, in its cluster's colour. A singleton is dim, and has no number."""
-    for (_, document, clusters), is_alone in _whether_alone(predictions):
-        shown = Text() if is_alone else Text().append(f"# {_CONTROL.sub(' ', document.id)}\n", "bold")
-        text, done, styles = _CONTROL.sub(" ", document.text_and_offsets()[0]), 0, [""]
-        for place, opens, _, mark, style in sorted(_marks(clusters)):
-            shown.append(text[done:place], styles[-1]).append(mark, style)
-            done, styles = place, [*styles, style] if opens else styles[:-1]
-        yield shown.append(text[done:].rstrip("\n") + "\n")
+    shown, text = Text().append(heading, "bold"), _CONTROL.sub(" ", document.text)
+    done, styles = 0, [""]
+    for offset, opens, _, bracket, style in sorted(_brackets(document.clusters or ())):
+        shown.append(text[done:offset], styles[-1]).append(bracket, style)
+        done, styles = offset, [*styles, style] if opens else styles[:-1]
+    shown.append(text[done:].rstrip("\n") + "\n")
+    if not in_colour:
+        return shown.plain
+    console = Console()
+    with console.capture() as capture:
+        console.print(shown, soft_wrap=True, end="")
+    return capture.get()
 
 
-def _marks(clusters: Clusters) -> Iterator[tuple[int, bool, int, str, str]]:
-    """They sort into the text's order. At one place, inner mentions close, outer ones close, and outer ones open."""
+def _brackets(clusters: Sequence[Sequence[Span]]) -> Iterator[tuple[int, bool, int, str, str]]:
+    """They sort into the text's order. At one offset, inner mentions close, outer ones close, and outer ones open."""
     numbers = count(1)
     for cluster in clusters:
         label, style = "", "dim"
@@ -85,8 +67,3 @@ def _marks(clusters: Clusters) -> Iterator[tuple[int, bool, int, str, str]]:
         for mention in cluster:
             yield mention.start, True, -mention.end, "[", style
             yield mention.end, False, -mention.start, f"]{label}", style
-
-
-def _whether_alone(predictions: Iterator[Predicted]) -> Iterator[tuple[Predicted, bool]]:
-    first_two = list(islice(predictions, 2))
-    return ((predicted, len(first_two) == 1) for predicted in chain(first_two, predictions))

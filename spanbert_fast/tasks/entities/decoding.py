@@ -8,11 +8,11 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from spanbert_fast.data.tokenised import Tokenised
 from spanbert_fast.documents.document import Entity
-from spanbert_fast.documents.formats.tags import chunks
 from spanbert_fast.documents.splitting import LETTERS
-from spanbert_fast.documents.tokenised import Tokenised
-from spanbert_fast.tasks.labelling.decoding import softmax
+from spanbert_fast.formats.tags import chunks
+from spanbert_fast.tasks.label_prediction import softmax
 
 _WORD = regex.compile(rf"{LETTERS}+(?:[\p{{P}}\p{{S}}]+{LETTERS}+)*", regex.VERSION1)
 
@@ -70,7 +70,8 @@ def from_tags(
     else:
         firsts = np.setdiff1d(text.covering(text.document.words)[:, 0], [len(text)])
     edges, entities = [*firsts.tolist(), len(text)], []
-    for low, high in pairwise([0, *(np.flatnonzero(np.diff(text.lines[firsts])) + 1).tolist(), len(firsts)]):
+    line_starts = (np.flatnonzero(np.diff(text.lines[firsts])) + 1).tolist()  # In words. No entity crosses one.
+    for low, high in pairwise([0, *line_starts, len(firsts)]):
         for start, end, label in chunks([tags[numbers[first]] for first in edges[low:high]]):
             score = fmean(scores[first] for first in edges[low + start : low + end])
             if score >= threshold:

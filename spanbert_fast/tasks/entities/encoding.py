@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.offsets import is_inside_a_word
 from spanbert_fast.data.text_encoder import Template
+from spanbert_fast.data.tokenised import Tokenised
 from spanbert_fast.documents.document import Entity
-from spanbert_fast.documents.tokenised import Tokenised
+from spanbert_fast.documents.offsets import is_inside_a_word
 from spanbert_fast.model.sequence import SpannedText
 
 # What this share of the labels or less does is taken for slips, and no model is made to do it.
@@ -85,8 +85,8 @@ def windows_with_spans(
         rows, columns = np.nonzero((all_lasts == lasts) & may_end[lasts] & (blocks[firsts] == blocks[lasts]))
         spans_S2 = np.stack([firsts[rows, 0], lasts[rows, columns]], 1)
         if len(spans_S2):
-            places = (spans_S2 + (len(template.before) - window.start)).astype(np.int32)
-            yield SpannedText(text.sequence(window, template), places), spans_S2
+            positions = (spans_S2 + (len(template.before) - window.start)).astype(np.int32)
+            yield SpannedText(text.sequence(window, template), positions), spans_S2
 
 
 def _edges(text: Tokenised, rules: SpanRules, is_training: bool) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

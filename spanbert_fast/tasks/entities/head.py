@@ -27,9 +27,9 @@ class EntityNetwork(Network):
 
     def logits(self, batch: TaskBatch) -> Tensor:
         """[spans, 1 + types]. The first is for being no entity."""
-        assert batch.places is not None
+        assert batch.positions is not None
         states_TD = self.encoder(batch.tokens, None, self.chosen_backends())
-        return F.pad(self.entities(states_TD, *batch.places.T), (1, 0))
+        return F.pad(self.entities(states_TD, *batch.positions.T), (1, 0))
 
     def forward(self, batch: TaskBatch) -> Tensor:
         assert batch.targets is not None

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.data.tokenised import Tokenised
 from spanbert_fast.documents.document import Document
-from spanbert_fast.documents.tokenised import Tokenised
 from spanbert_fast.inference.documents import WindowedPredictor, checked_threshold
 from spanbert_fast.inference.model import AnyDevice, Machine
-from spanbert_fast.inference.opening import open_fine_tuned
+from spanbert_fast.inference.opening import load_fine_tuned
 from spanbert_fast.inference.runtime import Runtime
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.model.sequence import SpannedText
@@ -53,11 +53,11 @@ class EntityTagger(WindowedPredictor[Any]):
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open one of our models, or any encoder's `ForTokenClassification`.
+        """Load one of our models, or any encoder's `ForTokenClassification`.
 
         `threshold` is the least probability of an entity. Left out, it is the model's own, if it has one.
         """
-        trained = open_fine_tuned(model, revision, ["entities"], "entity")
+        trained = load_fine_tuned(model, revision, ["entities"], "entity")
         length = trained.sequence_length(seq_len, 512)
         if trained.settings:
             settings = trained.require("types", "rules", "head_width")
@@ -76,7 +76,7 @@ class EntityTagger(WindowedPredictor[Any]):
         return cls(runtime, trained.text_encoder, length, labels, rules, least, trained.settings.get("language", "en"))
 
     def _parts(self, text: Tokenised) -> Iterator[tuple[SpannedText, Any]]:
-        template = self._encoder.template
+        template = self._text_encoder.template
         if self._rules:
             yield from windows_with_spans(text, self._rules, template, self._seq_len)
             return
@@ -95,7 +95,7 @@ class EntityTagger(WindowedPredictor[Any]):
 
     def _goes_on(self, text: Tokenised) -> NDArray[np.bool_]:
         """Whether each token is the rest of a word, as the model saw words in its training."""
-        return self._encoder.go_on(text.ids) if self._encoder.splits_at_punctuation else between_spaces(text)
+        return self._text_encoder.go_on(text.ids) if self._text_encoder.splits_at_punctuation else between_spaces(text)
 
 
 def _network(labels: int, head_width: int | None, spec: EncoderSpec) -> Any:

@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_fast.data.characters import UNSPACED
+from spanbert_fast.data.tokenised import Tokenised, tokenised
+from spanbert_fast.documents.characters import UNSPACED
 from spanbert_fast.documents.document import Document, Entity
-from spanbert_fast.documents.tokenised import Tokenised, tokenised
 from spanbert_fast.inference.torch_runtime import TorchRuntime
-from spanbert_fast.io.messages import Finding, Tally, counted, say
+from spanbert_fast.io.data_report import DataReport, Note, noting
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.model.exchange import rows_from
-from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.opening import LoadedModel
 from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.spans import outputs_for
 from spanbert_fast.ops.cross_entropy import NO_LABEL
-from spanbert_fast.tasks.entities import scoring
+from spanbert_fast.tasks.entities import task
 from spanbert_fast.tasks.entities.encoding import SpanRules, needs_characters, tokens_of, windows_with_spans
 from spanbert_fast.tasks.entities.head import HEAD_WIDTH, EntityNetwork
 from spanbert_fast.tasks.entities.predictor import EntityTagger
-from spanbert_fast.tasks.labelling.labels import listed
+from spanbert_fast.tasks.labels import listed
 from spanbert_fast.tasks.span_training import THRESHOLDS, Sample, SpanTraining
 
 _LOG_ODDS_AGAINST_A_NEW_TYPE = 3.0
@@ -37,20 +38,20 @@ class EntityTraining(SpanTraining):
     FIXED = ("max_span", "language")
     LABELS = "types"
 
-    def __init__(self, config: Any, model: OpenModel, examples: Sequence[Document], report: list[Finding]) -> None:
+    def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         texts = tokenised(examples, self.encoder, language=config.language)
         if by_character := needs_characters(texts):
-            say("Scripts with no spaces are read a character at a time, since entities lie inside the model's tokens.")
+            log("Scripts with no spaces are read a character at a time, since entities lie inside the model's tokens.")
             texts = tokenised(examples, self.encoder, by_character, config.language)
         self._rules = rules = SpanRules.of(texts, config.max_span, by_character)
         count = sum(len(document.entities or ()) for document in examples)
-        say(
+        log(
             f"Entities   {count:,} of {counted(len(self.labels), 'type')}: {listed(self.labels, 6)}\n"
             f"Spans      {'nested' if rules.nests else 'flat'}, of up to {rules.max_span} tokens (--max-span)"
         )
-        with Tally("case", self.report) as faults:
-            samples = [sample for text in texts for sample in self._samples_of(text, faults)]
+        with noting("case", self.report) as note:
+            samples = [sample for text in texts for sample in self._samples_of(text, note)]
         self.keep_samples(samples)
 
     @classmethod
@@ -63,20 +64,20 @@ class EntityTraining(SpanTraining):
         """A script with no spaces may come to be read a character at a time."""
         return [UNSPACED.sub(r" \g<0>", entity.text) for entity in example.entities or ()]
 
-    def _samples_of(self, text: Tokenised, faults: Tally) -> Iterator[Sample]:
-        entities, place = text.document.entities or (), text.document.place
+    def _samples_of(self, text: Tokenised, note: Note) -> Iterator[Sample]:
+        entities, location = text.document.entities or (), text.document.location
         waiting: dict[tuple[int, int], int] = {}
         for number, (first, last) in enumerate(tokens_of(text, entities).tolist()):
             entity = entities[number]
             if waiting.setdefault((first, last), number) != number:
-                faults.add(
+                note(
                     "an entity has the tokens of another, whose type alone is learned",
-                    place,
+                    location,
                     entity.text,
                     lost="entities",
                 )
             elif first <= last and (text.starts[first] < entity.start or text.ends[last] > entity.end):
-                faults.add("an entity ends or begins inside a token, and is learned with all of it", place, entity.text)
+                note("an entity ends or begins inside a token, and is learned with all of it", location, entity.text)
         for sequence, spans in windows_with_spans(text, self._rules, self.encoder.template, self.config.seq_len, True):
             targets = np.where(text.are_labelled(spans), self.no_label(text.document), NO_LABEL).astype(np.int16)
             for row, span in enumerate(map(tuple, spans.tolist())):
@@ -95,14 +96,14 @@ class EntityTraining(SpanTraining):
                 cause = "does not fit in a window of --seq-len, or crosses a blank line"
             else:
                 cause = "cuts a word or crosses lines"
-            faults.add(
+            note(
                 f"an entity {cause}, and is not learned",
-                place,
+                location,
                 entities[number].text,
                 lost="" if is_too_long else "entities",
             )
         for entity in _clashing(entities, self._rules.nests):
-            faults.add("an entity overlaps another, and the model will give only one of the two", place, entity.text)
+            note("an entity overlaps another, and the model will give only one of the two", location, entity.text)
 
     def network(self) -> EntityNetwork:
         """A type that the starting model lacks begins as a less likely copy of one that it has, so as to upset none."""
@@ -124,7 +125,7 @@ class EntityTraining(SpanTraining):
             runtime, self.encoder, self.window, self.labels, self._rules, min(THRESHOLDS), self.config.language
         ).predict(examples)
 
-    metrics = staticmethod(scoring.score)
+    metrics = staticmethod(task.score)
 
     def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:
         head = {"types": self.labels, "rules": asdict(self._rules), "head_width": HEAD_WIDTH}

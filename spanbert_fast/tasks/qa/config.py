@@ -5,41 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from spanbert_fast.data.config import check_encoding
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import make_tuples, require
+from spanbert_fast.io.settings import Count, TextEncoding
 from spanbert_fast.io.sources import Names
 from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.qa.encoding import WindowConfig
 
 F1Unit = Literal["auto", "words", "characters"]
-
-
-@dataclass(kw_only=True, frozen=True)
-class WindowConfig:
-    window_step: int = 128
-    """Tokens from the start of one window on a long passage to the start of the next: the step, not the overlap."""
-    max_question: int = 64
-    """A question is cut to this many tokens, or to half of the sequence."""
-    max_answer: int = 30
-    """The most tokens in a predicted answer."""
-
-    def __post_init__(self) -> None:
-        for name in ("window_step", "max_question", "max_answer"):
-            require(self, name, 1)
 
 
 @dataclass(kw_only=True, frozen=True)
 class QaConfig(WindowConfig, FinetuneConfig):
     """Fine-tune for extractive question answering. The same command again resumes the run."""
 
-    max_answer: int | None = None  # type: ignore[assignment]
+    max_answer: Count | None = None  # type: ignore[assignment]
     """The most tokens in a predicted answer; by default 30, or more if the training data's answers need it."""
     f1_unit: F1Unit = "auto"
     """What F1 on dev counts. auto is characters if the questions are in a script with no spaces, such as Chinese."""
-
-    def __post_init__(self) -> None:
-        FinetuneConfig.__post_init__(self)
-        WindowConfig.__post_init__(self)
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -54,26 +36,22 @@ class QaPredictConfig(PredictConfig):
     """JSON Lines; for .json, the official {id: answer}; for .html, a page to read. Left out: standard output."""
     question: Sequence[str] | None = None
     """A question, in quotes, about each text file or row of --input. Repeat it to ask several."""
-    top_k: int | None = None
+    top_k: Count | None = None
     """Also give so many of the best answers, as `candidates`."""
     seq_len: int | None = None
     """The most tokens in a window; by default, the model's own."""
-    window_step: int | None = None
+    window_step: Count | None = None
     """Tokens from the start of one window to the start of the next: the step, not the overlap."""
-    max_answer: int | None = None
+    max_answer: Count | None = None
     """The most tokens in an answer."""
     null_threshold: float | None = None
     """Give no answer when its logits lead the best span's by more than this; inf always answers."""
-    encoding: str = "utf-8-sig"
+    encoding: TextEncoding = "utf-8-sig"
     """Of the text files that --question is about."""
     tokenizer: str | Path | None = None
     """For a model that comes without one."""
 
-    def __post_init__(self) -> None:
-        make_tuples(self, "question")
-        super().__post_init__()
-        require(self, "top_k", 1)
-        check_encoding(self.encoding)
+    def _check(self) -> None:
         if not all(map(str.strip, self.question or ())):
             raise InputError("--question is empty. Is a shell variable unset?")
 

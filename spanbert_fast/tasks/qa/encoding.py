@@ -9,9 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.io.messages import Tally
-from spanbert_fast.tasks.qa.config import WindowConfig
-from spanbert_fast.tasks.qa.reading import Question
+from spanbert_fast.formats.questions import Question
+from spanbert_fast.io.data_report import Note
+from spanbert_fast.io.settings import Count, Settings
+
+
+@dataclass(kw_only=True, frozen=True)
+class WindowConfig(Settings):
+    window_step: Count = 128
+    """Tokens from the start of one window on a long passage to the start of the next: the step, not the overlap."""
+    max_question: Count = 64
+    """A question is cut to this many tokens, or to half of the sequence."""
+    max_answer: Count = 30
+    """The most tokens in a predicted answer."""
 
 
 class PassageTokens(NamedTuple):
@@ -55,14 +65,14 @@ class WindowCutter:
         asked = self.text_encoder.ids([question.text.strip() for question in questions], self._longest_question)
         return [self._cut(ids, passages[question.passage]) for question, ids in zip(questions, asked, strict=True)]
 
-    def count_cut_questions(self, questions: Sequence[Question], faults: Tally) -> None:
+    def count_cut_questions(self, questions: Sequence[Question], note: Note) -> None:
         # No character gives more tokens than its bytes, so only a long question needs a look.
         longest = self._longest_question
         long = [question for question in questions if len(question.text.encode(errors="replace")) >= longest]
         encoded = self.text_encoder.ids([question.text.strip() for question in long], longest + 1)
         for question, ids in zip(long, encoded, strict=True):
             if len(ids) > longest:
-                faults.add(f"the question is cut to its first {longest} tokens", question.place, question.id)
+                note(f"the question is cut to its first {longest} tokens", question.location, question.id)
 
     def _cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
         template, question = self.text_encoder.template, question[: self._longest_question]

@@ -8,20 +8,17 @@ from itertools import chain
 from numbers import Integral
 from typing import Any, Self, overload
 
-from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.inference.batching import groups
+from spanbert_fast.formats.questions import Question, as_question
 from spanbert_fast.inference.model import AnyDevice, Machine
-from spanbert_fast.inference.opening import open_fine_tuned
-from spanbert_fast.inference.predictor import OnProgress, Predictor, paired_texts, placed, reported
-from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.inference.opening import load_fine_tuned
+from spanbert_fast.inference.predictor import OnProgress, Predictor, numbered, paired_texts, reported
+from spanbert_fast.inference.runtime import Runtime, groups
+from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Tally
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
-from spanbert_fast.tasks.qa.config import WindowConfig
 from spanbert_fast.tasks.qa.decoding import Answer, Candidates, decode
-from spanbert_fast.tasks.qa.encoding import WindowCutter
-from spanbert_fast.tasks.qa.reading import Question, as_question
+from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 
 # Questions are answered in groups of about this many batches, which bounds the memory and keeps progress moving.
 _BATCHES_IN_A_GROUP, _CHARACTERS_FOR_A_TOKEN = 16, 4
@@ -34,6 +31,7 @@ class QuestionAnswerer(Predictor[Any]):
 
     def __init__(self, _runtime: Runtime, _cutter: WindowCutter, _null_threshold: float | None) -> None:
         self._runtime, self._cutter, self._null_threshold = _runtime, _cutter, _null_threshold
+        self._text_encoder = _cutter.text_encoder
 
     @classmethod
     def from_pretrained(
@@ -50,10 +48,10 @@ class QuestionAnswerer(Predictor[Any]):
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Open one of our models, or any encoder's `ForQuestionAnswering`. Settings left out are the model's own."""
+        """Load one of our models, or any encoder's `ForQuestionAnswering`. Settings left out are the model's own."""
         if null_threshold is not None and math.isnan(null_threshold):
             raise InputError("--null-threshold is nan, but it must be a number, or inf to answer always.")
-        trained = open_fine_tuned(model, revision, ["qa"], "question-answering", tokenizer, takes_tokenizer=True)
+        trained = load_fine_tuned(model, revision, ["qa"], "question-answering", tokenizer, takes_tokenizer=True)
         given = {"window_step": window_step, "max_answer": max_answer, "null_threshold": null_threshold}
         settings = {**trained.settings, **{name: value for name, value in given.items() if value is not None}}
         windows = WindowConfig(**{f.name: settings[f.name] for f in fields(WindowConfig) if f.name in settings})
@@ -82,43 +80,47 @@ class QuestionAnswerer(Predictor[Any]):
         return results[0] if isinstance(question, str) and isinstance(passage, str) else results
 
     def predict(
-        self, inputs: Iterable[Any], *, top_k: int | None = None, on_progress: OnProgress | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top_k: int | None = None,
+        on_progress: OnProgress | None = None,
+        report: DataReport | None = None,
     ) -> Iterator[Any]:
         """Yield an answer for each (question, passage), or each dict with a `question` and a `context`, in order.
 
         With `top_k`, each is a list of up to so many answers, the best first.
         """
-        for candidates in reported(self.candidates(inputs, top_k=1 if top_k is None else top_k), on_progress):
+        return reported(self._results(self._examples(inputs), report, top_k), on_progress)
+
+    def _examples(self, inputs: Iterable[Any]) -> Iterator[Question]:
+        return (as_question(item, location) for location, item in numbered(inputs))
+
+    def _results(
+        self, examples: Iterator[Question], report: DataReport | None, top_k: int | None = None
+    ) -> Iterator[Any]:
+        for candidates in self.candidates(examples, top_k=1 if top_k is None else top_k, report=report):
             answers = candidates.answers(self._null_threshold)
             yield answers[0] if top_k is None else answers[:top_k]
-
-    @property
-    def _text_encoder(self) -> TextEncoder:
-        return self._cutter.text_encoder
-
-    def check(self, inputs: Iterable[Any]) -> int:
-        return sum(1 for _ in _questions_in(inputs))
 
     def _trial(self, texts: Sequence[str]) -> list[Any]:
         return [(f"What is said of {text.split()[-1]}?", text) for text in texts]
 
-    def candidates(self, inputs: Iterable[Any], *, top_k: int = 1) -> Iterator[Candidates]:
+    def candidates(
+        self, inputs: Iterable[Any], *, top_k: int = 1, report: DataReport | None = None
+    ) -> Iterator[Candidates]:
         """As `predict`, but before the null threshold is applied. That is what tuning one needs."""
         if not isinstance(top_k, Integral) or top_k < 1:
             raise InputError(f"top_k is {top_k!r}, but it must be a whole number, and at least 1.")
         characters = self._runtime.batch_tokens * _BATCHES_IN_A_GROUP * _CHARACTERS_FOR_A_TOKEN
-        with Tally("question") as faults:
-            for group in groups(_questions_in(inputs), _characters_of, characters):
-                self._cutter.count_cut_questions(group, faults)
+        with noting("question", report) as note:
+            for group in groups(self._examples(inputs), _characters_of, characters):
+                self._cutter.count_cut_questions(group, note)
                 all_windows = self._cutter(group)
                 logits = iter(self._runtime.logits(list(chain.from_iterable(all_windows))))
                 for question, windows in zip(group, all_windows, strict=True):
                     window_logits = [next(logits) for _ in windows]
                     yield decode(question.passage, windows, window_logits, self._cutter.longest_answer, top_k)
-
-
-def _questions_in(inputs: Iterable[Any]) -> Iterator[Question]:
-    return (as_question(item, place) for place, item in placed(inputs))
 
 
 def _characters_of(question: Question) -> int:

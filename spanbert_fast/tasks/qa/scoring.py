@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from spanbert_fast.data.characters import UNSPACED
+from spanbert_fast.documents.characters import UNSPACED
 from spanbert_fast.documents.names import as_name
+from spanbert_fast.formats.folders import files_in
+from spanbert_fast.formats.questions import Question, read_questions, require_answers
+from spanbert_fast.formats.registry import RECORD_INPUTS
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import open_input
-from spanbert_fast.io.json_files import RECORD_FILES
 from spanbert_fast.io.messages import counted, warn
-from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
+from spanbert_fast.io.sources import Source, file_name, sources_of
 from spanbert_fast.tasks.ids import by_id, matched_by_file
 from spanbert_fast.tasks.qa.config import F1Unit, QaScoreConfig
-from spanbert_fast.tasks.qa.reading import Question, read_questions, require_answers
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _SHAPE = 'Predictions are one object of ids and answers, or JSON Lines such as {"id": "1", "answer": "Ann"}.'
@@ -29,13 +30,13 @@ _SHAPE = 'Predictions are one object of ids and answers, or JSON Lines such as {
 class _Given:
     id: str
     text: str
-    place: str
+    location: str
     question: str | None = None
     start: int | None = None
 
 
 def score_files(config: QaScoreConfig) -> dict[str, Any]:
-    gold, predicted = (with_folders_opened(sources_of(names), RECORD_FILES) for names in (config.gold, config.pred))
+    gold, predicted = (files_in(sources_of(names), RECORD_INPUTS) for names in (config.gold, config.pred))
     questions, given = matched_by_file(
         [(file_name(source), question) for source in gold for question in read_questions(source)],
         [answer for source in predicted for answer in _read_predictions(source)],
@@ -46,11 +47,11 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
     for answer in given:
         if answer.start is not None and answer.id in known and answer.text not in known[answer.id].passage:
             raise InputError(
-                f"{answer.place}: its answer is not in the passage of the gold question with its id, {answer.id!r}. "
+                f"{answer.location}: its answer is not in the passage of the gold question with its id, {answer.id!r}. "
                 "Give --pred the predictions for this --gold, with its questions in the same order."
             )
         if answers.setdefault(answer.id, answer.text) != answer.text:
-            raise InputError(f"{answer.place}: {answer.id!r} has two different answers. {_SHAPE}")
+            raise InputError(f"{answer.location}: {answer.id!r} has two different answers. {_SHAPE}")
     missing, extra = len(known.keys() - answers.keys()), len(answers.keys() - known.keys())
     if missing == len(questions):
         raise InputError(
@@ -136,7 +137,7 @@ def _units(text: str, unit: F1Unit) -> list[str]:
 def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
     """Each with the file that it says it is for."""
     with open_input(source, _SHAPE) as file:
-        for place, record in file.records(_SHAPE):
+        for location, record in file.records(_SHAPE):
             match record:
                 case {"id": name, "answer": answer} | {"id": name, "prediction_text": answer}:
                     origin, question, start = as_name(record.get("file")), record.get("question"), record.get("start")
@@ -145,5 +146,5 @@ def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
                     origin, question, start, answers = None, None, None, record
             for name, answer in answers.items():
                 if not isinstance(answer, str):
-                    raise InputError(f"{place}: the answer to {name!r} is not a text. {_SHAPE}")
-                yield origin, _Given(name, answer, place, question if isinstance(question, str) else None, start)
+                    raise InputError(f"{location}: the answer to {name!r} is not a text. {_SHAPE}")
+                yield origin, _Given(name, answer, location, question if isinstance(question, str) else None, start)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from spanbert_fast.data import offsets
-from spanbert_fast.data.offsets import Span
+from spanbert_fast.documents import offsets
+from spanbert_fast.documents.offsets import Span
+from spanbert_fast.formats.questions import GivenAnswer, Question
+from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import Finding, Tally
 from spanbert_fast.tasks.qa.encoding import Window, WindowCutter
-from spanbert_fast.tasks.qa.reading import Mark, Question
 
 # What is wrong with an answer, and what is done about it.
 _ABSENT = "left out: the answer is empty, or is not in the passage"
@@ -29,53 +29,55 @@ _MOST_OCCURRENCES, _NO_LABEL = 16, -1  # In one window.
 class Located(NamedTuple):
     spans: Sequence[Span]
     """Any of them is right."""
-    fault: str | None
+    problem: str | None
 
 
-def realigned(questions: Sequence[Question], file: str, report: list[Finding] | None) -> list[Question]:
+def realigned(questions: Sequence[Question], file: str, report: DataReport | None) -> list[Question]:
     """Those of one file, with their offsets counted as ours are."""
     given = [[offsets.GivenSpan(mark.start or 0, None, mark.text) for mark in q.marks] for q in questions]
     voting = (
         (q.passage, [span for span, mark in zip(spans, q.marks, strict=True) if mark.start is not None][:1])
         for q, spans in zip(questions, given, strict=True)
     )
-    with Tally("file", report) as faults:
-        convention = offsets.convention_of(voting, file, faults)
+    with noting("file", report) as note:
+        convention = offsets.convention_of(voting, file, note)
     if convention == offsets.OURS:
         return list(questions)
 
     def moved(question: Question, spans: Sequence[offsets.GivenSpan]) -> Question:
         found = zip(question.marks, offsets.realigned(question.passage, spans, convention), strict=True)
-        marks = (mark if mark.start is None or start < 0 else Mark(mark.text, start) for mark, (start, _) in found)
+        marks = (
+            mark if mark.start is None or start < 0 else GivenAnswer(mark.text, start) for mark, (start, _) in found
+        )
         return replace(question, marks=tuple(marks))
 
     return list(map(moved, questions, given))
 
 
 def windows_and_targets(
-    questions: Sequence[Question], cutter: WindowCutter, report: list[Finding] | None = None
+    questions: Sequence[Question], cutter: WindowCutter, report: DataReport | None = None
 ) -> tuple[list[Window], list[tuple[int, ...]]]:
-    """A target is the places of the answer's first and last token, or of [CLS] in a window that lacks some of it.
+    """A target is the positions of the answer's first and last token, or of [CLS] in a window that lacks some of it.
 
     If any of several occurrences counts, it has those of each. All targets are padded to one length.
     """
     all_windows: list[Window] = []
     all_targets: list[tuple[int, ...]] = []
-    with Tally("training question", report) as faults:
+    with noting("training question", report) as note:
         for question, windows in zip(questions, cutter(questions), strict=True):
             located = locate(question)
-            targets, fault = _targets(question, windows, located)
-            if fault:
-                faults.add(fault, question.place, question.id, lost="" if targets else "example")
+            targets, problem = _targets(question, windows, located)
+            if problem:
+                note(problem, question.location, question.id, lost="" if targets else "example")
             if targets:
                 all_windows += windows
                 all_targets += targets
             if targets and located.spans and offsets.cuts_a_word(question.passage, located.spans[0]):
-                faults.add(offsets.CUTS_A_WORD, question.place, question.id)
-        cutter.count_cut_questions(questions, faults)
+                note(offsets.CUTS_A_WORD, question.location, question.id)
+        cutter.count_cut_questions(questions, note)
     if not any(map(any, all_targets)):
         raise InputError(
-            f"{questions[0].place}: neither this nor any other training question has an answer that can be found "
+            f"{questions[0].location}: neither this nor any other training question has an answer that can be found "
             "in its passage and fits a window. Give --train a labelled file, or a larger --seq-len."
         )
     width = max(map(len, all_targets))
@@ -88,7 +90,7 @@ def _targets(question: Question, windows: list[Window], located: Located) -> tup
     if not question.answers:
         return [(0, 0)] * len(windows), None
     if not located.spans:
-        return [], located.fault
+        return [], located.problem
     starts, ends = windows[0].passage.offsets.T
     covered = (((starts < end) & (ends > start)).nonzero()[0] for start, end in located.spans)
     occurrences = [(int(tokens[0]), int(tokens[-1])) for tokens in covered if len(tokens)]
@@ -98,13 +100,13 @@ def _targets(question: Question, windows: list[Window], located: Located) -> tup
     for window in windows:
         inside = [(first, last) for first, last in occurrences if window.first <= first and last < window.end]
         shift = len(window.prefix) - window.first
-        targets.append(tuple(place + shift for pair in inside[:_MOST_OCCURRENCES] for place in pair) or (0, 0))
-    return (targets, located.fault) if any(map(any, targets)) else ([], _UNSEEN)
+        targets.append(tuple(index + shift for pair in inside[:_MOST_OCCURRENCES] for index in pair) or (0, 0))
+    return (targets, located.problem) if any(map(any, targets)) else ([], _UNSEEN)
 
 
 def locate(question: Question) -> Located:
-    """The characters of the first answer that can be found, and its fault if it has one."""
-    passage, fault = question.passage, _ABSENT if question.marks else _CONTRARY
+    """The characters of the first answer that can be found, and its error if it has one."""
+    passage, problem = question.passage, _ABSENT if question.marks else _CONTRARY
     for text, start, end in question.marks:
         if start is not None and end is not None and 0 <= start < end <= len(passage):
             return Located([(start, end)], None if passage[start:end] == text else _DIFFERS)
@@ -125,6 +127,6 @@ def locate(question: Question) -> Located:
             if len(near) == 1:
                 return Located(near, _MOVED)
             if near:
-                fault = _AMBIGUOUS
+                problem = _AMBIGUOUS
                 break
-    return Located([], fault)
+    return Located([], problem)

@@ -1,69 +1,70 @@
 """Extractive question answering, for the commands."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from spanbert_fast.documents.page import is_page, page
+from spanbert_fast.documents.document import Document, MarkedAnswer
+from spanbert_fast.formats.page import page
+from spanbert_fast.formats.questions import Question, questions_about, read_questions
+from spanbert_fast.formats.registry import PASSAGE_INPUTS, RECORD_INPUTS
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.json_files import JSON_LINES, RECORD_FILES
-from spanbert_fast.io.outputs import write_output
-from spanbert_fast.io.parquet_files import PARQUET
+from spanbert_fast.io.json_files import json_bytes
 from spanbert_fast.io.sources import Source
-from spanbert_fast.io.text_files import PLAIN_TEXT
-from spanbert_fast.tasks.qa import writing
+from spanbert_fast.io.text_files import content_suffix
 from spanbert_fast.tasks.qa.config import QaConfig, QaPredictConfig, QaScoreConfig
 from spanbert_fast.tasks.qa.decoding import Answer
-from spanbert_fast.tasks.qa.reading import Question, questions_about, read_questions
 from spanbert_fast.tasks.qa.scoring import score_files
-from spanbert_fast.tasks.task import Predicted, Prediction, Task
+from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
 
 
-class QaPrediction(Prediction[Question]):
-    config: QaPredictConfig
+def _official(results: Iterable[Predicted]) -> Iterator[bytes]:
+    """SQuAD's object of ids and answers."""
+    yield b"{"
+    for number, (_, record) in enumerate(results):
+        yield b"%s\n %s: %s" % (b"," if number else b"", json_bytes(record["id"]), json_bytes(record["answer"]))
+    yield b"\n}\n"
 
-    def open(self) -> Any:
-        from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 
-        settings = self.config.opening("tokenizer", "seq_len", "window_step", "max_answer", "null_threshold")
-        return QuestionAnswerer.from_pretrained(**settings)
+def _passages(results: Iterable[Predicted]) -> Iterator[Document]:
+    """One for each run of questions about the same passage."""
 
-    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        if self.config.top_k and self.config.out and writing.is_official(Path(self.config.out)):
-            raise InputError(
-                f"--out {self.config.out}: it can hold one answer for each id. For --top-k, name a .jsonl."
-            )
-        # Among texts, a plain .json is usually a data set's description.
-        in_folders = (*PLAIN_TEXT, *JSON_LINES, *PARQUET) if self.config.question else RECORD_FILES
-        return self.job([in_folders], (".jsonl", ".json", ".html"))
+    def passage_of(result: Predicted) -> tuple[str, str]:
+        question, file = result.example, result.record.get("file", "")
+        is_whole_file = question.location == file
+        return file if is_whole_file else f"{file} #{question.text_id}".lstrip(), question.passage
 
-    def read(self, source: Source) -> Iterator[Question]:
+    for (name, passage), group in groupby(results, passage_of):
+        answers = []
+        for question, record in group:
+            for found in record.get("candidates", [record]):
+                start, end = (found["start"], found["end"]) if found["answer"] else (None, None)
+                answers.append(MarkedAnswer(question.text, start, end, found["answer"], found["score"]))
+        yield Document(id=name, text=passage, answers=answers)
+
+
+class QaFiles(TaskFiles):
+    NOUN = "question"
+    WRITERS: ClassVar = {".json": Writer(_official, True), ".html": Writer(lambda results: page(_passages(results)))}
+
+    def __init__(self, config: QaPredictConfig) -> None:
+        super().__init__(config, "spanbert_fast.tasks.qa.predictor:QuestionAnswerer.from_pretrained")
+        self.options = {"top_k": config.top_k or 1}
+        self.accepted = PASSAGE_INPUTS if config.question else RECORD_INPUTS
+        if config.top_k and config.out and content_suffix(Path(config.out)) == ".json":
+            raise InputError(f"--out {config.out}: it can hold one answer for each id. For --top-k, name a .jsonl.")
+
+    def read(self, source: Source, report: DataReport) -> Iterator[Question]:
         if self.config.question:
             return questions_about(source, self.config.question, self.config.encoding)
-        return read_questions(source)
+        return read_questions(source, report)
 
-    def needs_distinct_ids(self, out: Path | None) -> bool:
-        return writing.is_official(out)
-
-    def predict(self, examples: Iterable[Question], on_progress: Callable[[float], None]) -> Iterator[Any]:
-        return self.predictor.predict(examples, top_k=self.config.top_k or 1, on_progress=on_progress)
-
-    def stored(self, result: list[Answer]) -> Any:
-        return [vars(answer) for answer in result]
-
-    def restored(self, example: Question, stored: Any) -> list[Answer]:
-        return [Answer(**answer) for answer in stored]
-
-    def record(self, predicted: Predicted) -> dict[str, Any]:
-        return writing.record_of(predicted, with_candidates=self.config.top_k is not None)
-
-    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
-        if writing.is_official(out):
-            write_output(out, writing.official(predictions))
-        elif is_page(out):
-            write_output(out, page(writing.documents(predictions)))
-        else:
-            super().write(predictions, out)
+    def record(self, example: Question, result: list[Answer], file: dict[str, str]) -> dict[str, Any]:
+        answers = [{"answer": a.text, "start": a.start, "end": a.end, "score": a.score} for a in result]
+        record = {"id": example.id, **file, "text_id": example.text_id, "question": example.text, **answers[0]}
+        return record | ({"candidates": answers} if self.config.top_k else {})
 
 
 def _code(settings: Mapping[str, Any]) -> str:
@@ -75,11 +76,10 @@ print(answerer("Who owns the mill?", "The miller owns the mill by the river."))"
 QA = Task(
     name="qa",
     summary="Extractive question answering.",
-    noun="question",
     finetune_config=QaConfig,
     training="spanbert_fast.tasks.qa.training:QaTraining",
     predict_config=QaPredictConfig,
-    prediction=QaPrediction,
+    files=QaFiles,
     score_config=QaScoreConfig,
     score=score_files,
     code=_code,

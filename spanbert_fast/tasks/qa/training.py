@@ -3,17 +3,18 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from spanbert_fast.formats.questions import Question, read_questions, require_answers
 from spanbert_fast.inference.torch_runtime import TorchRuntime
-from spanbert_fast.io.messages import Finding, Tally, counted, say
+from spanbert_fast.io.data_report import DataReport, noting
+from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.sources import Source
-from spanbert_fast.model.opening import OpenModel
+from spanbert_fast.model.opening import LoadedModel
 from spanbert_fast.tasks.qa import scoring
 from spanbert_fast.tasks.qa.config import QaConfig
 from spanbert_fast.tasks.qa.decoding import Candidates
 from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
-from spanbert_fast.tasks.qa.reading import Question, read_questions, require_answers
 from spanbert_fast.tasks.qa.targets import realigned, windows_and_targets
 from spanbert_fast.tasks.training import SequenceSamples, Training
 
@@ -23,6 +24,7 @@ _CHARACTERS_FOR_A_TOKEN = 4
 
 class QaTraining(Training[Question]):
     KEY, BEST_BY = "qa", "f1"
+    NOUN = "question"
     CARD = (
         "Fine-tuned with spanbert-fast to find a question's answer in a passage.",
         "question-answering",
@@ -30,15 +32,15 @@ class QaTraining(Training[Question]):
     )
     FIXED = (*_WINDOW_SETTINGS, "f1_unit")
 
-    def __init__(self, config: QaConfig, model: OpenModel, examples: Sequence[Question], report: list[Finding]) -> None:
+    def __init__(self, config: QaConfig, model: LoadedModel, examples: Sequence[Question], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         self._cutter = WindowCutter(model.text_encoder(), self.config.seq_len, config)
         self._unanswerable = sum(question.answers == () for question in examples)
         if self._unanswerable:
-            say(f"The model will learn to abstain, from {counted(self._unanswerable, 'question')} with no answer.")
+            log(f"The model will learn to abstain, from {counted(self._unanswerable, 'question')} with no answer.")
 
     @staticmethod
-    def read(config: QaConfig, sources: Sequence[Source], is_dev: bool, report: list[Finding]) -> list[Question]:
+    def read(config: QaConfig, sources: Sequence[Source], is_dev: bool, report: DataReport) -> list[Question]:
         questions = []
         for source in sources:
             in_file = list(read_questions(source, report))
@@ -73,8 +75,8 @@ class QaTraining(Training[Question]):
         return network.load_for_training(start, ["qa_outputs"] if start.other_head(network.architecture) else [])
 
     def check_dev(self, examples: Sequence[Question]) -> None:
-        with Tally("dev question", self.report) as faults:
-            self._cutter.count_cut_questions(examples, faults)
+        with noting("dev question", self.report) as note:
+            self._cutter.count_cut_questions(examples, note)
 
     def chance(self, examples: Sequence[Question]) -> float:
         """The better of never answering, and of giving each passage's start, as long as an answer may be."""
@@ -84,7 +86,7 @@ class QaTraining(Training[Question]):
         return max(scoring.score(questions, answers, self.config.f1_unit).get("f1", 0.0) for answers in guesses)
 
     def predict(self, runtime: TorchRuntime[Any], examples: Sequence[Question]) -> Iterator[Candidates]:
-        return QuestionAnswerer(runtime, self._cutter, None).candidates(examples)
+        return QuestionAnswerer(runtime, self._cutter, None).candidates(examples, report=DataReport())
 
     def score(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> dict[str, Any]:
         # A share held out of the training data may have unlabelled questions.

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from spanbert_fast.documents.reading import LabelledConfig, ReadingConfig
+from spanbert_fast.formats.reading import LabelledConfig, ReadingConfig
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import require
+from spanbert_fast.io.settings import Natural, Settings
 from spanbert_fast.io.sources import Names
 from spanbert_fast.tasks.config import FinetuneConfig, LanguageConfig, PredictConfig, ScoreConfig
 
 
 @dataclass(kw_only=True, frozen=True)
-class MetricConfig:
+class MetricConfig(Settings):
     metric: Literal["auto", "tacred", "semeval"] = "auto"
     """TACRED's micro F1 or SemEval's macro F1. auto is SemEval's if the labels end in (e1,e2) or (e2,e1)."""
     negative_label: str | None = None
@@ -28,14 +28,8 @@ class RelationConfig(LanguageConfig, MetricConfig, LabelledConfig, FinetuneConfi
     """Labelled files: sentences with a pair each, or documents with all their entities and relations. Required."""
     entities: Literal["auto", "masks", "markers"] = "auto"
     """For pairs: masks puts each entity's role and type in its place; markers keeps its words; auto chooses."""
-    max_distance: int | None = None
+    max_distance: Natural | None = None
     """For documents: the most tokens between two related entities; by default, enough for 99% in the training data."""
-
-    def __post_init__(self) -> None:
-        FinetuneConfig.__post_init__(self)
-        ReadingConfig.__post_init__(self)
-        LanguageConfig.__post_init__(self)
-        require(self, "max_distance", 0)
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -55,10 +49,6 @@ class RelationPredictConfig(ReadingConfig, PredictConfig):
     skip_unknown_types: bool = False
     """For documents: relate no entity of a type that the model never saw, instead of stopping at one."""
 
-    def __post_init__(self) -> None:
-        PredictConfig.__post_init__(self)
-        ReadingConfig.__post_init__(self)
-
 
 @dataclass(kw_only=True, frozen=True)
 class RelationScoreConfig(MetricConfig, LabelledConfig, ScoreConfig):
@@ -68,10 +58,6 @@ class RelationScoreConfig(MetricConfig, LabelledConfig, ScoreConfig):
     """The labelled sentences or documents, or a key with an id and a label on each line."""
     pred: Names
     """What `predict relation` or `extract` wrote, or lines like the key's."""
-
-    def __post_init__(self) -> None:
-        ScoreConfig.__post_init__(self)
-        ReadingConfig.__post_init__(self)
 
 
 def refuse_for_pairs(config: Any, *names: str) -> None:

@@ -1,30 +1,32 @@
-"""TACRED's micro F1 and SemEval-2010 task 8's macro F1, and the files that they are computed from."""
+"""For pairs, TACRED's micro F1 and SemEval-2010 task 8's macro F1; for documents, the F1 of exact matches."""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any
 
+from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.names import as_name
+from spanbert_fast.formats.folders import files_in
+from spanbert_fast.formats.pairs import ends_of, negative_among, numbered_lines, relations_in, relations_of
+from spanbert_fast.formats.reading import holds_documents
+from spanbert_fast.formats.registry import PAIR_INPUTS
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import Input, open_input
-from spanbert_fast.io.messages import aligned, counted, muted, say, warn
-from spanbert_fast.io.sources import Source, file_name, sources_of, with_folders_opened
+from spanbert_fast.io.messages import counted, log, warn
+from spanbert_fast.io.sources import Source, file_name, sources_of
 from spanbert_fast.tasks.ids import by_id, matched_by_file, require_known_ids
-from spanbert_fast.tasks.labelling.labels import spelled_alike, warn_of_strays
-from spanbert_fast.tasks.metrics import precision_recall_f1
-from spanbert_fast.tasks.relation.config import MetricConfig, RelationScoreConfig
-from spanbert_fast.tasks.relation.reading import IN_FOLDERS, Relation, numbered_lines, relations_in, relations_of
+from spanbert_fast.tasks.labels import label_of, spelled_alike, warn_of_strays
+from spanbert_fast.tasks.relation.config import MetricConfig, RelationScoreConfig, refuse_for_documents
+from spanbert_fast.tasks.span_scoring import log_table, precision_recall_f1, score_marks, side_by_side
 
 _DIRECTION = re.compile(r"\((e1,e2|e2,e1)\)$")
-_NEGATIVES = (
-    "norelation", "norel", "na", "none", "nil", "null", "unrelated", "notrelated", "other", "o", "false", "ddifalse",
-    "negative", "no",
-)  # fmt: skip
 _COMMONER_THAN_A_RELATION = 0.75
 _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1", "relation": "founder_of"}.'
 
@@ -33,16 +35,8 @@ _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1
 class _Answer:
     id: str
     label: str
-    place: str
+    location: str
     text: str | None = None
-
-
-def negative_among(labels: Collection[str]) -> str | None:
-    """The label that means no relation, by the names that data sets give it."""
-    by_letters = {re.sub(r"[\W_]", "", label).lower(): label for label in sorted(set(labels))}
-    if "positive" in by_letters and len(by_letters) > 2:  # It is then a kind of correlation.
-        by_letters.pop("negative", None)
-    return next((by_letters[name] for name in _NEGATIVES if name in by_letters), None)
 
 
 def resolved(config: MetricConfig, labels: Sequence[str]) -> MetricConfig:
@@ -58,7 +52,7 @@ def resolved(config: MetricConfig, labels: Sequence[str]) -> MetricConfig:
                 f"pass --negative-label {shlex.quote(commonest)}; if every label is a relation, --negative-label none."
             )
     if negative not in labels and (config.negative_label or metric == "tacred"):
-        say(f"No example has the label {negative!r}, so every label is scored. --negative-label names one that is not.")
+        log(f"No example has the label {negative!r}, so every label is scored. --negative-label names one that is not.")
     return MetricConfig(metric=metric, negative_label=negative)
 
 
@@ -84,10 +78,31 @@ def score(gold: Sequence[str], predicted: Sequence[str | None], config: MetricCo
     return {"metric": config.metric, **(macro if is_semeval else micro), **both, "relations": table}
 
 
-def score_files(config: RelationScoreConfig) -> dict[str, Any]:
-    gold_files, predicted_files = (
-        with_folders_opened(sources_of(names), *IN_FOLDERS) for names in (config.gold, config.pred)
+def score_documents(gold: Sequence[Document], predicted: Sequence[Document]) -> dict[str, Any]:
+    """A relation is right if its label is, and its entities' offsets and types. Papers call that strict, or Rel+."""
+    strict, lenient = (
+        score_marks(gold, predicted, partial(_relations, typed), "relations", "relations") for typed in (True, False)
     )
+    return {"metric": "strict", **strict, "f1_without_types": lenient["f1"]}
+
+
+def _relations(with_types: bool, document: Document) -> set[tuple[str, Any]]:
+    ends = [(entity.start, entity.end, with_types and entity.label) for entity in document.entities or ()]
+    return {(relation.label, (ends[relation.subject], ends[relation.object])) for relation in document.relations or ()}
+
+
+def score_files(config: RelationScoreConfig) -> dict[str, Any]:
+    if holds_documents(config.gold) or holds_documents(config.pred):
+        refuse_for_documents(config, "metric", "negative_label")
+        metrics = score_documents(*side_by_side(config, "relations"))
+    else:
+        metrics = _score_files_of_pairs(config)
+    log_table(metrics["relations"], "relation")
+    return metrics
+
+
+def _score_files_of_pairs(config: RelationScoreConfig) -> dict[str, Any]:
+    gold_files, predicted_files = (files_in(sources_of(names), PAIR_INPUTS) for names in (config.gold, config.pred))
     gold, predicted = matched_by_file(
         [(file_name(source), answer) for source in gold_files for _, answer in _read_answers(source)],
         [answer for source in predicted_files for answer in _read_answers(source)],
@@ -107,44 +122,41 @@ def score_files(config: RelationScoreConfig) -> dict[str, Any]:
     warn_of_strays(predicted, labels)
     if skipped := len(gold) - len(answers):
         warn(f"no prediction for {counted(skipped, 'example')} of {len(gold):,}, which lowers the recall.")
-    metrics = score(labels, [answers.get(answer.id) for answer in gold], resolved(config, [*labels, *answers.values()]))
-    header = ["relation", "precision", "recall", "f1", "gold", "predicted"]
-    say(aligned([header, *([name, *row.values()] for name, row in metrics["relations"].items())]))
-    return metrics
+    return score(labels, [answers.get(answer.id) for answer in gold], resolved(config, [*labels, *answers.values()]))
 
 
 def _read_answers(source: Source) -> list[tuple[str | None, _Answer]]:
     """A key or predictions, or any labelled data. Each comes with the file that it says it is for."""
     answers = []
     with open_input(source, _SHAPE) as file:
-        for origin, name, label, place, text in _fields_in(file):
+        for origin, name, label, location, text in _fields_in(file):
             if not (label := as_name(label)):
-                raise InputError(f"{place}: the field 'relation', its label, is missing or empty. {_SHAPE}")
-            answers.append((origin, _Answer(name, label, place, text if isinstance(text, str) else None)))
+                raise InputError(f"{location}: the field 'relation', its label, is missing or empty. {_SHAPE}")
+            answers.append((origin, _Answer(name, label, location, text if isinstance(text, str) else None)))
     if not answers:
         raise InputError(f"{source}: it holds no label. {_SHAPE}")
     return answers
 
 
 def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str, Any]]:
-    """Each answer's file, id, label, place and text."""
+    """Each answer's file, id, label, location and text."""
     if file.has_records:
         records = list(file.records(_SHAPE))
         inputs: list[str | None] = [None] * len(records)
-        with suppress(InputError), muted():  # A key has only ids and labels.
-            inputs = list(map(_input_of, relations_of(records, is_labelled=True)))
-        for number, ((place, record), shown) in enumerate(zip(records, inputs, strict=False), start=1):
+        with suppress(InputError):  # A key has only ids and labels.
+            inputs = list(map(_input_of, relations_of(records, is_labelled=True, report=DataReport())))
+        for number, ((location, record), shown) in enumerate(zip(records, inputs, strict=False), start=1):
             name = as_name(record.get("id")) or str(number)
-            yield as_name(record.get("file")), name, record.get("relation"), place, shown
+            yield as_name(record.get("file")), name, record.get("relation"), location, shown
     elif "<e1>" in file.start.lstrip().partition("\n")[0]:
         for relation in relations_in(file, needs_labels=True):
-            yield None, relation.id, relation.label, relation.place, _input_of(relation)
+            yield None, relation.id, label_of(relation), relation.location, _input_of(relation)
     else:
-        for place, line in numbered_lines(file):
+        for location, line in numbered_lines(file):
             name, *label = line.split("\t" if "\t" in line else None, 1)
-            yield None, name.strip(), label[0] if label else None, place, None
+            yield None, name.strip(), label[0] if label else None, location, None
 
 
-def _input_of(relation: Relation) -> str:
+def _input_of(relation: Document) -> str:
     """One sentence may hold several pairs."""
-    return f"{relation.text}|{relation.subject[:2]}|{relation.object[:2]}"
+    return "|".join([relation.text, *(f"{entity.start}-{entity.end}" for entity in ends_of(relation))])

@@ -1,101 +1,64 @@
 """Relation extraction, for the commands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from spanbert_fast.documents.reading import holds_documents
+from spanbert_fast.documents.document import Document
+from spanbert_fast.formats.pairs import ROLES, ends_of, read_relations
+from spanbert_fast.formats.reading import holds_documents
+from spanbert_fast.formats.registry import PAIR_INPUTS
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.messages import muted
-from spanbert_fast.io.outputs import write_output
-from spanbert_fast.io.sources import Names, Source, sources_of
-from spanbert_fast.tasks.document_prediction import DocumentPrediction
-from spanbert_fast.tasks.labelling.prediction import LabelPrediction
-from spanbert_fast.tasks.relation import writing
+from spanbert_fast.io.messages import suppressed
+from spanbert_fast.io.sources import Source
+from spanbert_fast.tasks.document_files import DocumentFiles
+from spanbert_fast.tasks.label_prediction import Classification
 from spanbert_fast.tasks.relation.config import (
     RelationConfig,
     RelationPredictConfig,
     RelationScoreConfig,
-    refuse_for_documents,
     refuse_for_pairs,
 )
-from spanbert_fast.tasks.relation.documents.scoring import score_files as score_documents
-from spanbert_fast.tasks.relation.encoding import known_types
-from spanbert_fast.tasks.relation.reading import IN_FOLDERS, Relation, read_relations
+from spanbert_fast.tasks.relation.pair_encoding import known_types
 from spanbert_fast.tasks.relation.scoring import score_files
-from spanbert_fast.tasks.task import Predicted, Prediction, Task
+from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
 
 
-class RelationPrediction(LabelPrediction[Relation]):
-    def open(self) -> Any:
-        from spanbert_fast.tasks.relation.predictor import RelationExtractor
-
-        return RelationExtractor.from_pretrained(**self.config.opening("seq_len"))
-
-    def jobs(self) -> Mapping[Path | None, Sequence[Source]]:
-        return self.job(IN_FOLDERS, (".jsonl", ".txt"))
-
-    def read(self, source: Source) -> Iterator[Relation]:
-        return read_relations(source, needs_labels=False)
-
-    def needs_distinct_ids(self, out: Path | None) -> bool:
-        return writing.is_official(out)
-
-    def record(self, predicted: Predicted) -> dict[str, Any]:
-        return writing.record_of(predicted)
-
-    def write(self, predictions: Iterator[Predicted], out: Path | None) -> None:
-        if writing.is_official(out):
-            write_output(out, writing.official(predictions))
-        else:
-            super().write(predictions, out)
+def _official(results: Iterable[Predicted]) -> Iterator[bytes]:
+    """As SemEval's scorer takes them."""
+    for _, record in results:
+        cells = (" ".join(record[name].split()) for name in ("id", "relation"))
+        yield "\t".join(cells).encode(errors="replace") + b"\n"
 
 
-class DocumentRelationPrediction(DocumentPrediction):
-    def open(self) -> Any:
-        from spanbert_fast.tasks.relation.documents.predictor import open_finder
+class PairFiles(TaskFiles):
+    WRITERS: ClassVar = {".txt": Writer(_official, needs_distinct_ids=True)}
+    accepted = PAIR_INPUTS
 
-        return open_finder(**self.config.opening("seq_len", "threshold", "skip_unknown_types"))
+    def read(self, source: Source, report: DataReport) -> Iterator[Document]:
+        return read_relations(source, False, report)
+
+    def record(self, example: Document, result: Classification, file: dict[str, str]) -> dict[str, Any]:
+        ends = {role: [entity.start, entity.end] for role, entity in zip(ROLES, ends_of(example), strict=True)}
+        found = {"relation": result.label, "probabilities": result.probabilities}
+        return {"id": example.id, **file, "text": example.text, **ends, **found}
 
 
-def _holds_documents(names: Names) -> bool:
-    """By the first file. A fault in that is reported when it is read."""
-    with suppress(InputError, OSError):
-        return any(map(holds_documents, sources_of(names[:1])[:1]))
-    return False
+def _files(config: RelationPredictConfig) -> TaskFiles:
+    if holds_documents(config.input) or _is_of_documents(config):
+        return DocumentFiles(config, "spanbert_fast.tasks.relation.document_predictor:load_finder", reads_entities=True)
+    refuse_for_pairs(config, "threshold", "skip_unknown_types")
+    return PairFiles(config, "spanbert_fast.tasks.relation.pair_predictor:RelationExtractor.from_pretrained")
 
 
 def _is_of_documents(config: RelationPredictConfig) -> bool:
-    """Whether the model was trained on them. A fault in it is reported when it is opened."""
+    """Whether the model was trained on them. An error in it is reported when it is opened."""
     from spanbert_fast.inference.opening import task_settings
 
-    with suppress(InputError, OSError), muted():
+    with suppress(InputError, OSError), suppressed():
         return "rules" in task_settings(config.model, config.revision)
     return False
-
-
-def _form(config: RelationConfig) -> tuple[Task, RelationConfig]:
-    if _holds_documents(config.train or ()):
-        refuse_for_documents(config, "entities", "metric", "negative_label")
-        return _OF_DOCUMENTS, config
-    refuse_for_pairs(config, "max_distance", "language")
-    return RELATION, config
-
-
-def _prediction(config: RelationPredictConfig) -> Prediction[Any]:
-    if _holds_documents(config.input) or _is_of_documents(config):
-        return DocumentRelationPrediction(config, reads_entities=True)
-    refuse_for_pairs(config, "threshold", "skip_unknown_types")
-    return RelationPrediction(config)
-
-
-def _score(config: RelationScoreConfig) -> dict[str, Any]:
-    if _holds_documents(config.gold) or _holds_documents(config.pred):
-        refuse_for_documents(config, "metric", "negative_label")
-        return score_documents(config)
-    return score_files(config)
 
 
 def _code(settings: Mapping[str, Any]) -> str:
@@ -114,16 +77,11 @@ print(extractor("The miller owns the mill.", (4, 10), (20, 24){types}))"""
 RELATION = Task(
     name="relation",
     summary="Relation extraction: what holds between two entities, in a sentence or in whole documents.",
-    noun="example",
     finetune_config=RelationConfig,
-    training="spanbert_fast.tasks.relation.training:RelationTraining",
+    training="spanbert_fast.tasks.relation.pair_training:RelationTraining",
     predict_config=RelationPredictConfig,
-    prediction=_prediction,
+    files=_files,
     score_config=RelationScoreConfig,
-    score=_score,
+    score=score_files,
     code=_code,
-    form=_form,
-)
-_OF_DOCUMENTS = replace(
-    RELATION, noun="document", training="spanbert_fast.tasks.relation.documents.training:DocumentRelationTraining"
 )
