@@ -47,7 +47,7 @@ def python_interface():
         for method in sorted(
             {method for own in ours for method in vars(own) if re.fullmatch("[a-z].*|__call__|__init__", method)}
         ):
-            if inspect.isroutine(found := getattr(public, method, None)) and not (
+            if callable(found := getattr(public, method, None)) and not (
                 method == "__init__" and dataclasses.is_dataclass(public)
             ):
                 yield f"{name}.{method}({', '.join(arguments(found))})"

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, Union
 import tyro
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import flag, types_in
+from spanbert_fast.io.settings import flag, types_in, values_of
 
 Given = dict[str, Any]
 """The flags that a command line has, by the names of their fields."""
@@ -34,7 +34,7 @@ def parse(program: Group, arguments: Sequence[str]) -> tuple[Command, Given]:
         _subcommands(program, arguments), prog="spanbert-fast", description=program.summary, args=arguments,
         config=(tyro.conf.DisallowNone,),
     )  # fmt: skip
-    given = {name: value for name, value in vars(parsed).items() if value not in (None, [])}
+    given = {name: value for name, value in values_of(parsed).items() if value not in (None, [])}
     for name, value in given.items():
         if isinstance(value, list) and name not in _ONE_AT_A_TIME:  # The lists of a repeated flag are joined.
             given[name] = list(chain.from_iterable(value))

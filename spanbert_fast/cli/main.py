@@ -58,6 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         if arguments[0] == "--version":
             print(version("spanbert-fast"))
+        elif arguments[0] not in (*commands(), "-h", "--help"):
+            raise InputError(f"{arguments[0]!r} is not a command. The commands are {', '.join(commands())}.")
         else:
             command, given = parse(Group("Each command has its own --help.", commands()), arguments)
             command.run(given)

@@ -25,6 +25,8 @@ from spanbert_fast.io.messages import log
 from spanbert_fast.io.settings import from_keywords, values_of
 from spanbert_fast.io.sources import Records
 
+_NO_FIELD = "(none)"  # A vocabulary needs no phrases, so a row's are not read.
+
 
 def vocab(documents: Any, out: str | os.PathLike[str], **settings: Any) -> Path:
     """Train a WordPiece vocabulary on documents or files, given as to `prepare`, and return its folder.
@@ -40,7 +42,7 @@ def vocab(documents: Any, out: str | os.PathLike[str], **settings: Any) -> Path:
 
 def learn_vocabulary(corpus: Records | Sequence[Path], folder: Path, config: VocabConfig) -> HfTokenizer:
     _check_free(folder)
-    text_config = TextConfig(**values_of(config, CorpusConfig), phrase_field="")
+    text_config = TextConfig(**values_of(config, CorpusConfig), phrase_field=_NO_FIELD)
     if isinstance(corpus, Records):
         fragments = read_objects(corpus.items, text_config)
     else:

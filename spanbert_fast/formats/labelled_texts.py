@@ -59,7 +59,7 @@ def columns_of(config: Any) -> Columns:
 
 
 def read_texts(
-    source: Source, columns: Columns, config: TableConfig, documents: str, report: DataReport | None = None
+    source: Source, columns: Columns, config: TableConfig, documents: str = "file", report: DataReport | None = None
 ) -> Iterator[Texts]:
     """To predict on. `documents`, "file" or "line", is what one text is in a text file."""
     with open_table(source, config.encoding) as file:

@@ -19,6 +19,7 @@ class Progress:
 
     FIRST_LINE_AFTER_S = 2.0
     QUIET_AT_MOST_S = 60.0
+    SAMPLE_EVERY_S = 0.25
 
     def __init__(self, total: float | None, done: int = 0, *, on_any_rank: bool = False, is_shown: bool = True) -> None:
         console, text = messages.console, partial(rich.progress.TextColumn, markup=False)
@@ -28,10 +29,12 @@ class Progress:
         self._bar = rich.progress.Progress(
             text("{task.description}"), rich.progress.BarColumn(30), rich.progress.TimeRemainingColumn(),
             console=console, redirect_stdout=False, speed_estimate_period=3600, disable=not has_bar,
+            get_time=time.monotonic,
         )  # fmt: skip
         self._bar.add_task("", total=total, completed=done)
         self._logs_progress, self._is_shown = is_shown and not has_bar, is_shown
         self._next_line, self._owes_estimate = time.monotonic() + self.FIRST_LINE_AFTER_S, False
+        self._next_sample = 0.0
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -44,7 +47,9 @@ class Progress:
     def update(self, done: float, heading: str, metrics: str | None = None) -> None:
         """New metrics are always logged. Without a bar, so is mere progress, now and then."""
         [task], now = self._bar.tasks, time.monotonic()
-        self._bar.update(task.id, completed=done, description=heading)
+        if now >= self._next_sample or done == task.total:  # Results come in bursts, which are no sign of the speed.
+            self._next_sample = now + self.SAMPLE_EVERY_S
+            self._bar.update(task.id, completed=done, description=heading)
         seconds = task.time_remaining
         time_left = "" if seconds is None else f"{timedelta(seconds=seconds)} left"
         is_due = now >= self._next_line or (time_left and self._owes_estimate)

@@ -55,12 +55,11 @@ class _Usual(NamedTuple):
 
 _USUAL = {
     "qa": _Usual(4, 32, 512),
-    "classify": _Usual(10, 32, 128),
-    "relation": _Usual(10, 32, 128),
     "coref": _Usual(20, 1, 384),
     "entities": _Usual(5, 8, 256),
     "document-relations": _Usual(10, 8, 256),
 }
+_FOR_SENTENCES = _Usual(10, 32, 128)  # Any other task.
 
 
 def choose(
@@ -86,7 +85,7 @@ def choose(
     share = 0 if "dev" in given else settle("dev_share", _held_share(data))
 
     samples = (1 - share) * data.examples * _windows_for_an_example(task, data, length, given.get("window_step", 128))
-    usual_epochs = 4 if given.get("task") == "CoLA" else _USUAL[task].epochs
+    usual_epochs = 4 if given.get("task") == "CoLA" else _USUAL.get(task, _FOR_SENTENCES).epochs
     most_samples = math.inf if given.get("task") else samples * given.get("epochs", usual_epochs)
     batch = settle("batch_size", _batch_size(task, most_samples, ranks * given.get("micro_batch_size", 1)))
     epochs = settle(
@@ -122,7 +121,7 @@ def _learning_rate(encoder: EncoderSize, is_as_in_the_paper: bool, head: str | N
 
 
 def _sequence_length(task: str, data: Statistics, encoder: EncoderSize, is_glue: bool) -> Chosen:
-    length, reason = _USUAL[task].seq_len, ""
+    length, reason = _USUAL.get(task, _FOR_SENTENCES).seq_len, ""
     if task == "coref":
         length = 512 if encoder.hidden_size >= 1024 else 384 if encoder.hidden_size >= 384 else 256
     elif task in ("classify", "relation") and not is_glue:
@@ -150,7 +149,7 @@ def _windows_for_an_example(task: str, data: Statistics, length: int, window_ste
 
 
 def _batch_size(task: str, samples_in_the_run: float, multiple: int) -> Chosen:
-    size, reason = _USUAL[task].batch_size, ""
+    size, reason = _USUAL.get(task, _FOR_SENTENCES).batch_size, ""
     while size > _SMALLEST_BATCH and samples_in_the_run / size < _FEWEST_STEPS:
         size, reason = size // 2, "small batches give few examples more steps"
     return Chosen(math.ceil(size / multiple) * multiple, reason)

@@ -9,9 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
-from spacy.tokens import Span
-
-from spanbert_fast.documents.document import Document, Entity, Relation
+from spanbert_fast.documents.document import Document, Entity, Relation, Span
 from spanbert_fast.formats import brat
 from spanbert_fast.formats.folders import describes_its_folder, files_in
 from spanbert_fast.formats.page import page

@@ -112,10 +112,8 @@ class SpanTraining(Training[Document]):
         return [example.text, entities, relations, *([example.complete.to_dict()] if example.complete else [])]
 
     @staticmethod
-    def text_of(example: Document) -> Hashable:
+    def input_of(example: Document) -> Hashable:
         return example.text
-
-    input_of = text_of
 
     def samples(self) -> SpanSamples:
         return self._samples

@@ -118,10 +118,10 @@ class Training(ABC, Generic[Example]):
     def content(example: Example) -> list[Any]:
         """Plain values, from which a checkpoint's digest of the data is made. They and their order must not change."""
 
-    @staticmethod
-    @abstractmethod
-    def text_of(example: Example) -> Hashable:
+    @classmethod
+    def text_of(cls, example: Example) -> Hashable:
         """Examples of one text are held out together."""
+        return cls.input_of(example)
 
     @abstractmethod
     def samples(self) -> Samples:
@@ -149,6 +149,6 @@ class Training(ABC, Generic[Example]):
     @abstractmethod
     def score(self, examples: Sequence[Example], predictions: Sequence[Any]) -> dict[str, Any]: ...
 
-    @abstractmethod
     def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:
         """Saved in the model, for its predictor. A checkpoint has no metrics."""
+        return {"seq_len": self.config.seq_len}

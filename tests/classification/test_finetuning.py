@@ -63,7 +63,7 @@ def finetune(run, settings):
     return finetune
 
 
-@pytest.mark.parametrize("labels, has_filler", [(["a", "b", "c"], False), (None, True)])
+@pytest.mark.parametrize("labels, has_padding", [(["a", "b", "c"], False), (None, True)])
 def test_rows_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, monkeypatch, labels, has_padding):
     monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_padding)
     bert = small_config(num_labels=3 if labels else 1)
@@ -105,7 +105,10 @@ def test_a_table_of_labels_from_end_to_end(finetune, run, tmp_path):
         figures = json.loads(run("score", "glue", "--gold", "dev.csv", "--id-column", "key", "--pred", out)[1])
         assert figures == {"accuracy": 100, "macro_f1": 100, "score": 100}
     header, first, *_ = csv.reader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines())
-    assert header == ["id", "text", "pair", "prediction", "probability"] and (first[0], first[3]) == ("'+0", "'=city")
+    assert header == ["id", "file", "text", "pair", "prediction", "probability"] and (first[0], first[4]) == (
+        "'+0",
+        "'=city",
+    )
     assert "is not in the gold data" in run("score", "glue", "--gold", "dev.csv", "--pred", "a.csv")[2]
 
     classifier, texts = (

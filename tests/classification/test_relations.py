@@ -12,7 +12,8 @@ from transformers import AutoModel
 
 from spanbert_fast import InputError, RelationExtractor
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.formats.pairs import read_relations, relations_of
+from spanbert_fast.formats.pairs import ends_of, read_relations, relations_of
+from spanbert_fast.tasks.labels import label_of
 from spanbert_fast.tasks.relation.config import MetricConfig
 from spanbert_fast.tasks.relation.pair_encoding import RelationEncoder, marker_names
 from spanbert_fast.tasks.relation.scoring import score
@@ -56,8 +57,8 @@ def write_relations(path, count, seed=0, types=False):
 def test_the_three_formats_agree(tmp_path, saved, name, content):
     (tmp_path / name).write_bytes(saved(content).encode())
     [found] = list(read_relations(tmp_path / name, True))
-    assert (found.id, found.text, found.label) == ("7", SPANS["text"], "has")
-    assert (found.subject, found.object) == ((4, 8, None), (23, 28, None))
+    assert (found.id, found.text, label_of(found)) == ("7", SPANS["text"], "has")
+    assert [(end.start, end.end, end.label) for end in found.entities] == [(4, 8, ""), (23, 28, "")]
 
 
 @pytest.mark.parametrize(
@@ -69,9 +70,9 @@ def test_the_three_formats_agree(tmp_path, saved, name, content):
         (TACRED | {"token": "The mill"}, "'token' is missing, or is not a list"),
         (SPANS | {"object": [23, 29]}, r"'object' is \[23, 29\]"),
         (SPANS | {"subject": [True, 8]}, r"'subject' is \[True, 8\]"),
-        (SPANS | {"subject": [3, 4]}, "'subject' is blank"),
+        (SPANS | {"subject": [3, 4]}, "its subject is blank"),
         (SPANS | {"subject": "ill"}, "'subject' is 'ill', which the text has 0 times"),
-        (SPANS | {"object": [4, 8]}, "'subject' and 'object' are one span"),
+        (SPANS | {"object": [4, 8]}, "its subject and its object are one span"),
         (SPANS | {"text": None}, "'text' is missing"),
     ],
 )
@@ -101,7 +102,7 @@ def test_real_files_are_read_whole_and_their_two_formats_agree():
         files = real_data(f"relation/semeval2010/{own}"), real_data(f"relation/semeval2010_tacred_format/{converted}")
         one, other = (
             [
-                (r.id, r.label, *("".join(r.text[e.start : e.end].split()) for e in (r.subject, r.object)))
+                (r.id, label_of(r), *("".join(r.text[e.start : e.end].split()) for e in ends_of(r)))
                 for r in list(read_relations(file, True))
             ]
             for file in files

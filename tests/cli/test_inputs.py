@@ -79,9 +79,12 @@ def test_what_may_well_be_text_is_read_and_doubted_aloud(run, tmp_path, task, na
     assert status == 0 and out and (warning in err if warning else not err)
 
 
-def test_several_labels_for_a_text_are_refused_as_that(run, small_model, tmp_path):
-    data = write_rows(tmp_path / "a.jsonl", [{"text": "late and cold", "label": ["late", "cold"]}])
-    assert "only one label" in run("finetune", "glue", "--model", small_model, "--train", data)[2]
+def test_a_glue_task_refuses_several_labels_for_a_text(run, small_model, tmp_path):
+    data = write_rows(tmp_path / "a.jsonl", [{"sentence": "late and cold", "label": ["late", "cold"]}])
+    assert (
+        "gives a text one label"
+        in run("finetune", "classify", "--task", "cola", "--model", small_model, "--train", data)[2]
+    )
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
@@ -187,7 +190,7 @@ def test_whole_numbers_are_read_however_they_are_written(run, tmp_path):
     tacred = {"token": ["a", "b"], "subj_start": 0.0, "subj_end": 0.0, "obj_start": 1.0, "obj_end": 1.0}
     characters = {"text": "a b", "subject": [0.0, 1.0], "object": [2.0, 3.0]}
     for relation in list(relations_of([("", tacred), ("", characters)])):
-        assert repr([relation.subject[:2], relation.object[:2]]) == "[(0, 1), (2, 3)]"
+        assert repr([(end.start, end.end) for end in relation.entities]) == "[(0, 1), (2, 3)]"
     with pytest.raises(InputError, match=r"\[0.5, 1\]"):
         list(relations_of([("", characters | {"subject": [0.5, 1]})]))
     gold = write_rows(tmp_path / "gold.jsonl", ROWS["coref"][:1])

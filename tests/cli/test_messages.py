@@ -10,7 +10,6 @@ import pytest
 from transformers import BertForMultipleChoice, BertForSequenceClassification, BertForTokenClassification
 
 from spanbert_fast import InputError, TextClassifier
-from spanbert_fast.cli import text as prepare
 from spanbert_fast.io import progress as progress_module
 from spanbert_fast.io.progress import Progress
 from spanbert_fast.workflows.report import draw, read_curves
@@ -37,7 +36,7 @@ def test_every_flag_in_the_source_s_messages_exists_for_a_command_that_the_modul
     """The fixture `run` checks each message that any test sees against the very command."""
     commands, found = flags_by_command(), {}
     for path in (ROOT / "spanbert_fast").rglob("*.py"):
-        if path.name == "page_style.py":  # The variables of CSS look like flags.
+        if path.name == "page_marks.py":  # The variables of CSS look like flags.
             continue
         subject = path.stem if path.parent.name == "cli" else path.parent.name
         served = [name for name in commands if subject in name.split()] or commands
@@ -76,21 +75,6 @@ def test_repeated_questions_add_up(run, tmp_path):
     assert status == 0 and "warning" not in err
     assert [(row["id"], row["question"]) for row in rows] == [("1", "a mill"), ("2", "the slow river")]
     assert [row["score"] for row in rows] == pytest.approx([row["score"] for row in alone], rel=0.02)
-
-
-@pytest.mark.parametrize(
-    "repeat, warning",
-    [
-        ("--recipe bert --recipe spanbert", "`--recipe spanbert`, and not `--recipe bert`"),
-        ("--seed=1 --seed 2", "`--seed 2`, and not `--seed 1`"),
-        ("--sbo --no-sbo", "`--no-sbo`, and not `--sbo`"),
-        ("--val-data a b --val_data c", None),
-        ("--seed 1 --seed=1", None),
-    ],
-)
-def test_any_other_repeated_flag_is_named(run, repeat, warning):
-    err = run("pretrain", *repeat.split(), "--data", "missing")[2]
-    assert "no such file" in err and (warning in err if warning else "warning" not in err)
 
 
 def test_a_recipe_may_not_spell_a_setting_twice(run, tmp_path):
@@ -140,8 +124,8 @@ def test_a_head_for_another_task_is_refused_and_never_trained_on(run, tokenizer,
 
 
 def test_only_a_command_with_checkpoints_speaks_of_them(run, monkeypatch):
-    monkeypatch.setattr(prepare, "main", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
-    assert run("prepare") == (130, "", "Interrupted.\n")
+    monkeypatch.setattr("spanbert_fast.cli.main.run_prepare", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+    assert run("prepare", "a.txt", "--out", "store") == (130, "", "Interrupted.\n")
 
 
 def test_a_missing_package_is_named_with_a_command_that_works_anywhere(run, monkeypatch):

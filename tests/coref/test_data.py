@@ -14,10 +14,9 @@ from spanbert_fast import InputError
 from spanbert_fast.data.segments import Segmenter
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.splitting import split_text
-from spanbert_fast.documents.words import from_words, word_clusters
+from spanbert_fast.documents.words import from_words, mentions_in, word_clusters
 from spanbert_fast.formats.coreference import PlainText, names_of, read_annotated, read_split_documents
 from spanbert_fast.formats.folders import files_in
-from spanbert_fast.formats.page_marks import marked
 from spanbert_fast.formats.registry import COREF_INPUTS
 from spanbert_fast.tasks.coref.decoding import Clusters
 from spanbert_fast.tasks.coref.encoding import EncodedDocument
@@ -199,14 +198,16 @@ def test_no_visible_character_is_lost(text):
     assert re.findall("[aZ9.?\"'_é😀他-]", "".join(document.word_texts)) == re.findall("[aZ9.?\"'_é😀他-]", text)
 
 
-def test_mentions_are_slices_and_are_shown_nested_and_harmless():
-    document = replace(split_text("Her\n old [red]mill\x1b[2J. It", "", "en"), clusters=[[(0, 0)], [(0, 1), (9, 9)]])
+def test_mentions_are_slices_and_are_shown_nested_and_harmless(monkeypatch):
+    document = split_text("Her\n old [red]mill\x1b[2J. It", "", "en")
+    document = replace(document, clusters=mentions_in(document, [[(0, 0)], [(0, 1), (9, 9)]]))
     assert [(own.text, own.start, own.end) for own in document.clusters[1]] == [("Her\n old", 0, 8), ("It", 24, 26)]
-    [shown] = marked(as_predicted([document]))
-    assert shown.plain == "[[Her]\n old]1 [red]mill [2J. [It]1\n"
-    assert {span.style for span in shown.spans if shown.plain[span.start : span.end] in ("It", "\n old")} == {
-        "bold red"
-    }
+    [shown] = as_text(iter([document]), "text", False)
+    assert shown == "[[Her]\n old]1 [red]mill [2J. [It]1\n"
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[1;31mIt\x1b[0m" in "".join(as_text(iter([document]), "text", True))
 
 
 def test_segments_end_at_sentences_or_else_words_and_drop_nothing(tokenizer):

@@ -175,7 +175,7 @@ def test_new_runs_get_the_light_head_and_what_was_released_keeps_the_paper_s(fin
         finetune(*switches, epochs=0.1, **changes)
         return re.search(r"Head +(\w+)", finetune.said)[1]
 
-    assert head_of(out="new") == "light" and head_of(out="flag", refinements=0) == "paper"
+    assert head_of(out="new") == "light" and head_of(out="flag", head="paper", refinements=0) == "paper"
     assert head_of(out="model", model=MODELS["coref"]) == "paper"
     assert head_of(out="recipe", recipe=RELEASED / "unfinished/coref/resolved-recipe.toml") == "paper"
     assert head_of(out="changed", model=MODELS["coref"], head="light") == "light" and "is new" in finetune.said
@@ -183,7 +183,8 @@ def test_new_runs_get_the_light_head_and_what_was_released_keeps_the_paper_s(fin
     said = run("finetune", "coref", *flags(settings), "--out", "flag", "--head", "light")[2]
     assert "give --head paper" in said
     said = run("finetune", "coref", "--recipe", "flag/resolved-recipe.toml", "--head", "light")[2]
-    assert "the --recipe set --antecedents and --refinements" in said
+    assert "only the paper's head has --antecedents and --refinements" in said
+    assert "give --head paper" in run("finetune", "coref", *flags(settings), "--out", "x", "--refinements", 0)[2]
     assert "give --head paper" in run("finetune", "coref", *flags(settings), "--head", "light", "--antecedents", 5)[2]
 
 

@@ -9,9 +9,8 @@ from spanbert_fast.data.config import TextConfig
 from spanbert_fast.data.sources import read_objects
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.offsets import OURS, ways_of_counting
-from spanbert_fast.formats.draft import Annotation
 from spanbert_fast.formats.pairs import relations_of
-from spanbert_fast.formats.questions import Question
+from spanbert_fast.formats.questions import GivenAnswer, Question
 from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.targets import locate, realigned, windows_and_targets
 
@@ -34,7 +33,7 @@ def test_each_way_s_offsets_lead_back_to_ours(parts, data):
 
 
 def question(passage, answer, start):
-    return Question("q", "a", passage, (answer,), (Annotation(answer, start),), "here")
+    return Question("q", "a", passage, (answer,), (GivenAnswer(answer, start),), "here")
 
 
 def spans_of(questions):
@@ -74,7 +73,7 @@ def test_an_answer_in_doubt_is_left_out_and_counted(tokenizer, capsys):
 
 def entities(*records, drops=True):
     relations = list(relations_of([(f"line {n}", record) for n, record in enumerate(records, start=1)], drops))
-    return [[found.text[start:end] for start, end, _ in (found.subject, found.object)] for found in relations]
+    return [[end.text for end in found.entities] for found in relations]
 
 
 def record(text, subject, other, count=len):

@@ -88,7 +88,7 @@ def test_other_encodings_and_fields_on_request(prepared, tokenizer):
         ("a.txt", "", "a.txt: the corpus is empty"),
         ("a.txt", " \n\ufeff\n", "a.txt: the corpus is empty"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "a}\n', "a.jsonl: line 3, column 10: not valid JSON"),
-        ("a.jsonl", '["a"]', "record 1: the row is not an object"),
+        ("a.jsonl", '["a"]', "line 1: the row is not an object"),
         ("a.jsonl", "[" * 100_000, "record 1: .*too deep"),
         ("a.jsonl", '{"body": "a"}', r"line 1: there is no field 'text', only \['body'\].*--text-field"),
         ("a.jsonl", '{"text": 3}', "line 1: the field 'text' holds int"),

@@ -54,7 +54,7 @@ def test_a_pipe_is_read_once(content):
     os.write(writing, content.encode())
     os.close(writing)
     pipe = Path(f"/dev/fd/{reading}")
-    assert not holds_documents(pipe)
+    assert not holds_documents([pipe])
     assert read(pipe, is_labelled=False)[0].text == "the mill"
     os.close(reading)
 
@@ -116,13 +116,13 @@ def test_training_needs_its_part_and_counts_faults_over_all_files(tmp_path, capl
 
 def test_documents_are_told_from_single_pairs(tmp_path):
     marked = {"text": TEXT, "entities": [MILL]}
-    assert holds_documents(Records("train", [marked]))
-    assert not holds_documents(Records("train", [{**PAIR, "entities": []}]))
-    assert not holds_documents(saved(tmp_path / "a.txt", '1\t"<e1>a</e1> <e2>b</e2>"\nOther'))
+    assert holds_documents([Records("train", [marked])])
+    assert not holds_documents([Records("train", [{**PAIR, "entities": []}])])
+    assert not holds_documents([saved(tmp_path / "a.txt", '1\t"<e1>a</e1> <e2>b</e2>"\nOther')])
     once = iter([marked])
-    assert not holds_documents(Records("train", once)) and next(once) == marked
+    assert not holds_documents([Records("train", once)]) and next(once) == marked
     saved(tmp_path / "a.ann", "")
-    assert holds_documents(tmp_path)
+    assert holds_documents([tmp_path])
 
 
 ANN = """T1\tPER 0 10\tThe miller
@@ -163,7 +163,7 @@ def test_brat(tmp_path, caplog, start, line_end):
 
 
 @pytest.mark.parametrize(
-    "line, found, fault",
+    "line, found, problem",
     [
         ("X 20 25;26 29\tmill. She", ["mill.\nShe"], ""),
         ("X 27 30\tShe", ["She"], "counted"),

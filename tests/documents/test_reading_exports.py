@@ -6,6 +6,7 @@ from importlib import import_module
 import pytest
 
 from spanbert_fast.documents.document import UNLABELLED
+from spanbert_fast.documents.words import word_clusters
 from spanbert_fast.formats.coreference import read_annotated
 from spanbert_fast.formats.labelled_texts import Columns, read_labelled, read_texts
 from spanbert_fast.formats.pairs import read_relations
@@ -14,6 +15,7 @@ from spanbert_fast.formats.reading import as_document, documents_in, holds_docum
 from spanbert_fast.formats.tables import TableConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Records, as_names
+from spanbert_fast.tasks.labels import label_of
 from tests.documents.test_reading import entities, read, relations, saved
 from tests.support.needs import real_data, unavailable
 
@@ -77,7 +79,7 @@ def test_every_layout_gives_the_same_entities_and_relations(tmp_path, caplog, la
     path = saved(tmp_path / "a.json", json.dumps([LAYOUTS[layout]], indent=2))
     (document,) = documents_in([tmp_path], "relations")
     assert (entities(document), relations(document)) == (ENTITIES, [OWNS])
-    assert holds_documents(path) and not caplog.text
+    assert holds_documents([path]) and not caplog.text
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -178,8 +180,13 @@ def test_docbin(tmp_path):
 def test_opennre_and_fewrel_are_single_pairs(tmp_path, record):
     path = saved(tmp_path / "a.txt", json.dumps(record))
     (pair,) = read_relations(path, needs_labels=True)
-    assert (pair.text, pair.subject[:2], pair.object[:2], pair.label) == (TEXT, (0, 10), (16, 24), "owns")
-    assert not holds_documents(path)
+    assert (pair.text, *((end.start, end.end) for end in pair.entities), label_of(pair)) == (
+        TEXT,
+        (0, 10),
+        (16, 24),
+        "owns",
+    )
+    assert not holds_documents([path])
 
 
 def test_a_faulty_pair_is_named_by_its_own_field():
@@ -213,7 +220,7 @@ def test_questions_come_from_label_studio_and_from_our_records():
 )
 def test_classification_reads_exports(records, column, labels):
     source = Records("train", records)
-    found = read_labelled(source, Columns(("text",), column, takes_lists=True), TableConfig())
+    found = read_labelled(source, Columns(("text",), column), TableConfig())
     assert {example.id: example.label for example in found} == labels
     assert [example.texts for example in read_texts(source, Columns(("text",)), TableConfig())] == [(TEXT,)] * len(
         records
@@ -225,4 +232,4 @@ def test_coreference_reads_mentions_by_their_characters(caplog, mention):
     clusters = [[mention(0, 9), mention(24, 27)], [mention(14, 21), mention(36, 38)]]
     record = {"text": "The baker lit the oven. She watched it glow.", "clusters": clusters}
     (document,) = read_annotated([Records("train", [record])])
-    assert document.clusters == [[(0, 1), (6, 6)], [(3, 4), (8, 8)]] and "is widened" in caplog.text
+    assert word_clusters(document.clusters) == [[(0, 1), (6, 6)], [(3, 4), (8, 8)]] and "is widened" in caplog.text

@@ -73,7 +73,7 @@ def test_states_loss_and_every_gradient_are_those_of_transformers(tokenizer, fam
         assert_close(gradient, expected[name].grad, name)
 
 
-@pytest.mark.parametrize("has_filler", [False, True])
+@pytest.mark.parametrize("has_padding", [False, True])
 @pytest.mark.parametrize("family", ALL)
 def test_fine_tuned_models_of_transformers_predict_as_they_are(tokenizer, monkeypatch, family, has_padding):
     monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_padding)

@@ -182,7 +182,7 @@ def test_initial_weights_are_bert_s():
 
 
 @pytest.mark.parametrize(
-    "name, place, value, message",
+    "name, index, value, message",
     [
         ("labels", (1, 0), 7, "sequence 1: a labelled span has no token before or after it"),
         ("labels", (1, 16), 7, "sequence 1: a labelled span has no token before or after it"),

@@ -9,7 +9,7 @@ from spanbert_fast import InputError
 from spanbert_fast.ops import checks
 from spanbert_fast.ops.backend import OPS, launchers
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.runtime import problems
+from spanbert_fast.runtime import faults
 
 pytestmark = pytest.mark.only("triton-fp16")
 
@@ -59,7 +59,7 @@ PROBLEMS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", PROBLEMS)
+@pytest.mark.parametrize("problem", PROBLEMS)
 def test_a_fault_that_only_real_sizes_or_variants_show_is_found(workload, monkeypatch, problem):
     op, module, name, goes_wrong, index = PROBLEMS[problem]
     skip_if_absent(op, workload.device)
@@ -100,7 +100,7 @@ def test_a_fault_that_loses_the_gpu_stops_instead_of_falling_back(workload, monk
 
     monkeypatch.setattr(launchers("gelu", "triton"), "gelu_forward", faulty)
     assert "failed to compile or run" in checks.find_problem("bias_gelu", "triton", workload)
-    for module in (checks, problems):
+    for module in (checks, faults):
         monkeypatch.setattr(module, "gpu_is_lost", lambda _: True)
     with pytest.raises(InputError, match="faulted in the start-up check of the bias_gelu.*illegal.*--kernels torch"):
         checks.find_problem("bias_gelu", "triton", workload)

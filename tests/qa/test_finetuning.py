@@ -100,7 +100,7 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
         QuestionAnswerer.from_pretrained("moved")("a mill", dev)
 
 
-@pytest.mark.parametrize("has_filler", [False, True])
+@pytest.mark.parametrize("has_padding", [False, True])
 def test_logits_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path, monkeypatch, has_padding):
     monkeypatch.setattr(batch, "wants_few_shapes", lambda _: has_padding)
     theirs = scrambled(BertForQuestionAnswering(small_config()))

@@ -74,7 +74,7 @@ def test_a_bad_file_is_refused_by_place(tmp_path, content, message):
 
 
 @pytest.mark.parametrize(
-    "mark, expected, fault",
+    "mark, expected, problem",
     [
         (GivenAnswer("long- term", 2), "long-term", "differs"),
         (GivenAnswer("long- term", 2, 11), "long-term", "differs"),

@@ -73,7 +73,9 @@ def test_more_ranks_than_gpus_are_refused(fake_gpu, monkeypatch):
         start()
 
 
-@pytest.mark.parametrize("fault, message", [("absent", "Triton cannot be imported"), ("old", "Triton 3.1.0 is older")])
+@pytest.mark.parametrize(
+    "problem, message", [("absent", "Triton cannot be imported"), ("old", "Triton 3.1.0 is older")]
+)
 def test_an_unusable_triton_is_a_fallback_for_auto_and_an_error_on_request(
     fake_gpu, monkeypatch, triton, problem, message
 ):
@@ -96,7 +98,7 @@ def test_on_the_cpu_triton_runs_only_on_request_and_interpreted(monkeypatch, tri
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "fault, message", [("wrong", "disagrees with PyTorch"), ("broken", "failed to compile or run")]
+    "problem, message", [("wrong", "disagrees with PyTorch"), ("broken", "failed to compile or run")]
 )
 def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
     train, triton, monkeypatch, capsys, problem, message

@@ -83,7 +83,7 @@ def test_two_nodes_and_restarts_after_a_dead_and_a_hung_rank_give_the_same_weigh
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault, message", [("other", "the ranks differ in --data: rank 0"), ("empty", "lost touch")])
+@pytest.mark.parametrize("problem, message", [("other", "the ranks differ in --data: rank 0"), ("empty", "lost touch")])
 def test_a_node_with_other_data_or_a_failed_start_ends_the_job(run_settings, tmp_path, problem, message):
     (tmp_path / "a.txt").write_text("the old mill" * (problem == "other"))
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -10,8 +10,8 @@ import torch
 from spanbert_fast import InputError, QuestionAnswerer, RunError
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.runtime import device as hardware
+from spanbert_fast.runtime import faults
 from spanbert_fast.runtime import precision as precision_rule
-from spanbert_fast.runtime import problems
 from spanbert_fast.runtime.precision import choose_precision
 from tests.support import runs
 from tests.support.tasks import MODELS
@@ -184,7 +184,7 @@ def test_only_an_error_that_stays_counts_as_a_lost_gpu(monkeypatch):
 
     for query, expected in [(lambda: False, False), (faulted, True)]:
         monkeypatch.setattr(torch.cuda, "current_stream", lambda _, query=query: SimpleNamespace(query=query))
-        assert problems.gpu_is_lost(torch.device("cuda", 0)) is expected
+        assert faults.gpu_is_lost(torch.device("cuda", 0)) is expected
 
 
 def test_a_fault_in_the_middle_of_a_run_names_the_plain_path(train, monkeypatch):
@@ -192,6 +192,6 @@ def test_a_fault_in_the_middle_of_a_run_names_the_plain_path(train, monkeypatch)
         raise RuntimeError("CUDA error: misaligned address")
 
     monkeypatch.setattr(PreTrainingNetwork, "forward", faulted)
-    monkeypatch.setattr(problems, "gpu_is_lost", lambda _: True)
+    monkeypatch.setattr(faults, "gpu_is_lost", lambda _: True)
     with pytest.raises(RunError, match=r"faulted in training \(CUDA error: misaligned address\).*--kernels torch"):
         train()

@@ -51,7 +51,7 @@ def test_each_row_of_the_ablation_table_is_a_recipe():
     assert len(set(configs.values())) == len(table)
 
 
-@pytest.mark.parametrize("has_filler", [False, True])
+@pytest.mark.parametrize("has_padding", [False, True])
 def test_bert_s_loss_and_gradients_are_those_of_transformers(corpus, tmp_path, monkeypatch, has_padding):
     theirs = scrambled(BertForPreTraining(bert := small_config()))
     theirs.save_pretrained(tmp_path)

@@ -206,7 +206,7 @@ def checkpoint_files(folder, step):
     return {path.name: path.read_bytes() for path in (folder / f"checkpoints/step-{step:08}").iterdir()}
 
 
-@pytest.mark.parametrize("most_bytes, place", [(100_000, "step-00000004"), (600, "metrics.jsonl")])
+@pytest.mark.parametrize("most_bytes, location", [(100_000, "step-00000004"), (600, "metrics.jsonl")])
 def test_a_full_disk_leaves_the_earlier_checkpoint(train, tmp_path, monkeypatch, most_bytes, location):
     """The system really refuses the writes, through a limit on the size of a file."""
     train(steps=2)
@@ -302,7 +302,7 @@ def test_resuming_builds_no_earlier_batch_and_needs_no_starting_model(train, mon
 
 
 @pytest.mark.parametrize(
-    "precision, fault, last_step, cause",
+    "precision, problem, last_step, cause",
     [("fp32", "loss", 3, "the loss is"), ("fp16", "loss", 3, "the loss is"), ("fp32", "gradient", 3, "the gradient is"),
      ("fp16", "gradient", 19, "the gradient is")],
 )  # fmt: skip

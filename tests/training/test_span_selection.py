@@ -42,7 +42,7 @@ def their_output(model, arrays):
     return torch.stack([output.start_logits, output.end_logits]).masked_fill(inputs["attention_mask"] == 0, -torch.inf)
 
 
-@pytest.mark.parametrize("mlm, has_filler", [(False, False), (True, True)], ids=["alone", "beside"])
+@pytest.mark.parametrize("mlm, has_padding", [(False, False), (True, True)], ids=["alone", "beside"])
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra-small", "modernbert"])
 def test_the_loss_is_that_of_the_saved_model_in_transformers(
     store, tokenizer, tmp_path, monkeypatch, family, mlm, has_padding

@@ -70,10 +70,8 @@ class ClassifierTraining(LabelTraining[Texts]):
         return [example.id, example.texts, example.label, example.part]
 
     @staticmethod
-    def text_of(example: Texts) -> Hashable:
+    def input_of(example: Texts) -> Hashable:
         return example.texts
-
-    input_of = text_of
 
     def targets(self) -> Sequence[Any]:
         given: list[Any] = [example.label for example in self.examples]
