@@ -14,8 +14,7 @@ from benchmarks.peers import in_each
 from spanbert_fast import QuestionAnswerer
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.formats.draft import Annotation
-from spanbert_fast.formats.questions import Question
+from spanbert_fast.formats.questions import GivenAnswer, Question
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.decoding import decode
@@ -42,7 +41,9 @@ def questions_of(number):
     for length in random.lognormal(np.log(95), 0.4, number).astype(int):
         first = random.integers(len(words) - 1000)
         passage, answer = " ".join(words[first + 9 : first + 9 + length]), words[first + 9]
-        questions.append(Question("", " ".join(words[first : first + 9]), passage, (answer,), (Annotation(answer, 0),)))
+        questions.append(
+            Question("", " ".join(words[first : first + 9]), passage, (answer,), (GivenAnswer(answer, 0),))
+        )
     return questions
 
 

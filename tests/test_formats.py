@@ -97,8 +97,8 @@ def test_with_the_same_examples_an_unfinished_run_goes_on_as_it_would_have(resum
     """It stops once more on the way, so it also resumes from the first checkpoint that is written today."""
     monkeypatch.setattr("spanbert_fast.documents.offsets.convention_of", lambda *_: OURS)
     monkeypatch.setattr("spanbert_fast.formats.stray_rows._is_description", lambda *_: False)
-    for reader in ("coref", "relation"):
-        monkeypatch.setattr(f"spanbert_fast.tasks.{reader}.reading.check_whole_words", lambda *_: None)
+    for reader in ("coreference", "pairs"):
+        monkeypatch.setattr(f"spanbert_fast.formats.{reader}.check_whole_words", lambda *_: None)
     assert "--lr was 0.05 and is now 0.5." in resume(task, "--lr", 0.5)[2]
     before_step(monkeypatch, lambda step: step == 4 and signal.raise_signal(signal.SIGTERM))
     assert "resumes after step 2" in resume(task)[2]

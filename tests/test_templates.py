@@ -11,10 +11,9 @@ from transformers import AutoTokenizer, BertForSequenceClassification, PreTraine
 from spanbert_fast import TextClassifier, finetune
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.documents.document import Entity, Relation
-from spanbert_fast.formats.draft import Annotation
 from spanbert_fast.formats.labelled_texts import Texts
-from spanbert_fast.formats.questions import Question
+from spanbert_fast.formats.pairs import pair_document
+from spanbert_fast.formats.questions import GivenAnswer, Question
 from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
 from spanbert_fast.tasks.qa.decoding import decode
@@ -67,7 +66,7 @@ def test_texts_and_pairs(both, length):
 
 @pytest.mark.parametrize("answer", ["The", "miller's café", "1821", "river"])
 def test_windows_and_their_answers(both, answer):
-    question = Question("1", "Who?", SENTENCE, (answer,), (Annotation(answer, SENTENCE.index(answer)),))
+    question = Question("1", "Who?", SENTENCE, (answer,), (GivenAnswer(answer, SENTENCE.index(answer)),))
     [window], _ = windows_and_targets([question], WindowCutter(both[1], 99, WindowConfig()))
     assert_same(window, both[0]("Who?", SENTENCE))
     windows, targets = windows_and_targets([question], WindowCutter(both[1], 22, WindowConfig(window_step=2)))
@@ -84,7 +83,7 @@ def test_windows_and_their_answers(both, answer):
 def test_markers_stand_around_their_entities_and_change_no_other_id(both, subject, other):
     theirs, encoder = both
     spans = [[SENTENCE.index(words), SENTENCE.index(words) + len(words)] for words in (subject, other)]
-    relations = [Relation("", SENTENCE, Entity(*spans[0]), Entity(*spans[1]), None)]
+    relations = [pair_document("", SENTENCE, [(*span, None) for span in spans], None, "")]
     markers = {name: -number for number, name in enumerate(marker_names("markers", relations), start=1)}
     [sequence] = RelationEncoder(encoder, 99, "markers", markers).sequences(relations)
     ids = sequence.ids.tolist()

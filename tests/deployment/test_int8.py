@@ -51,6 +51,6 @@ def test_refusals(tokenizer, tmp_path, run, monkeypatch):
     with pytest.raises(sf.InputError, match="is not fused.*export --int8"):
         sf.QuestionAnswerer.from_pretrained(tmp_path, precision="int8")
     monkeypatch.setattr("spanbert_fast.inference.torch_model.weight_levels", lambda: 0)
-    with pytest.raises(sf.InputError, match="no int8 products for this CPU"):
+    with pytest.raises(sf.InputError, match="no int8 matmuls for this CPU"):
         sf.QuestionAnswerer.from_pretrained(MODELS["qa"], precision="int8")
     assert run("finetune", "qa", "--precision", "int8")[0] == 2

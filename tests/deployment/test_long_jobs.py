@@ -32,7 +32,7 @@ def stopping(monkeypatch):
 
     def counted(self, part, finished):
         write(self, part, finished)
-        counted.examples, counted.after = counted.examples + len(finished.results), counted.after - 1
+        counted.examples, counted.after = counted.examples + len(finished.records), counted.after - 1
         if counted.after == 0:
             raise KeyboardInterrupt
 

@@ -49,7 +49,7 @@ def test_only_the_main_thread_draws_a_bar(monkeypatch):
     """Several on one console deadlock."""
     classifier, bars = sf.TextClassifier.from_pretrained(MODELS["glue"]), []
     monkeypatch.setattr(messages.console, "is_interactive", True)
-    monkeypatch.setattr("rich.live.Live.start", lambda self: bars.append(self))
+    monkeypatch.setattr("rich.live.Live.start", lambda self, refresh: bars.append(self))
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(classifier, TEXTS).result() == classifier(TEXTS) and len(bars) == 1
 

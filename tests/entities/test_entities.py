@@ -73,12 +73,13 @@ def test_documents_are_data_too(entity_model):
         sf.EntityTagger.from_pretrained(entity_model)(sf.Document(text="a", entities=[{"start": 0}]))
 
 
-def test_a_head_is_kept_only_for_the_same_types(entity_model, tmp_path):
+def test_a_head_is_kept_for_the_types_that_it_knows(entity_model, tmp_path):
     same = trained("entities", entity_model, tmp_path / "same", labelled(8), lr=0, epochs=1)
     assert json.loads((same / "dev-scores.json").read_text())["f1"] > 97
     renamed = json.loads(json.dumps(labelled(8)).replace("CITY", "TOWN"))
     other = trained("entities", entity_model, tmp_path / "other", renamed, lr=0, epochs=1)
-    assert json.loads((other / "dev-scores.json").read_text())["f1"] < 30
+    by_type = sf.score("entities", renamed, sf.predict("entities", other, renamed))["types"]
+    assert by_type["TOWN"]["f1"] == 0 and by_type["MILL"]["f1"] > 90
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(small_model, tmp_path):
