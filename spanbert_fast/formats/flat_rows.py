@@ -59,7 +59,7 @@ def with_flat_labels(
         for location, value in records:
             record = label_studio.as_task(value)
             for name in texts if label_studio.is_task(record) else ():
-                label_studio.require_text(
+                label_studio.refuse_a_path(
                     (record if label_studio.is_flat(record) else record["data"]).get(name), location
                 )
             if label_studio.is_task(record) and _needs_flattening(record, [*texts, *filter(None, [target])]):

@@ -8,14 +8,14 @@ from itertools import chain
 from pathlib import Path
 
 from spanbert_fast.formats import brat
-from spanbert_fast.formats.label_studio import newest_annotations, require_text
+from spanbert_fast.formats.label_studio import newest_annotations
 from spanbert_fast.formats.registry import BRAT_FOLDER, CORPUS_FORMATS, CORPUS_INPUTS, Accepted
 from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import RUN_METRICS, RUN_RECIPE, STORE_MANIFEST, TEMPORARY_PREFIX
 from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.sources import Source, expand, paths_among
-from spanbert_fast.io.text_files import content_suffix
+from spanbert_fast.io.text_files import content_suffix, require_text
 
 _DESCRIBES_ITS_FOLDER = re.compile(r"(licen[cs]e|readme)(\.\w+)?|(dataset_\w+|state|metadata)\.json", re.IGNORECASE)
 # A run, a store or a tokenizer may lie inside a corpus's folder, and is no part of the corpus.

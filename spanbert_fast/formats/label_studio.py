@@ -134,7 +134,7 @@ def field_of_text(task: Task, location: str, note: Note) -> str:
     return longest
 
 
-def require_text(text: Any, location: str) -> None:
+def refuse_a_path(text: Any, location: str) -> None:
     if isinstance(text, str) and _ADDRESS.fullmatch(text):
         raise InputError(
             f"{location}: the task holds the path of its text, {text[:60]!r}, and not the text. Put each file's text "
@@ -146,7 +146,7 @@ def draft_of(record: Mapping[str, Any], location: str, note: Note) -> Draft:
     task = task_of(record, location, note)
     field = field_of_text(task, location, note)
     draft = Draft(task.data[field], record.get("id"), is_exported=True)
-    require_text(draft.text, location)
+    refuse_a_path(draft.text, location)
     draft.question = task.data.get("question") if field != "question" else None
     if task.results is None:
         draft.complete = UNLABELLED

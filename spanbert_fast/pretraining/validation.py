@@ -56,9 +56,9 @@ def validate(
     }
     metrics = _metrics(sums_LC.sum(0), terms)
     for term in network.TERMS[len(terms) :]:
-        own = _metrics(world.sum(sequence_sums), (term,))
-        metrics["loss"] = None if None in (metrics["loss"], own["loss"]) else metrics["loss"] + own["loss"]
-        metrics |= {name: own[name] for name in (f"{term}_loss", f"{term}_accuracy")}
+        of_term = _metrics(world.sum(sequence_sums), (term,))
+        metrics["loss"] = None if None in (metrics["loss"], of_term["loss"]) else metrics["loss"] + of_term["loss"]
+        metrics |= {name: of_term[name] for name in (f"{term}_loss", f"{term}_accuracy")}
     return metrics | {"by_span_length": by_length}
 
 

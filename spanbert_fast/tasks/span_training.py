@@ -120,8 +120,8 @@ class SpanTraining(Training[Document]):
 
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         """A new head needs a far higher rate than a large encoder can bear."""
-        own = replace(schedule, peak=max(schedule.peak, HEAD_LR) if schedule.peak else 0.0)
-        return [Group(f"{self.HEAD}.", own, self.config.clip_norm, self.config.weight_decay)]
+        head_schedule = replace(schedule, peak=max(schedule.peak, HEAD_LR) if schedule.peak else 0.0)
+        return [Group(f"{self.HEAD}.", head_schedule, self.config.clip_norm, self.config.weight_decay)]
 
     def loaded(self, network: _Network, rearranged: Mapping[str, Rows]) -> _Network:
         """The labels that the starting model's head has keep their weights."""

@@ -39,8 +39,10 @@ def compare(task: str, /, **settings: Any) -> list[dict[str, Any]]:
     chosen = task_named(task)
     if "model" in settings:
         raise InputError(f"compare {task}: give the models to compare as a list, named 'models'.")
-    own = {field.name: settings.pop(field.name) for field in fields(Comparison) if field.name in settings}
-    return run_comparison(chosen, with_recipe(chosen.finetune_config, settings, f"compare {task}"), Comparison(**own))
+    of_comparison = {field.name: settings.pop(field.name) for field in fields(Comparison) if field.name in settings}
+    return run_comparison(
+        chosen, with_recipe(chosen.finetune_config, settings, f"compare {task}"), Comparison(**of_comparison)
+    )
 
 
 def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -> list[dict[str, Any]]:
@@ -56,11 +58,13 @@ def run_comparison(task: Task, config: FinetuneConfig, comparison: Comparison) -
     results: list[dict[str, Any]] = []
     for model in models:
         out = folder / _folder_name(model)
-        own = alike_in_all_runs(replace(config, model=model, out=out, keep_checkpoints=1), out)
-        if grid := _grid(task, own, comparison):
+        of_model = alike_in_all_runs(replace(config, model=model, out=out, keep_checkpoints=1), out)
+        if grid := _grid(task, of_model, comparison):
             log(f"\nSearching for the best settings of {model}")
-            own = _with_best_settings(task, own, grid, metric, started)
-        runs = [_run(task, replace(own, seed=own.seed + number), started) for number in range(comparison.seeds)]
+            of_model = _with_best_settings(task, of_model, grid, metric, started)
+        runs = [
+            _run(task, replace(of_model, seed=of_model.seed + number), started) for number in range(comparison.seeds)
+        ]
         scores = [dev_scores(run)[metric] for run in runs]
         used = read_recipe(runs[0].with_name(RUN_RECIPE), type(config), None)
         results.append({

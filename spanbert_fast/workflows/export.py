@@ -98,7 +98,9 @@ class _Trial:
 
     def difference_of(self, other: "_Trial") -> float:
         """A root mean square. Other tokens count as all wrong."""
-        if [own.ids.tolist() for own in self.sequences] != [own.ids.tolist() for own in other.sequences]:
+        if [sequence.ids.tolist() for sequence in self.sequences] != [
+            sequence.ids.tolist() for sequence in other.sequences
+        ]:
             return 1.0
         wanted, found = np.concatenate(self._logits), np.concatenate(other._logits)
         # A model may say much the same of all these texts, so the spread counts as at least 1.

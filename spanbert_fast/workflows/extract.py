@@ -89,4 +89,6 @@ def _load_resolver(model: str | os.PathLike[str], **settings: Any) -> "Coreferen
 def _with_clusters(documents: Iterable[Document], resolver: "CoreferenceResolver") -> Iterator[Document]:
     waiting, read = tee(documents)
     for clusters, document in zip(resolver.predict(document.text for document in read), waiting, strict=True):
-        yield replace(document, clusters=[Cluster(Span(m.start, m.end, m.text) for m in own) for own in clusters])
+        yield replace(
+            document, clusters=[Cluster(Span(m.start, m.end, m.text) for m in cluster) for cluster in clusters]
+        )

@@ -42,22 +42,24 @@ class CorefSamples:
 
     longest = 0
 
-    def __init__(self, documents: Sequence[EncodedDocument], config: Any, spec: EncoderSpec) -> None:
-        self._documents, self._config, self._spec = documents, config, spec
+    def __init__(
+        self, documents: Sequence[EncodedDocument], spec: EncoderSpec, shape: HeadShape, segments: int, seed: int
+    ) -> None:
+        self._documents, self._spec, self._shape, self._segments, self._seed = documents, spec, shape, segments, seed
 
     def __len__(self) -> int:
         return len(self._documents)
 
     def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
-        config, windows = self._config, []
+        windows = []
         for index, number in enumerate(numbers, start=first):
             document = self._documents[number]
-            count = min(config.train_segments or 1, len(document.segments))
-            draw = int(np.random.SeedSequence([config.seed, index]).generate_state(1)[0])
+            count = min(self._segments, len(document.segments))
+            draw = int(np.random.SeedSequence([self._seed, index]).generate_state(1)[0])
             # The paper's draw seldom reaches a document's ends. The light head's may begin outside, and is moved in.
-            last, margin = len(document.segments) - count, count // 2 if config.head == "light" else 0
+            last, margin = len(document.segments) - count, count // 2 if self._shape.kind == "light" else 0
             offset = min(max(0, draw % (last + 1 + 2 * margin) - margin), last)
-            windows.append(document.window(range(offset, offset + count), config.max_span))
+            windows.append(document.window(range(offset, offset + count), self._shape.max_span))
         lengths = np.array([len(sequence) for window in windows for sequence in window.sequences])
         flops = encoder_flops(self._spec, lengths, lengths)
         return MicroBatch(batch_of(windows, device), (len(windows),), int(lengths.sum()), flops)
@@ -144,7 +146,7 @@ class CorefTraining(Training[Document]):
             f"Head       {config.head}, {config.head_width} wide, from lr {config.head_lr:g}, "
             + ", ".join(f"{'with' if is_used else 'no'} {name}" for name, is_used in uses.items())
         )
-        return CorefSamples(documents, config, self.model.spec)
+        return CorefSamples(documents, self.model.spec, self._shape, config.train_segments, config.seed)
 
     def network(self) -> CorefNetwork:
         network = CorefNetwork(self.model.spec, self._shape, self._limits, self._singletons, self.config.head_dropout)
