@@ -40,7 +40,7 @@ def our_stepper(network: Network, config: TrainingConfig, world: World, dtype: t
     elif config.optimizer == "auto":
         adamw = choose_one("adamw", "auto", workload_of(network.spec, world.device, dtype)).backend
     optimizer = Optimizer(network, config, Schedule(config.lr or 1e-4, 30, 10**6), world, dtype, (), adamw)
-    return Stepper(network, optimizer, world, dtype, config)
+    return Stepper(network, optimizer, world, dtype, config.seed, config.cuda_graphs)
 
 
 class OurStep:

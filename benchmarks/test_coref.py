@@ -122,7 +122,9 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
         model_config("large", small),
         CorefConfig(head="paper", train_segments=segments, max_span=30, batch_size=1, lr=1e-5),
     )
-    samples = CorefSamples([document_of(50 if small else 4000, 512)], config, spec_of(bert_config))
+    samples = CorefSamples(
+        [document_of(50 if small else 4000, 512)], spec_of(bert_config), network.coref.shape, config.train_segments, 0
+    )
 
     def make(device):
         shape, world = (

@@ -1,6 +1,5 @@
 """Signals and the clock: the reasons to save or stop that only some ranks may see."""
 
-import math
 import os
 import signal
 import threading
@@ -11,7 +10,6 @@ import torch
 import torch.distributed as dist
 
 from spanbert_fast.io.messages import log
-from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.world import World
 
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
@@ -24,15 +22,15 @@ class Verdict(NamedTuple):
 
 
 class Interruptions:
-    def __init__(self, config: TrainingConfig, world: World, started: float) -> None:
+    def __init__(self, world: World, deadline: float, save_every_s: float, rank_timeout: float) -> None:
+        """The `deadline` is a `time.monotonic()`. It and `save_every_s` may be infinite."""
         """`started` is the `time.monotonic()` from which the time limit counts."""
-        self._deadline = started + 60 * (config.stop_after_minutes or math.inf)
-        self._save_every_s = 60 * (config.save_every_minutes or math.inf)
+        self._deadline, self._save_every_s = deadline, save_every_s
         self._last_save = time.monotonic()
         self._launcher = os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else None
         self._signal: signal.Signals | None = None
         self._earlier_handlers: dict[signal.Signals, Any] = {}
-        self._hosts = world.hosts(config.rank_timeout)
+        self._hosts = world.hosts(rank_timeout)
         self._vote: tuple[torch.Tensor, Any] | None = None
 
     def __enter__(self) -> Self:

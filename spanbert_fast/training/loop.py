@@ -8,7 +8,6 @@ from typing import Any
 
 from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.progress import Progress
-from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.feed import Feed
 from spanbert_fast.training.interruptions import Interruptions
 from spanbert_fast.training.metrics import Meter, validation_summary
@@ -22,7 +21,9 @@ Validate = Callable[[Callable[[], object]], dict[str, Any] | None]
 
 @dataclass(kw_only=True)
 class Loop:
-    config: TrainingConfig
+    log_every: int
+    save_every: int
+    milestone_every: int | None
     stepper: Stepper
     feed: Feed
     meter: Meter
@@ -54,8 +55,8 @@ class Loop:
                 self.meter.add(result, waited_s)
                 self.saver.raise_failure()
                 stop_reason, is_time_to_save = self.interruptions.agree()
-                logs = step % self.config.log_every == 0 or is_last
-                wants_save |= is_time_to_save or step % self.config.save_every == 0 or self._milestone_is_due()
+                logs = step % self.log_every == 0 or is_last
+                wants_save |= is_time_to_save or step % self.save_every == 0 or self._milestone_is_due()
                 validates = self._validation_is_due() and not stop_reason
                 if logs:
                     record = self.meter.record(step, result)
@@ -115,7 +116,7 @@ class Loop:
             self.metrics_log.log(record)
 
     def _milestone_is_due(self) -> bool:
-        every, stable = self.config.milestone_every, self.last_stable_step
+        every, stable = self.milestone_every, self.last_stable_step
         ends_stable_phase = stable is not None and self._saved < stable <= self.step
         return ends_stable_phase or (every is not None and self.step // every > self._saved // every)
 

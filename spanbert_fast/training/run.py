@@ -1,5 +1,6 @@
 """A run of any kind, from its folder and its machine to its final model."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -165,7 +166,9 @@ class Run:
 
     def _loop(self, job: Job, settings: dict[str, Any], final_model: FinalModel, stack: ExitStack) -> Loop:
         config, world, folder, network = job.config, self.world, self.folder, job.network
-        interruptions = stack.enter_context(Interruptions(config, world, self._started))
+        deadline = self._started + 60 * (config.stop_after_minutes or math.inf)
+        save_every_s = 60 * (config.save_every_minutes or math.inf)
+        interruptions = stack.enter_context(Interruptions(world, deadline, save_every_s, config.rank_timeout))
         at_a_time = counted(job.micro_batch_size, "sequence")
         log(f"Machine    {world.describe()}, {self.precision}, {at_a_time} at a time on each rank")
         choices = _agree_on_kernels(job.choices | {"adamw": self._choose_adamw(job)}, world)
@@ -188,7 +191,7 @@ class Run:
         if world.is_main:
             with folder.reporting_failure(folder.recipe):
                 write_recipe(folder.recipe, config)
-        stepper = Stepper(network, optimizer, world, self.dtype, config)
+        stepper = Stepper(network, optimizer, world, self.dtype, config.seed, config.cuda_graphs, config.rank_timeout)
         with stepper.evaluating():
             if self.checkpoint:
                 final_model.rescore_best(world.is_main)
@@ -211,7 +214,9 @@ class Run:
         }
         saver = Saver(network, optimizer, world, folder, job.save_unscored, state, config.keep_checkpoints)
         return Loop(
-            config=config,
+            log_every=config.log_every,
+            save_every=config.save_every,
+            milestone_every=config.milestone_every,
             stepper=stepper,
             feed=Feed(job.load, config.batch_size, job.micro_batch_size, world),
             meter=Meter(network.TERMS, world, self.dtype, job.constants),

@@ -18,7 +18,6 @@ from spanbert_fast.ops.accumulation import clear_gradients
 from spanbert_fast.ops.dropout import generator_of
 from spanbert_fast.runtime.memory import is_out_of_memory
 from spanbert_fast.runtime.precision import autocast
-from spanbert_fast.training.config import TrainingConfig
 from spanbert_fast.training.graphs import GraphedPasses
 from spanbert_fast.training.optimizer import Optimizer, Update
 from spanbert_fast.training.passes import EagerPasses, Passes
@@ -49,13 +48,20 @@ class StepTooLarge(torch.OutOfMemoryError):
 
 class Stepper:
     def __init__(
-        self, model: Network, optimizer: Optimizer, world: World, dtype: torch.dtype, config: TrainingConfig
+        self,
+        model: Network,
+        optimizer: Optimizer,
+        world: World,
+        dtype: torch.dtype,
+        seed: int = 0,
+        cuda_graphs: bool = False,
+        rank_timeout: float = 600,
     ) -> None:
-        self.optimizer, self.dtype, self._world, self._seed = optimizer, dtype, world, config.seed
-        passes = GraphedPasses if config.cuda_graphs else EagerPasses
+        self.optimizer, self.dtype, self._world, self._seed = optimizer, dtype, world, seed
+        passes = GraphedPasses if cuda_graphs else EagerPasses
         self._new_passes = partial(passes, model.train(), world, dtype, optimizer.compresses)
         self._passes: Passes = self._new_passes()
-        self._hosts = world.hosts(config.rank_timeout)
+        self._hosts = world.hosts(rank_timeout)
         self._term_weights = torch.tensor([model.term_weights.get(term, 1.0) for term in model.TERMS]).to(world.device)
         self._copies = model.weight_copies(dtype)
         self._model, self._highest_sums = model, torch.zeros((), device=world.device)

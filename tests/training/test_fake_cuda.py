@@ -92,7 +92,7 @@ def test_a_step_stays_on_the_gpu_and_gives_each_weight_an_fp32_gradient(fake, jo
             network = make_network()
         network.backends = backends
         optimizer = Optimizer(network, config, Schedule(1e-3, 2, 9), world, dtype, (), backends.embedding_norm)
-        stepper = Stepper(network, optimizer, world, dtype, config)
+        stepper = Stepper(network, optimizer, world, dtype, config.seed, config.cuda_graphs)
         result = stepper(1, [make_batch(fake.CUDA), make_batch(fake.CUDA)])
         with stepper.evaluating():
             assert torch.get_autocast_dtype("cuda") == dtype and torch.is_autocast_enabled("cuda")

@@ -48,7 +48,7 @@ def start(corpus, device, dtype, backends=None, **settings):
     network = network.to(device) if device != CPU else network
     optimizer = Optimizer(network, config, Schedule(3e-3, 2, 50), world, dtype, (), adamw)
     feed = Feed(partial(load_micro_batch, corpus, network.spec, device), 8, 4, world)
-    return Stepper(network, optimizer, world, dtype, config), feed
+    return Stepper(network, optimizer, world, dtype, config.seed, config.cuda_graphs), feed
 
 
 class RefusesHostReads(TorchDispatchMode):
