@@ -122,15 +122,11 @@ def test_large_on_a_long_document(benchmark, report, small, segments):
         model_config("large", small),
         CorefConfig(head="paper", train_segments=segments, max_span=30, batch_size=1, lr=1e-5),
     )
-    samples = CorefSamples(
-        [document_of(50 if small else 4000, 512)], spec_of(bert_config), network.coref.shape, config.train_segments, 0
-    )
+    shape = HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True)
+    samples = CorefSamples([document_of(50 if small else 4000, 512)], spec_of(bert_config), shape, segments, 0)
 
     def make(device):
-        shape, world = (
-            HeadShape(width=3000, max_span=30, refinements=1, speakers=True, genres=True),
-            World(0, 1, device),
-        )
+        world = World(0, 1, device)
         with device:
             network = CorefNetwork(spec_of(bert_config), shape, SearchLimits(antecedents=50), True, 0.3)
         network.backends = None if ON_GPU else replace(fused("triton"), attention="efficient")

@@ -1,4 +1,17 @@
-"""The token store on disk: its format and its memory-mapped reader. See docs/data.md."""
+"""The token store on disk, and its memory-mapped reader. Version 1 has these files, all little-endian:
+
+token-store.json      the format's version, the counts, the tokenizer's fingerprint, and a digest of the content
+tokens.bin            the ids: uint16, or uint32 for a vocabulary of more than 65,536
+word-starts.bin       a bit for each token, the lowest first
+document-offsets.bin  int64: where each document starts, and where the last ends
+piece-counts.bin      int64: how often each id occurs
+phrases.bin           int64 pairs, sorted: each phrase's first token and its end. It may be empty or absent
+tokenizer/            a copy of the tokenizer
+blocks/               what can be worked out again: the blocks' offsets for each length used, and the checksums
+
+There is a CRC-32 for each 4,096 bytes of the five binary files. A batch checks only the bytes that it was read from, so
+a start costs the same for any size of corpus. A store with no checksums is checked whole against its digest, once.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
