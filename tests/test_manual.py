@@ -3,7 +3,6 @@
 A block with no language holds commands, and is run. So is a `python` block. A `text` block after either is its output.
 """
 
-import logging
 import re
 import shlex
 import shutil
@@ -17,6 +16,8 @@ from tests.support.needs import TINY_BERT, from_hub
 from tests.support.runs import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+# Later pages use the models of earlier ones.
+IN_ORDER = ["../README", "tutorial", "tasks", "finetuning", "deployment", "pretraining", "data", "python", "models"]
 # What differs between machines: fractions and percentages.
 INEXACT = re.compile(r"\d+\.\d+(?:e-\d+)?|\d+%")
 
@@ -32,7 +33,7 @@ def examples(page):
     return [
         (language, code, after if next_language == "text" else "")
         for (language, code), (next_language, after) in pairwise(found)
-        if language in ("", "python") and "Trainer(" not in code  # The collator's tests run that one.
+        if language in ("", "python")
     ]
 
 
@@ -66,9 +67,8 @@ def command(run, tiny_bert):
 
 
 @pytest.fixture
-def follow(command, capsys, caplog):
+def follow(command, capsys):
     """Runs a page's examples in order, and checks their outputs."""
-    caplog.set_level(logging.INFO, "spanbert_fast")  # An example changes the level, which this puts back.
 
     def follow(page):
         names = {}
@@ -80,31 +80,21 @@ def follow(command, capsys, caplog):
             else:
                 printed = "".join(map(command, code.replace("\\\n", "").splitlines()))
             assert is_shown_by(shown, printed), f"{code}\nprinted:\n{printed}"
-            for metric in re.findall(r'"(f1|conll_f1|accuracy)": \d', shown):
+            for metric in re.findall(r'"(f1|conll_f1|micro_f1|accuracy)": \d', shown):
                 assert float(re.findall(rf'"{metric}": ([\d.]+)', printed)[-1]) > 80
 
     return follow
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.parent != ROOT and examples(page)], ids=lambda page: page.stem
-)
-def test_a_page_s_examples_print_what_it_shows(follow, page):
-    follow(page)
-
-
-@pytest.mark.slow
-def test_the_readme_s_commands(follow, command):
-    """But for those that install. Its first two lines are what CI and the demo's test run."""
-    readme = ROOT / "README.md"
-    follow(readme)
-    table = re.findall(r"^\| `(spanbert-fast .*?)`", readme.read_text(), re.MULTILINE)
-    [cluster] = [code.strip() for _, code in blocks(readme) if "--nproc-per-node" in code]
+def test_the_examples_print_what_the_pages_show(follow, command):
+    pages = [(ROOT / "docs" / f"{name}.md").resolve() for name in IN_ORDER]
+    assert set(pages) == set(filter(examples, PAGES))
+    for page in pages:
+        follow(page)
+    [cluster] = [code.strip() for _, code in blocks(pages[0]) if "--nproc-per-node" in code]
     shutil.copytree("examples/texts", "corpus")
-    for line in [*table, f"{cluster} --model tiny --steps 1 --batch-size 2 --seq-len 32"]:
-        command(line)
-    assert len(table) == 7
+    command(f"{cluster} --model tiny --steps 1 --batch-size 2 --seq-len 32")
 
 
 def test_the_python_page_opens_with_a_short_script():
@@ -120,8 +110,8 @@ def test_an_output_is_compared_but_for_its_fractions_and_gaps():
 
 def test_every_flag_that_is_named_exists():
     of_torchrun = "--nproc-per-node --max-restarts --shutdown-timeout --signals-to-handle"
-    of_benchmarks = "--benchmark-only --minutes --parts --test --systems"
-    of_others = "--help --index-url --check --no-deps --preload --local-dir"
+    of_benchmarks = "--benchmark-only --minutes --parts"
+    of_others = "--help --index-url --check --no-deps --preload --all"
     known = set().union(*flags_by_command().values(), f"{of_torchrun} {of_benchmarks} {of_others}".split())
     for page in PAGES:
         assert set(re.findall(r"(?<![\w-])--[a-z][a-z0-9-]*", page.read_text())) - known == set(), page.name

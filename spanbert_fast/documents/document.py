@@ -149,7 +149,7 @@ class Document:
     """One for each word."""
     genre: str | None = field(default=None, repr=False, compare=False)
     origin: Origin = field(default=Origin(), repr=False, compare=False)
-    location: str = field(default="", repr=False, compare=False)
+    place: str = field(default="", repr=False, compare=False)
     """Where it was read, for messages."""
 
     @cached_property

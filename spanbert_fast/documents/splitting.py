@@ -69,7 +69,7 @@ def split_text(text: str, name: str, language: str, location: str = "") -> Docum
         if words := list(_WORD.finditer(text, start, end)):
             sentences.append([word[0] for word in words])
             offsets += [word.span() for word in words]
-    return from_words(sentences, None, text, offsets, Origin(is_named=False), id=name, location=location)
+    return from_words(sentences, None, text, offsets, Origin(is_named=False), id=name, place=location)
 
 
 def breaks_in(document: Document) -> list[int]:

@@ -66,13 +66,13 @@ def _draft(text: str, name: str, lines: Iterable[tuple[str, str]], note: Note) -
             (marks if is_whole else discontinuous).append(mark)
         elif re.fullmatch(r"E\d\S*", key) and pairs and len(pairs) == len(fields):
             triggers[key] = pairs[0][1]
-            arguments += [Link(key, to, role, location=location) for role, to in pairs[1:]]
+            arguments += [Link(key, to, role, place=location) for role, to in pairs[1:]]
         elif re.fullmatch(r"R\d\S*", key) and len(fields) >= 3 and ":" in fields[1] and ":" in fields[2]:
             ends = [field.rpartition(":")[2] for field in fields[1:3]]
             subject, other = reversed(ends) if fields[1].startswith("Arg2:") else ends
-            links.append(Link(subject, other, fields[0], location=location))
+            links.append(Link(subject, other, fields[0], place=location))
         elif key == "*" and len(fields) >= 3:
-            links += [Link(*ends, fields[0], location=location) for ends in permutations(fields[1:], 2)]
+            links += [Link(*ends, fields[0], place=location) for ends in permutations(fields[1:], 2)]
         elif re.fullmatch(r"[AMN#]\d*", key):
             note(f"{_UNUSED[key[0]]} of brat's is not used", location, " ".join(fields))
         else:
@@ -89,7 +89,7 @@ def _draft(text: str, name: str, lines: Iterable[tuple[str, str]], note: Note) -
         for link in links
     ]
     for mark in discontinuous:
-        note("a discontinuous span is left out", mark.location, mark.quote or mark.key, lost="entities")
+        note("a discontinuous span is left out", mark.place, mark.quote or mark.key, lost="entities")
     return Draft(text, name, marks, links, unknown=discontinuous, is_exported=True)
 
 
@@ -100,7 +100,7 @@ def _mark(span: re.Match[str], text: str, location: str) -> tuple[Annotation, bo
     gaps = zip(edges[1:-1:2], edges[2::2], strict=True)
     is_whole = not any(end > start or text[end:start].strip() for end, start in gaps)
     start, end = (edges[0], edges[-1]) if is_whole else (min(edges), max(edges))
-    return Annotation(start, end, label, quote, key, location=location), is_whole
+    return Annotation(start, end, label, quote, key, place=location), is_whole
 
 
 def _role(role: str, roles: Collection[str]) -> str:

@@ -55,7 +55,7 @@ def built(draft: Draft, unnamed: str, location: str, note: Note, convention: str
         if draft.words is None
         else [(start, end) for start, end in draft.words if draft.text[start:end].strip()],
         sentences=draft.sentences,
-        location=location,
+        place=location,
     )
 
 
@@ -90,11 +90,11 @@ class _Builder:
             key, span = as_name(mark.key), self._span(mark, "an entity")
             identity = None
             if span:
-                label = self.name(mark.label, f"the label of the entity {span.text[:40]!r}", mark.location)
+                label = self.name(mark.label, f"the label of the entity {span.text[:40]!r}", mark.place)
                 identity = (span.start, -span.end, label)
                 found.setdefault(identity, Entity(span.start, span.end, span.text, label, _score(mark.score)))
             if key is not None and keyed.setdefault(key, identity) != identity and self._draft.relations:
-                location = mark.location or self._location
+                location = mark.place or self._location
                 self._note("two entities have one id or span, and its relations go to the first", location, key)
         positions = {identity: number for number, identity in enumerate(sorted(found))}
         return [found[identity] for identity in positions], {key: to and positions[to] for key, to in keyed.items()}
@@ -103,8 +103,8 @@ class _Builder:
         found: dict[tuple[int, int, str], Relation] = {}
         for link in links:
             location, label = (
-                link.location or self._location,
-                self.name(link.label, "the label of a relation", link.location),
+                link.place or self._location,
+                self.name(link.label, "the label of a relation", link.place),
             )
             unknown = [end for end in (link.subject, link.object) if as_name(end) not in positions]
             if unknown and not self._draft.is_exported:
@@ -141,7 +141,7 @@ class _Builder:
 
     def _span(self, mark: Annotation, what: str) -> Span | None:
         """None if it is left out."""
-        location = mark.location or self._location
+        location = mark.place or self._location
         if not (found := self._characters(mark, what, location)):
             if what == "an entity":
                 self._drop("entities", mark.label)

@@ -75,7 +75,7 @@ def _document(
         id=key,
         speakers=speakers if any(speakers) else None,
         genre=genre_of(key),
-        location=f"{path}: line {first_line}",
+        place=f"{path}: line {first_line}",
     )
 
 

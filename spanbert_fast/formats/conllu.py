@@ -61,7 +61,7 @@ def read_conllu(lines: Iterable[str], path: object, unnamed: str, note: Note | N
             id=name or (f"{unnamed}-{count}" if count > 1 else unnamed),
             speakers=speakers if any(speakers) else None,
             genre=genre_of(name),
-            location=f"{path}: line {body[0][0]}",
+            place=f"{path}: line {body[0][0]}",
         )
 
 

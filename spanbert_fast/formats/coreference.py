@@ -61,7 +61,7 @@ def distinctly_named(documents: list[Document]) -> list[Document]:
         first = firsts.setdefault(document.id, document)
         if first is not document:
             raise InputError(
-                f"{document.location}: the name {document.id!r} is also that of {first.location}. Rename one or, if "
+                f"{document.place}: the name {document.id!r} is also that of {first.place}. Rename one or, if "
                 "two files are copies, name fewer with a pattern such as 'train/**/*gold_conll'."
             )
     return documents
@@ -108,7 +108,7 @@ def read_split_documents(
             documents = read_conll(file.lines(), file, name, cases)
         for document in documents:
             if document.origin.is_joined:
-                check_whole_words(document.sentence_words, document.location, note)
+                check_whole_words(document.sentence_words, document.place, note)
             yield document
     if document is None:
         raise InputError(f"{source}: it holds no document. Give CoNLL-2012, CoNLL-U or JSON Lines.")
@@ -177,7 +177,7 @@ def _has_words(record: dict[str, Any]) -> bool:
 
 def _with_clusters_of(document: Document, split: Document, note: Note) -> Document:
     """`split` is its text, split as in prediction."""
-    location = document.location
+    location = document.place
     starts, ends = [start for start, _ in split.words or ()], [end for _, end in split.words or ()]
     clusters: WordClusters = []
     for mentions in document.clusters or ():
@@ -232,7 +232,7 @@ def _from_json(
         id=key,
         speakers=names if any(names) else None,
         genre=genre,
-        location=location,
+        place=location,
     )
 
 

@@ -27,7 +27,7 @@ class Annotation(NamedTuple):
     key: Any = None
     """What links call it."""
     score: Any = None
-    location: str = ""
+    place: str = ""
 
 
 class Link(NamedTuple):
@@ -36,7 +36,7 @@ class Link(NamedTuple):
     """Both are keys of marks."""
     label: Any
     score: Any = None
-    location: str = ""
+    place: str = ""
 
 
 @dataclass

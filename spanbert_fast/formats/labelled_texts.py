@@ -32,7 +32,7 @@ class Texts:
     """A tuple, where a text may have several."""
     part: str = ""
     """Which of a GLUE task's dev sets it is from."""
-    location: str = field(default="", compare=False)
+    place: str = field(default="", compare=False)
     is_whole_file: bool = field(default=False, compare=False)
     row: Mapping[str, Any] | None = field(default=None, compare=False)
 
@@ -86,15 +86,15 @@ def read_labelled(
     with noting("row", report) as note:
         for example, _ in found if columns.texts else ():
             if not any(example.texts):
-                note("left out, having no text", example.location, lost="example")
+                note("left out, having no text", example.place, lost="example")
     found = [(example, cell) for example, cell in found if any(example.texts) or not columns.texts]
-    labels = labels_from([(example.location, cell) for example, cell in found], columns, delimiter, report)
+    labels = labels_from([(example.place, cell) for example, cell in found], columns, delimiter, report)
     counts = Counter(labels)
     if delimiter and columns.texts:
         for (example, _), label in zip(found, labels, strict=True):
             if _TOTAL.fullmatch(example.texts[0]) and (columns.is_number or counts[label] == 1):
                 raise InputError(
-                    f"{example.location}: this row, {example.texts[0]!r}, is a total and no example. Remove it."
+                    f"{example.place}: this row, {example.texts[0]!r}, is a total and no example. Remove it."
                 )
         if (
             isinstance(labels[0], str)
@@ -103,7 +103,7 @@ def read_labelled(
         ):
             with noting("row", report) as note:
                 problem = "only the first has its label. If it describes the columns, as a row of units does, remove it"
-                note(problem, found[0][0].location, labels[0])
+                note(problem, found[0][0].place, labels[0])
     return [replace(example, label=label) for (example, _), label in zip(found, labels, strict=True)]
 
 
@@ -116,7 +116,7 @@ def _annotated(found: Sequence[tuple[Texts, Any]], file: Input, report: DataRepo
     with noting("task", report) as note:
         for example, cell in found:
             if cell is NO_ANNOTATION:
-                note("left out, having no annotation with a choice", example.location)
+                note("left out, having no annotation with a choice", example.place)
     return [(example, cell) for example, cell in found if cell is not NO_ANNOTATION]
 
 
@@ -145,12 +145,12 @@ def _prose(file: Input, documents: str, report: DataReport | None) -> Iterator[T
         with noting("file", report) as note:
             note("it has no text", str(file))
     if documents == "file":
-        yield Texts("0", (file.prose(hint).strip(),), location=str(file), is_whole_file=True)
+        yield Texts("0", (file.prose(hint).strip(),), place=str(file), is_whole_file=True)
         return
     require_prose(Path(str(file)), file.start, hint)
     for number, line in enumerate(file.lines()):
         if text := line.removeprefix("\ufeff").strip():
-            yield Texts(str(number), (text,), location=f"{file}: line {number + 1}")
+            yield Texts(str(number), (text,), place=f"{file}: line {number + 1}")
 
 
 def _is_official(file: Input, columns: Columns, config: TableConfig) -> bool:

@@ -46,7 +46,7 @@ def pair_document(
     if ends[0][:2] == ends[1][:2]:
         raise InputError(f"{location}: its subject and its object are one span. Correct one.")
     relations = [Relation(0, 1, label)] if label else None
-    return Document(id=name, text=text, entities=entities, relations=relations, complete=UNLABELLED, location=location)
+    return Document(id=name, text=text, entities=entities, relations=relations, complete=UNLABELLED, place=location)
 
 
 def ends_of(pair: Document) -> tuple[Entity, Entity]:
@@ -78,7 +78,7 @@ def relations_in(file: Input, needs_labels: bool, report: DataReport | None = No
     for relation in relations:
         if needs_labels and not relation.relations:
             raise InputError(
-                f"{relation.location}: the field 'relation', its label, is missing or empty. Give a labelled file."
+                f"{relation.place}: the field 'relation', its label, is missing or empty. Give a labelled file."
             )
         yield relation
     if relation is None:

@@ -30,7 +30,7 @@ def read_pubtator(file: Input, note: Note) -> Iterator[tuple[str, Draft]]:
             if text := _TEXT.fullmatch(line):
                 parts.append(text[1])
             elif parts and len(fields) >= 5 and fields[1].isdecimal():
-                marks.append(Annotation(fields[1], fields[2], fields[4], fields[3], location=location))
+                marks.append(Annotation(fields[1], fields[2], fields[4], fields[3], place=location))
             elif parts and len(fields) >= 4:
                 note("a relation of PubTator's is not used, being between concepts and not mentions", location)
             else:

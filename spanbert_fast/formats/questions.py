@@ -39,7 +39,7 @@ class Question:
     answers: tuple[str, ...] | None = None
     """The right answers: empty if there is none, and None if they are missing or cannot be read."""
     marks: tuple[GivenAnswer, ...] = ()
-    location: str = field(default="", compare=False)
+    place: str = field(default="", compare=False)
     text_id: str = field(default="", compare=False)
     """Which text of its file it is about: a row's id, or else the text's number."""
 
@@ -65,7 +65,7 @@ def questions_about(source: Source, asked: Sequence[str], encoding: str) -> Iter
         if not file.has_records:
             passage = file.prose(_PASSAGES)
             for number, text in enumerate(asked, start=1):
-                yield Question(str(number), text, passage, location=str(source), text_id="1")
+                yield Question(str(number), text, passage, place=str(source), text_id="1")
             return
         row = 0
         for row, (location, record) in enumerate(file.records(_PASSAGES), start=1):
@@ -74,7 +74,7 @@ def questions_about(source: Source, asked: Sequence[str], encoding: str) -> Iter
             passage, text_id = _passage_of(record, location, _PASSAGES), as_name(record.get("id")) or str(row)
             for number, text in enumerate(asked, start=1):
                 name = f"{text_id}-{number}" if len(asked) > 1 else text_id
-                yield Question(name, text, passage, location=location, text_id=text_id)
+                yield Question(name, text, passage, place=location, text_id=text_id)
     if not row:
         raise InputError(f"{source}: it holds no text. {_PASSAGES}")
 
@@ -85,9 +85,9 @@ def as_question(item: Any, location: str) -> Question:
         case Question():
             return item
         case [str(text), str(passage)]:
-            return Question("", text, passage, location=location)
+            return Question("", text, passage, place=location)
         case {"question": str(text)}:
-            return Question(as_name(item.get("id")) or "", text, _passage_of(item, location, _GIVEN), location=location)
+            return Question(as_name(item.get("id")) or "", text, _passage_of(item, location, _GIVEN), place=location)
     raise InputError(f"{location}: this is not a question with its passage. {_GIVEN}")
 
 
@@ -102,7 +102,7 @@ def _passage_of(record: dict[str, Any], location: str, shape: str) -> str:
 def require_answers(questions: Sequence[Question]) -> None:
     for question in questions:
         if question.answers is None:
-            raise InputError(f"{question.location}: the question has no readable answers to score against. {_SHAPE}")
+            raise InputError(f"{question.place}: the question has no readable answers to score against. {_SHAPE}")
 
 
 def _records(value: Any, location: str) -> Iterator[tuple[str, Any, str]]:

@@ -85,11 +85,11 @@ def documents_in(
         documents = []
         for document in _with_unopened_marked(found, config.empty_texts):
             if document.complete == UNLABELLED and not document.entities and not document.dropped:
-                note("a text that nobody has labelled is neither learned nor scored", document.location)
+                note("a text that nobody has labelled is neither learned nor scored", document.place)
                 documents.append(replace(document, entities=[], relations=[]))
             elif getattr(document, needs) is None:
                 problem = f"a document is left out, since it was not marked for {needs}"
-                note(problem, document.location, lost="example")
+                note(problem, document.place, lost="example")
             else:
                 documents.append(document)
     return documents
@@ -109,7 +109,7 @@ def _each_text_once(files: Sequence[list[tuple[Document, bool]]], note: Note) ->
                 continue
             kept[at], (other, _) = sorted([kept[at], item], key=lambda copy: -len(copy[0].entities or ()))
             if other.entities and other != kept[at][0]:
-                note("a copy of a text is left out, since another has as many labels or more", other.location)
+                note("a copy of a text is left out, since another has as many labels or more", other.place)
         in_earlier_files |= in_this_file
     return kept
 

@@ -28,7 +28,7 @@ def unopened_among(documents: Sequence[Document], empty: Sequence[Document]) -> 
         verdict = _have_entities(labelled, run)
         if verdict is None and len(_implausible(labelled, run)) < len(run):
             raise InputError(
-                f"{run[0].location}: from here, {len(run):,} texts in a row have no entity, as if nobody had opened "
+                f"{run[0].place}: from here, {len(run):,} texts in a row have no entity, as if nobody had opened "
                 "them. Pass --empty-texts unlabelled to pass over the texts with none, or --empty-texts negative if "
                 "they truly have none."
             )

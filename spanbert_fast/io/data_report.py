@@ -20,7 +20,7 @@ class Finding(NamedTuple):
 
     noun: str
     what: str
-    location: str
+    place: str
     name: str
     """The example's id, or the part of it that is wrong."""
     lost: str
@@ -79,7 +79,7 @@ class DataReport:
 
     def write(self, folder: Path) -> None:
         findings = [
-            {"location": finding.location, "name": finding.name, "what": finding.what, "left_out": finding.lost or None}
+            {"location": finding.place, "name": finding.name, "what": finding.what, "left_out": finding.lost or None}
             for finding in self.findings
         ]
         with writing(folder / FILE, "Make room, or give --out another folder."):

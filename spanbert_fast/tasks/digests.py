@@ -26,7 +26,7 @@ def refuse_if_realigned(checkpoint: Checkpoint, report: Sequence[Finding]) -> No
     if settings.get("task_name") == "qa" and settings.get("corrects_examples") is False:
         for finding in (finding for finding in report if "offset" in finding.what):
             raise InputError(
-                f"{finding.location}: this answer is now read otherwise than when the run in "
+                f"{finding.place}: this answer is now read otherwise than when the run in "
                 f"{checkpoint.folder.parent.parent} began. Start a new run with --model {checkpoint.folder}."
             )
 

@@ -15,7 +15,7 @@ class Identified(Protocol):
     @property
     def id(self) -> str: ...
     @property
-    def location(self) -> str: ...
+    def place(self) -> str: ...
 
 
 _Example = TypeVar("_Example", bound=Identified)
@@ -25,8 +25,8 @@ _Answer = TypeVar("_Answer", bound=Identified)
 def note_id(example: Identified, locations: dict[str, str], hint: str = "Change one.") -> None:
     """Add it to the `locations` of the ids so far, unless it is there."""
     if example.id in locations:
-        raise InputError(f"{example.location}: the id {example.id!r} is also that of {locations[example.id]}. {hint}")
-    locations[example.id] = example.location
+        raise InputError(f"{example.place}: the id {example.id!r} is also that of {locations[example.id]}. {hint}")
+    locations[example.id] = example.place
 
 
 def by_id(examples: Sequence[_Example]) -> dict[str, _Example]:
@@ -40,7 +40,7 @@ def require_known_ids(predicted: Sequence[Identified], gold: Mapping[str, Identi
     for example in predicted:
         if example.id not in gold:
             raise InputError(
-                f"{example.location}: the id {example.id!r} is not in the gold data, whose first is "
+                f"{example.place}: the id {example.id!r} is not in the gold data, whose first is "
                 f"{next(iter(gold))!r}. Give --pred the predictions for this --gold."
             )
 
@@ -65,7 +65,7 @@ def matched_by_file(
         renamed: Any = zip(answers, answer_texts, strict=True)
         return examples, [replace(answer, id=ids[text]) for answer, text in renamed]
     raise InputError(
-        f"{strays[0].location}: its text is not that of the gold example with its id, {strays[0].id!r}. Give --pred "
+        f"{strays[0].place}: its text is not that of the gold example with its id, {strays[0].id!r}. Give --pred "
         "the predictions for this --gold, with its examples in the same order."
     )
 
@@ -95,7 +95,7 @@ def _with_distinct_ids(
         file, first = predicted[0]
         found = f"is for {file}, which is no gold file" if file else "names no file"
         raise InputError(
-            f"{first.location}: several files use the same ids, so predictions are matched by their field 'file' too, "
+            f"{first.place}: several files use the same ids, so predictions are matched by their field 'file' too, "
             f"and this one {found}. Give --gold the files that `predict` read, from the same working directory."
         )
     return [_in_file(example, file) for file, example in gold], answers

@@ -31,7 +31,7 @@ class ExampleEncoder(ABC, Generic[Example]):
         all_windows = self.windows(examples)
         for example, [sequence, *_] in zip(examples, all_windows, strict=True):
             if sequence.is_cut:
-                note(f"the text is cut to fit a sequence of {len(sequence)} tokens (--seq-len)", example.location)
+                note(f"the text is cut to fit a sequence of {len(sequence)} tokens (--seq-len)", example.place)
         return all_windows
 
 

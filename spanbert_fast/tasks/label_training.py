@@ -69,7 +69,7 @@ class LabelTraining(Training[Example]):
             for example, windows in zip(self.examples, all_windows, strict=True):
                 if len(windows) > _MOST_WINDOWS:
                     problem = f"it is learned from {_MOST_WINDOWS} windows, spread over it. Prediction reads all"
-                    note(problem, example.location)  # type: ignore[attr-defined]
+                    note(problem, example.place)  # type: ignore[attr-defined]
                     windows[:] = [windows[at] for at in np.linspace(0, len(windows) - 1, _MOST_WINDOWS).astype(int)]
         return WindowSamples(all_windows, self.targets(), self.model.spec)
 

@@ -39,7 +39,7 @@ def labels_of(examples: Sequence[Any], known: Sequence[str] = ()) -> list[str]:
     if len(set(map(label_of, examples))) < 2:
         first = label_of(examples[0])
         raise InputError(
-            f"{examples[0].location}: this and every other training example has the label "
+            f"{examples[0].place}: this and every other training example has the label "
             f"{list(first) if isinstance(first, tuple) else first!r}. Give examples of at least two labels."
         )
     return with_known(distinct_labels(examples), known)
@@ -77,7 +77,7 @@ def with_one_spelling(examples: Sequence[Any], known: Collection[str], report: D
     with noting("label", report) as note:
         for example in examples:
             for pair in filter(changes.__contains__, _spellings_in(example)):
-                note(f"{pair[1]!r} is read as {changes[pair]!r}", example.location)
+                note(f"{pair[1]!r} is read as {changes[pair]!r}", example.place)
     return [_respelled(example, changes) for example in examples]
 
 
@@ -109,7 +109,7 @@ def note_unseen(dev: Sequence[Any], labels: Sequence[str], report: DataReport) -
     with noting("dev example", report) as note:
         for example in dev:
             for label in dict.fromkeys(label for label in labels_in(example) if label not in known):
-                note("it has a label never seen in training, which must count as wrong", example.location, label)
+                note("it has a label never seen in training, which must count as wrong", example.place, label)
 
 
 def warn_of_strays(predicted: Sequence[Any], labels: Sequence[str], what: str = "{}") -> None:
@@ -119,7 +119,7 @@ def warn_of_strays(predicted: Sequence[Any], labels: Sequence[str], what: str = 
         names = dict.fromkeys(label for example in others for label in labels_in(example) if label not in known)
         warn(
             f"{what.format(counted(len(others), 'prediction'))} must count as wrong, having a label that the gold "
-            f"data{such_as} lacks: {listed(list(names), 20)}. The first is at {others[0].location}."
+            f"data{such_as} lacks: {listed(list(names), 20)}. The first is at {others[0].place}."
         )
 
 

@@ -21,12 +21,12 @@ Marks = Callable[[Document], set[tuple[str, tuple[tuple[Any, ...], ...]]]]
 
 class Label(NamedTuple):
     id: str
-    location: str
+    place: str
     label: tuple[str, ...]
 
 
 def labels_by_document(documents: Iterable[Document], part: str) -> list[Label]:
-    return [Label(d.id, d.location, tuple(mark.label for mark in getattr(d, part) or ())) for d in documents]
+    return [Label(d.id, d.place, tuple(mark.label for mark in getattr(d, part) or ())) for d in documents]
 
 
 def score_marks(
@@ -71,7 +71,7 @@ def side_by_side(config: Any, part: str) -> tuple[list[Document], list[Document]
         for document in read_documents(file, is_labelled=True, config=config):
             if getattr(document, part) is None:
                 raise InputError(
-                    f"{document.location}: it has no field {part!r}. Give --pred what a model found for that."
+                    f"{document.place}: it has no field {part!r}. Give --pred what a model found for that."
                 )
             waiting[document.text].append(document)
     answers = [waiting[document.text].popleft() if waiting[document.text] else None for document in gold]
@@ -79,12 +79,12 @@ def side_by_side(config: Any, part: str) -> tuple[list[Document], list[Document]
     strays = [document for text, documents in waiting.items() if text not in texts for document in documents]
     if strays and not any(answers):
         raise InputError(
-            f"{strays[0].location}: neither its text nor any other prediction's is that of a gold document, so offsets "
+            f"{strays[0].place}: neither its text nor any other prediction's is that of a gold document, so offsets "
             "cannot be compared. Give --pred the predictions for this --gold. Columns of tags must have the same "
             "-DOCSTART- lines."
         )
     if strays:
-        warn(f"{counted(len(strays), 'prediction')} left out, for no gold text. The first is at {strays[0].location}.")
+        warn(f"{counted(len(strays), 'prediction')} left out, for no gold text. The first is at {strays[0].place}.")
     if lacking := [
         document
         for document, answer in zip(gold, answers, strict=True)
@@ -92,7 +92,7 @@ def side_by_side(config: Any, part: str) -> tuple[list[Document], list[Document]
     ]:
         warn(
             f"no prediction for {counted(len(lacking), 'document')} of {len(gold):,}, which lowers the recall. The "
-            f"first is at {lacking[0].location}."
+            f"first is at {lacking[0].place}."
         )
     predicted = [answer or replace(key, entities=(), relations=()) for key, answer in zip(gold, answers, strict=True)]
     gold, predicted = spelled_alike(gold, predicted)

@@ -165,5 +165,5 @@ class SpanTraining(Training[Document]):
     def _require_labels(self, examples: Sequence[Document], split: str, hint: str) -> None:
         if not any(getattr(document, self.PART) for document in examples):
             raise InputError(
-                f"{examples[0].location}: neither this nor any other {split} document has {self.PART}. {hint}"
+                f"{examples[0].place}: neither this nor any other {split} document has {self.PART}. {hint}"
             )

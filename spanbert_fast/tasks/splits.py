@@ -53,7 +53,7 @@ def without_overlap(
     with noting("training example", report) as note:
         for example in train if others else ():
             if kind.input_of(example) in in_dev:
-                note("it is in the dev data too, and so is not trained on", example.location)
+                note("it is in the dev data too, and so is not trained on", example.place)
     return Splits(_sample(others or train, config.max_examples, config.seed), dev, dev_is_train=not others)
 
 
@@ -78,7 +78,7 @@ def require_readable(examples: list[Any], encoder: TextEncoder, model: object) -
     texts = list(map(text_in, _sample(examples, _SAMPLE // 10, 0)))
     if (share := unknown_share(texts, encoder)) > _TOO_MUCH_UNKNOWN:
         raise InputError(
-            f"{examples[0].location}: {share:.0%} of this and the other training texts is unknown to the vocabulary of "
+            f"{examples[0].place}: {share:.0%} of this and the other training texts is unknown to the vocabulary of "
             f"{model}, so it cannot read them. {HINT}"
         )
 

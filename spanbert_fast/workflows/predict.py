@@ -237,7 +237,7 @@ class _Job:
             record = self._files.record(example, result, {} if file is None else {"file": file})
             if share := share_if_unreadable(example, self._predictor._text_encoder):
                 record["unknown_share"] = share
-                report.add(self._files.NOUN, UNREADABLE, example.location)
+                report.add(self._files.NOUN, UNREADABLE, example.place)
             yield Predicted(example, record)
 
 

@@ -54,7 +54,7 @@ def parts_of(examples: Iterable[tuple[str | None, Any]], identity: str) -> Itera
     settings = hashlib.sha256(identity.encode(errors="replace"))
     digest, members, size = settings.copy(), [], 0
     for file, example in examples:
-        values = [getattr(example, field.name) for field in fields(example) if field.name != "location"]
+        values = [getattr(example, field.name) for field in fields(example) if field.name != "place"]
         content = repr(values).encode()
         digest.update(repr(file).encode() + content)
         members.append((file, example))

@@ -125,7 +125,7 @@ def test_a_row_of_totals_is_refused(tmp_path, rows, is_number, cause):
 
 @pytest.mark.parametrize("usual, stray", [("bad", "Bad"), ("bad", "bad."), ("1", "1.0"), ("bad", "ｂａｄ")])
 def test_a_label_in_another_spelling_is_the_same_label(capsys, usual, stray):
-    examples = [Texts("", (), label, location=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])]
+    examples = [Texts("", (), label, place=f"line {n}") for n, label in enumerate([usual, stray, usual, "good"])]
     assert labels_of(with_one_spelling(examples, (), None)) == [usual, "good"]
     assert capsys.readouterr().err == f"warning: 1 label: {stray!r} is read as {usual!r}. The first is at line 1.\n"
     assert labels_of(with_one_spelling(examples[:1] + examples[3:], ["GOOD"], None)) == sorted([usual, "GOOD"])

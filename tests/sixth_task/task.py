@@ -15,7 +15,7 @@ class Pair:
     id: str
     texts: tuple[str, str]
     likeness: float | None
-    location: str
+    place: str
 
 
 def read_pairs(source):

@@ -88,14 +88,14 @@ class TextClassifier(Predictor[Classification]):
 
     def _examples(self, inputs: Iterable[Any]) -> Iterator[Texts]:
         for location, item in numbered(inputs):
-            example = item if isinstance(item, Texts) else Texts("", self._texts_in(item, location), location=location)
+            example = item if isinstance(item, Texts) else Texts("", self._texts_in(item, location), place=location)
             if self.columns and len(self.columns) != len(example.texts):
                 trained_on = (
                     "pairs of texts. Give the second too: as `pair`, or with --pair-column."
                     if len(self.columns) == 2
                     else "single texts. Leave out `pair`, or --pair-column."
                 )
-                raise InputError(f"{example.location}: this model was trained on {trained_on}")
+                raise InputError(f"{example.place}: this model was trained on {trained_on}")
             yield example
 
     def _texts_in(self, item: Any, location: str) -> tuple[str, ...]:

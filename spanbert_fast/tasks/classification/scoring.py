@@ -117,7 +117,7 @@ def score_files(config: Any) -> dict[str, float]:
             and is_numbered
         ):
             raise InputError(
-                f"{answered[0].location}: from here, the ids are in another order than from {examples[0].location}, "
+                f"{answered[0].place}: from here, the ids are in another order than from {examples[0].place}, "
                 "and one side's are only the rows' numbers. Give `predict` and `score` the same --id-column."
             )
     is_multi_label = has_label_sets([*gold, *predicted])
@@ -127,7 +127,7 @@ def score_files(config: Any) -> dict[str, float]:
     if missing := [example for example in gold if example.id not in answers]:
         raise InputError(
             f"{predicted_files[0]}: it has no prediction for {len(missing):,} of the {len(gold):,} rows, such as "
-            f"{missing[0].location}. Give `predict` the whole gold file."
+            f"{missing[0].place}. Give `predict` the whole gold file."
         )
     if not columns.is_number:
         gold_labels = [label for example in gold for label in labels_in(example)]
@@ -143,7 +143,7 @@ def _require_the_same_rows(
     is_numbered = all(example.id == str(number) for number, (_, example) in enumerate(gold))
     if origins and names and not origins & names and is_numbered and not (gold[0][1].texts and predicted[0][1].texts):
         raise InputError(
-            f"{predicted[0][1].location}: the predictions are for {predicted[0][0]}, the gold data is {gold[0][0]}, "
+            f"{predicted[0][1].place}: the predictions are for {predicted[0][0]}, the gold data is {gold[0][0]}, "
             "and only the rows' numbers could match them. Run `predict` on the gold file."
         )
 
@@ -177,5 +177,5 @@ def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, T
     answers = []
     for (location, (name, _, origin, *texts)), label in zip(rows, labels, strict=True):
         shown = tuple(as_name(text) or "" for text in texts if text is not None)
-        answers.append((as_name(origin), Texts(one_name(name, id_column, location), shown, label, location=location)))
+        answers.append((as_name(origin), Texts(one_name(name, id_column, location), shown, label, place=location)))
     return answers

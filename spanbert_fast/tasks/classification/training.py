@@ -88,7 +88,7 @@ class ClassifierTraining(LabelTraining[Texts]):
     def check_dev(self, examples: Sequence[Texts]) -> None:
         if has_label_sets(examples) and not self._output.is_multi_label:
             raise InputError(
-                f"{examples[0].location}: the dev data has lists of labels, and the training data has one label for "
+                f"{examples[0].place}: the dev data has lists of labels, and the training data has one label for "
                 "each text. Give both in the same way."
             )
         super().check_dev(examples)
@@ -134,7 +134,7 @@ def _output_for(examples: Sequence[Texts], columns: Columns, config: Any, known:
     spread = pstdev(numbers)
     if not spread:
         raise InputError(
-            f"{examples[0].location}: this and every other training row has the number {numbers[0]:g}. Give others too."
+            f"{examples[0].place}: this and every other training row has the number {numbers[0]:g}. Give others too."
         )
     return Output(scaling=(fmean(numbers), spread))
 
@@ -144,7 +144,7 @@ def _refuse_quantities(examples: Sequence[Texts], labels: Sequence[str]) -> None
     are_like_ids = all(map(str.isdecimal, labels)) and 2 * len(labels) <= len(examples)
     if len(labels) > 10 and not are_like_ids and all(re.fullmatch(r"[-+]?\d*[.,]?\d+", label) for label in labels):
         raise InputError(
-            f"{examples[0].location}: the {len(labels):,} labels are all numbers. To predict a quantity, name its "
+            f"{examples[0].place}: the {len(labels):,} labels are all numbers. To predict a quantity, name its "
             "column with --number-column. If they are classes, put a letter before each."
         )
 
@@ -153,7 +153,7 @@ def _refuse_joined_labels(examples: Sequence[Texts], labels: Sequence[str]) -> N
     known = set(labels)
     for label, separator in product(labels, "|;,"):
         if separator in label and known.issuperset(map(str.strip, label.split(separator))):
-            location = next(example.location for example in examples if example.label == label)
+            location = next(example.place for example in examples if example.label == label)
             raise InputError(
                 f"{location}: the label {label!r} is made of others. If a text may have several, add --label-separator "
                 f"'{separator}'. If it is one label, rename it."

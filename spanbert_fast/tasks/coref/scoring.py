@@ -109,8 +109,8 @@ def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tupl
     missing = [document for document in gold if document.id not in responses]
     if len(missing) == len(gold):
         raise InputError(
-            f"{predicted[0].location}: no document here has the name of a gold one: this is {predicted[0].id!r}, and "
-            f"{gold[0].location} is {gold[0].id!r}. Give --pred the predictions for this --gold."
+            f"{predicted[0].place}: no document here has the name of a gold one: this is {predicted[0].id!r}, and "
+            f"{gold[0].place} is {gold[0].id!r}. Give --pred the predictions for this --gold."
         )
     if missing:
         warn(f"no prediction for {counted(len(missing), 'gold document')}, such as {missing[0].id!r}.")
@@ -121,12 +121,12 @@ def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tupl
         response = responses.get(document.id)
         if response and document.clusters and len(response.word_texts) != len(document.word_texts):
             raise InputError(
-                f"{response.location}: it has {len(response.word_texts):,} words, and {document.location} has "
+                f"{response.place}: it has {len(response.word_texts):,} words, and {document.place} has "
                 f"{len(document.word_texts):,}, so their mentions cannot be compared. Run `predict` on the gold file."
             )
         if response and 2 * sum(map(str.__ne__, response.word_texts, document.word_texts)) > len(document.word_texts):
             raise InputError(
-                f"{response.location}: most of its words differ from those of {document.location}. Run `predict` on "
+                f"{response.place}: most of its words differ from those of {document.place}. Run `predict` on "
                 "the gold file."
             )
         pairs.append((word_clusters(document.clusters), word_clusters(response.clusters if response else None)))

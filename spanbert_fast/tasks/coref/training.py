@@ -136,7 +136,7 @@ class CorefTraining(Training[Document]):
         reachable = sum(np.count_nonzero(window.gold) for window in windows)
         if not reachable:
             raise InputError(
-                f"{self.examples[0].location}: neither this nor any other training document has a mention of at most "
+                f"{self.examples[0].place}: neither this nor any other training document has a mention of at most "
                 f"--max-span {config.max_span} tokens. Give --train labelled files."
             )
         uses = {"singletons": self._singletons, "speakers": self._shape.speakers, "genres": self._shape.genres}
@@ -159,7 +159,7 @@ class CorefTraining(Training[Document]):
     def check_dev(self, examples: Sequence[Document]) -> None:
         if not any(document.clusters for document in examples):
             raise InputError(
-                f"{examples[0].location}: neither this nor any other dev document has a mention, so no model could be "
+                f"{examples[0].place}: neither this nor any other dev document has a mention, so no model could be "
                 "chosen. Give --dev labelled files."
             )
 

@@ -28,9 +28,7 @@ def as_text(documents: Iterator[Document], form: str, is_terminal: bool) -> Iter
                 yield conll_text(document, is_alone)
             elif form == "conllu":
                 if not document.words:
-                    note(
-                        "it has no words, so CoNLL-U cannot hold it and it is left out", document.location, document.id
-                    )
+                    note("it has no words, so CoNLL-U cannot hold it and it is left out", document.place, document.id)
                 yield conllu_text(document, clusters_before)
                 clusters_before += len(document.clusters or ())
             elif form == "resolved":

@@ -65,7 +65,7 @@ class EntityTraining(SpanTraining):
         return [UNSPACED.sub(r" \g<0>", entity.text) for entity in example.entities or ()]
 
     def _samples_of(self, text: Tokenised, note: Note) -> Iterator[Sample]:
-        entities, location = text.document.entities or (), text.document.location
+        entities, location = text.document.entities or (), text.document.place
         waiting: dict[tuple[int, int], int] = {}
         for number, (first, last) in enumerate(tokens_of(text, entities).tolist()):
             entity = entities[number]

@@ -72,7 +72,7 @@ class WindowCutter:
         encoded = self.text_encoder.ids([question.text.strip() for question in long], longest + 1)
         for question, ids in zip(long, encoded, strict=True):
             if len(ids) > longest:
-                note(f"the question is cut to its first {longest} tokens", question.location, question.id)
+                note(f"the question is cut to its first {longest} tokens", question.place, question.id)
 
     def _cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
         template, question = self.text_encoder.template, question[: self._longest_question]

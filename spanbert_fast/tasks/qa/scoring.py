@@ -30,7 +30,7 @@ _SHAPE = 'Predictions are one object of ids and answers, or JSON Lines such as {
 class _Given:
     id: str
     text: str
-    location: str
+    place: str
     question: str | None = None
     start: int | None = None
 
@@ -47,11 +47,11 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
     for answer in given:
         if answer.start is not None and answer.id in known and answer.text not in known[answer.id].passage:
             raise InputError(
-                f"{answer.location}: its answer is not in the passage of the gold question with its id, {answer.id!r}. "
+                f"{answer.place}: its answer is not in the passage of the gold question with its id, {answer.id!r}. "
                 "Give --pred the predictions for this --gold, with its questions in the same order."
             )
         if answers.setdefault(answer.id, answer.text) != answer.text:
-            raise InputError(f"{answer.location}: {answer.id!r} has two different answers. {_SHAPE}")
+            raise InputError(f"{answer.place}: {answer.id!r} has two different answers. {_SHAPE}")
     missing, extra = len(known.keys() - answers.keys()), len(answers.keys() - known.keys())
     if missing == len(questions):
         raise InputError(

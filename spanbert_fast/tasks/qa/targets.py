@@ -68,16 +68,16 @@ def windows_and_targets(
             located = locate(question)
             targets, problem = _targets(question, windows, located)
             if problem:
-                note(problem, question.location, question.id, lost="" if targets else "example")
+                note(problem, question.place, question.id, lost="" if targets else "example")
             if targets:
                 all_windows += windows
                 all_targets += targets
             if targets and located.spans and offsets.cuts_a_word(question.passage, located.spans[0]):
-                note(offsets.CUTS_A_WORD, question.location, question.id)
+                note(offsets.CUTS_A_WORD, question.place, question.id)
         cutter.count_cut_questions(questions, note)
     if not any(map(any, all_targets)):
         raise InputError(
-            f"{questions[0].location}: neither this nor any other training question has an answer that can be found "
+            f"{questions[0].place}: neither this nor any other training question has an answer that can be found "
             "in its passage and fits a window. Give --train a labelled file, or a larger --seq-len."
         )
     width = max(map(len, all_targets))

@@ -33,7 +33,7 @@ def _passages(results: Iterable[Predicted]) -> Iterator[Document]:
 
     def passage_of(result: Predicted) -> tuple[str, str]:
         question, file = result.example, result.record.get("file", "")
-        is_whole_file = question.location == file
+        is_whole_file = question.place == file
         return file if is_whole_file else f"{file} #{question.text_id}".lstrip(), question.passage
 
     for (name, passage), group in groupby(results, passage_of):

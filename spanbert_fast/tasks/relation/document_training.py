@@ -60,7 +60,7 @@ class DocumentRelationTraining(SpanTraining):
             if waiting.setdefault((relation.subject, relation.object), relation.label) != relation.label:
                 note(
                     "its pair has another label, which alone is learned",
-                    text.document.location,
+                    text.document.place,
                     relation.label,
                     lost="relations",
                 )
@@ -77,7 +77,7 @@ class DocumentRelationTraining(SpanTraining):
             is_far = firsts.max() - lasts.min() - 1 > self._rules.max_distance
             cause = "too far apart for --max-distance" if is_far else "more sentences apart than nearly all others"
             lost = "relations" if self.config.max_distance is None else ""  # Otherwise it is meant.
-            note(f"its entities are {cause}, so it is not learned", text.document.location, label, lost=lost)
+            note(f"its entities are {cause}, so it is not learned", text.document.place, label, lost=lost)
 
     def network(self) -> PairNetwork:
         network = PairNetwork(self.model.spec, sum(self._rules.feature_sizes), len(self.labels), HEAD_WIDTH)

@@ -86,7 +86,7 @@ class PairByPair(DocumentPredictor):
                     subject, other = entities[ends[0]], entities[ends[1]]
                     if self._takes(subject, other):
                         shifted = [(e.start - start, e.end - start, e.label) for e in (subject, other)]
-                        yield ends, pair_document("", text[start:end], shifted, None, document.location)
+                        yield ends, pair_document("", text[start:end], shifted, None, document.place)
 
     def _takes(self, subject: Entity, other: Entity) -> bool:
         if self._masks is None:
@@ -100,13 +100,13 @@ def with_entities(documents: Iterable[Document], known: Collection[str] | None) 
     for document in documents:
         if document.entities is None:
             raise InputError(
-                f"{document.location}: no entities are marked in it, and relations hold between those. Give "
+                f"{document.place}: no entities are marked in it, and relations hold between those. Give "
                 "whole documents with their 'entities', or run `spanbert-fast extract` with an entity model too."
             )
         for entity in document.entities:
             if known is not None and entity.label not in known:
                 raise InputError(
-                    f"{document.location}: the relation model never saw an entity of the type {entity.label!r}, only "
+                    f"{document.place}: the relation model never saw an entity of the type {entity.label!r}, only "
                     f"{listed(sorted(filter(None, known)), 20)}, and could relate none. Use its types, or add "
                     "--skip-unknown-types."
                 )

@@ -38,13 +38,11 @@ def masks_of(relation: Document) -> list[str]:
     for role, entity in zip(ROLES, entities, strict=True):
         if not entity.label:
             raise InputError(
-                f"{relation.location}: its {role} has no type, and typed masks need one. Give each entity's, as in the "
+                f"{relation.place}: its {role} has no type, and typed masks need one. Give each entity's, as in the "
                 f"field '{role}_type', {hint}"
             )
     if max(entity.start for entity in entities) < min(entity.end for entity in entities):
-        raise InputError(
-            f"{relation.location}: its two entities overlap, so both cannot be masked. Correct them, {hint}"
-        )
+        raise InputError(f"{relation.place}: its two entities overlap, so both cannot be masked. Correct them, {hint}")
     return [f"{role}:{entity.label}" for role, entity in zip(ROLES, entities, strict=True)]
 
 
@@ -64,9 +62,7 @@ class RelationEncoder(ExampleEncoder[Document]):
             for relation in relations:
                 if self.entities == "masks":
                     for name in (name for name in masks_of(relation) if name not in self.markers):
-                        note(
-                            f"{name!r} is a type never seen in training, and tells the model nothing", relation.location
-                        )
+                        note(f"{name!r} is a type never seen in training, and tells the model nothing", relation.place)
                 elif self._may_not_fit(relation):
                     self.sequences([relation])
                 yield relation
@@ -129,7 +125,7 @@ class RelationEncoder(ExampleEncoder[Document]):
         needed = int(is_entity.sum()) + self._seq_len - self._room
         if needed > self._seq_len:
             raise InputError(
-                f"{relation.location}: its two entities need a sequence of {needed} tokens, and one "
+                f"{relation.place}: its two entities need a sequence of {needed} tokens, and one "
                 f"holds {self._seq_len}. Shorten them, or raise --seq-len."
             )
         distances = reduce(np.minimum, (np.abs(np.arange(len(is_entity)) - at) for at in is_entity.nonzero()[0]))

@@ -35,7 +35,7 @@ _SHAPE = 'Each line is an id, a tab and a label; or, in a .jsonl file, {"id": "1
 class _Answer:
     id: str
     label: str
-    location: str
+    place: str
     text: str | None = None
 
 
@@ -150,7 +150,7 @@ def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str, Any]]:
             yield as_name(record.get("file")), name, record.get("relation"), location, shown
     elif "<e1>" in file.start.lstrip().partition("\n")[0]:
         for relation in relations_in(file, needs_labels=True):
-            yield None, relation.id, label_of(relation), relation.location, _input_of(relation)
+            yield None, relation.id, label_of(relation), relation.place, _input_of(relation)
     else:
         for location, line in numbered_lines(file):
             name, *label = line.split("\t" if "\t" in line else None, 1)
