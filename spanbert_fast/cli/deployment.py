@@ -59,7 +59,7 @@ class ExportFlags(Settings):
 
     model: str
     """A folder that `finetune` wrote, or any model that `predict` takes."""
-    out: Path
+    out: str | Path
     """A new folder, or an earlier export."""
     int8: bool = False
     """Round the weights to 8 bits. That is smaller and faster, and changes a few results."""

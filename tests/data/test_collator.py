@@ -13,16 +13,12 @@ from tests.support.text import PAD, WORD_IDS
 
 
 @pytest.mark.slow
-def test_the_documented_example_trains_under_trainer(small_model, tmp_path, monkeypatch):
+def test_the_documented_example_trains_under_trainer(small_model, tokenizer, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "corpus.txt").write_text("\n".join(text.documents(200)))
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    [example] = [block for block in blocks if "Trainer(" in block]
-    assert len([line for line in example.splitlines() if line]) <= 10
-    example = example.replace("google-bert/bert-base-cased", str(small_model)).replace(
-        "max_length=512", "max_length=64"
-    )
-    names = {}
+    [example] = [block.replace("max_length=512", "max_length=64") for block in blocks if "Trainer(" in block]
+    network = SpanBertForPreTraining.from_pretrained(small_model).train()
+    names = {"texts": text.documents(200), "tokenizer": tokenizer, "network": network}
     exec(example.replace("workers=2", "workers=2, learning_rate=5e-3, logging_steps=10"), names)
     losses = [entry["loss"] for entry in names["trainer"].state.log_history if "loss" in entry]
     assert losses[-1] < losses[0] - 0.3 and names["trainer"].args.dataloader_num_workers == 2

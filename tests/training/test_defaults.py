@@ -181,7 +181,7 @@ def test_the_start_still_competes_when_a_resumed_run_validates_on_other_rows(tra
 
 def test_a_given_way_to_hold_out_stays(train, tmp_path):
     text.write_json_lines(tmp_path / "many.jsonl", text.documents(2000))
-    recipe = recipe_of(train(data=tmp_path / "many.jsonl", steps=1, val_split="documents"))
+    recipe = recipe_of(train(data=tmp_path / "many.jsonl", steps=1, val_split="documents", recipe=None))
     assert (recipe["val_share"], recipe["val_split"]) == (0.05, "documents")
 
 
