@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -17,6 +18,26 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="Also run the tests that are marked slow.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """With no paths named, there is a process for each core, and the slow tests wait for --all."""
+    option = config.option
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS and "PYTEST_XDIST_WORKER" not in os.environ:
+        option.markexpr = option.markexpr or ("" if option.all else "not slow")
+        if option.numprocesses is None and not option.usepdb:
+            option.numprocesses, option.dist, option.maxprocesses = "logical", "worksteal", 8
+            os.environ.setdefault("OMP_NUM_THREADS", "1")
+    return (yield)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through all that PyTorch and Transformers define.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,6 +63,12 @@ def triton():
 
         make_strict()
     return triton
+
+
+@pytest.fixture
+def unchecked_triton(triton, monkeypatch):
+    """A run skips the kernels' start-up checks, which have tests of their own and are slow in the interpreter."""
+    monkeypatch.setattr("spanbert_fast.ops.choice.find_problem", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -180,7 +180,7 @@ def test_two_ranks_in_fp16_follow_one_in_fp32(finetune, settings, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_triton_kernels_give_the_plain_path_s_losses(finetune, triton, tmp_path):
+def test_the_triton_kernels_give_the_plain_path_s_losses(finetune, unchecked_triton, tmp_path):
     for kernels in ("triton", "torch"):
         finetune(kernels=kernels, out=kernels, dropout=0.0, max_examples=4, batch_size=2, epochs=1)
     assert curve(tmp_path / "triton", ["loss", "grad_norm"]) == pytest.approx(

@@ -1,16 +1,23 @@
-"""Makes Triton's interpreter refuse stray accesses and integer overflow, and compute bf16 as a GPU does."""
+"""Makes Triton's interpreter refuse stray accesses and integer overflow, and compute bf16 as a GPU does.
 
+It also skips work that the interpreter repeats, which halves the tests' time.
+"""
+
+import operator
 from dataclasses import replace
 
 import numpy as np
 import torch
 import triton.language as tl
+from triton.language.semantic import TritonSemantic
+from triton.runtime import interpreter
 from triton.runtime.interpreter import GridExecutor, InterpreterBuilder, TensorHandle, interpreter_builder
 
 from spanbert_fast.kernels import adamw
 
 _allowed = []  # The address ranges of the running kernel's tensors.
 _in_tables = []  # Those of the tensors that it is given by their addresses.
+_patched = {}  # In the running kernel: the language's modules that are already turned over to the interpreter.
 
 
 def _wrap(owner, name):
@@ -47,7 +54,23 @@ def make_strict():
     def launch(original, self, *args, **kwargs):
         _allowed[:] = [_extent(value) for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
         _allowed.extend(_in_tables)
+        _patched.clear()
         return original(self, *args, **kwargs)
+
+    @_wrap(interpreter, "_patch_lang")
+    def patch_once(original, function):
+        modules = tuple(function.__globals__.get(name) for name in ("tl", "core"))
+        if modules not in _patched:
+            _patched[modules] = original(function)
+        return _patched[modules]
+
+    @_wrap(TritonSemantic, "binary_op_sanitize_overflow_impl")
+    def refuse_overflow(_, self, left, right, operation):
+        kind = left.type.scalar
+        if kind.int_bitwidth < 64:
+            exact = getattr(operator, operation.__name__)(left.handle.data.astype(np.int64), right.handle.data)
+            if exact.min() < kind.get_int_min_value() or exact.max() > kind.get_int_max_value():
+                raise OverflowError(f"{kind} overflows in a kernel")
 
     update = adamw.adamw
 

@@ -106,11 +106,13 @@ def test_a_planted_kernel_is_replaced_with_a_warning_or_stops_the_run(
     kernels = launchers("sbo_head", "triton")
     right = kernels.sum_by_span
     monkeypatch.setattr(kernels, "sum_by_span", lambda *x: right(*x) * 1.05 if problem == "wrong" else 1 / 0)
+    check = choice.find_problem  # Attention is slow to check in the interpreter.
+    monkeypatch.setattr(choice, "find_problem", lambda op, *x: None if "attention" in op else check(op, *x))
     with pytest.raises(InputError, match=f"the sbo_head kernel {message}"):
         train(kernels="triton")
     by_rule = choice.by_rule  # What `auto` would try on a GPU.
     monkeypatch.setattr(choice, "by_rule", lambda op, _, workload: by_rule(op, "triton", workload))
-    train(steps=1)
+    train(steps=1, batch_size=1)
     err = capsys.readouterr().err
     lines = {line[11:].split()[0]: line for line in err.splitlines() if len(line) > 11}
     assert f"warning: sbo_head falls back to PyTorch, which is slower: the sbo_head kernel {message}" in err

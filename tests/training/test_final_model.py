@@ -8,7 +8,7 @@ from transformers import AutoModel, AutoModelForMaskedLM
 
 import spanbert_fast as sf
 from spanbert_fast.training.step import Stepper
-from tests.support import runs
+from tests.support import runs, text
 from tests.support.families import saved_model
 
 VALIDATED = {"val_share": 0.2, "val_every": 2, "steps": 8}
@@ -65,7 +65,7 @@ def test_a_run_that_only_makes_it_worse_keeps_the_start_and_adds_no_untrained_he
 def test_scores_on_other_text_do_not_compete(train, tmp_path):
     (tmp_path / "easy.txt").write_text("the " * 200)
     train(val_data=tmp_path / "easy.txt", steps=2)
-    (tmp_path / "hard.txt").write_text("Paris Hotel grinding slowly " * 50)
+    (tmp_path / "hard.txt").write_text(" ".join(text.documents(20, seed=1)))
     folder = train(val_data=tmp_path / "hard.txt", steps=4)
     final, last = runs.weights(folder), runs.weights(folder, "checkpoints/step-00000004")
     torch.testing.assert_close(final, {name: last[name] for name in final})

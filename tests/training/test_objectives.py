@@ -133,7 +133,7 @@ def test_each_objective_trains_validates_and_resumes(train, run, corpus_file, mo
 
 
 @pytest.mark.slow
-def test_nsp_s_gradient_is_the_same_for_any_split_and_any_kernels(train, triton):
+def test_nsp_s_gradient_is_the_same_for_any_split_and_any_kernels(train, unchecked_triton):
     whole, split = (
         train("whole", nsp=True, sbo=False, steps=2),
         train(nsp=True, sbo=False, steps=2, micro_batch_size=4, kernels="triton"),

@@ -62,7 +62,7 @@ def test_triton_and_plain_training_agree_step_by_step(train, triton, tokenizer_f
 @pytest.mark.parametrize("precision, kernels", [("fp16", "auto"), ("fp16", "triton"), ("bf16", "auto")])
 def test_half_precision_follows_fp32(train, request, device, precision, kernels):
     if kernels == "triton":
-        request.getfixturevalue("triton")
+        request.getfixturevalue("unchecked_triton")
     if precision == "bf16" and device.type == "cuda" and torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("this GPU has no bf16")
     half, full = train("half", precision=precision, kernels=kernels, steps=3), train("full", steps=3)

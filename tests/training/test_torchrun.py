@@ -79,9 +79,12 @@ def test_a_missing_compiled_part(run_settings, tmp_path, missing, status, messag
 
 
 @pytest.mark.slow
-def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_s_metrics(train, triton, capsys):
+def test_on_real_text_the_default_tokenizer_and_the_kernels_give_the_plain_path_s_metrics(
+    train, unchecked_triton, capsys
+):
     from_hub(load_tokenizer, "google-bert/bert-base-cased")
     settings = {"data": real_data("text/sotu"), "model": "tiny", "seq_len": 128, "batch_size": 2, "steps": 2}
+    settings["optimizer"] = "torch"  # The interpreter would take minutes over the embeddings.
     fused, plain = (train(kernels, kernels=kernels, **settings) for kernels in ("triton", "torch"))
     assert curve(fused) == pytest.approx(curve(plain), rel=1e-4)
     assert "unigram entropy 6.68" in capsys.readouterr().err
