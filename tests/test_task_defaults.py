@@ -14,6 +14,7 @@ from spanbert_fast.training.verdict import Baseline
 from spanbert_fast.workflows import search as searching
 from tests.support import runs
 from tests.support.documents import labelled
+from tests.support.tasks import PADDING, rows_of
 from tests.support.text import write_rows
 
 TINY, MINILM, DISTIL = EncoderSize(128, 2, 512), EncoderSize(384, 6, 512), EncoderSize(768, 6, 512)
@@ -76,28 +77,6 @@ def test_what_is_given_is_not_chosen_and_the_rest_follows_it():
     )
 
 
-PADDING = ["turn", "grind", "slow", "and", "the", "a", "old"]
-
-
-def rows_of(task, count, seed):
-    """In the small invented language. What is wanted is always told by a mill or a river."""
-    random, rows = np.random.default_rng(seed), []
-    for number in range(count):
-        words, thing = random.choice(PADDING, 9).tolist(), ["mill", "river"][number % 2]
-        first, second = sorted(random.choice(9, 2, replace=False).tolist())
-        words[first] = thing
-        words[second] = thing if task == "coref" else words[second]
-        text, start = " ".join(words), len(" ".join([*words[:first], ""]))
-        rows.append({
-            "qa": {"question": "a stone", "context": text, "answers": {"text": [thing], "answer_start": [start]}},
-            "classify": {"text": text, "label": thing},
-            "relation": {"text": f"{text} stone", "subject": thing, "object": "stone", "relation": thing},
-            "coref": {"doc_key": f"d{seed}-{number}", "sentences": [words], "clusters": [[[first] * 2, [second] * 2]]},
-        }[task])  # fmt: skip
-    return rows
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "task, metric",
     [("qa", "f1"), ("classify", "accuracy"), ("relation", "f1"), ("coref", "conll_f1"), ("entities", "f1")],

@@ -15,6 +15,7 @@ Given = dict[str, Any]
 """The flags that a command line has, by the names of their fields."""
 _ONE_AT_A_TIME = ("question",)  # Such a flag takes one value, and may be repeated.
 _PATHS = ("model", "models", "tokenizer", "out")
+_OTHER_SPELLINGS = {"unlabelled": ["--unlabeled"], "unlabelled_epochs": ["--unlabeled-epochs"]}
 
 
 class Command(NamedTuple):
@@ -84,7 +85,7 @@ def _flag_of(setting: Field[Any]) -> tuple[str, Any, Any]:
     if setting.default is MISSING:
         return setting.name, Annotated[annotation, tyro.conf.arg(metavar=metavar)], field()
     hint = "" if setting.default is None else f"(default: {setting.default})"
-    shown = tyro.conf.arg(metavar=metavar, help_behavior_hint=hint)
+    shown = tyro.conf.arg(metavar=metavar, help_behavior_hint=hint, aliases=_OTHER_SPELLINGS.get(setting.name))
     if Sequence in kinds:
         return setting.name, Annotated[annotation, shown], field(default_factory=list)
     return setting.name, Annotated[annotation | None, shown], None

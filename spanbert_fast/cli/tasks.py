@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from spanbert_fast.cli.flags import Command, Given, Group
 from spanbert_fast.io.messages import aligned, is_main_process, log
-from spanbert_fast.tasks.config import Comparison, Grid
+from spanbert_fast.tasks.config import TEACHING, Comparison, Grid
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.workflows.predict import run_command
 from spanbert_fast.workflows.tasks import TASKS, finetune
@@ -36,7 +36,7 @@ def _finetune(task: Task, given: Given) -> None:
 class SearchFlags(Grid, WithRecipe):
     """Fine-tune at each learning rate and batch size, and keep the best model on dev. The same command resumes."""
 
-    LEFT_OUT: ClassVar = ("lr", "batch_size", "keep_checkpoints")
+    LEFT_OUT: ClassVar = ("lr", "batch_size", "keep_checkpoints", *TEACHING)
 
 
 def _search(task: Task, given: Given) -> None:
@@ -60,7 +60,7 @@ def _search(task: Task, given: Given) -> None:
 class CompareFlags(Comparison, WithRecipe):
     """Fine-tune several models alike, and say whether they differ beyond the noise. The same command resumes."""
 
-    LEFT_OUT: ClassVar = ("model", "keep_checkpoints")
+    LEFT_OUT: ClassVar = ("model", "keep_checkpoints", *TEACHING)
 
 
 def _compare(task: Task, given: Given) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.splitting import cuts_among
 from spanbert_fast.documents.words import unescaped
 
 _FULL_STOPS = (".", "?", "!", "\u3002")
@@ -83,12 +84,3 @@ def segments_of(
     cuts = cuts_among([word_offsets[sentence_ends], word_offsets[stops], word_offsets], room)
     sentences = np.searchsorted(sentence_ends, np.arange(len(document.word_texts)), side="right")
     return Segments(ids, word_offsets, sentences, cuts, special_ids)
-
-
-def cuts_among(choices: list[NDArray[np.int64]], room: int) -> list[int]:
-    """Each segment ends at the latest place that fits, of the first kind that has one. The last kind always has."""
-    cuts = [0]
-    while cuts[-1] < choices[-1][-1]:
-        latest = (positions[: np.searchsorted(positions, cuts[-1] + room, side="right")][-1:] for positions in choices)
-        cuts.append(next(int(index[0]) for index in latest if len(index) and index[0] > cuts[-1]))
-    return cuts

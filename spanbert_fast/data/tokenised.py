@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.data.segments import cuts_among
 from spanbert_fast.data.text_encoder import Template, TextEncoder
 from spanbert_fast.documents.characters import code_points
 from spanbert_fast.documents.document import Document, Offsets
 from spanbert_fast.documents.offsets import is_inside_a_word
-from spanbert_fast.documents.splitting import breaks_in, sentence_edges
+from spanbert_fast.documents.splitting import breaks_in, cuts_among, sentence_edges
 
 _BLANK, _LETTER, _UNSPACED, _MARK, _EMOJI, _OTHER = b" aumo."
 

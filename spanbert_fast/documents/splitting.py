@@ -6,8 +6,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+import numpy as np
 import regex
 import sentencex
+from numpy.typing import NDArray
 
 from spanbert_fast.documents.document import Document, Origin
 from spanbert_fast.documents.words import from_words
@@ -63,6 +65,10 @@ def offsets_in(text: str, words: Sequence[str]) -> list[tuple[int, int]] | None:
     return None if text[end:].strip() else offsets
 
 
+def word_offsets(text: str) -> list[tuple[int, int]]:
+    return [word.span() for word in _WORD.finditer(text)]
+
+
 def split_text(text: str, name: str, language: str, location: str = "") -> Document:
     sentences, offsets = [], []
     for start, end in pairwise(sentence_cuts(text, language)):
@@ -84,6 +90,15 @@ def sentence_edges(document: Document, language: str = "en") -> list[int]:
     """From 0 to the text's end."""
     cuts = [] if document.sentences is not None else sentence_cuts(document.text.replace("\r", " "), language)
     return sorted({0, *breaks_in(document), *cuts, len(document.text)})
+
+
+def cuts_among(choices: list[NDArray[np.int64]], room: int) -> list[int]:
+    """Each segment ends at the latest place that fits, of the first kind that has one. The last kind always has."""
+    cuts = [0]
+    while cuts[-1] < choices[-1][-1]:
+        latest = (positions[: np.searchsorted(positions, cuts[-1] + room, side="right")][-1:] for positions in choices)
+        cuts.append(next(int(index[0]) for index in latest if len(index) and index[0] > cuts[-1]))
+    return cuts
 
 
 def _is_short(line: str) -> bool:

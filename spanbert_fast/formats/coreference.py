@@ -40,6 +40,8 @@ _ENCODING_HINT = "Name the file's encoding with --encoding."
 class PlainText:
     encoding: str
     language: str
+    in_parts: bool = False
+    """Whether a long file is several documents."""
 
 
 def read_annotated(sources: Sequence[Source], language: str = "en", report: DataReport | None = None) -> list[Document]:
@@ -103,7 +105,8 @@ def read_split_documents(
         elif file.suffix == conllu.SUFFIX or conllu.is_conllu(file.start):
             documents = conllu.read_conllu(file.lines(), file, name, None if plain else cases)
         elif plain and not (file.suffix.endswith("conll") or BEGIN.search(file.start)):
-            documents = iter([split_text(file.prose(formats), name, plain.language, str(file))])
+            texts = file.prose_in_parts(formats) if plain.in_parts else [file.prose(formats)]
+            documents = (split_text(text, name, plain.language, str(file)) for text in texts)
         else:
             documents = read_conll(file.lines(), file, name, cases)
         for document in documents:

@@ -79,6 +79,21 @@ def questions_about(source: Source, asked: Sequence[str], encoding: str) -> Iter
         raise InputError(f"{source}: it holds no text. {_PASSAGES}")
 
 
+def read_passages(source: Source, report: DataReport) -> Iterator[Question]:
+    """Texts of any size, with their questions if the file has any. A passage with none has an empty one."""
+    shape = 'Give text files, rows such as {"text": "..."}, or questions as SQuAD, MRQA or flat rows.'
+    with open_input(source, shape) as file:
+        if not file.has_records:
+            yield from (Question("", "", text, place=str(source)) for text in file.prose_in_parts(shape))
+            return
+        for location, value in with_flat_questions(file.values(shape), report):
+            if isinstance(value, dict) and not value.keys() & {"question", "qas", "paragraphs", "data", "header"}:
+                yield Question("", "", _passage_of(value, location, shape), place=location)
+            else:
+                for where, record, passage in _records(value, location):
+                    yield Question("", _field(record, "question", str, where), passage, place=where)
+
+
 def as_question(item: Any, location: str) -> Question:
     """What a program gives to a predictor."""
     match item:

@@ -61,11 +61,12 @@ def read_documents(
     is_labelled: bool,
     config: ReadingConfig = _AS_USUAL,
     with_marks: bool = True,
+    in_parts: bool = False,
     report: DataReport | None = None,
 ) -> Iterator[Document]:
-    """Unless it `is_labelled`, a text file is one document, and a record needs only its text."""
+    """Unless it `is_labelled`, a record needs only its text, and a text file is one document, or several `in_parts`."""
     with noting("case", report) as note:
-        yield from (document for document, _ in _documents(source, is_labelled, config, note, with_marks))
+        yield from (document for document, _ in _documents(source, is_labelled, config, note, with_marks, in_parts))
 
 
 def documents_in(
@@ -156,12 +157,18 @@ def holds_documents(names: Names) -> bool:
 
 
 def _documents(
-    source: Source, is_labelled: bool, config: ReadingConfig, note: Note, with_marks: bool = True
+    source: Source,
+    is_labelled: bool,
+    config: ReadingConfig,
+    note: Note,
+    with_marks: bool = True,
+    in_parts: bool = False,
 ) -> Iterator[tuple[Document, bool]]:
     """Each with whether it may be unopened."""
     name, number = file_name(source), 0
     drafts = (
-        (location, d if with_marks else d.unmarked()) for location, d in _drafts(source, is_labelled, config, note)
+        (location, d if with_marks else d.unmarked())
+        for location, d in _drafts(source, is_labelled, config, note, in_parts)
     )
     together = None if is_labelled else _VOTERS_IN_PREDICTION if with_marks and can_be_read_twice(source) else 1
     while group := list(islice(drafts, together)):
@@ -174,7 +181,9 @@ def _documents(
         raise InputError(f"{source}: it holds no document. {_LABELLED if is_labelled else _UNLABELLED}")
 
 
-def _drafts(source: Source, is_labelled: bool, config: ReadingConfig, note: Note) -> Iterator[tuple[str, Draft]]:
+def _drafts(
+    source: Source, is_labelled: bool, config: ReadingConfig, note: Note, in_parts: bool
+) -> Iterator[tuple[str, Draft]]:
     """Each with its location."""
     encoding, named = config.encoding, NamedColumns(config.word_column, config.tag_column)
     formats = _LABELLED if is_labelled else _UNLABELLED
@@ -206,7 +215,8 @@ def _drafts(source: Source, is_labelled: bool, config: ReadingConfig, note: Note
         elif is_labelled:
             raise InputError(f"{file}: this is not JSON, and has no column of tags and no .ann beside it. {formats}")
         else:
-            yield str(file), Draft(file.prose(formats), file_name(source))
+            texts = file.prose_in_parts(formats) if in_parts else [file.prose(formats)]
+            yield from ((str(file), Draft(text, file_name(source))) for text in texts)
 
 
 def _is_json(line: str) -> bool:

@@ -34,6 +34,7 @@ CORPUS_FORMATS = (
 CORPUS_INPUTS = Accepted([tuple(CORPUS_FORMATS)], reads_descriptions=True)
 RECORD_INPUTS = Accepted([RECORD_FILES])
 PASSAGE_INPUTS = Accepted([(*PLAIN_TEXT, *JSON_LINES, *PARQUET)])
+PASSAGE_AND_QUESTION_INPUTS = Accepted([*PASSAGE_INPUTS.kinds, (".json",)])
 PAIR_INPUTS = Accepted([RECORD_FILES, (".txt",)])
 TABLE_INPUTS = Accepted([_TABLES])
 TABLES_AND_TEXTS = Accepted([(*_TABLES, *PLAIN_TEXT)])

@@ -21,6 +21,8 @@ class Predictor(ABC, Generic[Result]):
     """What it calls an input."""
 
     _text_encoder: TextEncoder
+    _label_names: Sequence[str] = ()
+    """Those that its results can have."""
 
     def predict(
         self, inputs: Iterable[Any], *, on_progress: OnProgress | None = None, report: DataReport | None = None

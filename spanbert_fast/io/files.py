@@ -68,7 +68,7 @@ def writing(path: Path, hint: str) -> Iterator[None]:
         raise RunError(f"{path}: cannot be written ({first_line(error)}). {hint}") from None
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: dict[str, Any] | list[Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 

@@ -15,7 +15,7 @@ from spanbert_fast.io.parquet_files import PARQUET, parquet_rows
 from spanbert_fast.io.sources import Records, Source
 from spanbert_fast.io.text_files import content_suffix, open_text, require_prose, require_text
 
-_START_CHARACTERS = 10_000
+_START_CHARACTERS, _PART_CHARACTERS = 10_000, 50_000
 
 
 class Input:
@@ -46,6 +46,12 @@ class Input:
         require_short(text, str(self))
         require_prose(cast(Path, self.source), text, hint)
         return text
+
+    def prose_in_parts(self, hint: str) -> Iterator[str]:
+        """The same, a few pages at a time, so that it may be of any size. A part ends with a line if it can."""
+        while text := self._file.read(_PART_CHARACTERS) + self._file.readline(_PART_CHARACTERS):
+            require_prose(cast(Path, self.source), text, hint)
+            yield text
 
     def values(self, shape: str) -> Iterator[tuple[str, Any]]:
         """Each with its location. `shape` says what was expected."""

@@ -63,7 +63,8 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
     except ValidationError as error:
         rule = error.errors()[0]["msg"].removeprefix("Input should be ").replace("greater than or equal to", "at least")
         rule = "paths or dicts" if Records in kinds else rule
-        raise InputError(f"{flag(name)} is {reprlib.repr(value)}, but it must be {rule}.") from None
+        shown = reprlib.repr(list(value) if isinstance(value, tuple) else value)
+        raise InputError(f"{flag(name)} is {shown}, but it must be {rule}.") from None
     if value == ():
         raise InputError(f"{flag(name)} is empty. Give it at least one item.")
     if value == "" or (isinstance(value, tuple) and "" in value):  # An empty path would mean the working directory.

@@ -12,12 +12,14 @@ from annotated_types import Interval
 from pydantic import AfterValidator
 
 from spanbert_fast.documents.splitting import language_code
-from spanbert_fast.io.settings import Count, NonNegative, Positive, Settings, Share
+from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.settings import Count, NonNegative, Positive, Settings, Share, flag
 from spanbert_fast.io.sources import Names
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
 from spanbert_fast.training.config import TrainingConfig
 
 Language = Annotated[str, AfterValidator(language_code)]
+TEACHING = ("unlabelled", "teacher", "unlabelled_epochs")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -25,7 +27,13 @@ class _Subject:
     model: str | Path | None = None
     """The hub name or folder of a pre-trained encoder. Required."""
     train: Names | None = None
-    """The labelled files to train on. Required."""
+    """The labelled files to train on. Required, unless --teacher already does the task."""
+    unlabelled: Names | None = None
+    """Raw text, or anything else that `predict` takes. A teacher labels it, and --model learns from that too."""
+    teacher: str | Path | None = None
+    """For --unlabelled: a larger encoder, or a model that already does the task. Left out, --model teaches itself."""
+    unlabelled_epochs: Positive | None = None
+    """Passes over --unlabelled; by default many over a little text, and fewer over more, down to one."""
     revision: str | None = None
     """Of a model on the hub: a branch, a tag or a commit. The run stores the commit."""
     dev: Names | None = None
@@ -56,6 +64,11 @@ class FinetuneConfig(TrainingConfig, _Subject):
     """Samples in one step, over all ranks together; by default the task's usual number, and fewer for little data."""
     lr: NonNegative | None = None
     """The peak learning rate; by default, one that suits the encoder's size."""
+
+    def _check(self) -> None:
+        for name in TEACHING:
+            if getattr(self, name) and not self.unlabelled:
+                raise InputError(f"{flag(name)} is for raw text. Name that with --unlabelled, or leave the flag out.")
 
 
 @dataclass(kw_only=True, frozen=True)

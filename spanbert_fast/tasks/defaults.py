@@ -37,6 +37,8 @@ class Statistics:
     text_lengths: Sequence[int]
     span_lengths: Sequence[int] = ()
     """These two are in tokens, and may be of a sample."""
+    model_labelled: int = 0
+    """If a teacher's examples are trained on in place of these: how many."""
 
 
 class Chosen(NamedTuple):
@@ -80,6 +82,11 @@ def choose(
     start = start if head == start.get("kind") else {}
     is_benchmark = bool(given.get("task")) or data.labels >= _BENCHMARK_LABELS
     is_of_the_paper = task in ("qa", "classify", "relation") or head == "paper"
+    if data.model_labelled:
+        for name, choice in _from_a_teacher(
+            task, data.model_labelled, encoder, ranks * given.get("micro_batch_size", 1)
+        ).items():
+            settle(name, choice)
     settle("lr", _learning_rate(encoder, is_of_the_paper and is_benchmark, head))
     length = settle("seq_len", _sequence_length(task, data, encoder, bool(given.get("task"))))
     share = 0 if "dev" in given else settle("dev_share", _held_share(data))
@@ -109,6 +116,18 @@ def choose(
         for name, value in _coreference_head(head, encoder, length, start).items():
             settle(name, Chosen(value))
     return chosen
+
+
+def _from_a_teacher(task: str, examples: int, encoder: EncoderSize, multiple: int) -> dict[str, Chosen]:
+    """A little text is repeated often, and the run grows with the square root of the text, down to one epoch."""
+    batch = 1 if task == "coref" else 32
+    epochs = min(20, max(1, round(math.sqrt(10_000 * batch / examples))))
+    return {
+        "lr": Chosen(_learning_rate(encoder, False, None).value),
+        "batch_size": Chosen(math.ceil(min(batch, examples) / multiple) * multiple),
+        "epochs": Chosen(float(epochs)),
+        "stop_early": Chosen(False),
+    }
 
 
 def _learning_rate(encoder: EncoderSize, is_as_in_the_paper: bool, head: str | None) -> Chosen:

@@ -18,7 +18,7 @@ from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import DEV_SCORES, read_json
-from spanbert_fast.io.messages import counted, log
+from spanbert_fast.io.messages import counted, log, suppressed
 from spanbert_fast.io.settings import flag, values_of
 from spanbert_fast.io.sources import Records, paths_among, sources_of
 from spanbert_fast.model.opening import LoadedModel, load_model
@@ -27,6 +27,7 @@ from spanbert_fast.model.weight_files import weights_checksum
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.defaults import Chosen, EncoderSize, choose
 from spanbert_fast.tasks.digests import DIGEST_VERSION, digest, refuse_if_realigned
+from spanbert_fast.tasks.model_labelled import ModelLabelled, StreamedSamples
 from spanbert_fast.tasks.splits import (
     Splits,
     labels_in,
@@ -56,21 +57,35 @@ _CASES_IN_AN_EXAMPLE = 20  # The labels of one document are not independent, so 
 _BEFORE_THEY_WERE_SETTINGS = {"stop_early": False, "windows": False}
 
 
+class Stage(NamedTuple):
+    """The data of a run that is one of several."""
+
+    splits: Splits
+    model_labelled: ModelLabelled | None = None
+    """It is trained on in place of `splits.train`, which still decides the labels and the rules."""
+    card_note: str = ""
+
+
 def run_finetuning(task: Task, config: FinetuneConfig) -> Path:
     """Run or resume, alone or under torchrun, and return the final model's folder."""
     folder = Path(config.out or run_folder(task, config))
     kind, config = task.training_for(_with_stored_recipe(config, folder))
     run_folder(task, config)
     refuse_input_in(folder, paths_among(sources_of([*(config.train or ()), *(config.dev or ())])))
+    return _run(task, kind, config, folder, None)
+
+
+def run_stage(task: Task, kind: type[Training[Any]], config: FinetuneConfig, folder: Path, stage: Stage) -> Path:
+    return _run(task, kind, _with_stored_recipe(config, folder), folder, stage)
+
+
+def _run(task: Task, kind: type[Training[Any]], config: FinetuneConfig, folder: Path, stage: Stage | None) -> Path:
     with started(config, folder) as run:
         report, checkpoint = DataReport(keeps_all=True), run.checkpoint.folder.absolute() if run.checkpoint else None
         try:
-            plan = plan_of(kind, config, report, checkpoint, run.world.size)
+            plan = plan_of(kind, config, report, checkpoint, run.world.size, stage)
             log(f"Tokenizer  {plan.model.tokenizer.name_or_path}: {describe(plan.model.tokenizer)}")
-            training = kind(plan.config, plan.model, plan.splits.train, report)
-            samples = training.samples()
-            report.close_stage("the training data", kind.counts(training.examples), includes_lost=True)
-            training.check_dev(plan.splits.dev)
+            training, samples = _encoded(kind, plan, report)
         except InputError as error:
             if not checkpoint:
                 raise
@@ -94,13 +109,20 @@ class Plan(NamedTuple):
     chosen: dict[str, Chosen]
     model: LoadedModel
     splits: Splits
+    model_labelled: ModelLabelled | None = None
+    card_note: str = ""
 
 
 def plan_of(
-    kind: type[Training[Any]], config: FinetuneConfig, report: DataReport, checkpoint: Path | None, ranks: int
+    kind: type[Training[Any]],
+    config: FinetuneConfig,
+    report: DataReport,
+    checkpoint: Path | None,
+    ranks: int,
+    stage: Stage | None = None,
 ) -> Plan:
-    """Read the data, and choose what the config leaves open."""
-    train, dev = read_examples(kind, config, report)
+    """Read the data, unless a `stage` brings it, and choose what the config leaves open."""
+    train, dev = stage.splits[:2] if stage else read_examples(kind, config, report)
     revision = None if checkpoint else config.revision
     model = load_model(
         checkpoint or str(config.model), config.tokenizer, revision=revision, training_dropout=config.dropout
@@ -110,16 +132,31 @@ def plan_of(
     start = kind.settings_of(model.saved)
     if getattr(config, "language", "") is None and start.get("language", "en") != "en":  # It bears on the reading.
         report.clear()
-        return plan_of(kind, replace(config, **{"language": start["language"]}), report, checkpoint, ranks)
-    splits = without_overlap(kind, train, dev, config, model.saved, report)
+        return plan_of(kind, replace(config, **{"language": start["language"]}), report, checkpoint, ranks, stage)
+    splits = stage.splits if stage else without_overlap(kind, train, dev, config, model.saved, report)
     if not checkpoint:
         require_readable(splits.train, encoder, config.model)
     given = {name: value for name, value in values_of(config).items() if value is not None}
     size = EncoderSize(spec.hidden_size, spec.layers, spec.max_length)
-    chosen = choose(kind.KEY, given, statistics_of(kind, splits.train, encoder), size, start, ranks)
+    statistics = statistics_of(kind, splits.train, encoder)
+    if stage and stage.model_labelled:
+        statistics = replace(statistics, model_labelled=len(stage.model_labelled))
+    chosen = choose(kind.KEY, given, statistics, size, start, ranks)
     values = {name: choice.value for name, choice in chosen.items()}
     config = replace(config, revision=model.saved.revision or config.revision, **values)
-    return Plan(config, chosen, model, with_dev(kind, splits, config))
+    return Plan(config, chosen, model, *(stage or [with_dev(kind, splits, config)]))
+
+
+def _encoded(kind: type[Training[Any]], plan: Plan, report: DataReport) -> tuple[Training[Any], Samples]:
+    if plan.model_labelled:
+        with suppressed():  # What it would say is of examples that are not trained on here.
+            training = kind(plan.config, plan.model, plan.splits.train, DataReport())
+            return training, StreamedSamples(plan.model_labelled, training, training.samples())
+    training = kind(plan.config, plan.model, plan.splits.train, report)
+    samples = training.samples()
+    report.close_stage("the training data", kind.counts(training.examples), includes_lost=True)
+    training.check_dev(plan.splits.dev)
+    return training, samples
 
 
 def _with_stored_recipe(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
@@ -134,13 +171,13 @@ def _with_stored_recipe(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
 
 
 def run_folder(task: Task, config: FinetuneConfig, *prefix: str) -> Path:
-    if config.model is None or config.train is None:
+    if config.model is None or not (data_names := config.train or config.unlabelled):
         raise InputError("name a pre-trained model with --model, and the training data with --train.")
     if is_size(config.model) and not Path(config.model).exists():
         raise InputError(f"--model {config.model} is a size, with no weights. Give a pre-trained folder or a hub name.")
     names = []
-    if not isinstance(config.train[0], Records):
-        data = Path(config.train[0]).absolute()
+    if not isinstance(data_names[0], Records):
+        data = Path(data_names[0]).absolute()
         names = [data.parent.name, data.stem] if data.stem.lower() == "train" else [data.stem]
     return Path(config.out or default_folder(*prefix, task.name, *names, model=config.model))
 
@@ -195,22 +232,24 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
         stops_early=bool(config.stop_early),
         baseline=baseline,
         save_model=save_model,
-        card=training.CARD,
+        card=(f"{training.CARD[0]} {plan.card_note}".strip(), *training.CARD[1:]),
         card_code=task.code(training.model_settings({})),
-        settings=_fixed_settings(training, dev, run),
+        settings=_fixed_settings(training, dev, plan.model_labelled, run),
     )
 
 
 def _introduce(noun: str, plan: Plan, samples: int, schedule: Schedule, baseline: Baseline) -> None:
     config, (train, dev, dev_is_train) = plan.config, plan.splits
-    scored = f"{len(dev):,} for dev{'' if config.dev else ', held out of --train'}"
+    scored = f"{len(dev):,} for dev{', held out of --train' if config.train and not config.dev else ''}"
     if dev_is_train:
         scored = "it is scored on these too, so its scores are training scores"
     elif not baseline.can_choose:
         scored += ": too few to choose a step by, so the last is kept"
+    data = f"{counted(len(train), noun)}, as {counted(samples, 'sample')}"
+    if plan.model_labelled:
+        data = counted(samples, f"model-labelled {noun}")
     log(
-        f"Data       {counted(len(train), noun)}, as {counted(samples, 'sample')} in sequences of up to "
-        f"{config.seq_len}; {scored}\n"
+        f"Data       {data} in sequences of up to {config.seq_len}; {scored}\n"
         f"Schedule   {counted(schedule.steps, 'step')} of {counted(config.batch_size, 'sample')} "
         f"({counted(config.epochs, 'epoch')}), rising to lr {config.lr:g} over {schedule.warmup_steps:,}"
     )
@@ -218,7 +257,9 @@ def _introduce(noun: str, plan: Plan, samples: int, schedule: Schedule, baseline
         log("Chosen     " + "\n           ".join(lines))
 
 
-def _fixed_settings(training: Training[Any], dev: list[Any], run: Run) -> dict[str, Any]:
+def _fixed_settings(
+    training: Training[Any], dev: list[Any], model_labelled: ModelLabelled | None, run: Run
+) -> dict[str, Any]:
     config, version = training.config, run.recorded("digest_version", DIGEST_VERSION)
     run.complete_settings({name: getattr(config, name) for name in training.FIXED if name in RECORDED_LATER})
     return {
@@ -228,6 +269,9 @@ def _fixed_settings(training: Training[Any], dev: list[Any], run: Run) -> dict[s
         "digest_version": version,
         "train": digest(training.KEY, list(map(training.content, training.examples)), version),
         "dev": digest(training.KEY, list(map(training.content, dev)), version),
+        **(
+            {"unlabelled": {"examples": len(model_labelled), "digest": model_labelled.digest}} if model_labelled else {}
+        ),
         "tokenizer": identify(training.model.tokenizer),
         **{name: getattr(config, name) for name in ("seq_len", *training.FIXED)},
     }

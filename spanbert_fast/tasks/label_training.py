@@ -57,21 +57,24 @@ class LabelTraining(Training[Example]):
     def with_one_spelling(examples: list[Example], start: SavedModel, report: DataReport) -> list[Example]:
         return with_one_spelling(examples, start.labels, report)
 
-    def targets(self) -> Sequence[Any]:
+    def targets(self, examples: Sequence[Example]) -> Sequence[Any]:
         numbers = {label: number for number, label in enumerate(self.labels)}
-        return [numbers[label_of(example)] for example in self.examples]
+        return [numbers[label_of(example)] for example in examples]
 
     def samples(self) -> WindowSamples:
         if self.labels:
             log(f"Labels     {len(self.labels):,}: {listed(self.labels, 6)}")
-        with noting("training example", self.report) as note:
-            all_windows = self.encoder.encode(self.examples, note)
-            for example, windows in zip(self.examples, all_windows, strict=True):
+        return self.encoded(self.examples, self.report)
+
+    def encoded(self, examples: Sequence[Example], report: DataReport | None = None) -> WindowSamples:
+        with noting("training example", report or DataReport()) as note:
+            all_windows = self.encoder.encode(examples, note)
+            for example, windows in zip(examples, all_windows, strict=True):
                 if len(windows) > _MOST_WINDOWS:
                     problem = f"it is learned from {_MOST_WINDOWS} windows, spread over it. Prediction reads all"
                     note(problem, example.place)  # type: ignore[attr-defined]
                     windows[:] = [windows[at] for at in np.linspace(0, len(windows) - 1, _MOST_WINDOWS).astype(int)]
-        return WindowSamples(all_windows, self.targets(), self.model.spec)
+        return WindowSamples(all_windows, self.targets(examples), self.model.spec)
 
     def check_dev(self, examples: Sequence[Any]) -> None:
         if self.labels:

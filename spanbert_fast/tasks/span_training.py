@@ -1,7 +1,7 @@
 """What entities and whole-document relations share in training: their samples, their labels and their threshold."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from spanbert_fast.data.tokenised import Tokenised, tokenised
 from spanbert_fast.documents.document import UNLABELLED, Complete, Document
 from spanbert_fast.formats.reading import documents_in
-from spanbert_fast.io.data_report import DataReport
+from spanbert_fast.io.data_report import DataReport, Note, noting
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.batch import task_batch
@@ -117,6 +118,17 @@ class SpanTraining(Training[Document]):
 
     def samples(self) -> SpanSamples:
         return self._samples
+
+    def encoded(self, examples: Sequence[Document]) -> SpanSamples:
+        with noting("case", DataReport()) as note:
+            samples = [sample for text in self._tokenised(examples) for sample in self._samples_of(text, note)]
+        return SpanSamples(samples, self.model.spec)
+
+    def _tokenised(self, documents: Sequence[Document]) -> list[Tokenised]:
+        return tokenised(documents, self.encoder, language=self.config.language)
+
+    @abstractmethod
+    def _samples_of(self, text: Tokenised, note: Note) -> Iterator[Sample]: ...
 
     def groups(self, schedule: Schedule) -> Sequence[Group]:
         """A new head needs a far higher rate than a large encoder can bear."""

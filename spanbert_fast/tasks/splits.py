@@ -27,8 +27,10 @@ class Splits(NamedTuple):
 
 
 def read_examples(kind: type[Training[Any]], config: FinetuneConfig, report: DataReport) -> tuple[list[Any], list[Any]]:
-    train, dev = kind.read(config, sources_of(config.train or ()), False, report), []
-    report.close_stage("--train", kind.counts(train))
+    train, dev = [], []
+    if config.train:
+        train = kind.read(config, sources_of(config.train), False, report)
+        report.close_stage("--train", kind.counts(train))
     if config.dev:
         dev = kind.read(config, sources_of(config.dev), True, report)
         report.close_stage("--dev", kind.counts(dev))

@@ -18,6 +18,7 @@ from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.tasks.label_prediction import Example
+from spanbert_fast.tasks.teaching import Teaching
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
 
@@ -72,6 +73,8 @@ class Training(ABC, Generic[Example]):
     """The model card's summary, hub pipeline and Transformers class."""
     FIXED: ClassVar[tuple[str, ...]] = ()
     """The task's own settings that cannot change on resuming. Each is a key in a checkpoint."""
+    TEACHING: ClassVar[type[Teaching[Any]] | None] = None
+    """For --unlabelled."""
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Example], report: DataReport) -> None:
         """The config is resolved. What cannot be learned as it is goes into the `report`."""
@@ -126,6 +129,10 @@ class Training(ABC, Generic[Example]):
     @abstractmethod
     def samples(self) -> Samples:
         """Encode the training examples."""
+
+    def encoded(self, examples: Sequence[Example]) -> Samples:
+        """Further examples, by this run's labels and rules and with no report. A task with a `TEACHING` needs this."""
+        raise NotImplementedError
 
     @abstractmethod
     def network(self) -> Network:

@@ -108,6 +108,11 @@ def overridden(recipe: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
 
 # How one job uses one machine. A resumed run may be on another, so it does not take these from its stored recipe.
 _OF_THE_JOB = ("device", "kernels", "optimizer", "cuda_graphs", "micro_batch_size", "stop_after_minutes")
+# These too leave the result as it is, but for rounding.
+MAY_CHANGE = (
+    *_OF_THE_JOB, "precision", "checkpoint_activations", "shard_optimizer", "compress_gradients", "save_every",
+    "save_every_minutes", "keep_checkpoints", "milestone_every", "rank_timeout", "log_every", "tensorboard",
+)  # fmt: skip
 
 
 def resumed(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from spanbert_fast.training.job import Job
 from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.settings import in_words
 
-_DATA = ("train", "dev", "data", "val_data")
+_DATA = ("train", "dev", "unlabelled", "data", "val_data")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _IF_UNREADABLE = "Delete it; the next model to be scored then counts as the best."
 _START_KEPT = "No step of pre-training with spanbert-fast improved on the starting model, so these are its weights."

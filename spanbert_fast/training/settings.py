@@ -13,6 +13,7 @@ _NAMES = {
     "model_checksum": "the checksum of --model's weights",
     "corrects_examples": "whether faulty examples are corrected",
     "digest_version": "the way in which examples are compared",
+    "question_version": "the version of the questions' generator",
     "last_step": "the last step",
     "ranks": "the number of ranks",
     "newest_checkpoint": "the newest checkpoint in --out",

@@ -19,7 +19,7 @@ from spanbert_fast.io.progress import counting
 from spanbert_fast.io.settings import from_keywords
 from spanbert_fast.io.sources import Records, Source, can_be_read_twice, file_name, sources_of
 from spanbert_fast.tasks.ids import note_id
-from spanbert_fast.tasks.task import Predicted, TaskFiles
+from spanbert_fast.tasks.task import Predicted, TaskFiles, Writer
 from spanbert_fast.workflows.result_cache import MODEL_SETTINGS, Finished, Part, ResultCache, identity_of, parts_of
 from spanbert_fast.workflows.tasks import task_named
 
@@ -30,6 +30,7 @@ class Ranks(NamedTuple):
     rank: int = 0
     size: int = 1
     wait_for_all: Callable[[], object] = lambda: None
+    gather: Callable[[Any], list[Any]] = lambda value: [value]
 
 
 ALONE = Ranks()
@@ -63,8 +64,8 @@ def run_command(files: TaskFiles) -> None:
         write_results(files, ranks)
 
 
-def write_results(files: TaskFiles, ranks: Ranks = ALONE) -> None:
-    """To --out, or else to standard output."""
+def write_results(files: TaskFiles, ranks: Ranks = ALONE, writer: Writer | None = None) -> None:
+    """To --out, or else to standard output. A `writer` takes the place of the one for its extension."""
     for job in _jobs(files, ranks):
         with job.cache.owned() if job.cache and ranks.rank == 0 else nullcontext():
             if job.cache and job.cache.has_parts():
@@ -76,7 +77,7 @@ def write_results(files: TaskFiles, ranks: Ranks = ALONE) -> None:
             if ranks.rank == 0:
                 would_break_the_bar = job.out is None and sys.stdout.isatty() and job.total != 1
                 with job.running(shows_progress=ranks.size == 1 and not would_break_the_bar) as results:
-                    write_output(job.out, job.writer.write(results))
+                    write_output(job.out, (writer or job.writer).write(results))
         if ranks.size > 1 and job.kept < job.done:
             warn("the first rank did others' work again. All must see the same input, model and folder of --out.")
         if job.out:
@@ -247,12 +248,18 @@ def joined(config: Any) -> Iterator[Ranks]:
     if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         yield ALONE
         return
+    with all_ranks() as ranks:
+        if len(set(ranks.gather(repr((config.input, config.out))))) == 1:
+            yield ranks
+            return
+    yield ALONE
+
+
+@contextmanager
+def all_ranks() -> Iterator[Ranks]:
     from spanbert_fast.training.connection import connected
     from spanbert_fast.training.world import World
 
     world = World.from_environment("cpu")
     with connected(world, _LONGEST_WAIT_S, "Run the same command to go on."):
-        if len(set(world.gather(repr((config.input, config.out))))) == 1:
-            yield Ranks(world.rank, world.size, world.wait_for_all)
-            return
-    yield ALONE
+        yield Ranks(world.rank, world.size, world.wait_for_all, world.gather)

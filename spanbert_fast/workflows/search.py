@@ -104,6 +104,8 @@ def in_time_left(config: FinetuneConfig, started: float) -> FinetuneConfig:
 
 def alike_in_all_runs(config: FinetuneConfig, folder: Path) -> FinetuneConfig:
     """Runs that are to be ranked need held-out examples, however few, and one commit of a model on the hub."""
+    if config.unlabelled:
+        raise InputError("--unlabelled is for `finetune`. Leave it out here.")
     recipes = (read_recipe(path, type(config), None) for path in sorted(folder.glob(f"**/{RUN_RECIPE}")))
     earlier = next((recipe.get("revision") for recipe in recipes if recipe.get("model") == str(config.model)), None)
     revision = (None if config.revision else earlier) or commit_of(str(config.model), config.revision)

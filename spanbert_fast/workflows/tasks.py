@@ -35,7 +35,10 @@ def finetune(task: str, /, **settings: Any) -> Path:
     config = with_recipe(chosen.finetune_config, settings, f"finetune {task}")
 
     from spanbert_fast.tasks.finetune import run_finetuning
+    from spanbert_fast.workflows.teaching import is_taught, run_teaching
 
+    if is_taught(chosen, config):
+        return run_teaching(chosen, config)
     return run_finetuning(chosen, config)
 
 

@@ -248,7 +248,7 @@ def test_a_model_holds_its_labels_and_markers_and_needs_no_unused_id(run, small_
         "untrained" not in err and AutoModel.from_pretrained("more/model").config.vocab_size == bert.config.vocab_size
     )
     if entities == "masks":
-        with pytest.raises(InputError, match="'subject_type' is missing"):
+        with pytest.raises(InputError, match="its subject has no type"):
             extractor("the old mill", "old", "mill")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from spanbert_fast.workflows import result_cache as journal
+from spanbert_fast.workflows import result_cache
 from tests.support.runs import python, torchrun
 from tests.support.tasks import MODELS, ROWS
 from tests.support.text import documents, write_rows
@@ -19,7 +19,7 @@ ASKING = ["predict", "qa", "--model", MODELS["qa"], "--question", "a mill", "--i
 
 @pytest.fixture(autouse=True)
 def notes(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "PART_SIZE", 1000)
+    monkeypatch.setattr(result_cache, "PART_SIZE", 1000)
     (tmp_path / "notes").mkdir()
     for number, text in enumerate(documents(40)):
         (tmp_path / f"notes/{number:02}.txt").write_text(text)
@@ -28,7 +28,7 @@ def notes(tmp_path, monkeypatch):
 @pytest.fixture
 def stopping(monkeypatch):
     """Counts the examples that are predicted, and interrupts a job after so many parts."""
-    write = journal.ResultCache.write
+    write = result_cache.ResultCache.write
 
     def counted(self, part, finished):
         write(self, part, finished)
@@ -37,7 +37,7 @@ def stopping(monkeypatch):
             raise KeyboardInterrupt
 
     counted.examples = counted.after = 0
-    monkeypatch.setattr(journal.ResultCache, "write", counted)
+    monkeypatch.setattr(result_cache.ResultCache, "write", counted)
     return counted
 
 
@@ -106,7 +106,7 @@ def test_one_warning_for_all_parts_and_one_job_for_an_output(run, stopping, monk
     stopping.after = 2
     _, resumed, whole = (re.findall(r"(\d+) examples: the text is cut(.*)", run(*command)[2]) for _ in range(3))
     assert resumed == whole and len(whole) == 1 and int(whole[0][0]) > 30
-    monkeypatch.setattr(journal, "_LOCK_WAIT_S", 0)
+    monkeypatch.setattr(result_cache, "_LOCK_WAIT_S", 0)
     with FileLock(".unfinished-a.jsonl/lock"):
         assert "another job is writing it" in run(*ASKING, "--out", "a.jsonl")[2]
 
@@ -123,14 +123,14 @@ def test_a_killed_job_goes_on_under_torchrun(run, tmp_path):
     Path("job.py").write_text("""
 import os, signal
 from spanbert_fast.cli.main import main
-from spanbert_fast.workflows import result_cache as journal
-journal.PART_SIZE, write, parts = 1000, journal.Journal.write, []
+from spanbert_fast.workflows import result_cache
+result_cache.PART_SIZE, write, parts = 1000, result_cache.ResultCache.write, []
 def dying(*arguments):
     parts.append(write(*arguments))
-    os.write(1, b"%d " % len(arguments[2].results))
+    os.write(1, b"%d " % len(arguments[2].records))
     if len(parts) == 2 and "RANK" not in os.environ:
         os.kill(os.getpid(), signal.SIGKILL)
-journal.Journal.write = dying
+result_cache.ResultCache.write = dying
 main()
 """)
     killed = python("job.py", *ASKING, "--out", "a.jsonl", cwd=tmp_path)

@@ -27,7 +27,6 @@ def skip_if_absent(op, device):
         pytest.skip("the attention kernel is for sm_80 and later")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("op", [*OPS, "adamw"])
 def test_right_kernels_pass(workload, op):
     skip_if_absent(op, workload.device)

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.support.runs import RELEASED
@@ -40,3 +41,24 @@ def alike(found, expected, rel=None):
 
     (found, found_numbers), (expected, numbers) = parts(found), parts(expected)
     return bool(found) and found == expected and found_numbers == pytest.approx(numbers, rel=rel, abs=2e-4)
+
+
+PADDING = ["turn", "grind", "slow", "and", "the", "a", "old"]
+
+
+def rows_of(task, count, seed):
+    """In the small invented language. What is wanted is always told by a mill or a river."""
+    random, rows = np.random.default_rng(seed), []
+    for number in range(count):
+        words, thing = random.choice(PADDING, 9).tolist(), ["mill", "river"][number % 2]
+        first, second = sorted(random.choice(9, 2, replace=False).tolist())
+        words[first] = thing
+        words[second] = thing if task == "coref" else words[second]
+        text, start = " ".join(words), len(" ".join([*words[:first], ""]))
+        rows.append({
+            "qa": {"question": "a stone", "context": text, "answers": {"text": [thing], "answer_start": [start]}},
+            "classify": {"text": text, "label": thing},
+            "relation": {"text": f"{text} stone", "subject": thing, "object": "stone", "relation": thing},
+            "coref": {"doc_key": f"d{seed}-{number}", "sentences": [words], "clusters": [[[first] * 2, [second] * 2]]},
+        }[task])  # fmt: skip
+    return rows

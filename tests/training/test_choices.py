@@ -26,7 +26,7 @@ def fake_gpu(monkeypatch, triton):
                    "get_device_name": "gpu", "get_arch_list": built_for, "is_bf16_supported": True}  # fmt: skip
         for name, answer in answers.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
-        monkeypatch.setattr(choice, "find_fault", lambda *_: None)
+        monkeypatch.setattr(choice, "find_problem", lambda *_: None)
 
     return install
 

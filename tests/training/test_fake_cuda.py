@@ -11,8 +11,7 @@ from transformers import ModernBertConfig
 from spanbert_fast import PretrainConfig
 from spanbert_fast.data.corpus import Corpus
 from spanbert_fast.data.text_encoder import TextEncoder
-from spanbert_fast.formats.draft import Annotation
-from spanbert_fast.formats.questions import Question
+from spanbert_fast.formats.questions import GivenAnswer, Question
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.pretraining import PreTrainingNetwork
 from spanbert_fast.model.sequence import EncodedText
@@ -57,7 +56,7 @@ def fake(triton):
 def job(request, tokenizer, tmp_path):
     """A way to make the network, and one to make a micro-batch on a device."""
     if request.param == "qa":
-        question = Question("", "the mill", "the old mill " * 5, ("old",), (Annotation("old", 4),))
+        question = Question("", "the mill", "the old mill " * 5, ("old",), (GivenAnswer("old", 4),))
         samples = SequenceSamples(
             *windows_and_targets(
                 [question] * 3, WindowCutter(TextEncoder(tokenizer), 64, WindowConfig(window_step=8, max_question=8))

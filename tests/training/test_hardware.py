@@ -112,8 +112,8 @@ def test_a_predictor_refuses_a_gpu_that_cannot_start(machine, capsys):
         QuestionAnswerer.from_pretrained(QA_MODEL, device="cuda")
 
 
-def test_the_readme_gives_the_install_line_of_the_refusals():
-    assert hardware.INSTALL_FOR_V100 in (runs.ROOT / "README.md").read_text()
+def test_the_manual_gives_the_install_line_of_the_refusals():
+    assert hardware.INSTALL_FOR_V100 in (runs.ROOT / "docs/pretraining.md").read_text()
 
 
 @pytest.mark.parametrize(

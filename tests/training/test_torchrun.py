@@ -98,12 +98,12 @@ def test_the_all_reduce_and_the_vote_on_stopping_travel_during_the_last_pass_onl
     assert result.stdout.splitlines()[-1].split() == step * 2, result.stderr
 
 
-@pytest.mark.slow
-def test_sharding_and_compression_follow_the_plain_run_and_resume_on_one_rank(train, run_settings, tmp_path):
+def test_two_ranks_resume_with_sharding_and_compression_and_follow_the_plain_run(train, run_settings, tmp_path):
+    train(steps=4, warmup_steps=20)
     settings = run_settings | {"steps": 10, "warmup_steps": 20, "out": tmp_path / "run"}
     script = Path(__file__).with_name("note_savings.py")
     result = torchrun(2, *flags(settings), "--shard-optimizer", "--compress-gradients", script=script)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0 and "resumes after step 4" in result.stderr, result.stderr
     share, sent = result.stdout.splitlines()[-1].split(maxsplit=1)
     assert 0.4 < float(share) < 0.6 and sent == "torch.float16"
     assert metrics(tmp_path / "run")[-1]["loss_scale"] > 1  # Or small gradients would vanish in fp16.

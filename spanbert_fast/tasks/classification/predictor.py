@@ -33,7 +33,7 @@ class TextClassifier(Predictor[Classification]):
         self, _runtime: Runtime, _encoder: TextsEncoder, _output: Output, _settings: Mapping[str, Any]
     ) -> None:
         self._runtime, self._encoder, self._output = _runtime, _encoder, _output
-        self._text_encoder = _encoder.text_encoder
+        self._text_encoder, self._label_names = _encoder.text_encoder, _output.labels
         self.columns: tuple[str, ...] | None = tuple(_settings["columns"]) if "columns" in _settings else None
         """The names of the one or two columns that it was trained on, if we trained it."""
         self.glue_task: str | None = _settings.get("task")

@@ -21,6 +21,7 @@ from spanbert_fast.tasks.classification.decoding import THRESHOLD, Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
 from spanbert_fast.tasks.classification.predictor import TASK_NAMES, TextClassifier
+from spanbert_fast.tasks.classification.teaching import ClassifierTeaching
 from spanbert_fast.tasks.label_prediction import Classification
 from spanbert_fast.tasks.label_training import LabelTraining
 from spanbert_fast.tasks.labels import has_label_sets, labels_of, with_label_sets
@@ -35,6 +36,7 @@ class ClassifierTraining(LabelTraining[Texts]):
         "AutoModelForSequenceClassification",
     )
     FIXED = ("task", "threshold", "windows")
+    TEACHING = ClassifierTeaching
     encoder: TextsEncoder
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Texts], report: DataReport) -> None:
@@ -73,14 +75,14 @@ class ClassifierTraining(LabelTraining[Texts]):
     def input_of(example: Texts) -> Hashable:
         return example.texts
 
-    def targets(self) -> Sequence[Any]:
-        given: list[Any] = [example.label for example in self.examples]
+    def targets(self, examples: Sequence[Texts]) -> Sequence[Any]:
+        given: list[Any] = [example.label for example in examples]
         if not self.labels:
             shift, scale = self._output.scaling
             return [(number - shift) / scale for number in given]
         if self._output.is_multi_label:
             return [[label in labels for label in self.labels] for labels in given]
-        return super().targets()
+        return super().targets(examples)
 
     def network(self) -> ClassifierNetwork:
         return self.loaded(ClassifierNetwork(self.model.spec, self._output), self._known)

@@ -29,6 +29,7 @@ from spanbert_fast.tasks.coref.encoding import EncodedDocument
 from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
 from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
+from spanbert_fast.tasks.coref.teaching import CorefTeaching
 from spanbert_fast.tasks.training import Training
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
@@ -45,15 +46,15 @@ class CorefSamples:
     def __init__(
         self, documents: Sequence[EncodedDocument], spec: EncoderSpec, shape: HeadShape, segments: int, seed: int
     ) -> None:
-        self._documents, self._spec, self._shape, self._segments, self._seed = documents, spec, shape, segments, seed
+        self.documents, self._spec, self._shape, self._segments, self._seed = documents, spec, shape, segments, seed
 
     def __len__(self) -> int:
-        return len(self._documents)
+        return len(self.documents)
 
     def micro_batch(self, numbers: Sequence[int], device: torch.device, first: int = 0) -> MicroBatch:
         windows = []
         for index, number in enumerate(numbers, start=first):
-            document = self._documents[number]
+            document = self.documents[number]
             count = min(self._segments, len(document.segments))
             draw = int(np.random.SeedSequence([self._seed, index]).generate_state(1)[0])
             # The paper's draw seldom reaches a document's ends. The light head's may begin outside, and is moved in.
@@ -78,6 +79,7 @@ class CorefTraining(Training[Document]):
         "window", "spans_per_piece", "max_spans", "antecedents", "head_lr", "head_width", "head_dropout", "max_span",
         "refinements", "train_segments", "speakers", "genres", "singletons", "head", "language",
     )  # fmt: skip
+    TEACHING = CorefTeaching
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
@@ -128,10 +130,8 @@ class CorefTraining(Training[Document]):
         return re.sub(r"_\d+$", "", example.id) if example.genre else example.id  # OntoNotes has texts in parts.
 
     def samples(self) -> CorefSamples:
-        config, sizes = self.config, self._cluster_sizes
-        documents = [
-            EncodedDocument(document, self._segmenter(document)) for document in self.examples if document.words
-        ]
+        config, sizes, samples = self.config, self._cluster_sizes, self.encoded(self.examples)
+        documents = samples.documents
         windows = (window for document in documents for window in document.windows(config.window, config.max_span))
         reachable = sum(np.count_nonzero(window.gold) for window in windows)
         if not reachable:
@@ -146,7 +146,11 @@ class CorefTraining(Training[Document]):
             f"Head       {config.head}, {config.head_width} wide, from lr {config.head_lr:g}, "
             + ", ".join(f"{'with' if is_used else 'no'} {name}" for name, is_used in uses.items())
         )
-        return CorefSamples(documents, self.model.spec, self._shape, config.train_segments, config.seed)
+        return samples
+
+    def encoded(self, examples: Sequence[Document]) -> CorefSamples:
+        documents = [EncodedDocument(document, self._segmenter(document)) for document in examples if document.words]
+        return CorefSamples(documents, self.model.spec, self._shape, self.config.train_segments, self.config.seed)
 
     def network(self) -> CorefNetwork:
         network = CorefNetwork(self.model.spec, self._shape, self._limits, self._singletons, self.config.head_dropout)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.data.tokenised import Tokenised
 from spanbert_fast.documents.document import Document
+from spanbert_fast.formats.tags import prefix_and_type
 from spanbert_fast.inference.documents import WindowedPredictor, checked_threshold
 from spanbert_fast.inference.model import AnyDevice, Machine
 from spanbert_fast.inference.opening import load_fine_tuned
@@ -40,6 +41,7 @@ class EntityTagger(WindowedPredictor[Any]):
         """With no rules, it runs a token classifier, whose labels are tags."""
         super().__init__(_runtime, _encoder, bool(_rules and _rules.by_character), _language)
         self._seq_len, self._labels, self._rules, self._threshold = _seq_len, _labels, _rules, _threshold
+        self._label_names = _labels if _rules else [prefix_and_type(tag)[1] for tag in _labels if tag != "O"]
 
     @classmethod
     def from_pretrained(

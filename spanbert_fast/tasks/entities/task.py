@@ -21,7 +21,7 @@ class EntityConfig(LanguageConfig, LabelledConfig, FinetuneConfig):
     """Fine-tune to find entities, flat or nested, in texts of any length. The same command again resumes the run."""
 
     train: Names | None = None
-    """Labelled files or folders: brat, columns of tags, doccano, Label Studio, spaCy or JSON Lines. Required."""
+    """Labelled files or folders: brat, columns of tags, doccano, Label Studio, spaCy or JSON Lines."""
     seq_len: int | None = None
     """The most tokens in a window; by default 256. A longer text is read in several."""
     max_span: Count | None = None

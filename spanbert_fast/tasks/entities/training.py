@@ -22,12 +22,18 @@ from spanbert_fast.tasks.entities.encoding import SpanRules, needs_characters, t
 from spanbert_fast.tasks.entities.head import HEAD_WIDTH, EntityNetwork
 from spanbert_fast.tasks.entities.predictor import EntityTagger
 from spanbert_fast.tasks.labels import listed
+from spanbert_fast.tasks.span_teaching import SpanTeaching
 from spanbert_fast.tasks.span_training import THRESHOLDS, Sample, SpanTraining
 
 _LOG_ODDS_AGAINST_A_NEW_TYPE = 3.0
 
 
+class EntityTeaching(SpanTeaching):
+    PART, HUB_HEAD = "entities", "ForTokenClassification"
+
+
 class EntityTraining(SpanTraining):
+    TEACHING = EntityTeaching
     KEY = PART = HEAD = "entities"
     CARD = (
         "Fine-tuned with spanbert-fast to find entities. `spanbert_fast.EntityTagger` opens all of it, and "
@@ -63,6 +69,9 @@ class EntityTraining(SpanTraining):
     def spans_of(example: Document) -> Sequence[str]:
         """A script with no spaces may come to be read a character at a time."""
         return [UNSPACED.sub(r" \g<0>", entity.text) for entity in example.entities or ()]
+
+    def _tokenised(self, documents: Sequence[Document]) -> list[Tokenised]:
+        return tokenised(documents, self.encoder, self._rules.by_character, self.config.language)
 
     def _samples_of(self, text: Tokenised, note: Note) -> Iterator[Sample]:
         entities, location = text.document.entities or (), text.document.place

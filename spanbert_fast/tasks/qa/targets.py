@@ -9,7 +9,6 @@ from spanbert_fast.documents import offsets
 from spanbert_fast.documents.offsets import Span
 from spanbert_fast.formats.questions import GivenAnswer, Question
 from spanbert_fast.io.data_report import DataReport, noting
-from spanbert_fast.io.errors import InputError
 from spanbert_fast.tasks.qa.encoding import Window, WindowCutter
 
 # What is wrong with an answer, and what is done about it.
@@ -75,12 +74,7 @@ def windows_and_targets(
             if targets and located.spans and offsets.cuts_a_word(question.passage, located.spans[0]):
                 note(offsets.CUTS_A_WORD, question.place, question.id)
         cutter.count_cut_questions(questions, note)
-    if not any(map(any, all_targets)):
-        raise InputError(
-            f"{questions[0].place}: neither this nor any other training question has an answer that can be found "
-            "in its passage and fits a window. Give --train a labelled file, or a larger --seq-len."
-        )
-    width = max(map(len, all_targets))
+    width = max(map(len, all_targets), default=0)
     return all_windows, [target + (_NO_LABEL,) * (width - len(target)) for target in all_targets]
 
 

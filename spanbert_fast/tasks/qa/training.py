@@ -6,6 +6,7 @@ from typing import Any
 from spanbert_fast.formats.questions import Question, read_questions, require_answers
 from spanbert_fast.inference.torch_runtime import TorchRuntime
 from spanbert_fast.io.data_report import DataReport, noting
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.sources import Source
 from spanbert_fast.model.opening import LoadedModel
@@ -16,6 +17,7 @@ from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 from spanbert_fast.tasks.qa.targets import realigned, windows_and_targets
+from spanbert_fast.tasks.qa.teaching import QaTeaching
 from spanbert_fast.tasks.training import SequenceSamples, Training
 
 _WINDOW_SETTINGS = ("window_step", "max_question", "max_answer")
@@ -31,6 +33,7 @@ class QaTraining(Training[Question]):
         "AutoModelForQuestionAnswering",
     )
     FIXED = (*_WINDOW_SETTINGS, "f1_unit")
+    TEACHING = QaTeaching
 
     def __init__(self, config: QaConfig, model: LoadedModel, examples: Sequence[Question], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
@@ -67,7 +70,16 @@ class QaTraining(Training[Question]):
         return example.passage
 
     def samples(self) -> SequenceSamples:
-        return SequenceSamples(*windows_and_targets(self.examples, self._cutter, self.report), self.model.spec)
+        samples = self.encoded(self.examples, self.report)
+        if not (samples.targets > 0).any():
+            raise InputError(
+                f"{self.examples[0].place}: neither this nor any other training question has an answer that can be "
+                "found in its passage and fits a window. Give --train a labelled file, or a larger --seq-len."
+            )
+        return samples
+
+    def encoded(self, examples: Sequence[Question], report: DataReport | None = None) -> SequenceSamples:
+        return SequenceSamples(*windows_and_targets(examples, self._cutter, report or DataReport()), self.model.spec)
 
     def network(self) -> QaNetwork:
         network, start = QaNetwork(self.model.spec), self.model.saved

@@ -25,7 +25,7 @@ class RelationConfig(LanguageConfig, MetricConfig, LabelledConfig, FinetuneConfi
     """Fine-tune to name relations, from single pairs or whole documents. The same command again resumes the run."""
 
     train: Names | None = None
-    """Labelled files: sentences with a pair each, or documents with all their entities and relations. Required."""
+    """Labelled files: sentences with a pair each, or documents with all their entities and relations."""
     entities: Literal["auto", "masks", "markers"] = "auto"
     """For pairs: masks puts each entity's role and type in its place; markers keeps its words; auto chooses."""
     max_distance: Natural | None = None

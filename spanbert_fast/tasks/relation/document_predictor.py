@@ -41,7 +41,7 @@ class RelationFinder(WindowedPredictor[NDArray[np.intp]]):
     ) -> None:
         super().__init__(runtime, encoder, _language=language)
         self._skips_unknown_types = skips_unknown_types
-        self._seq_len, self._labels, self._rules, self._threshold = seq_len, labels, rules, threshold
+        self._seq_len, self._label_names, self._rules, self._threshold = seq_len, labels, rules, threshold
 
     def _examples(self, inputs: Iterable[Any]) -> Iterator[Document]:
         return with_entities(super()._examples(inputs), None if self._skips_unknown_types else self._rules.types)
@@ -59,7 +59,7 @@ class RelationFinder(WindowedPredictor[NDArray[np.intp]]):
         return windows_with_pairs(text, self._rules, self._text_encoder.template, self._seq_len)
 
     def _marked(self, text: Tokenised, results: Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]) -> Document:
-        relations = decode(results, self._labels, self._threshold)
+        relations = decode(results, self._label_names, self._threshold)
         return replace(text.document.unmarked(), entities=text.document.entities, relations=relations)
 
 

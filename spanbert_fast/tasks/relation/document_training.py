@@ -20,6 +20,7 @@ from spanbert_fast.tasks.relation.document_encoding import PairRules, windows_wi
 from spanbert_fast.tasks.relation.document_head import HEAD_WIDTH, PairNetwork
 from spanbert_fast.tasks.relation.document_predictor import RelationFinder
 from spanbert_fast.tasks.relation.scoring import score_documents
+from spanbert_fast.tasks.relation.teaching import DocumentRelationTeaching
 from spanbert_fast.tasks.span_training import THRESHOLDS, Sample, SpanTraining
 
 
@@ -33,6 +34,7 @@ class DocumentRelationTraining(SpanTraining):
     )
     FIXED = ("max_distance", "language")
     LABELS = "labels"
+    TEACHING = DocumentRelationTeaching
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)

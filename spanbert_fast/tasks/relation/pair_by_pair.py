@@ -39,6 +39,7 @@ class PairByPair(DocumentPredictor):
         labels, settings = trained.labels, trained.settings
         self._masks = settings["markers"] if settings["entities"] == "masks" else None
         self._is_directed = any(label.endswith(_FORWARD) for label in labels)
+        self._label_names = [label.removesuffix(_FORWARD).removesuffix(_BACKWARD) for label in labels]
         stored = settings.get("negative_label")
         self._negative = stored if stored in labels else negative_among(labels)
         if self._negative is None:

@@ -28,7 +28,7 @@ class RelationExtractor(Predictor[Classification]):
     _NOUN = "example"
 
     def __init__(self, _runtime: Runtime, _encoder: RelationEncoder, _labels: Sequence[str]) -> None:
-        self._runtime, self._encoder, self._labels = _runtime, _encoder, _labels
+        self._runtime, self._encoder, self._label_names = _runtime, _encoder, _labels
         self._text_encoder = _encoder.text_encoder
 
     @classmethod
@@ -102,7 +102,7 @@ class RelationExtractor(Predictor[Classification]):
     def _results(self, examples: Iterator[Document], report: DataReport | None) -> Iterator[Classification]:
         pairs = self._encoder.checked(examples, report)
         all_logits = logits_of(pairs, lambda pair: len(pair.text), self._encoder, self._runtime, report)
-        return (likeliest(logits[0], self._labels) for logits in all_logits)
+        return (likeliest(logits[0], self._label_names) for logits in all_logits)
 
     def _trial(self, texts: Sequence[str]) -> list[Any]:
         types = known_types(self._encoder.markers)

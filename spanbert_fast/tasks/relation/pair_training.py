@@ -20,6 +20,7 @@ from spanbert_fast.tasks.relation.config import RelationConfig, refuse_for_docum
 from spanbert_fast.tasks.relation.document_training import DocumentRelationTraining
 from spanbert_fast.tasks.relation.pair_encoding import RelationEncoder, marker_names
 from spanbert_fast.tasks.relation.pair_predictor import RelationExtractor
+from spanbert_fast.tasks.relation.teaching import PairTeaching
 from spanbert_fast.tasks.training import Training
 
 
@@ -32,6 +33,7 @@ class RelationTraining(LabelTraining[Document]):
         "AutoModel",
     )
     FIXED = ("entities", "metric", "negative_label")
+    TEACHING = PairTeaching
     encoder: RelationEncoder
 
     def __init__(
