@@ -76,7 +76,9 @@ def command_line(run):
         for words in [[name, task] for task in command.commands] if isinstance(command, Group) else [[name]]:
             status, out, _ = run(*words, "--help")
             assert status == 0
-            entries = re.findall(r"^[│ ] (--[\w-]+)(?:(?: \S+)?, (--[\w-]+))?", re.sub("\x1b.*?m", "", out), re.MULTILINE)
+            entries = re.findall(
+                r"^[│ ] (--[\w-]+)(?:(?: \S+)?, (--[\w-]+))?", re.sub("\x1b.*?m", "", out), re.MULTILINE
+            )
             yield " ".join([*words, *sorted(flag for entry in entries for flag in entry if flag)])
     yield "recipes " + " ".join(sorted(path.stem for path in (ROOT / "spanbert_fast/pretraining/recipes").iterdir()))
 

@@ -299,7 +299,7 @@ def test_a_dev_text_is_known_however_it_is_cut_and_a_greeting_is_none():
 
 
 def test_a_made_question_opens_as_a_labelled_one_and_leaves_its_kind_of_answer_out():
-    maker = QuestionMaker([Question("", "Wann wurde Anna geboren?", "Anna kam 1950 zur Welt.", ("1950",))])
+    maker = QuestionMaker([Question("", f"Wann wurde {thing} gebaut?", "Im Jahr 1950.", ("1950",)) for thing in "AB"])
     sentence = "Die alte Mühle am Fluss entstand 1821 aus grauem Stein."
     questions = list(maker(sentence))
     assert (

@@ -1,7 +1,7 @@
 """Question answering from raw text. Where that has no questions, they are made of its sentences."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import Any
@@ -34,15 +34,17 @@ class QuestionMaker:
     """
 
     def __init__(self, labelled: Sequence[Question]) -> None:
+        answered = [(q.answers[0], words) for q in labelled if q.answers and (words := _words_of(q.text))]
+        counts = Counter(word for _, words in answered for word in set(words[:_LONGEST_OPENING]))
         openings: dict[str, list[str]] = defaultdict(list)
-        for question in labelled:
-            if question.answers and question.answers[0].strip() and question.text.strip():
-                openings[_kind_of(question.answers[0])].append(_opening_of(question))
+        for answer, (first, *others) in answered:  # A word that opens only one question is about its own topic.
+            common = takewhile(lambda word: counts[word] > 1, others[: _LONGEST_OPENING - 1])
+            openings[_kind_of(answer)].append(" ".join([first, *common]))
         self._openings = dict(openings) or _ENGLISH_OPENINGS
 
     def __call__(self, sentence: str) -> Iterator[str]:
         """They depend on nothing but the sentence."""
-        words = [word for start, end in word_offsets(sentence) if (word := sentence[start:end])[0].isalnum()]
+        words = _words_of(sentence)
         kinds, draw = ["other", *map(_kind_of, words[1:])], random.Random(sentence.encode(errors="replace"))
         present = [kind for kind in self._openings if kind in kinds]
         for _ in range(_QUESTIONS_FOR_A_SENTENCE if present and len(words) >= _FEWEST_WORDS else 0):
@@ -60,24 +62,11 @@ class QuestionMaker:
 
 
 def _kind_of(text: str) -> str:
-    return "number" if any(map(str.isdigit, text)) else "name" if text.strip()[0].isupper() else "other"
+    return "number" if any(map(str.isdigit, text)) else "name" if text.strip()[:1].isupper() else "other"
 
 
-def _opening_of(question: Question) -> str:
-    """Its first word, and the next few unless they are about its own passage."""
-    first, *others = (
-        question.text[start:end] for start, end in word_offsets(question.text)[:_LONGEST_OPENING] or [(0, 0)]
-    )
-    passage = question.passage.casefold()
-    return " ".join(
-        [
-            first,
-            *takewhile(
-                lambda word: word.isalpha() and (len(word) < 5 or word.casefold() not in passage) and word.islower(),
-                others,
-            ),
-        ]
-    )
+def _words_of(text: str) -> list[str]:
+    return [word for start, end in word_offsets(text) if (word := text[start:end])[0].isalnum()]
 
 
 class QaTeaching(Teaching[Question]):
