@@ -234,3 +234,18 @@ def test_a_search_is_centred_on_the_default_and_grows_at_an_end_that_wins(
     monkeypatch.setattr(searching, "run_finetuning", finetune)
     trials = sf.search("classify", model=small_model, train=rows_of("classify", 16, 0), out=tmp_path).trials
     assert [trials[0].lr, trials[-1].lr] == tried and {trial.batch_size for trial in trials} == {8}
+
+
+@pytest.mark.parametrize(
+    "stage, expected",
+    [
+        ({"model_labelled": 100}, (5e-4, 32, 20)),
+        ({"model_labelled": 9000}, (5e-4, 32, 6)),
+        ({"model_labelled": 10**7}, (5e-4, 32, 1)),
+        ({"follow_a_teacher": True}, (1e-4, 8, 5)),
+    ],
+)
+def test_a_student_repeats_a_little_text_and_then_learns_the_true_labels_gently(stage, expected):
+    found = choose("classify", {}, Statistics(examples=200, labels=200, text_lengths=[40], **stage), TINY, {})
+    assert tuple(found[name].value for name in ("lr", "batch_size", "epochs")) == expected
+    assert not found["stop_early"].value

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import tracemalloc
 from pathlib import Path
 
@@ -185,6 +186,23 @@ def test_a_run_that_is_stopped_in_every_stage_gives_the_same_model(teach, run, m
         assert Path("run", name).read_bytes() == Path("whole", name).read_bytes()
     done = len(steps)
     assert "has already finished" in teach("entities", **settings)[2] and len(steps) == done
+
+
+def test_a_model_that_teaches_itself_entities_first_reads_the_text_and_resumes_there(teach, run, monkeypatch):
+    monkeypatch.setattr(teaching, "_LEAST_TEXT_TO_PRETRAIN", 1000)
+
+    def stop_in_pretraining(step):
+        if step == 3 and Path("run/pretraining").exists():
+            signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        runs.before_step(patch, stop_in_pretraining)
+        assert teach("entities", epochs=1, unlabelled_epochs=1)[0] == 75
+    status, _, err = run("finetune", "entities", "--out", "run")
+    assert status == 0 and "resumes after step 3" in err, err
+    for stage in ("teacher", "model-labelled"):
+        assert "run/pretraining/model" in Path("run", stage, "resolved-recipe.toml").read_text()
+    assert "pretraining" not in Path("run/labels-alone/resolved-recipe.toml").read_text()
 
 
 def test_a_run_refuses_other_text_or_settings_and_keeps_what_it_has(teach, classifier):

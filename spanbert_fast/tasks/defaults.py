@@ -39,6 +39,8 @@ class Statistics:
     """These two are in tokens, and may be of a sample."""
     model_labelled: int = 0
     """If a teacher's examples are trained on in place of these: how many."""
+    follow_a_teacher: bool = False
+    """Whether the starting model has just learned from a teacher's examples."""
 
 
 class Chosen(NamedTuple):
@@ -82,11 +84,9 @@ def choose(
     start = start if head == start.get("kind") else {}
     is_benchmark = bool(given.get("task")) or data.labels >= _BENCHMARK_LABELS
     is_of_the_paper = task in ("qa", "classify", "relation") or head == "paper"
-    if data.model_labelled:
-        for name, choice in _from_a_teacher(
-            task, data.model_labelled, encoder, ranks * given.get("micro_batch_size", 1)
-        ).items():
-            settle(name, choice)
+    multiple = ranks * given.get("micro_batch_size", 1)
+    for name, choice in _for_a_student(task, data, encoder, multiple).items():
+        settle(name, choice)
     settle("lr", _learning_rate(encoder, is_of_the_paper and is_benchmark, head))
     length = settle("seq_len", _sequence_length(task, data, encoder, bool(given.get("task"))))
     share = 0 if "dev" in given else settle("dev_share", _held_share(data))
@@ -94,7 +94,7 @@ def choose(
     samples = (1 - share) * data.examples * _windows_for_an_example(task, data, length, given.get("window_step", 128))
     usual_epochs = 4 if given.get("task") == "CoLA" else _USUAL.get(task, _FOR_SENTENCES).epochs
     most_samples = math.inf if given.get("task") else samples * given.get("epochs", usual_epochs)
-    batch = settle("batch_size", _batch_size(task, most_samples, ranks * given.get("micro_batch_size", 1)))
+    batch = settle("batch_size", _batch_size(task, most_samples, multiple))
     epochs = settle(
         "epochs", Chosen(float(usual_epochs)) if given.get("task") else _epochs(usual_epochs, samples / batch)
     )
@@ -118,13 +118,19 @@ def choose(
     return chosen
 
 
-def _from_a_teacher(task: str, examples: int, encoder: EncoderSize, multiple: int) -> dict[str, Chosen]:
-    """A little text is repeated often, and the run grows with the square root of the text, down to one epoch."""
+def _for_a_student(task: str, data: Statistics, encoder: EncoderSize, multiple: int) -> dict[str, Chosen]:
+    rate = _learning_rate(encoder, False, None).value
+    if data.follow_a_teacher:
+        gentle = Chosen(rate / 5, "a full run on the true labels would undo what the teacher taught")
+        return {"lr": gentle, "epochs": Chosen(5.0), "stop_early": Chosen(False)}
+    if not data.model_labelled:
+        return {}
+    # A little text is repeated often, and the run grows with the square root of the text, down to one epoch.
     batch = 1 if task == "coref" else 32
-    epochs = min(20, max(1, round(math.sqrt(10_000 * batch / examples))))
+    epochs = min(20, max(1, round(math.sqrt(10_000 * batch / data.model_labelled))))
     return {
-        "lr": Chosen(_learning_rate(encoder, False, None).value),
-        "batch_size": Chosen(math.ceil(min(batch, examples) / multiple) * multiple),
+        "lr": Chosen(rate),
+        "batch_size": Chosen(math.ceil(min(batch, data.model_labelled) / multiple) * multiple),
         "epochs": Chosen(float(epochs)),
         "stop_early": Chosen(False),
     }

@@ -63,7 +63,8 @@ class Stage(NamedTuple):
     splits: Splits
     model_labelled: ModelLabelled | None = None
     """It is trained on in place of `splits.train`, which still decides the labels and the rules."""
-    card_note: str = ""
+    teacher: str = ""
+    """The card's words about it, if the model learns or has just learned from one."""
 
 
 def run_finetuning(task: Task, config: FinetuneConfig) -> Path:
@@ -110,7 +111,7 @@ class Plan(NamedTuple):
     model: LoadedModel
     splits: Splits
     model_labelled: ModelLabelled | None = None
-    card_note: str = ""
+    teacher: str = ""
 
 
 def plan_of(
@@ -141,6 +142,8 @@ def plan_of(
     statistics = statistics_of(kind, splits.train, encoder)
     if stage and stage.model_labelled:
         statistics = replace(statistics, model_labelled=len(stage.model_labelled))
+    elif stage and stage.teacher:
+        statistics = replace(statistics, follow_a_teacher=True)
     chosen = choose(kind.KEY, given, statistics, size, start, ranks)
     values = {name: choice.value for name, choice in chosen.items()}
     config = replace(config, revision=model.saved.revision or config.revision, **values)
@@ -232,7 +235,7 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
         stops_early=bool(config.stop_early),
         baseline=baseline,
         save_model=save_model,
-        card=(f"{training.CARD[0]} {plan.card_note}".strip(), *training.CARD[1:]),
+        card=(f"{training.CARD[0]} {plan.teacher}".strip(), *training.CARD[1:]),
         card_code=task.code(training.model_settings({})),
         settings=_fixed_settings(training, dev, plan.model_labelled, run),
     )

@@ -24,6 +24,8 @@ class Teaching(ABC, Generic[Example]):
     INPUTS: ClassVar[Accepted]
     HUB_HEAD: ClassVar[str | None] = None
     """How the name of a Transformers class ends if it does the task."""
+    PRETRAINS: ClassVar[bool] = False
+    """Whether a model that teaches itself gains from pre-training on the raw text. With a teacher, none did."""
 
     def __init__(self, config: Any, train: Sequence[Example], dev: Sequence[Example]) -> None:
         """These are the examples that people have labelled. Either may be empty."""
@@ -36,10 +38,6 @@ class Teaching(ABC, Generic[Example]):
     def predict_settings(self) -> dict[str, Any]:
         """Those with which a teacher reads the records."""
         return {}
-
-    def pretrains(self, has_teacher: bool) -> bool:
-        """Whether the student gains from pre-training on the raw text first. docs/results.md has the evidence."""
-        return False
 
     def files(self, sources: Sequence[Source]) -> list[Source]:
         return files_in(sources, self.INPUTS)

@@ -103,7 +103,7 @@ class _Stages:
         if has_labels:
             self._done("labels alone", self._finetune("labels-alone", Stage(self._splits)))
 
-        student = self._pretrained() if self._teaching.pretrains(has_teacher=bool(config.teacher)) else {}
+        student = self._pretrained() if self._teaching.PRETRAINS and not config.teacher else {}
         teacher = self._teacher(student)
         log("\nStage      the teacher labels --unlabelled")
         label_raw_text(self._task, self._teaching, self._folder, teacher)

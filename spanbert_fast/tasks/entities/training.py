@@ -29,7 +29,7 @@ _LOG_ODDS_AGAINST_A_NEW_TYPE = 3.0
 
 
 class EntityTeaching(SpanTeaching):
-    PART, HUB_HEAD = "entities", "ForTokenClassification"
+    PART, HUB_HEAD, PRETRAINS = "entities", "ForTokenClassification", True
 
 
 class EntityTraining(SpanTraining):

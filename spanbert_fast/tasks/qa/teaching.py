@@ -70,7 +70,7 @@ def _words_of(text: str) -> list[str]:
 
 
 class QaTeaching(Teaching[Question]):
-    INPUTS, HUB_HEAD = PASSAGE_AND_QUESTION_INPUTS, "ForQuestionAnswering"
+    INPUTS, HUB_HEAD, PRETRAINS = PASSAGE_AND_QUESTION_INPUTS, "ForQuestionAnswering", True
 
     def __init__(self, config: Any, train: Sequence[Question], dev: Sequence[Question]) -> None:
         super().__init__(config, train, dev)
