@@ -17,6 +17,7 @@ from benchmarks.results import Result
 from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.data.segments import segments_of
 from spanbert_fast.documents.splitting import split_text
+from spanbert_fast.documents.words import from_words
 from spanbert_fast.model.configs import spec_of
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.ops.backend import fused
@@ -41,9 +42,7 @@ def document_of(words, seq_len):
         for sentence, end in zip(whole.sentence_words, ends, strict=True)
         if end - len(sentence) < words
     ]
-    document = replace(
-        whole, sentences=sentences, clusters=[[(n, n) for n in range(k, words, 400)] for k in range(0, 400, 8)]
-    )
+    document = from_words(sentences, [[(n, n) for n in range(k, words, 400)] for k in range(0, min(400, words), 8)])
     random = np.random.default_rng(0)
     word_offsets = np.cumsum([0, *(2 if n % 5 == 0 else 1 for n in range(words))])
     ids = random.integers(5, len(corpora.tokenizer()), word_offsets[-1], np.int32)

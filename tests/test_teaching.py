@@ -188,18 +188,20 @@ def test_a_run_that_is_stopped_in_every_stage_gives_the_same_model(teach, run, m
     assert "has already finished" in teach("entities", **settings)[2] and len(steps) == done
 
 
-def test_a_model_that_teaches_itself_entities_first_reads_the_text_and_resumes_there(teach, run, monkeypatch):
+def test_a_model_that_teaches_itself_entities_first_reads_the_text_and_resumes_there(small_model, run, monkeypatch):
     monkeypatch.setattr(teaching, "_LEAST_TEXT_TO_PRETRAIN", 1000)
+    settings = {"model": small_model, "train": rows("entities", 48, 0), "unlabelled": unlabelled("entities", 100)}
+    settings |= {"epochs": 1, "unlabelled_epochs": 1, "out": "run"}
 
     def stop_in_pretraining(step):
         if step == 3 and Path("run/pretraining").exists():
             signal.raise_signal(signal.SIGTERM)
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(sf.RunStopped):
         runs.before_step(patch, stop_in_pretraining)
-        assert teach("entities", epochs=1, unlabelled_epochs=1)[0] == 75
-    status, _, err = run("finetune", "entities", "--out", "run")
-    assert status == 0 and "resumes after step 3" in err, err
+        sf.finetune("entities", **settings)
+    assert Path("run/pretraining/checkpoints/step-00000003").exists() and not Path("run/teacher").exists()
+    sf.finetune("entities", **settings)
     for stage in ("teacher", "model-labelled"):
         assert "run/pretraining/model" in Path("run", stage, "resolved-recipe.toml").read_text()
     assert "pretraining" not in Path("run/labels-alone/resolved-recipe.toml").read_text()

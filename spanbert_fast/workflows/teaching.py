@@ -195,7 +195,7 @@ class _Stages:
         is_too_little = self._folder.text.stat().st_size < _LEAST_TEXT_TO_PRETRAIN
         if is_too_little or has_head_for(self._task, self._teaching, str(config.model), config.revision):
             return {}
-        log("\nStage      pretraining")
+        log("\nStage      pretraining. The flags that it names are those of `spanbert-fast pretrain`")
         values = values_of(in_time_left(config, self._started))
         settings = {name: values[name] for name in (*MAY_CHANGE, "model", "revision", "tokenizer", "seed")}
         settings = {name: value for name, value in settings.items() if value is not None and name != "micro_batch_size"}
