@@ -249,3 +249,9 @@ def test_a_student_repeats_a_little_text_and_then_learns_the_true_labels_gently(
     found = choose("classify", {}, Statistics(examples=200, labels=200, text_lengths=[40], **stage), TINY, {})
     assert tuple(found[name].value for name in ("lr", "batch_size", "epochs")) == expected
     assert not found["stop_early"].value
+
+
+@pytest.mark.parametrize("examples, epochs", [(9000, 3), (24_000, 1)])
+def test_a_larger_student_takes_fewer_passes_but_600_steps(examples, epochs):
+    data = Statistics(examples=200, labels=200, text_lengths=[40], model_labelled=examples)
+    assert choose("classify", {}, data, EncoderSize(384, 6, 512), {})["epochs"].value == epochs

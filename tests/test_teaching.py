@@ -7,6 +7,7 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import spanbert_fast as sf
 from spanbert_fast.documents.document import Document
@@ -74,7 +75,7 @@ def test_a_model_teaches_itself_each_task_and_its_labels_can_be_trained_on(teach
     [final] = [row for row in found.values() if row["is_final"]]
     assert json.loads(out)[final["metric"]] == final["score"] == max(row["score"] for row in found.values())
     assert all(row["megabytes"] > 0 and row["texts_per_second"] > 0 for row in found.values())
-    assert "texts/s" in err and run_card(Path("run/model")) and not list(Path("run").glob("unlabelled.*"))
+    assert "texts/s" in err and run_card(Path("run/model")) and not list(Path("run").glob(".copy-*"))
     again = ["finetune", task, "--model", small_model, "--train", "run/model-labelled.jsonl", "--epochs", 0.1]
     assert run(*again, "--out", "again")[0] == 0
 
@@ -86,9 +87,10 @@ def test_a_teacher_with_another_tokenizer_is_carried_by_characters_and_needs_no_
     truth = labelled(150, 1, seed=3)
     Path("raw.txt").write_text("".join(row["text"] for row in truth))
     flags = ["--teacher", entity_model, "--unlabeled", "raw.txt", "--out", "run", "--lr", 5e-3, "--epochs", 20]
-    status, _, err = run("finetune", "entities", "--model", "student", *flags)
+    status, _, err = run("finetune", "entities", "--model", "student", "--precision", "fp32", *flags)
     assert status == 0 and list(stages("run")) == ["teacher", "student"] and "agreement" in err, err
-    assert [spans(record) for record in model_labelled("run")] == list(map(spans, truth))
+    own = sf.predict("entities", entity_model, [{"text": row["text"].strip()} for row in truth], precision="fp32")
+    assert list(map(spans, model_labelled("run"))) == list(map(spans, own))
     unseen = labelled(20, 1, seed=4)
     assert sf.score("entities", unseen, sf.predict("entities", "run/model", unseen))["f1"] > 80
     card = Path("run/model/README.md").read_text()
@@ -147,9 +149,43 @@ def test_the_types_that_the_labels_lack_are_not_learned(run, small_model, entity
 def test_dev_texts_are_left_out_and_a_text_file_has_a_text_on_each_line(teach, classifier):
     dev, others = ([row["text"] for row in rows("classify", 20, seed)] for seed in (1, 2))
     Path("raw.txt").write_bytes("\r\n".join([*(f" {line.upper()}" for line in dev), *others]).encode("utf-8-sig"))
-    status, _, err = teach("classify", unlabelled="raw.txt", teacher=classifier, epochs=1, unlabelled_epochs=1)
+    settings = {"teacher": classifier, "epochs": 1, "unlabelled_epochs": 1, "max_dev_examples": 5}
+    status, _, err = teach("classify", unlabelled="raw.txt", **settings)
     assert status == 0 and "20 examples, besides 20 that are left out" in err
     assert [record["text"] for record in model_labelled("run")] == others
+
+
+@pytest.mark.parametrize("documents, count", [(None, 3), ("line", 9)])
+def test_each_of_several_small_files_is_one_text(teach, classifier, documents, count):
+    Path("mail").mkdir()
+    for number, row in enumerate(rows("classify", 3, 2)):
+        Path(f"mail/{number}.txt").write_text(f"Hotel Paris\n{row['text']}\nslow\n")
+    settings = {"teacher": classifier, "epochs": 1, "unlabelled_epochs": 1, "documents": documents}
+    assert teach("classify", unlabelled="mail", **settings)[0] == 0 and len(model_labelled("run")) == count
+
+
+@pytest.mark.parametrize("label, wanted", [(len, "a number"), (lambda label: [label], "several labels")])
+def test_a_teacher_with_another_kind_of_result_is_fine_tuned_first(teach, classifier, label, wanted):
+    write_rows(Path("own.jsonl"), [row | {"label": label(row["label"])} for row in rows("classify", 20, 0)])
+    settings = {"train": "own.jsonl", "dev": None, "teacher": classifier, "epochs": 1, "unlabelled_epochs": 1}
+    status, _, err = teach("classify", **settings, number_column="label" if label is len else None)
+    assert status == 0 and f"one label, and not {wanted}, so it is fine-tuned first" in err
+
+
+def test_a_model_of_documents_is_no_teacher_of_pairs(teach, relation_model):
+    status, _, err = teach("relation", train=None, teacher=relation_model)
+    assert status == 2 and "does not do this task yet" in err
+
+
+def test_a_refused_flag_can_be_corrected_and_a_second_run_touches_nothing(teach, monkeypatch):
+    assert teach("classify", seq_len=100_000)[0] == 2
+    monkeypatch.setattr("spanbert_fast.training.run_folder._LOCK_WAIT_S", 0)
+    with FileLock("run/.lock"):
+        (partial := Path("run/.partial-1-model-labelled.jsonl")).touch()
+        status, _, err = teach("classify")
+    assert status == 2 and "another run is using it" in err and partial.exists()
+    assert teach("classify", epochs=1, unlabelled_epochs=1)[0] == 0
+    assert "lr = 0.001\n" in Path("run/student/resolved-recipe.toml").read_text(), "a fifth of --lr"
 
 
 def test_with_no_dev_the_same_examples_are_held_out_of_every_stage(teach):
@@ -239,7 +275,7 @@ def test_a_mistake_is_named_before_any_training(teach, kind, changes, message):
     Path("plain.txt").write_text("the old mill")
     Path("taken/model").mkdir(parents=True)
     status, _, err = teach(kind, **changes)
-    assert status == 2 and message in err and "Stage" not in err and not list(Path().glob("run/*")), err
+    assert status == 2 and message in err and "Stage" not in err and not list(Path().glob("run/[!.]*")), err
 
 
 def test_search_and_compare_take_no_raw_text(small_model):
@@ -292,6 +328,7 @@ SENTENCES = [f"The mill number {number} turns slowly by the old river." for numb
     [
         ("\n".join(SENTENCES), SENTENCES[:1], 40),
         ("\r\n".join(SENTENCES), SENTENCES[:1], 40),
+        ("\r".join(SENTENCES), SENTENCES[:1], 40),
         (" ".join(SENTENCES), SENTENCES[:1], 5),
         ("\n".join(SENTENCES), ["\n".join(SENTENCES[:20])], 3),
         (
@@ -316,6 +353,22 @@ def test_a_dev_text_is_known_however_it_is_cut_and_a_greeting_is_none():
     assert SENTENCES[3] in known and " ".join(SENTENCES[2:5]).replace(" ", "  ") in known
     assert " ".join(SENTENCES[15:25]) in known
     assert " ".join(["Dear all.", *SENTENCES[10:12]]) not in known
+
+
+def test_an_excerpt_is_known_inside_a_longer_passage_and_a_signature_is_none():
+    signature = "This message is for its addressee and nobody else."
+    known = KnownTexts(
+        [
+            " ".join([*SENTENCES[:2], signature]),
+            f"{SENTENCES[5]} {signature}",
+            "It is old. It is grey. It is very slow.",
+        ],
+        "en",
+    )
+    assert " ".join([*SENTENCES[10:15], *SENTENCES[:2], *SENTENCES[15:20]]) in known
+    assert " ".join([SENTENCES[1], *SENTENCES[10:15]]) in known, "the excerpt lies across two passages"
+    assert " ".join([*SENTENCES[10:15], "It is old. It is grey. It is very slow."]) in known
+    assert " ".join([*SENTENCES[10:15], signature]) not in known
 
 
 def test_a_made_question_opens_as_a_labelled_one_and_leaves_its_kind_of_answer_out():

@@ -1,6 +1,7 @@
 """Cutting a long raw text into passages like the labelled ones, and telling whether a text is among others."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +11,7 @@ import numpy as np
 
 from spanbert_fast.documents.document import Document, Offsets
 from spanbert_fast.documents.splitting import cuts_among, sentence_edges
+from spanbert_fast.io.text_files import without_surrogates
 
 _SHORTEST, _USUAL, _LONGEST = 400, 1000, 1500  # In characters. A few hundred tokens fill a window.
 _SHORTEST_QUOTE = 30
@@ -32,7 +34,7 @@ class PassageCutter:
         """A passage ends with a paragraph if it can, and else with a sentence, a line or a word."""
         text = document.text
         sentences = np.array(sentence_edges(document, self.language))
-        lines, words = (np.array([0, *(m.end() for m in re.finditer(gap, text))]) for gap in (r"\n\s*", r"\s+"))
+        lines, words = (np.array([0, *(m.end() for m in re.finditer(gap, text))]) for gap in (r"[\r\n]\s*", r"\s+"))
         paragraphs = np.union1d(np.intersect1d(sentences, lines), [len(text)])
         for first, last in pairwise([0, len(text)] if self.joins_lines else paragraphs.tolist()):
             choices = [
@@ -49,19 +51,23 @@ class KnownTexts:
     """Case, spacing and the place where a text was cut make no difference."""
 
     def __init__(self, texts: Iterable[str], language: str) -> None:
+        from ahocorasick_rs import AhoCorasick  # Prediction does without it.
+
         self._language = language
         self._whole = {_key(text): text for text in texts}
-        self._sentences = {sentence for text in self._whole.values() for sentence in self._sentences_of(text)}
+        self._sentences = Counter(s for text in self._whole.values() for s in set(self._sentences_of(text)))
+        quotes = [*self._whole, *(sentence for sentence, texts in self._sentences.items() if texts == 1)]
+        self._quotes = AhoCorasick([quote for quote in quotes if len(quote) >= _SHORTEST_QUOTE])
 
     def __contains__(self, text: str) -> bool:
-        """Whether it is one of them, quotes one, or is mostly their sentences. A shared greeting is too little."""
-        if _key(text) in self._whole:
+        """Whether it is one of them, quotes one, or is mostly their sentences.
+
+        A greeting is too short to be a quote, and a signature that several of them have is a quote of none.
+        """
+        key = _key(text)
+        if key in self._whole or self._quotes.find_matches_as_indexes(key):
             return True
-        sentences = self._sentences_of(text)
-        parts = [*sentences, *map(_key, text.splitlines())]
-        if any(len(part) >= _SHORTEST_QUOTE and part in self._whole for part in parts):
-            return True
-        return 2 * sum(len(sentence) for sentence in sentences if sentence in self._sentences) > len(_key(text))
+        return 2 * sum(len(sentence) for sentence in self._sentences_of(text) if sentence in self._sentences) > len(key)
 
     def _sentences_of(self, text: str) -> list[str]:
         edges = sentence_edges(Document(text=text), self._language)
@@ -69,4 +75,4 @@ class KnownTexts:
 
 
 def _key(text: str) -> str:
-    return "".join(text.casefold().split())
+    return "".join(without_surrogates(text).casefold().split())

@@ -11,9 +11,10 @@ from spanbert_fast.io.messages import counted
 
 _FEWEST_STEPS, _MOST_EPOCHS, _SMALLEST_BATCH = 600, 100, 8
 _HELD_SHARE, _LABELS_TO_HOLD_OUT, _EXAMPLES_TO_HOLD_OUT = 0.1, 300, 5
-_BASE, _LARGE = 768 * 12**0.5, 1024 * 24**0.5  # As `EncoderSize.scale` gives them.
+_TINY, _BASE, _LARGE = 128 * 2**0.5, 768 * 12**0.5, 1024 * 24**0.5  # As `EncoderSize.scale` gives them.
 _BENCHMARK_LABELS = 5000
 _PAPER_S_SPAN, _LONGEST_MENTION = 30, 512
+GENTLER = 5  # A student's learning rate is divided by this when it goes from a teacher's labels to the true ones.
 
 
 class EncoderSize(NamedTuple):
@@ -121,13 +122,16 @@ def choose(
 def _for_a_student(task: str, data: Statistics, encoder: EncoderSize, multiple: int) -> dict[str, Chosen]:
     rate = _learning_rate(encoder, False, None).value
     if data.follow_a_teacher:
-        gentle = Chosen(rate / 5, "a full run on the true labels would undo what the teacher taught")
+        gentle = Chosen(rate / GENTLER, "a full run on the true labels would undo what the teacher taught")
         return {"lr": gentle, "epochs": Chosen(5.0), "stop_early": Chosen(False)}
     if not data.model_labelled:
         return {}
-    # A little text is repeated often, and the run grows with the square root of the text, down to one epoch.
+    # A little text is repeated often, and the run grows with the square root of the text, down to one epoch. A larger
+    # student needs fewer passes than the two-layer BERT, and each costs it more.
     batch = 1 if task == "coref" else 32
-    epochs = min(20, max(1, round(math.sqrt(10_000 * batch / data.model_labelled))))
+    steps_in_an_epoch = data.model_labelled / batch
+    passes = math.sqrt(10_000 / steps_in_an_epoch) / max(1, encoder.scale / _TINY)
+    epochs = min(20, max(round(passes), math.ceil(_FEWEST_STEPS / steps_in_an_epoch)))
     return {
         "lr": Chosen(rate),
         "batch_size": Chosen(math.ceil(min(batch, data.model_labelled) / multiple) * multiple),

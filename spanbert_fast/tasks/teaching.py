@@ -1,7 +1,7 @@
 """What a task supplies so that a student can learn from raw text. workflows/teaching.py has the stages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic
 
 from spanbert_fast.formats.folders import files_in
@@ -9,7 +9,7 @@ from spanbert_fast.formats.registry import Accepted
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.sources import Source
 from spanbert_fast.tasks.label_prediction import Example
-from spanbert_fast.tasks.labels import folded
+from spanbert_fast.tasks.labels import folded, listed
 
 Record = dict[str, Any]
 """A line of JSON Lines."""
@@ -54,6 +54,17 @@ class Teaching(ABC, Generic[Example]):
     @staticmethod
     def labels_in(example: Example) -> Iterable[str]:
         return ()
+
+    @staticmethod
+    def takes_head(settings: Mapping[str, Any]) -> bool:
+        """Where a task has several heads: whether a model with these settings has the one for this data."""
+        return True
+
+    def lack_of(self, teacher: Any) -> str:
+        """Why its predictor, which does this task, cannot teach these labels. Empty if it can."""
+        known = list(dict.fromkeys(teacher._label_names))
+        missing = [label for label in self.labels if folded(label) not in map(folded, known)]
+        return f"has the labels {listed(known, 6)}, and not {listed(missing, 6)}" if missing else ""
 
     def suit(self, teacher: Any) -> None:
         """With no examples to go by, take from the teacher's predictor what the config must say."""

@@ -50,7 +50,7 @@ class RunFolder:
 
     def refuse_if_in_use(self) -> None:
         if (self.path / ".lock").exists():
-            with self._locked():
+            with self.locked():
                 pass
 
     def stored_recipe(self, config: TrainingConfig) -> dict[str, Any] | None:
@@ -93,7 +93,7 @@ class RunFolder:
     def claimed(self, resumed_step: int) -> Iterator[None]:
         """Become the only writer, and set aside the checkpoints after `resumed_step`."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with self._locked():
+        with self.locked():
             if self._checkpoint_folders() != self._seen:
                 raise InputError(f"{self.path}: another run wrote to it while this one started. Start this one again.")
             for folder in (self.path, self._checkpoints):
@@ -159,7 +159,7 @@ class RunFolder:
             temporary.mkdir()
             yield temporary
 
-    def _locked(self) -> AbstractContextManager[object]:
+    def locked(self) -> AbstractContextManager[object]:
         try:
             return FileLock(self.path / ".lock").acquire(timeout=_LOCK_WAIT_S)
         except Timeout:

@@ -20,8 +20,9 @@ from spanbert_fast.workflows.teaching_folder import TeachingFolder
 
 
 def has_head_for(task: Task, teaching: Teaching[Any], model: str | Path, revision: str | None = None) -> bool:
-    if name := task_settings(model, revision).get("name"):
-        return name in TASKS and TASKS[name].training == task.training
+    settings = task_settings(model, revision)
+    if name := settings.get("name"):
+        return name in TASKS and TASKS[name].training == task.training and teaching.takes_head(settings)
     if is_exported(model):  # Opening it shows what it is for.
         return True
     ending = teaching.HUB_HEAD

@@ -5,12 +5,14 @@ Each stage is a run of `pretrain`, `finetune` or `predict`, and so resumes and u
 
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from spanbert_fast.documents.passages import KnownTexts
 from spanbert_fast.formats.folders import refuse_input_in
+from spanbert_fast.inference.opening import is_exported
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.hub import commit_of
@@ -20,9 +22,9 @@ from spanbert_fast.io.sources import paths_among, sources_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.pretraining.run import pretrain
 from spanbert_fast.tasks.config import TEACHING, FinetuneConfig
+from spanbert_fast.tasks.defaults import GENTLER
 from spanbert_fast.tasks.digests import DIGEST_VERSION, digest
 from spanbert_fast.tasks.finetune import Stage, dev_scores, plan_of, run_folder, run_stage
-from spanbert_fast.tasks.labels import folded, listed
 from spanbert_fast.tasks.model_labelled import ModelLabelled
 from spanbert_fast.tasks.splits import Splits, read_examples, with_dev, without_overlap
 from spanbert_fast.tasks.task import Task
@@ -50,13 +52,14 @@ def run_teaching(task: Task, config: FinetuneConfig) -> Path:
     folder.refuse_other_content()
     config = type(config)(**resumed(config.given(), folder.stored_recipe(config)))
     run_folder(task, config)
-    return _Stages(task, config, folder).run()
+    with ExitStack() as lock:
+        return _Stages(task, config, folder, lock).run()
 
 
 class _Stages:
     """Making it reads all the data, so that bad input is found before the work."""
 
-    def __init__(self, task: Task, config: FinetuneConfig, folder: TeachingFolder) -> None:
+    def __init__(self, task: Task, config: FinetuneConfig, folder: TeachingFolder, lock: ExitStack) -> None:
         self._task, self._folder, self._started = task, folder, time.monotonic()
         self._kind, suited = task.training_for(replace(config, train=config.train or config.dev or config.unlabelled))
         if not self._kind.TEACHING:
@@ -75,6 +78,7 @@ class _Stages:
             self._teacher_is_ready = self._can_teach_as_it_is()
             self._config = self._teaching.config
             if ranks.rank == 0:
+                lock.enter_context(folder.locked())
                 folder.begin(config, self._identity(), self._records())
                 report.write(folder.path)
             ranks.wait_for_all()
@@ -93,7 +97,7 @@ class _Stages:
                 self._folder.remove_copies()
                 log(_table(self._folder.stages()))
                 if not (self._config.train or self._config.dev):
-                    log("With no --dev, a score is the agreement with the teacher's labels on held-out texts.")
+                    log("With no labels, a score is the agreement with the teacher's labels on held-out texts.")
             ranks.wait_for_all()
         return self._folder.model
 
@@ -118,7 +122,8 @@ class _Stages:
         taught = self._finetune("model-labelled", Stage(self._splits, data, note), **settings)
         if has_labels:
             self._done("model-labelled", taught)
-            taught = self._finetune("student", Stage(self._splits, None, note), **_starting_from(taught))
+            gentle = _starting_from(taught) | {"lr": config.lr and config.lr / GENTLER}
+            taught = self._finetune("student", Stage(self._splits, None, note), **gentle)
         self._done("student", taught)
 
     def _true_labels(self, config: FinetuneConfig, report: DataReport) -> tuple[FinetuneConfig, Splits]:
@@ -133,7 +138,9 @@ class _Stages:
         report.refuse_loss(config.max_left_out)
         if not config.dev and not config.dev_share:
             config = replace(config, dev_share=min(_HELD_SHARE, _MOST_HELD / max(1, len(train))))
-        return config, with_dev(self._kind, splits, config) if train else Splits([], dev)
+        splits = with_dev(self._kind, splits, replace(config, max_dev_examples=None)) if train else Splits([], dev)
+        self._all_of_dev = splits.dev
+        return config, with_dev(self._kind, splits, config) if train else splits
 
     def _can_teach_as_it_is(self) -> bool:
         config, teaching = self._teaching.config, self._teaching
@@ -141,14 +148,15 @@ class _Stages:
         problem = f"{name} does not do this task yet"
         if (config.teacher or not config.train) and has_head_for(self._task, teaching, name):
             predictor = predictor_of(self._task, teaching, self._folder, name)
-            known = list(dict.fromkeys(predictor._label_names))
-            missing = [label for label in teaching.labels if folded(label) not in map(folded, known)]
-            if not missing:
+            if not (lack := teaching.lack_of(predictor)):
                 if not config.train:
                     teaching.suit(predictor)
                 return True
-            problem = f"{name} has the labels {listed(known, 6)}, and not {listed(missing, 6)}"
-            log(f"Teacher    {problem}, so it is fine-tuned first")
+            problem = f"{name} {lack}"
+            if config.train and not is_exported(name):
+                log(f"Teacher    {problem}, so it is fine-tuned first")
+        if is_exported(name):
+            raise InputError(f"{problem}, and an export cannot be trained. Name the model that it was made of.")
         if not config.train:
             raise InputError(f"{problem}. Give labelled examples with --train, or a --teacher that does it.")
         return False
@@ -168,7 +176,7 @@ class _Stages:
 
     def _records(self) -> Iterator[Record]:
         teaching, report = self._teaching, DataReport()
-        in_dev, kept, left_out = KnownTexts(map(teaching.text_of, self._splits.dev), teaching.language), 0, 0
+        in_dev, kept, left_out = KnownTexts(map(teaching.text_of, self._all_of_dev), teaching.language), 0, 0
         for source in teaching.files(sources_of(self._config.unlabelled or ())):
             for record in teaching.records(source, report):
                 if record["text"] in in_dev:

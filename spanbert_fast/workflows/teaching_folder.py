@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from spanbert_fast.io.settings import values_of
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.teaching import Record
 from spanbert_fast.training.config import MAY_CHANGE
+from spanbert_fast.training.run_folder import RunFolder
 from spanbert_fast.training.settings import differences
 
 FORMAT_VERSION = 1
@@ -39,10 +41,17 @@ class TeachingFolder:
         self.path, self.model, self._manifest = path, path / "model", path / _MANIFEST
         self.labels, self._stages = path / "model-labelled.jsonl", path / "stages.json"
         # Copies of the raw text, for the teacher and for pre-training. They go when the run has finished.
-        self.records, self.text = path / "unlabelled.jsonl", path / "unlabelled.txt"
+        self.records, self.text = path / ".copy-of-raw-text.jsonl", path / ".copy-of-raw-text.txt"
 
     def has_begun(self) -> bool:
-        return self._manifest.exists()
+        """Until some work is saved, a command may be corrected."""
+        saved = (self.model, self.labels, self._stages, *self.path.glob("*/checkpoints/step-*"))
+        return self._manifest.exists() and any(path.exists() for path in saved)
+
+    def locked(self) -> AbstractContextManager[object]:
+        with writing(self.path, _NO_ROOM):
+            self.path.mkdir(parents=True, exist_ok=True)
+            return RunFolder(self.path).locked()
 
     def stored_recipe(self, config: FinetuneConfig) -> dict[str, Any]:
         return read_recipe(self.path / RUN_RECIPE, type(config), None) if self.has_begun() else {}
@@ -51,7 +60,7 @@ class TeachingFolder:
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file. Give --out a folder.")
         ours = (self.model, self.labels, self._stages, self.records, self.text, self.path / RUN_METRICS)
-        for path in (path for path in ours if path.exists() and not self.has_begun()):
+        for path in (path for path in ours if path.exists() and not self._manifest.exists()):
             raise InputError(f"{path} exists, and is not from a run with --unlabelled. Give --out a new folder.")
 
     def begin(self, config: FinetuneConfig, settings: dict[str, Any], records: Iterable[Record]) -> None:

@@ -61,6 +61,8 @@ class ClassifyConfig(TableConfig, TargetColumns, TextColumns, FinetuneConfig):
 
     windows: bool | None = None
     """Read a long text whole, in windows, instead of cutting it; by default, except in GLUE's tasks."""
+    documents: Literal["file", "line"] | None = None
+    """What one text is in a text file of --unlabelled; by default, each of several small files, and else a line."""
     threshold: Share = THRESHOLD
     """Where a text may have several labels: the probability from which a label applies."""
 

@@ -13,10 +13,11 @@ from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Source, can_be_read_twice
 from spanbert_fast.tasks.label_teaching import LabelTeaching
+from spanbert_fast.tasks.labels import has_label_sets
 from spanbert_fast.tasks.teaching import Record
 
 _FIELDS = ("text", "pair")
-_BYTES_FOR_A_CHARACTER = 4
+_BYTES_FOR_A_CHARACTER, _BYTES_OF_A_LETTER = 4, 10_000
 
 
 class ClassifierTeaching(LabelTeaching[Texts]):
@@ -26,6 +27,20 @@ class ClassifierTeaching(LabelTeaching[Texts]):
         super().__init__(config, train, dev)
         texts = [example.texts[0] for example in train or dev]
         self._longest_with_lines = max((len(text) for text in texts if "\n" in text), default=0)
+        self._longest, self._has_several_files = max(map(len, texts), default=0), False
+
+    def files(self, sources: Sequence[Source]) -> list[Source]:
+        files = super().files(sources)
+        self._has_several_files = len(files) > 1
+        return files
+
+    def lack_of(self, teacher: Any) -> str:
+        def result(has_labels: object, has_several: object) -> str:
+            return "several labels" if has_several else "one label" if has_labels else "a number"
+
+        given, examples = result(teacher._label_names, teacher._output.is_multi_label), self.train or self.dev
+        wanted = result(self.labels, has_label_sets(examples))
+        return f"gives a text {given}, and not {wanted}" if examples and given != wanted else super().lack_of(teacher)
 
     @property
     def predict_settings(self) -> dict[str, Any]:
@@ -43,18 +58,21 @@ class ClassifierTeaching(LabelTeaching[Texts]):
         self.config = self.config if self.config.task else replace(self.config, **changes)
 
     def records(self, source: Source, report: DataReport) -> Iterator[Record]:
-        """A text file has a text on each line, unless the labelled texts have several lines and are about its size."""
-        is_file = isinstance(source, Path) and source.is_file()
-        is_one_text = is_file and Path(str(source)).stat().st_size <= _BYTES_FOR_A_CHARACTER * self._longest_with_lines
         reading = TableConfig(encoding=self.config.encoding, quoting=self.config.quoting)
-        examples = read_texts(
-            source, self._columns_in(source, reading), reading, "file" if is_one_text else "line", report
-        )
+        documents = self.config.documents or ("file" if self._is_one_text(source) else "line")
+        examples = read_texts(source, self._columns_in(source, reading), reading, documents, report)
         for example in examples:
             if len(example.texts) != len(self._columns.texts):
                 raise InputError(f"{example.place}: this is one text, and the task takes pairs. Give a table of those.")
             if any(example.texts):
                 yield {"id": example.place, **dict(zip(_FIELDS, example.texts, strict=False))}
+
+    def _is_one_text(self, source: Source) -> bool:
+        """If it is small and one of several, or about the size of the labelled texts that have several lines."""
+        most = _BYTES_FOR_A_CHARACTER * self._longest_with_lines
+        if self._has_several_files:
+            most = max(_BYTES_OF_A_LETTER, _BYTES_FOR_A_CHARACTER * self._longest)
+        return isinstance(source, Path) and source.is_file() and source.stat().st_size <= most
 
     def _columns_in(self, source: Source, reading: TableConfig) -> Columns:
         """Those of the labelled data, or else `text` and `pair`."""

@@ -1,6 +1,6 @@
 """Relations from raw text in which the entities are marked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from spanbert_fast.documents.document import Document
@@ -18,6 +18,10 @@ from spanbert_fast.tasks.teaching import Record
 
 class PairTeaching(LabelTeaching[Document]):
     INPUTS = PAIR_INPUTS
+
+    @staticmethod
+    def takes_head(settings: Mapping[str, Any]) -> bool:
+        return "rules" not in settings
 
     def records(self, source: Source, report: DataReport) -> Iterator[Record]:
         for pair in read_relations(source, False, report):
@@ -37,6 +41,10 @@ class PairTeaching(LabelTeaching[Document]):
 
 class DocumentRelationTeaching(SpanTeaching):
     INPUTS, PART = LABELLED_DOCUMENTS, "relations"
+
+    @staticmethod
+    def takes_head(settings: Mapping[str, Any]) -> bool:
+        return "rules" in settings
 
     @property
     def predict_settings(self) -> dict[str, Any]:
