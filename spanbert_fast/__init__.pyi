@@ -3,6 +3,7 @@ from .data.masker import SpanMasker as SpanMasker
 from .data.prepare import prepare as prepare
 from .data.vocabulary import vocab as vocab
 from .documents.document import Document as Document
+from .formats.rows import rows as rows
 from .io.errors import InputError as InputError
 from .io.errors import RunError as RunError
 from .io.errors import RunStopped as RunStopped

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from spanbert_fast import SpanBertForPreTraining, pretrain
+from spanbert_fast import SpanBertForPreTraining, finetune, pretrain
 from spanbert_fast.cli.main import main
 from spanbert_fast.runtime.memory import shorten_matmul_caches
 from tests.support import text
@@ -13,6 +13,7 @@ from tests.support.documents import labelled, trained
 from tests.support.flags import command_of, flags_by_command, unknown_flags
 from tests.support.models import small_config
 from tests.support.needs import unavailable
+from tests.support.tasks import rows_of
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -149,3 +150,10 @@ def entity_model(small_model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def relation_model(small_model, tmp_path_factory):
     return trained("relation", small_model, tmp_path_factory.mktemp("relations"), labelled(64))
+
+
+@pytest.fixture(scope="session")
+def mill_or_river(small_model, tmp_path_factory):
+    """A classifier."""
+    settings = {"train": rows_of("classify", 64, 5), "lr": 5e-3, "dropout": 0.0, "epochs": 12}
+    return finetune("classify", model=small_model, out=tmp_path_factory.mktemp("classifier"), **settings)

@@ -17,7 +17,18 @@ from tests.support.runs import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 # Later pages use the models of earlier ones.
-IN_ORDER = ["../README", "tutorial", "tasks", "finetuning", "deployment", "pretraining", "data", "python", "models"]
+IN_ORDER = [
+    "../README",
+    "tutorial",
+    "labelling",
+    "tasks",
+    "finetuning",
+    "deployment",
+    "pretraining",
+    "data",
+    "python",
+    "models",
+]
 # What differs between machines: fractions and percentages.
 INEXACT = re.compile(r"\d+\.\d+(?:e-\d+)?|\d+%")
 

@@ -57,14 +57,6 @@ def teach(run, small_model):
     return teach
 
 
-@pytest.fixture(scope="module")
-def classifier(small_model, tmp_path_factory):
-    settings = {"lr": 5e-3, "dropout": 0.0, "epochs": 12}
-    return sf.finetune(
-        "classify", model=small_model, train=rows("classify", 64, 5), out=tmp_path_factory.mktemp("c"), **settings
-    )
-
-
 @pytest.mark.parametrize("kind", ["entities", "documents", "relation", "classify", "qa", "coref"])
 def test_a_model_teaches_itself_each_task_and_its_labels_can_be_trained_on(teach, run, small_model, kind):
     task = "relation" if kind == "documents" else kind
@@ -76,6 +68,11 @@ def test_a_model_teaches_itself_each_task_and_its_labels_can_be_trained_on(teach
     assert json.loads(out)[final["metric"]] == final["score"] == max(row["score"] for row in found.values())
     assert all(row["megabytes"] > 0 and row["texts_per_second"] > 0 for row in found.values())
     assert "texts/s" in err and run_card(Path("run/model")) and not list(Path("run").glob(".copy-*"))
+    if kind in ("entities", "documents"):
+        saved = [
+            json.loads(Path("run", stage, "model/dev-scores.json").read_text()) for stage in ("labels-alone", "student")
+        ]
+        assert [scores["threshold"] for scores in saved] == [0.3, 0.5]
     again = ["finetune", task, "--model", small_model, "--train", "run/model-labelled.jsonl", "--epochs", 0.1]
     assert run(*again, "--out", "again")[0] == 0
 
@@ -118,8 +115,8 @@ def test_a_plain_teacher_is_fine_tuned_and_a_useless_one_costs_nothing(teach, to
 
 
 @pytest.mark.parametrize("names, is_ready", [(["MILL", "River"], True), (["POSITIVE", "NEGATIVE"], False)])
-def test_a_teacher_is_used_as_it_is_only_if_it_has_the_labels(teach, classifier, names, is_ready):
-    shutil.copytree(classifier, "hub", ignore=shutil.ignore_patterns("checksums.json"))
+def test_a_teacher_is_used_as_it_is_only_if_it_has_the_labels(teach, mill_or_river, names, is_ready):
+    shutil.copytree(mill_or_river, "hub", ignore=shutil.ignore_patterns("checksums.json"))
     config = {k: v for k, v in json.loads(Path("hub/config.json").read_text()).items() if "spanbert" not in k}
     Path("hub/config.json").write_text(json.dumps(config | {"id2label": dict(enumerate(names)), "label2id": None}))
     status, _, err = teach("classify", teacher="hub", epochs=1, unlabelled_epochs=1)
@@ -146,28 +143,28 @@ def test_the_types_that_the_labels_lack_are_not_learned(run, small_model, entity
     assert {entity["label"] for record in model_labelled("run") for entity in record["entities"]} == {"MILL"}
 
 
-def test_dev_texts_are_left_out_and_a_text_file_has_a_text_on_each_line(teach, classifier):
+def test_dev_texts_are_left_out_and_a_text_file_has_a_text_on_each_line(teach, mill_or_river):
     dev, others = ([row["text"] for row in rows("classify", 20, seed)] for seed in (1, 2))
     Path("raw.txt").write_bytes("\r\n".join([*(f" {line.upper()}" for line in dev), *others]).encode("utf-8-sig"))
-    settings = {"teacher": classifier, "epochs": 1, "unlabelled_epochs": 1, "max_dev_examples": 5}
+    settings = {"teacher": mill_or_river, "epochs": 1, "unlabelled_epochs": 1, "max_dev_examples": 5}
     status, _, err = teach("classify", unlabelled="raw.txt", **settings)
     assert status == 0 and "20 examples, besides 20 that are left out" in err
     assert [record["text"] for record in model_labelled("run")] == others
 
 
 @pytest.mark.parametrize("documents, count", [(None, 3), ("line", 9)])
-def test_each_of_several_small_files_is_one_text(teach, classifier, documents, count):
+def test_each_of_several_small_files_is_one_text(teach, mill_or_river, documents, count):
     Path("mail").mkdir()
     for number, row in enumerate(rows("classify", 3, 2)):
         Path(f"mail/{number}.txt").write_text(f"Hotel Paris\n{row['text']}\nslow\n")
-    settings = {"teacher": classifier, "epochs": 1, "unlabelled_epochs": 1, "documents": documents}
+    settings = {"teacher": mill_or_river, "epochs": 1, "unlabelled_epochs": 1, "documents": documents}
     assert teach("classify", unlabelled="mail", **settings)[0] == 0 and len(model_labelled("run")) == count
 
 
 @pytest.mark.parametrize("label, wanted", [(len, "a number"), (lambda label: [label], "several labels")])
-def test_a_teacher_with_another_kind_of_result_is_fine_tuned_first(teach, classifier, label, wanted):
+def test_a_teacher_with_another_kind_of_result_is_fine_tuned_first(teach, mill_or_river, label, wanted):
     write_rows(Path("own.jsonl"), [row | {"label": label(row["label"])} for row in rows("classify", 20, 0)])
-    settings = {"train": "own.jsonl", "dev": None, "teacher": classifier, "epochs": 1, "unlabelled_epochs": 1}
+    settings = {"train": "own.jsonl", "dev": None, "teacher": mill_or_river, "epochs": 1, "unlabelled_epochs": 1}
     status, _, err = teach("classify", **settings, number_column="label" if label is len else None)
     assert status == 0 and f"one label, and not {wanted}, so it is fine-tuned first" in err
 
@@ -243,13 +240,13 @@ def test_a_model_that_teaches_itself_entities_first_reads_the_text_and_resumes_t
     assert "pretraining" not in Path("run/labels-alone/resolved-recipe.toml").read_text()
 
 
-def test_a_run_refuses_other_text_or_settings_and_keeps_what_it_has(teach, classifier):
+def test_a_run_refuses_other_text_or_settings_and_keeps_what_it_has(teach, mill_or_river):
     settings = {"epochs": 1, "unlabelled_epochs": 1}
     assert teach("classify", "--stop-after-minutes", 1e-6, **settings)[0] == 75
     write_rows(Path("more.jsonl"), unlabelled("classify", 101))
     for change, message in [
         ({"unlabelled": "more.jsonl"}, "--unlabelled was 100 examples"),
-        ({"teacher": classifier}, "--teacher was left out"),
+        ({"teacher": mill_or_river}, "--teacher was left out"),
         ({"lr": 1e-3}, "--lr was 0.005"),
     ]:
         status, _, err = teach("classify", **settings | change)
@@ -284,13 +281,13 @@ def test_search_and_compare_take_no_raw_text(small_model):
 
 
 @pytest.mark.slow
-def test_two_ranks_share_the_labelling_and_follow_one(teach, small_model, classifier, tmp_path):
+def test_two_ranks_share_the_labelling_and_follow_one(teach, small_model, mill_or_river, tmp_path):
     write_rows(Path("many.jsonl"), unlabelled("classify", 3000))
     settings = QUICK | {
         "epochs": 1,
         "unlabelled_epochs": 0.1,
         "unlabelled": "many.jsonl",
-        "teacher": classifier,
+        "teacher": mill_or_river,
         "log_every": 1,
     }
     assert teach("classify", "--dropout", 0, **settings)[0] == 0
@@ -305,7 +302,7 @@ def test_two_ranks_share_the_labelling_and_follow_one(teach, small_model, classi
 
 
 @pytest.mark.slow
-def test_memory_does_not_follow_the_raw_text(small_model, classifier, tmp_path, monkeypatch):
+def test_memory_does_not_follow_the_raw_text(small_model, mill_or_river, tmp_path, monkeypatch):
     monkeypatch.setattr(result_cache, "PART_SIZE", 5000)
     peaks = []
     for count in (50, 500, 5000):  # The first imports what is needed.
@@ -313,7 +310,7 @@ def test_memory_does_not_follow_the_raw_text(small_model, classifier, tmp_path, 
         settings = {"train": rows("classify", 16, 0), "epochs": 1, "unlabelled_epochs": 50 / count}
         tracemalloc.start()
         sf.finetune(
-            "classify", model=small_model, teacher=classifier, unlabelled=raw, out=tmp_path / str(count), **settings
+            "classify", model=small_model, teacher=mill_or_river, unlabelled=raw, out=tmp_path / str(count), **settings
         )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

@@ -32,7 +32,7 @@ class ExtractFlags(ReadingConfig, InputConfig, _Models):
     input: Names
     """Files, folders or patterns: plain text, JSON Lines with a text, or any data that `finetune entities` reads."""
     out: str | Path | None = None
-    """JSON Lines, or as .html a page to look at. Left out: standard output."""
+    """JSON Lines; as .csv or .parquet, a table; as .html, a page to look at. Left out: standard output."""
     entity_threshold: float | None = None
     """The least probability of an entity. Lower finds more."""
     relation_threshold: float | None = None

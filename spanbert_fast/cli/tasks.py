@@ -13,7 +13,7 @@ from spanbert_fast.io.messages import aligned, is_main_process, log
 from spanbert_fast.tasks.config import TEACHING, Comparison, Grid
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.workflows.predict import run_command
-from spanbert_fast.workflows.tasks import TASKS, finetune
+from spanbert_fast.workflows.tasks import TASKS, finetune, run_scoring
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -93,7 +93,7 @@ def _predict(task: Task, given: Given) -> None:
 
 
 def _score(task: Task, given: Given) -> None:
-    print(json.dumps(task.score(task.score_config(**given))))
+    print(json.dumps(run_scoring(task, task.score_config(**given))))
 
 
 def _for_each_task(

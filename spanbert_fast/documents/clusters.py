@@ -71,6 +71,11 @@ class Cluster(list[_Mention]):
         return max(self, key=merit)
 
 
+def kind_of_mention(text: str) -> str:
+    """By English's pronouns and capitals."""
+    return "pronoun" if _is_pronoun(text) else "name" if _is_name(text) else "description"
+
+
 def _wording(text: str) -> str:
     return " ".join(text.casefold().split())
 

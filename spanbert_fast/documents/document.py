@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from spanbert_fast.documents.clusters import resolved
+from spanbert_fast.documents.names import folded
 
 Offsets = tuple[int, int]
 WordSpan = tuple[int, int]
@@ -80,15 +81,19 @@ class Complete:
     """What a document is fully labelled for. Outside that, what is not marked is neither right nor wrong."""
 
     types: tuple[str, ...] | None = None
-    """Of entities and of relations. None means all."""
+    """Of entities, of relations, or among a text's several labels. None means all."""
     ranges: tuple[Offsets, ...] | None = None
     """None means the whole text."""
 
     def has_type(self, label: str) -> bool:
-        return self.types is None or label in self.types
+        return self.types is None or folded(label) in map(folded, self.types)
 
     def has_span(self, start: int, end: int) -> bool:
         return self.ranges is None or any(first <= start and end <= last for first, last in self.ranges)
+
+    def covers(self, label: str, spans: Iterable[Sequence[int]]) -> bool:
+        """Whether an entity or a relation that is not marked there is wrong. A span begins with its offsets."""
+        return self.has_type(label) and all(self.has_span(*span[:2]) for span in spans)
 
     def without(self, holes: Iterable[Offsets], length: int) -> "Complete":
         """`length` is the text's."""
@@ -151,6 +156,8 @@ class Document:
     origin: Origin = field(default=Origin(), repr=False, compare=False)
     place: str = field(default="", repr=False, compare=False)
     """Where it was read, for messages."""
+    source: str = field(default="", repr=False, compare=False)
+    """If it is labelled data: its file, or the folder in which each document has a file."""
 
     @cached_property
     def word_texts(self) -> list[str]:
@@ -169,6 +176,19 @@ class Document:
     def unmarked(self) -> "Document":
         parts: dict[str, Any] = dict.fromkeys(["entities", "relations", "clusters", "answers", "labels", "complete"])
         return replace(self, dropped={}, **parts)
+
+    def passage(self, start: int, end: int) -> "Document":
+        """With the entities and the relations that lie in it."""
+        inside = [(at, e) for at, e in enumerate(self.entities or ()) if start <= e.start and e.end <= end]
+        moved = {at: number for number, (at, _) in enumerate(inside)}
+        relations = (r for r in self.relations or () if r.subject in moved and r.object in moved)
+        return Document(
+            id=self.id,
+            text=self.text[start:end],
+            entities=self.entities and [replace(e, start=e.start - start, end=e.end - start) for _, e in inside],
+            relations=self.relations
+            and [replace(r, subject=moved[r.subject], object=moved[r.object]) for r in relations],
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `extract` writes, and that every reader takes."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -11,7 +11,7 @@ import regex
 import sentencex
 from numpy.typing import NDArray
 
-from spanbert_fast.documents.document import Document, Origin
+from spanbert_fast.documents.document import Document, Offsets, Origin
 from spanbert_fast.documents.words import from_words
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.text_files import without_surrogates
@@ -27,6 +27,7 @@ _QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb'
 _OPENED = regex.compile(rf"(?<=\s[{_QUOTES}])")
 _LINE_END = re.compile(r"\r\n|[\n\r\f\u2028\u2029]")
 _WRAPPED_LINE = 40  # A line of fewer columns was ended on purpose.
+_MOST_CONTEXT = 300  # Characters on either side of a span, for a text that has no full stops.
 
 
 def language_code(language: str) -> str:
@@ -90,6 +91,13 @@ def sentence_edges(document: Document, language: str = "en") -> list[int]:
     """From 0 to the text's end."""
     cuts = [] if document.sentences is not None else sentence_cuts(document.text.replace("\r", " "), language)
     return sorted({0, *breaks_in(document), *cuts, len(document.text)})
+
+
+def sentence_around(text: str, edges: Sequence[int], start: int, end: int) -> Offsets:
+    """The sentences that a span lies in, without the white space around them. `edges` are `sentence_edges`."""
+    first = max(edges[bisect_right(edges, start) - 1], start - _MOST_CONTEXT)
+    last = min(edges[bisect_left(edges, end)], end + _MOST_CONTEXT)
+    return start - len(text[first:start].lstrip()), end + len(text[end:last].rstrip())
 
 
 def cuts_among(choices: list[NDArray[np.int64]], room: int) -> list[int]:

@@ -77,6 +77,12 @@ def _with_usual_names(record: dict[str, Any], texts: Sequence[str], target: str 
     labels, text = first(record, "labels", "cats"), record.get("data")
     if target == "label" and isinstance(labels, list) and _lacks(record, target):
         record = {**record, target: labels}
+    if "Comments" in record:  # It has its own names, whatever the columns of the other files are.
+        own = zip([*texts[:1], target], ["text"] * bool(texts) + ["label"], strict=True)
+        record = {
+            **record,
+            **{name: record[usual] for name, usual in own if name and _lacks(record, name) and usual in record},
+        }
     if target and "Comments" in record and record.get(target) == []:
         record = {**record, target: NONE_OR_UNLABELLED}
     if "text" in texts and isinstance(text, str) and _lacks(record, "text"):
@@ -91,9 +97,14 @@ def _row_of_task(
     task = label_studio.task_of(record, location, note)
     choices = {name: items[0] if len(items) == 1 else items for name, items in label_studio.choices_in(task).items()}
     row = {"id": record.get("id"), **task.data, **choices}
+    for name, usual in zip(texts, ("text", "pair"), strict=False):
+        if _lacks(row, name) and usual in row:
+            row[name] = row[usual]
     if "text" in texts and _lacks(row, "text"):
         row["text"] = task.data[label_studio.field_of_text(task, location, note)]
-    if target == "label" and not label_studio.is_flat(record) and len(choices) < 2:
+    if target and _lacks(row, target) and "label" in choices:  # As `predict --to-label` names it.
+        row[target] = choices["label"]
+    elif target == "label" and not label_studio.is_flat(record) and len(choices) < 2:
         row[target] = next(iter(choices.values()), NO_ANNOTATION)
     elif target and _lacks(row, target) and (target != "label" or task.results is None):
         row[target] = NO_ANNOTATION

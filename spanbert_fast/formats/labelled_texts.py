@@ -8,10 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spanbert_fast.documents.document import Complete
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.formats import table_labels as targets
 from spanbert_fast.formats.flat_rows import NO_ANNOTATION, NONE_OR_UNLABELLED, with_flat_labels
 from spanbert_fast.formats.glue import GLUE, GlueTask, official_rows
+from spanbert_fast.formats.records import complete_of
 from spanbert_fast.formats.stray_rows import Cells
 from spanbert_fast.formats.tables import Table, TableConfig, has_header, open_table, read_columns
 from spanbert_fast.io.data_report import DataReport, noting
@@ -35,6 +37,9 @@ class Texts:
     place: str = field(default="", compare=False)
     is_whole_file: bool = field(default=False, compare=False)
     row: Mapping[str, Any] | None = field(default=None, compare=False)
+    complete: Complete | None = None
+    """Where a text may have several labels: those that it was judged for."""
+    source: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,7 @@ def read_labelled(
     if is_folder(source):
         raise InputError(f"{source}: this is a folder. Name a file in it or, if it holds a GLUE task, add --task.")
     with open_table(source, config.encoding) as file:
+        keeps_rows, columns = columns.with_rows, replace(columns, with_rows=columns.with_rows or file.has_records)
         rows, delimiter = _table(file, columns, config, hint, bool(columns.texts), report)
         found = _annotated(list(_examples(file, rows, columns, config, report)), file, report)
     with noting("row", report) as note:
@@ -104,7 +110,15 @@ def read_labelled(
             with noting("row", report) as note:
                 problem = "only the first has its label. If it describes the columns, as a row of units does, remove it"
                 note(problem, found[0][0].place, labels[0])
-    return [replace(example, label=label) for (example, _), label in zip(found, labels, strict=True)]
+
+    def labelled(example: Texts, label: Any) -> Texts:
+        said = example.row.get("complete") if example.row and isinstance(label, tuple) else None
+        complete = complete_of(said, example.place) if isinstance(said, dict) else None
+        return replace(
+            example, label=label, complete=complete, source=str(source), row=example.row if keeps_rows else None
+        )
+
+    return [labelled(example, label) for (example, _), label in zip(found, labels, strict=True)]
 
 
 def _annotated(found: Sequence[tuple[Texts, Any]], file: Input, report: DataReport | None) -> list[tuple[Texts, Any]]:

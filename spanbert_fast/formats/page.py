@@ -90,8 +90,12 @@ def fragment(document: Document) -> str:
     return str(_macros().fragment(view, legend.rows()))
 
 
-@cache
 def _macros() -> Any:
+    return template("page.html").module
+
+
+@cache
+def template(name: str) -> Any:
     from jinja2 import Environment, PackageLoader
 
     def finalize(value: Any) -> Any:
@@ -99,7 +103,7 @@ def _macros() -> Any:
 
     loader = PackageLoader("spanbert_fast.formats")
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True, finalize=finalize)
-    return environment.get_template("page.html").module
+    return environment.get_template(name)
 
 
 class _Legend:

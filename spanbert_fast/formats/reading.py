@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from spanbert_fast.documents.document import UNLABELLED, Document, Entity
 from spanbert_fast.formats import brat, docbin, pubtator
+from spanbert_fast.formats.absent_labels import AbsentLabelsConfig, with_absent_unlabelled
 from spanbert_fast.formats.building import built, convention_of
 from spanbert_fast.formats.columns import NamedColumns, columns_of, read_columns
 from spanbert_fast.formats.draft import SHAPE, Draft
@@ -47,7 +48,7 @@ class ReadingConfig(Settings):
 
 
 @dataclass(kw_only=True, frozen=True)
-class LabelledConfig(ReadingConfig):
+class LabelledConfig(AbsentLabelsConfig, ReadingConfig):
     empty_texts: Literal["auto", "negative", "unlabelled"] = "auto"
     """Whether a text with no entity truly has none, or was never opened. auto judges by the others."""
 
@@ -77,9 +78,13 @@ def documents_in(
     One that nobody has labelled has it empty, and is `complete` nowhere.
     """
     with noting("case", report) as note:
-        found = _each_text_once(
-            [list(_documents(f, True, config, note)) for f in files_in(sources, LABELLED_DOCUMENTS)], note
-        )
+        files = [
+            _with_source(f, list(_documents(f, True, config, note))) for f in files_in(sources, LABELLED_DOCUMENTS)
+        ]
+        if config.absent_labels == "auto":
+            judged = iter(with_absent_unlabelled([d for found in files for d, _ in found], needs, report))
+            files = [[(next(judged), may_be_unopened) for _, may_be_unopened in found] for found in files]
+        found = _each_text_once(files, note)
         if not any(getattr(document, needs) for document, _ in found):
             names = ", ".join(map(str, sources[:3])) + (", ..." if len(sources) > 3 else "")
             raise InputError(f"{names}: no document has any {needs}. {_LABELLED}")
@@ -96,14 +101,26 @@ def documents_in(
     return documents
 
 
+def _with_source(file: Source, found: list[tuple[Document, bool]]) -> list[tuple[Document, bool]]:
+    source = str(file.parent if isinstance(file, Path) and len(found) == 1 else file)
+    return [(replace(document, source=source), may_be_unopened) for document, may_be_unopened in found]
+
+
+def _types_of(document: Document) -> tuple[str, ...] | None:
+    return document.complete.types if document.complete else None
+
+
 def _each_text_once(files: Sequence[list[tuple[Document, bool]]], note: Note) -> list[tuple[Document, bool]]:
-    """Tools export a task, with its id, in a file for each member or annotation. The copy with most labels stays."""
+    """Tools export a task, with its id, in a file for each member or annotation. The copy with most labels stays.
+
+    Copies that are labelled for different types all stay.
+    """
     kept: list[tuple[Document, bool]] = []
-    in_earlier_files: dict[tuple[str, str], int] = {}
+    in_earlier_files: dict[tuple[object, ...], int] = {}
     for found in files:
-        in_this_file = {}
+        in_this_file: dict[tuple[object, ...], int] = {}
         for item in found:
-            key = item[0].id, item[0].text
+            key = item[0].id, item[0].text, _types_of(item[0])
             if (at := in_earlier_files.get(key)) is None:
                 in_this_file[key] = len(kept)
                 kept.append(item)
@@ -119,7 +136,13 @@ def _with_unopened_marked(found: Sequence[tuple[Document, bool]], empty_texts: s
     """Each comes with whether it may be unopened. Those that are come back as unlabelled."""
     documents = [document for document, _ in found]
     empty = [document for document, may_be in found if may_be and empty_texts != "negative"]
-    unopened = set(map(id, unopened_among(documents, empty) if empty_texts == "auto" else empty))
+    if empty_texts == "auto":  # Only those that are labelled for the same types are evidence for each other.
+        groups = [
+            [[document for document in side if _types_of(document) == types] for side in (documents, empty)]
+            for types in dict.fromkeys(map(_types_of, empty))
+        ]
+        empty = [document for group in groups for document in unopened_among(*group)]
+    unopened = set(map(id, empty))
     return [replace(document, complete=UNLABELLED) if id(document) in unopened else document for document in documents]
 
 

@@ -50,7 +50,7 @@ def draft_of(record: Mapping[str, Any], location: str, is_labelled: bool, note: 
     try:
         if draft.words is None and counts_words:
             return draft  # Its labels are of words that its text does not have.
-        draft.complete = _complete(record.get("complete"), location)
+        draft.complete = complete_of(record.get("complete"), location)
         if draft.words is None:
             return _marked(draft, record, location)
         if "sentences" in record:
@@ -111,7 +111,7 @@ def _marked(draft: Draft, record: Mapping[str, Any], location: str) -> Draft:
     return draft
 
 
-def _complete(value: Any, location: str) -> Complete | None:
+def complete_of(value: Any, location: str) -> Complete | None:
     if value is None:
         return None
     if isinstance(value, dict) and value.keys() <= {"types", "ranges"}:

@@ -28,24 +28,26 @@ _OF_A_MODEL = (
 _MOST_LINKS = 40
 
 
-def check_output(name: str | Path | None, sources: Iterable[Path], formats: Sequence[str] | None) -> Path | None:
+def check_output(
+    name: str | Path | None, sources: Iterable[Path], formats: Sequence[str] | None, flag: str = "--out"
+) -> Path | None:
     """`formats` are the extensions that the command writes, or None if a flag has named the format."""
     if name is None:
         return None
     path = Path(name)
     if path.is_dir() or (path.is_file() and any(source.exists() and path.samefile(source) for source in sources)):
-        raise InputError(f"--out {path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
+        raise InputError(f"{flag} {path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
     if formats and (suffix := content_suffix(path)) in _KNOWN_FORMATS and suffix not in formats:
-        raise InputError(f"--out {path}: {suffix} files are not written. Name one that ends in {', '.join(formats)}.")
+        raise InputError(f"{flag} {path}: {suffix} files are not written. Name one that ends in {', '.join(formats)}.")
     if is_stream(path):
         return path
     if path.exists() and any(map(path.match, _OF_A_MODEL)) and _holds_a_model(path.parent):
-        raise InputError(f"--out {path}: this is part of a model. Name a new file.")
+        raise InputError(f"{flag} {path}: this is part of a model. Name a new file.")
     if path.exists() and not os.access(path, os.W_OK):
-        raise InputError(f"--out {path}: this file is read-only. Name a new file.")
+        raise InputError(f"{flag} {path}: this file is read-only. Name a new file.")
     above = next(folder for folder in path.resolve().parents if folder.exists())
     if not (above.is_dir() and os.access(above, os.W_OK)):
-        raise InputError(f"--out {path}: {above} is not a folder that you may write to. Name another path.")
+        raise InputError(f"{flag} {path}: {above} is not a folder that you may write to. Name another path.")
     return path
 
 

@@ -1,15 +1,19 @@
-"""Reading Parquet's rows, a few at a time."""
+"""Reading and writing Parquet's rows, a few at a time."""
 
+import io
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from spanbert_fast.io.compression import is_compressed
 from spanbert_fast.io.errors import InputError, first_line, import_extra
+from spanbert_fast.io.text_files import without_surrogates
 
 PARQUET = (".parquet", ".pq")
 _BATCH_BYTES, _BATCH_ROWS = 1 << 22, 32
+_ROWS_IN_A_GROUP = 10_000
 
 
 def parquet_rows(
@@ -56,3 +60,18 @@ def names_in_lists(path: Path) -> dict[str, list[str]]:
             case {"feature": {"names": list(names)}} | [{"names": list(names)}]:
                 columns[column] = names
     return columns
+
+
+def parquet_bytes(columns: Mapping[str, type], rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+    """A file, one row group at a time. A list holds strings."""
+    parquet, arrow = (import_extra(name, "A .parquet file") for name in ("pyarrow.parquet", "pyarrow"))
+    types = {str: arrow.string(), int: arrow.int64(), float: arrow.float64(), list: arrow.list_(arrow.string())}
+    schema, written = arrow.schema({name: types[kind] for name, kind in columns.items()}), io.BytesIO()
+    storable = ({name: without_surrogates(c) if isinstance(c, str) else c for name, c in row.items()} for row in rows)
+    with parquet.ParquetWriter(written, schema) as writer:
+        while group := list(islice(storable, _ROWS_IN_A_GROUP)):
+            writer.write_table(arrow.Table.from_pylist(group, schema))
+            yield written.getvalue()
+            written.seek(0)  # The writer counts its own position.
+            written.truncate()
+    yield written.getvalue()

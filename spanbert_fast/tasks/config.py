@@ -19,7 +19,7 @@ from spanbert_fast.runtime.options import Kernels, PredictionPrecision
 from spanbert_fast.training.config import TrainingConfig
 
 Language = Annotated[str, AfterValidator(language_code)]
-TEACHING = ("unlabelled", "teacher", "unlabelled_epochs")
+TEACHING = ("unlabelled", "teacher", "unlabelled_epochs", "terms")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -67,7 +67,7 @@ class FinetuneConfig(TrainingConfig, _Subject):
 
     def _check(self) -> None:
         for name in TEACHING:
-            if getattr(self, name) and not self.unlabelled:
+            if getattr(self, name, None) and not self.unlabelled:
                 raise InputError(f"{flag(name)} is for raw text. Name that with --unlabelled, or leave the flag out.")
 
 
@@ -97,6 +97,18 @@ class Comparison(Settings):
     """Learning rates to try for each model, in place of --lr. The best is chosen on --dev-share of --train."""
     batch_sizes: Sequence[Count] | None = None
     """Likewise in place of --batch-size."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class KeepingConfig(Settings):
+    keep_labels: bool = True
+    """If --model already finds types that --train lacks, it labels the training texts for them, and so keeps them."""
+
+
+@dataclass(kw_only=True, frozen=True)
+class PickingConfig(Settings):
+    to_label: Count | None = None
+    """Write only so many texts, those most worth labelling: as .json for Label Studio, or as JSON Lines for doccano."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -137,3 +149,5 @@ class PredictConfig(InputConfig, _Model):
 class ScoreConfig(Settings):
     gold: Names
     pred: Names
+    errors: str | Path | None = None
+    """Also list each error in this file, the surest first: an .html page, a .csv table or .jsonl."""

@@ -140,6 +140,11 @@ def _for_a_student(task: str, data: Statistics, encoder: EncoderSize, multiple: 
     }
 
 
+def epochs_with_terms(examples: int) -> float:
+    """For a teacher of passages that a list of terms has marked. With more, it would learn that the list is whole."""
+    return float(min(_MOST_EPOCHS, max(3, round(250 * _SMALLEST_BATCH / examples))))
+
+
 def _learning_rate(encoder: EncoderSize, is_as_in_the_paper: bool, head: str | None) -> Chosen:
     if is_as_in_the_paper and encoder.scale >= _BASE:
         return Chosen(

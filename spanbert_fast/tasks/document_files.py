@@ -10,29 +10,33 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from spanbert_fast.documents.document import Document, Entity, Relation, Span
+from spanbert_fast.documents.passages import PassageCutter
 from spanbert_fast.formats import brat
 from spanbert_fast.formats.folders import describes_its_folder, files_in
+from spanbert_fast.formats.labelling_tools import Project, Suggestion, doubt, doubts_in
 from spanbert_fast.formats.page import page
 from spanbert_fast.formats.reading import read_documents
 from spanbert_fast.formats.registry import DOCUMENT_INPUTS, LABELLED_DOCUMENTS
+from spanbert_fast.formats.rows import Rows, rows_of
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.inputs import open_input
 from spanbert_fast.io.json_files import JSON_LINES
 from spanbert_fast.io.sources import Source
-from spanbert_fast.tasks.task import Predicted, TaskFiles, Writer
+from spanbert_fast.tasks.task import Picking, Predicted, TaskFiles, Writer
 
 _ADDED = ("entities", "relations", "clusters", "unknown_share")
+_LEAST_CANDIDATE, _LONGEST_TO_LABEL = 0.02, 2000
 
 
 def _document_of(result: Predicted) -> Document:
     example, record = result
-    return replace(
-        example.unmarked(),
-        entities=[Entity(**fields) for fields in record.get("entities", ())],
-        relations=[Relation(**fields) for fields in record.get("relations", ())],
-        clusters=[[Span(**fields) for fields in cluster] for cluster in record.get("clusters", ())],
-    )
+    parts: dict[str, Any] = {
+        "entities": [Entity(**fields) for fields in record.get("entities", ())],
+        "relations": [Relation(**fields) for fields in record.get("relations", ())],
+        "clusters": [[Span(**fields) for fields in cluster] for cluster in record.get("clusters", ())],
+    }
+    return replace(example.unmarked(), **{name: part for name, part in parts.items() if name in record})
 
 
 class DocumentFiles(TaskFiles):
@@ -52,6 +56,34 @@ class DocumentFiles(TaskFiles):
 
     def record(self, example: Document, result: Document, file: dict[str, str]) -> dict[str, Any]:
         return result.to_dict()
+
+    def table(self, results: Iterator[Predicted]) -> Rows:
+        return rows_of(map(_document_of, results), with_entities=not self._reads_entities)
+
+    def picking(self) -> Picking:
+        """The predictor also gives candidates that it would not suggest. A long text is offered as its passages."""
+        part: Project = "relations" if self._reads_entities else "entities"
+        threshold, self.predictor._threshold = (
+            self.predictor._threshold,
+            min(self.predictor._threshold, _LEAST_CANDIDATE),
+        )
+        cutter = PassageCutter(_LONGEST_TO_LABEL, False, "en")
+
+        def suggestion(document: Document) -> Suggestion:
+            marks, entities = getattr(document, part), document.entities or ()
+            texts = (
+                m.text if part == "entities" else f"{entities[m.subject].text} {entities[m.object].text}" for m in marks
+            )
+            doubts = doubts_in(zip(texts, (doubt(mark.score) for mark in marks), strict=True))
+            suggested: dict[str, Any] = {part: [mark for mark in marks if mark.score >= threshold]}
+            return Suggestion(replace(document, **suggested), doubts)
+
+        def suggestions(result: Predicted) -> Iterator[Suggestion]:
+            document = _document_of(result)
+            passages = cutter(document) if len(document.text) > _LONGEST_TO_LABEL else [(0, len(document.text))]
+            return (suggestion(document.passage(*offsets)) for offsets in passages)
+
+        return Picking(part, suggestions)
 
     def find(self, named: Sequence[Source], on_error: Callable[[OSError], None]) -> list[Source]:
         if self._reads_entities:

@@ -28,6 +28,7 @@ from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.defaults import Chosen, EncoderSize, choose
 from spanbert_fast.tasks.digests import DIGEST_VERSION, digest, refuse_if_realigned
 from spanbert_fast.tasks.model_labelled import ModelLabelled, StreamedSamples
+from spanbert_fast.tasks.partial_labels import Kept
 from spanbert_fast.tasks.splits import (
     Splits,
     labels_in,
@@ -54,7 +55,7 @@ from spanbert_fast.training.world import World
 _MOST_VALIDATIONS = 10
 _CASES_IN_AN_EXAMPLE = 20  # The labels of one document are not independent, so it counts for at most so many.
 # What a run did whose stored recipe is older than these settings.
-_BEFORE_THEY_WERE_SETTINGS = {"stop_early": False, "windows": False}
+_BEFORE_THEY_WERE_SETTINGS = {"stop_early": False, "windows": False, "keep_labels": False, "absent_labels": "negative"}
 
 
 class Stage(NamedTuple):
@@ -86,7 +87,8 @@ def _run(task: Task, kind: type[Training[Any]], config: FinetuneConfig, folder: 
         try:
             plan = plan_of(kind, config, report, checkpoint, run.world.size, stage)
             log(f"Tokenizer  {plan.model.tokenizer.name_or_path}: {describe(plan.model.tokenizer)}")
-            training, samples = _encoded(kind, plan, report)
+            kept = _kept_labels(kind, plan, run)
+            training, samples = _encoded(kind, plan, kept, report)
         except InputError as error:
             if not checkpoint:
                 raise
@@ -100,6 +102,7 @@ def _run(task: Task, kind: type[Training[Any]], config: FinetuneConfig, folder: 
         else:
             if run.world.is_main:
                 report.write(folder)
+                kept.write(folder)
             report.refuse_loss(config.max_left_out)
         return run.train(_job(task, training, samples, plan, run))
 
@@ -150,12 +153,22 @@ def plan_of(
     return Plan(config, chosen, model, *(stage or [with_dev(kind, splits, config)]))
 
 
-def _encoded(kind: type[Training[Any]], plan: Plan, report: DataReport) -> tuple[Training[Any], Samples]:
+def _kept_labels(kind: type[Training[Any]], plan: Plan, run: Run) -> Kept:
+    if run.checkpoint:
+        return Kept.read(run.folder.path)
+    if not kind.PARTIAL:
+        return Kept()
+    found = Kept.found(kind.PARTIAL, plan.splits.train, plan.config, plan.model.saved, run.world.device)
+    return run.world.gather(found, run.patient_group)[0]  # Another kind of GPU might find slightly different ones.
+
+
+def _encoded(kind: type[Training[Any]], plan: Plan, kept: Kept, report: DataReport) -> tuple[Training[Any], Samples]:
+    train = kept.added_to(plan.splits.train, kind.PARTIAL) if kind.PARTIAL else plan.splits.train
     if plan.model_labelled:
         with suppressed():  # What it would say is of examples that are not trained on here.
-            training = kind(plan.config, plan.model, plan.splits.train, DataReport())
+            training = kind(plan.config, plan.model, train, DataReport())
             return training, StreamedSamples(plan.model_labelled, training, training.samples())
-    training = kind(plan.config, plan.model, plan.splits.train, report)
+    training = kind(plan.config, plan.model, train, report)
     samples = training.samples()
     report.close_stage("the training data", kind.counts(training.examples), includes_lost=True)
     training.check_dev(plan.splits.dev)
@@ -208,7 +221,7 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
         is_training_data=dev_is_train,
         chance=training.chance(dev),
     )
-    training.may_tune = baseline.can_choose
+    training.may_tune, training.is_student = baseline.can_choose, bool(plan.teacher)
     _introduce(training.NOUN, plan, len(samples), schedule, baseline)
 
     def load(first: int, size: int) -> MicroBatch:

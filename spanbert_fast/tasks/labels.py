@@ -1,12 +1,12 @@
 """The set of labels: learning it from examples, and noting labels outside it."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.names import folded
 from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, warn
@@ -34,7 +34,7 @@ def has_label_sets(examples: Iterable[Any]) -> bool:
     return any(isinstance(example.label, tuple) for example in examples)
 
 
-def labels_of(examples: Sequence[Any], known: Sequence[str] = ()) -> list[str]:
+def labels_of(examples: Sequence[Any], known: Sequence[str] = (), keeps_all: bool = False) -> list[str]:
     """`known` are the starting model's."""
     if len(set(map(label_of, examples))) < 2:
         first = label_of(examples[0])
@@ -42,21 +42,17 @@ def labels_of(examples: Sequence[Any], known: Sequence[str] = ()) -> list[str]:
             f"{examples[0].place}: this and every other training example has the label "
             f"{list(first) if isinstance(first, tuple) else first!r}. Give examples of at least two labels."
         )
-    return with_known(distinct_labels(examples), known)
+    return with_known(distinct_labels(examples), known, keeps_all)
 
 
 def distinct_labels(examples: Sequence[Any]) -> list[str]:
     return sorted({label for example in examples for label in labels_in(example)})
 
 
-def with_known(labels: Sequence[str], known: Sequence[str]) -> list[str]:
+def with_known(labels: Sequence[str], known: Sequence[str], keeps_all: bool = False) -> list[str]:
     """A model that goes on with mostly the labels that it has keeps those too that the new data happens to lack."""
-    is_the_same_task = 2 * len(set(labels) & set(known)) > len(labels)
+    is_the_same_task = keeps_all or 2 * len(set(labels) & set(known)) > len(labels)
     return sorted({*labels, *known} if is_the_same_task else labels)
-
-
-def folded(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
 
 
 def with_one_spelling(examples: Sequence[Any], known: Collection[str], report: DataReport | None) -> list[Any]:
@@ -102,6 +98,12 @@ def _respelled(example: Any, changes: dict[tuple[str, str], str]) -> Any:
         return replace(example, **parts)
     labels = [changes.get(pair, pair[1]) for pair in _spellings_in(example)]
     return replace(example, label=tuple(sorted(set(labels))) if isinstance(example.label, tuple) else labels[0])
+
+
+def probabilities_in(field: Any) -> dict[str, float]:
+    """From a prediction's record, which any program may have written."""
+    items = field.items() if isinstance(field, dict) else ()
+    return {label: round(p, 4) for label, p in items if isinstance(p, int | float) and 0 <= p <= 1}
 
 
 def note_unseen(dev: Sequence[Any], labels: Sequence[str], report: DataReport) -> None:

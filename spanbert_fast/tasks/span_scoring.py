@@ -41,12 +41,7 @@ def score_marks(
         key, response = marks(document), marks(answer)
         wanted.update(document.dropped.get(part, ()))
         if complete := document.complete:
-            judged = {
-                (label, spans)
-                for label, spans in response
-                if complete.has_type(label) and all(complete.has_span(*span[:2]) for span in spans)
-            }
-            response &= judged | key
+            response = {mark for mark in response if mark in key or complete.covers(*mark)}
         for counts, found in ((wanted, key), (given, response), (hits, key & response)):
             counts.update(label for label, _ in found)
     rows = {

@@ -30,12 +30,7 @@ class SpanTeaching(Teaching[Document]):
     def records(self, source: Source, report: DataReport) -> Iterator[Record]:
         for document in self.documents(source, report):
             for start, end in self._cutter(document):
-                inside = document.entities and [
-                    replace(entity, start=entity.start - start, end=entity.end - start)
-                    for entity in document.entities
-                    if start <= entity.start and entity.end <= end
-                ]
-                yield Document(id=document.id, text=document.text[start:end], entities=inside).to_dict()
+                yield replace(document, relations=None).passage(start, end).to_dict()
 
     def labels_in(self, example: Document) -> Iterable[str]:  # type: ignore[override]
         return (mark.label for mark in getattr(example, self.PART) or ())
@@ -54,4 +49,4 @@ class SpanTeaching(Teaching[Document]):
 
     def results(self, teacher: Any, examples: Sequence[Document]) -> Iterator[Document]:
         for document in teacher.predict(examples, report=DataReport()):
-            yield self.example(self.labelled({"id": ""}, document.to_dict()), "")
+            yield self.example(self.labelled({"id": "", "text": document.text}, document.to_dict()), "")

@@ -35,6 +35,7 @@ Sample = tuple[SpannedText, NDArray[np.int16]]
 _Network = TypeVar("_Network", bound=Network)
 HEAD_LR = 2e-3
 THRESHOLDS = (0.3, 0.4, 0.2, 0.5, 0.1, 0.6, 0.05)  # The first is the default, and the earlier wins a tie.
+_OF_A_STUDENT = 0.5  # Its teacher's labels are already cut at a low threshold, so a second one would let in too much.
 _LABELS_TO_TUNE_ON = 200
 _SHORTEST_WINDOW = 64
 
@@ -71,7 +72,9 @@ class SpanTraining(Training[Document]):
         super().__init__(config, model, examples, report)
         self._require_labels(examples, "training", "Label more, or give --dev so that none is held out.")
         self.encoder, self.known = model.text_encoder(), model.saved.task_settings.get(self.LABELS, [])
-        self.labels = with_known(distinct_labels(labels_by_document(examples, self.PART)), self.known)
+        self.labels = with_known(
+            distinct_labels(labels_by_document(examples, self.PART)), self.known, config.keep_labels
+        )
         self.numbers = {label: number for number, label in enumerate(self.labels, start=1)}
         self._open_sets: dict[tuple[int, ...], int] = {}
 
@@ -154,20 +157,27 @@ class SpanTraining(Training[Document]):
         """At the threshold that is best, if dev is large enough to tell. `predictions` are at the lowest."""
 
         def score_at(threshold: float) -> dict[str, Any]:
-            likely: Any = ([mark for mark in getattr(d, self.PART) if mark.score >= threshold] for d in predictions)
+            likely: Any = (
+                [mark for mark in getattr(d, self.PART) if (mark.score or 1) >= threshold] for d in predictions
+            )
             kept = [replace(d, **{self.PART: marks}) for d, marks in zip(predictions, likely, strict=True)]
             metrics = self.metrics(examples, kept)
             return {name: metrics[name] for name in ("precision", "recall", "f1")} | {"threshold": threshold}
 
         can_tell = self.may_tune and self.counts(examples)[self.PART] >= _LABELS_TO_TUNE_ON
-        return max(map(score_at, THRESHOLDS if can_tell else THRESHOLDS[:1]), key=lambda metrics: metrics["f1"])
+        thresholds = dict.fromkeys([self._usual_threshold, *(THRESHOLDS if can_tell else ())])
+        return max(map(score_at, thresholds), key=lambda metrics: metrics["f1"])
+
+    @property
+    def _usual_threshold(self) -> float:
+        return _OF_A_STUDENT if self.is_student else THRESHOLDS[0]
 
     @staticmethod
     @abstractmethod
     def metrics(gold: Sequence[Document], predicted: Sequence[Document]) -> dict[str, Any]: ...
 
     def model_settings(self, dev_metrics: dict[str, Any]) -> dict[str, Any]:
-        threshold = dev_metrics.get("threshold", THRESHOLDS[0])
+        threshold = dev_metrics.get("threshold", self._usual_threshold)
         return {"seq_len": self.window, "threshold": threshold, "language": self.config.language}
 
     def check_dev(self, examples: Sequence[Document]) -> None:

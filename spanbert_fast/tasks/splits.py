@@ -45,8 +45,11 @@ def without_overlap(
     start: SavedModel,
     report: DataReport,
 ) -> Splits:
+    """It also settles the labels' spelling, and what the examples are labelled for."""
     both = kind.with_one_spelling([*train, *dev], start, report)
     train, dev = both[: len(train)], both[len(train) :]
+    if kind.PARTIAL:
+        train, dev = kind.PARTIAL.opened(train, dev, config, kind.PARTIAL.old_labels(config, start), report)
 
     in_dev = set(map(kind.input_of, dev))
     others = [example for example in train if kind.input_of(example) not in in_dev]

@@ -1,15 +1,16 @@
 """What a task supplies so that a student can learn from raw text. workflows/teaching.py has the stages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic
 
+from spanbert_fast.documents.names import folded
 from spanbert_fast.formats.folders import files_in
 from spanbert_fast.formats.registry import Accepted
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.sources import Source
 from spanbert_fast.tasks.label_prediction import Example
-from spanbert_fast.tasks.labels import folded, listed
+from spanbert_fast.tasks.labels import listed
 
 Record = dict[str, Any]
 """A line of JSON Lines."""
@@ -31,7 +32,12 @@ class Teaching(ABC, Generic[Example]):
         """These are the examples that people have labelled. Either may be empty."""
         self.config, self.train, self.dev = config, train, dev
         self.language = getattr(config, "language", None) or "en"
-        self.labels = sorted({label for example in train or dev for label in self.labels_in(example)})
+        self.terms: Mapping[str, str] = {}
+        """Of --terms, each with its type."""
+        self.set_labels({label for example in train or dev for label in self.labels_in(example)})
+
+    def set_labels(self, labels: Iterable[str]) -> None:
+        self.labels = sorted(labels)
         self._spellings = {folded(label): label for label in self.labels}
 
     @property
@@ -45,6 +51,10 @@ class Teaching(ABC, Generic[Example]):
     @abstractmethod
     def records(self, source: Source, report: DataReport) -> Iterator[Record]:
         """For the teacher, as a stream. Each is small enough for a batch, and has a `text`."""
+
+    def marked_by_terms(self, records: Callable[[], Iterator[Record]]) -> list[Example]:
+        """Some of the records as training examples for the teacher, if there are `terms`."""
+        return []
 
     @staticmethod
     def text_of(example: Any) -> str:
@@ -71,7 +81,11 @@ class Teaching(ABC, Generic[Example]):
 
     def spelled(self, label: str) -> str | None:
         """A teacher's label, as the labelled data spells it. None if that has no use for it."""
-        return label if label in self.labels else self._spellings.get(folded(label), None if self.train else label)
+        return (
+            label
+            if label in self.labels
+            else self._spellings.get(folded(label), None if self.train or self.terms else label)
+        )
 
     @abstractmethod
     def labelled(self, record: Record, prediction: Record) -> Record | None:

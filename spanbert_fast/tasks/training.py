@@ -18,6 +18,7 @@ from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.tasks.label_prediction import Example
+from spanbert_fast.tasks.partial_labels import PartialLabels
 from spanbert_fast.tasks.teaching import Teaching
 from spanbert_fast.training.optimizer import Group, Schedule
 from spanbert_fast.training.step import MicroBatch
@@ -75,12 +76,16 @@ class Training(ABC, Generic[Example]):
     """The task's own settings that cannot change on resuming. Each is a key in a checkpoint."""
     TEACHING: ClassVar[type[Teaching[Any]] | None] = None
     """For --unlabelled."""
+    PARTIAL: ClassVar[PartialLabels | None] = None
+    """If an example may be labelled for some types only."""
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Example], report: DataReport) -> None:
         """The config is resolved. What cannot be learned as it is goes into the `report`."""
         self.config, self.model, self.examples, self.report = config, model, examples, report
         self.may_tune = False
         """Whether the dev data is fit to choose a threshold on."""
+        self.is_student = False
+        """Whether it learns, or has just learned, from a teacher's labels."""
 
     @classmethod
     def for_data(cls, config: Any) -> tuple[type["Training[Any]"], Any]:

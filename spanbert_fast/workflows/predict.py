@@ -20,6 +20,7 @@ from spanbert_fast.io.settings import from_keywords
 from spanbert_fast.io.sources import Records, Source, can_be_read_twice, file_name, sources_of
 from spanbert_fast.tasks.ids import note_id
 from spanbert_fast.tasks.task import Predicted, TaskFiles, Writer
+from spanbert_fast.workflows.labelling import picking_writer
 from spanbert_fast.workflows.result_cache import MODEL_SETTINGS, Finished, Part, ResultCache, identity_of, parts_of
 from spanbert_fast.workflows.tasks import task_named
 
@@ -52,6 +53,8 @@ def predict(task: str, /, model: str | os.PathLike[str], input: Any, **settings:
     if config.out is not None:
         write_results(files)
         return Path(config.out)
+    if getattr(config, "to_label", None):
+        raise InputError("to_label writes a file for a labelling tool. Give `out` a .json or a .jsonl file.")
     [job] = _jobs(files)
     with job.running() as results:
         return [result.record for result in results]
@@ -82,7 +85,8 @@ def write_results(files: TaskFiles, ranks: Ranks = ALONE, writer: Writer | None 
             warn("the first rank did others' work again. All must see the same input, model and folder of --out.")
         if job.out:
             kept = f", {job.kept:,} of them from before" if job.kept and ranks.size == 1 else ""
-            log(f"Wrote the results of {counted(job.done, files.NOUN)} to {job.out}{kept}")
+            what = "what was picked from" if job.is_picking else "the results of"
+            log(f"Wrote {what} {counted(job.done, files.NOUN)} to {job.out}{kept}")
 
 
 def _jobs(files: TaskFiles, ranks: Ranks = ALONE) -> list["_Job"]:
@@ -144,7 +148,8 @@ class _Job:
         self, files: TaskFiles, sources: Sequence[Source], out: Path | None, identity: str, skipped: _Skipped
     ) -> None:
         self._files, self._predictor, self._identity, self._skipped = files, files.predictor, identity, skipped
-        self.out, self.writer = out, files.writer(out)
+        self.is_picking = bool(getattr(files.config, "to_label", None))
+        self.out, self.writer = out, picking_writer(files, out) if self.is_picking else files.writer(out)
         self.cache = ResultCache(out) if out and not is_stream(out) else None
         self._sources: list[Source] = []
         self.total: int | None = 0

@@ -1,13 +1,21 @@
 """The tasks by name, and `finetune` and `score` for any of them. Only `finetune` imports PyTorch, when it is called."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from spanbert_fast.analysis.errors import find_errors
+from spanbert_fast.formats import error_list
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.messages import counted, log
+from spanbert_fast.io.outputs import check_output, write_output
 from spanbert_fast.io.settings import from_keywords
+from spanbert_fast.io.sources import paths_among, sources_of
+from spanbert_fast.io.text_files import content_suffix
 from spanbert_fast.tasks.classification.task import CLASSIFY
+from spanbert_fast.tasks.config import ScoreConfig
 from spanbert_fast.tasks.coref.task import COREF
 from spanbert_fast.tasks.entities.task import ENTITIES
 from spanbert_fast.tasks.qa.task import QA
@@ -50,4 +58,19 @@ def score(task: str, /, gold: Any, pred: Any, **settings: Any) -> dict[str, Any]
     chosen = task_named(task)
     if isinstance(pred, Mapping) and all(isinstance(answer, str) for answer in pred.values()):
         pred = [pred]  # SQuAD's object of ids and answers.
-    return chosen.score(from_keywords(chosen.score_config, {"gold": gold, "pred": pred, **settings}, f"score {task}"))
+    config = from_keywords(chosen.score_config, {"gold": gold, "pred": pred, **settings}, f"score {task}")
+    return run_scoring(chosen, config)
+
+
+def run_scoring(task: Task, config: ScoreConfig) -> dict[str, Any]:
+    inputs = paths_among(sources_of([*config.gold, *config.pred])) if config.errors else []
+    out = check_output(config.errors, inputs, error_list.SUFFIXES, "--errors")
+    if out and content_suffix(out) != ".html" and any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"--errors {out}: it would lie among the data, and be read as data. Name a file elsewhere.")
+    metrics, part, compared = task.score(config)
+    if out:
+        found = find_errors(part, compared)
+        write_output(out, error_list.error_bytes(found, content_suffix(out)))
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(e.kind for e in found.errors).most_common())
+        log(f"Wrote {counted(len(found.errors), 'error')} to {out}{kinds and ': '}{kinds}")
+    return metrics

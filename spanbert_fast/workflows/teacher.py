@@ -1,19 +1,22 @@
 """A teacher: whether it can be used as it is, and its labels for the raw text."""
 
 from collections.abc import Iterator
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from spanbert_fast.documents.names import folded
 from spanbert_fast.inference.opening import is_exported, task_settings
 from spanbert_fast.io.json_files import json_lines
 from spanbert_fast.io.messages import suppressed
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.ops.int8 import weight_levels
 from spanbert_fast.tasks.config import FinetuneConfig
+from spanbert_fast.tasks.partial_labels import PartialLabels
 from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
-from spanbert_fast.tasks.teaching import Teaching
+from spanbert_fast.tasks.teaching import Record, Teaching
 from spanbert_fast.workflows.predict import all_ranks, write_results
 from spanbert_fast.workflows.tasks import TASKS
 from spanbert_fast.workflows.teaching_folder import TeachingFolder
@@ -42,18 +45,39 @@ def size_of(model: str | Path) -> int:
     return sum(tensor.nbytes for tensor in saved.tensors().values())
 
 
-def label_raw_text(task: Task, teaching: Teaching[Any], folder: TeachingFolder, teacher: str | Path) -> None:
+def label_raw_text(
+    task: Task, teaching: Teaching[Any], folder: TeachingFolder, teacher: str | Path, partial: PartialLabels | None
+) -> None:
     """This is `predict`, so the ranks share it, and it goes on after a kill."""
 
     def write(results: Iterator[Predicted]) -> Iterator[bytes]:
         pairs = zip(folder.read_records(), results, strict=True)
-        return json_lines(filter(None, (teaching.labelled(record, result.record) for record, result in pairs)))
+        labelled = filter(None, (teaching.labelled(record, result.record) for record, result in pairs))
+        return json_lines(_with_old_labels(labelled, teaching, partial, files.predictor) if partial else labelled)
 
     with all_ranks() as ranks:
         if not ranks.gather(folder.labels.exists())[0]:
             files = _files(task, teaching, folder, teacher, precision=_labelling_precision(teaching.config, teacher))
             write_results(files, ranks, Writer(write))
         ranks.wait_for_all()
+
+
+def _with_old_labels(
+    records: Iterator[Record], teaching: Teaching[Any], partial: PartialLabels, teacher: Any
+) -> Iterator[Record]:
+    """The student is itself the teacher of the types that it knows and is not being taught."""
+    config = teaching.config
+    taught = set(map(folded, filter(None, map(teaching.spelled, teacher._label_names))))
+    old = [x for x in partial.old_labels(config, read_model(config.model, config.revision)) if folded(x) not in taught]
+    for first in records:
+        if not old or not partial.applies_to([teaching.example(first, "")]):
+            yield from chain([first], records)
+            return
+        waiting, to_label = tee(chain([first], records))
+        examples = ((teaching.example(record, ""), old) for record in to_label)
+        found = partial.taught(examples, config, "cpu" if config.device == "cpu" else None)
+        for marks, record in zip(found, waiting, strict=True):
+            yield record | {partial.PART: [*record[partial.PART], *marks]}
 
 
 def _labelling_precision(config: FinetuneConfig, teacher: str | Path) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from spanbert_fast.io.sources import paths_among, sources_of
 from spanbert_fast.model.saved import read_model
 from spanbert_fast.pretraining.run import pretrain
 from spanbert_fast.tasks.config import TEACHING, FinetuneConfig
-from spanbert_fast.tasks.defaults import GENTLER
+from spanbert_fast.tasks.defaults import GENTLER, epochs_with_terms
 from spanbert_fast.tasks.digests import DIGEST_VERSION, digest
 from spanbert_fast.tasks.finetune import Stage, dev_scores, plan_of, run_folder, run_stage
 from spanbert_fast.tasks.model_labelled import ModelLabelled
@@ -72,6 +73,9 @@ class _Stages:
         report = DataReport(keeps_all=True)
         config, self._splits = self._true_labels(config, report)
         self._teaching = self._kind.TEACHING(config, self._splits.train, self._splits.dev)
+        if self._kind.PARTIAL and self._splits.train and self._teaching.terms:
+            train, dev = self._kind.PARTIAL.opened(*self._splits[:2], config, self._teaching.labels, DataReport())
+            self._splits = self._splits._replace(train=train, dev=dev)
         self._teacher_is_ready = False
         with all_ranks() as ranks:
             self._is_finished = ranks.gather(folder.model.exists())[0]
@@ -104,22 +108,25 @@ class _Stages:
     def _train(self) -> None:
         config, has_labels = self._config, bool(self._splits.train)
         self._stage_began = time.monotonic()
+        by_terms = self._teaching.marked_by_terms(self._folder.read_records)
         if has_labels:
             self._done("labels alone", self._finetune("labels-alone", Stage(self._splits)))
 
         student = self._pretrained() if self._teaching.PRETRAINS and not config.teacher else {}
-        teacher = self._teacher(student)
+        teacher = self._teacher(student, by_terms)
         log("\nStage      the teacher labels --unlabelled")
-        label_raw_text(self._task, self._teaching, self._folder, teacher)
+        label_raw_text(self._task, self._teaching, self._folder, teacher, self._kind.PARTIAL)
         data = ModelLabelled(self._folder.labels, self._teaching)
         dev = self._splits.dev or data.hold_out(_HELD_SHARE)
         self._splits = Splits(self._splits.train or data.sample(), dev, self._splits.dev_is_train)
-        self._done("teacher", teacher, None if not self._teacher_is_ready else self._score_of(teacher))
+        self._done("teacher", teacher, self._score_of(teacher) if self._teacher_is_ready or by_terms else None)
 
-        note = f"It learned from model-labelled text. {_teacher_in_words(config)}"
+        also = " and a list of terms" if by_terms else ""
+        note = f"It learned from model-labelled text{also}. {_teacher_in_words(config)}"
         epochs = config.unlabelled_epochs or (None if has_labels else config.epochs)
         settings = dict.fromkeys(_OF_THE_TRUE_LABELS) | student | {"epochs": epochs}
-        taught = self._finetune("model-labelled", Stage(self._splits, data, note), **settings)
+        splits = self._splits._replace(train=[*self._splits.train, *by_terms])
+        taught = self._finetune("model-labelled", Stage(splits, data, note), **settings)
         if has_labels:
             self._done("model-labelled", taught)
             gentle = _starting_from(taught) | {"lr": config.lr and config.lr / GENTLER}
@@ -153,11 +160,11 @@ class _Stages:
                     teaching.suit(predictor)
                 return True
             problem = f"{name} {lack}"
-            if config.train and not is_exported(name):
+            if (config.train or teaching.terms) and not is_exported(name):
                 log(f"Teacher    {problem}, so it is fine-tuned first")
         if is_exported(name):
             raise InputError(f"{problem}, and an export cannot be trained. Name the model that it was made of.")
-        if not config.train:
+        if not config.train and not teaching.terms:
             raise InputError(f"{problem}. Give labelled examples with --train, or a --teacher that does it.")
         return False
 
@@ -172,6 +179,8 @@ class _Stages:
         models = {
             key: name and str(Path(name).resolve() if Path(name).exists() else name) for key, name in names.items()
         }
+        if self._teaching.terms:
+            data["terms"] = digest(kind.KEY, sorted(map(list, self._teaching.terms.items())), DIGEST_VERSION)
         return {"task_name": kind.KEY, **data, **models}
 
     def _records(self) -> Iterator[Record]:
@@ -188,14 +197,16 @@ class _Stages:
         also = f", besides {left_out:,} that are left out since the dev data has their text" if left_out else ""
         log(f"Unlabelled {counted(kept, 'example')}{also}")
 
-    def _teacher(self, student: dict[str, Any]) -> str | Path:
-        config = self._config
+    def _teacher(self, student: dict[str, Any], by_terms: list[Any]) -> str | Path:
+        config, splits = self._config, self._splits
         if self._teacher_is_ready:
             return config.teacher or str(config.model)
-        if config.teacher:
-            settings = dict.fromkeys(_OF_THE_STUDENT) | {"model": config.teacher}
-            return self._finetune("teacher", Stage(self._splits), **settings)
-        return self._finetune("teacher", Stage(self._splits), **student) if student else self._models["labels alone"]
+        settings = dict.fromkeys(_OF_THE_STUDENT) | {"model": config.teacher} if config.teacher else student
+        if by_terms:
+            train = [*splits.train, *by_terms]
+            splits = Splits(train, splits.dev or by_terms[:_TEXTS_TO_TIME], splits.dev_is_train or not splits.dev)
+            settings = settings | {"epochs": config.epochs or epochs_with_terms(len(train))}
+        return self._finetune("teacher", Stage(splits), **settings) if settings else self._models["labels alone"]
 
     def _pretrained(self) -> dict[str, Any]:
         """The settings that name the student after it has read the raw text. None, if that cannot help it."""
@@ -242,9 +253,12 @@ class _Stages:
 
     def _finish(self) -> None:
         """The final model is the best on dev of those that began as --model. A later one wins a tie."""
-        own = [
-            stage for stage in self._rows if stage != "teacher" or not (self._config.teacher or self._teacher_is_ready)
-        ]
+        terms, in_train = self._teaching.terms, set(chain(*map(self._teaching.labels_in, self._teaching.train)))
+        left_out = {
+            "teacher": self._config.teacher or self._teacher_is_ready or terms,  # Its score is with the list beside it.
+            "labels alone": set(terms.values()) - in_train,
+        }
+        own = [stage for stage in self._rows if not left_out.get(stage)]
         best = max(reversed(own), key=lambda stage: self._rows[stage]["score"])
         for stage, row in self._rows.items():
             row |= self._measured(self._models[stage]) | {"is_final": stage == best}

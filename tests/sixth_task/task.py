@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import correlation
 
+from spanbert_fast.documents.comparison import Compared, Scored
+from spanbert_fast.documents.document import Document
 from spanbert_fast.io.inputs import open_input
 from spanbert_fast.io.sources import sources_of
 from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
@@ -33,7 +35,8 @@ def score_files(config):
     gold, predicted = (
         [pair for source in sources_of(names) for pair in read_pairs(source)] for names in (config.gold, config.pred)
     )
-    return pearson(gold, [pair.likeness for pair in predicted])
+    sides = ([Document(text="\n".join(p.texts), labels=[str(p.likeness)]) for p in side] for side in (gold, predicted))
+    return Scored(pearson(gold, [pair.likeness for pair in predicted]), "number", map(Compared, *sides))
 
 
 class LikenessFiles(TaskFiles):

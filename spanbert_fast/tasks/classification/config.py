@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from spanbert_fast.formats.absent_labels import AbsentLabelsConfig
 from spanbert_fast.formats.glue import TaskName, task_at
 from spanbert_fast.formats.tables import TableConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import Probability, Settings, Share
 from spanbert_fast.io.sources import Names, Source
 from spanbert_fast.tasks.classification.decoding import THRESHOLD
-from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import FinetuneConfig, KeepingConfig, PickingConfig, PredictConfig, ScoreConfig
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -56,7 +57,7 @@ def with_task_of(config: Any, source: Source) -> Any:
 
 
 @dataclass(kw_only=True, frozen=True)
-class ClassifyConfig(TableConfig, TargetColumns, TextColumns, FinetuneConfig):
+class ClassifyConfig(KeepingConfig, AbsentLabelsConfig, TableConfig, TargetColumns, TextColumns, FinetuneConfig):
     """Fine-tune to give texts a label, several labels or a number. The same command again resumes the run."""
 
     windows: bool | None = None
@@ -68,7 +69,7 @@ class ClassifyConfig(TableConfig, TargetColumns, TextColumns, FinetuneConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class ClassifyPredictConfig(TableConfig, TextColumns, PredictConfig):
+class ClassifyPredictConfig(PickingConfig, TableConfig, TextColumns, PredictConfig):
     """Give texts their labels or numbers, or write a GLUE submission."""
 
     model: str | Path
@@ -76,7 +77,7 @@ class ClassifyPredictConfig(TableConfig, TextColumns, PredictConfig):
     input: Names
     """Files, folders or patterns: tables, text files, or a GLUE task's folder."""
     out: str | Path | None = None
-    """JSON Lines, .csv or .tsv; by default, standard output. A GLUE model's .tsv or folder is a submission."""
+    """JSON Lines, .csv, .tsv or .parquet. Left out: standard output. A GLUE model's .tsv or folder is a submission."""
     documents: Literal["file", "line"] = "file"
     """What one text is in a text file."""
     threshold: Probability | None = None
@@ -88,7 +89,7 @@ class ClassifyPredictConfig(TableConfig, TextColumns, PredictConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class ClassifyScoreConfig(TargetColumns, TableConfig, ScoreConfig):
+class ClassifyScoreConfig(AbsentLabelsConfig, TargetColumns, TableConfig, ScoreConfig):
     """Print accuracy and F1, correlations or a GLUE task's metrics, and as `score` their mean; all in percent."""
 
     gold: Names

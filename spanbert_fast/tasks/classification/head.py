@@ -41,5 +41,8 @@ class ClassifierNetwork(LabelNetwork):
         if not self._output.labels:
             return F.mse_loss(logits_BL[:, 0], targets, reduction="sum")
         if self._output.is_multi_label:  # The mean over labels, as in Transformers.
-            return F.binary_cross_entropy_with_logits(logits_BL, targets.float(), reduction="sum") / len(self.labels)
+            wanted_BL, weights_BL = (targets == 1).float(), (targets != NO_LABEL).float()
+            return F.binary_cross_entropy_with_logits(logits_BL, wanted_BL, weights_BL, reduction="sum") / len(
+                self.labels
+            )
         return super().loss(logits_BL, targets)

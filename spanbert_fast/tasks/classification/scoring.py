@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -10,17 +11,28 @@ from typing import Any
 
 import numpy as np
 
+from spanbert_fast.documents.comparison import Compared, Part, Scored
+from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.names import as_name
+from spanbert_fast.formats.absent_labels import with_absent_unlabelled
 from spanbert_fast.formats.folders import files_in
 from spanbert_fast.formats.labelled_texts import Columns, Texts, columns_of, labels_from, read_labelled
 from spanbert_fast.formats.registry import TABLE_INPUTS
 from spanbert_fast.formats.table_labels import one_name
 from spanbert_fast.formats.tables import TableConfig, as_written, open_table, read_columns
+from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import Source, file_name, sources_of
 from spanbert_fast.tasks.classification.config import with_task_of
 from spanbert_fast.tasks.ids import by_id, files_side_by_side, matched_by_file, require_known_ids
-from spanbert_fast.tasks.labels import has_label_sets, labels_in, spelled_alike, warn_of_strays, with_label_sets
+from spanbert_fast.tasks.labels import (
+    has_label_sets,
+    labels_in,
+    probabilities_in,
+    spelled_alike,
+    warn_of_strays,
+    with_label_sets,
+)
 
 
 def _accuracy(gold: Sequence[Any], predicted: Sequence[Any]) -> float:
@@ -84,11 +96,26 @@ def metric_names(columns: Columns, is_multi_label: bool) -> tuple[str, ...]:
     return ("micro_f1", "macro_f1") if is_multi_label else ("accuracy", "macro_f1")
 
 
+def as_label_sets(examples: Sequence[Texts], config: Any, report: DataReport | None = None) -> list[Texts]:
+    """Of labelled data. Each is `complete` for the labels that its file was judged for."""
+    examples = with_label_sets(examples)
+    return with_absent_unlabelled(examples, "label", report) if config.absent_labels == "auto" else examples
+
+
+def is_judged(example: Texts, label: str) -> bool:
+    return not example.complete or example.complete.has_type(label) or label in labels_in(example)
+
+
+def _judged(example: Texts, answer: Any) -> Any:
+    """Of several predicted labels, those that can be right or wrong."""
+    return tuple(label for label in answer if is_judged(example, label)) if example.complete else answer
+
+
 def score(examples: Sequence[Texts], predicted: Sequence[Any], names: Sequence[str]) -> dict[str, float]:
     """Each metric, on each of several dev sets if there are several, and as `score` their mean."""
     parts = defaultdict(list)
     for example, answer in zip(examples, predicted, strict=True):
-        parts[example.part].append((example.label, answer))
+        parts[example.part].append((example.label, _judged(example, answer)))
     metrics = {}
     for part, pairs in parts.items():
         for name in names:
@@ -96,7 +123,7 @@ def score(examples: Sequence[Texts], predicted: Sequence[Any], names: Sequence[s
     return metrics | {"score": fmean(metrics.values())}
 
 
-def score_files(config: Any) -> dict[str, float]:
+def score_files(config: Any) -> Scored:
     gold_files, predicted_files = (files_in(sources_of(names), TABLE_INPUTS) for names in (config.gold, config.pred))
     columns = replace(columns_of(with_task_of(config, gold_files[0])), texts=())
     predicted_rows = [row for source in predicted_files for row in _read_predictions(source, columns)]
@@ -122,7 +149,7 @@ def score_files(config: Any) -> dict[str, float]:
             )
     is_multi_label = has_label_sets([*gold, *predicted])
     if is_multi_label:
-        gold, predicted = with_label_sets(gold), with_label_sets(predicted)
+        gold, predicted = as_label_sets(gold, config), with_label_sets(predicted)
     answers = by_id(predicted)
     if missing := [example for example in gold if example.id not in answers]:
         raise InputError(
@@ -132,7 +159,20 @@ def score_files(config: Any) -> dict[str, float]:
     if not columns.is_number:
         gold_labels = [label for example in gold for label in labels_in(example)]
         warn_of_strays(predicted, (columns.task and columns.task.labels) or gold_labels)
-    return score(gold, [answers[example.id].label for example in gold], metric_names(columns, is_multi_label))
+    metrics = score(gold, [answers[example.id].label for example in gold], metric_names(columns, is_multi_label))
+    part: Part = "number" if columns.is_number else "labels" if is_multi_label else "label"
+    return Scored(metrics, part, (_compared(example, answers[example.id]) for example in gold))
+
+
+def _compared(example: Texts, answer: Texts) -> Compared:
+    """The prediction for a whole file shows no text."""
+    gold_row, row = example.row or {}, answer.row or {}
+    text = "\n".join(example.texts or answer.texts) or as_name(gold_row.get("text")) or ""
+    probabilities = probabilities_in(row.get("probabilities"))
+    with suppress(KeyError, TypeError, ValueError):  # A table has only the predicted label's.
+        probabilities = probabilities_in({answer.label: float(row["probability"])})
+    gold = Document(id=example.id, text=text, labels=labels_in(example), place=example.place)
+    return Compared(gold, replace(gold, labels=_judged(example, labels_in(answer))), probabilities)
 
 
 def _require_the_same_rows(
@@ -168,14 +208,15 @@ def _read_predictions(source: Source, gold: Columns) -> list[tuple[str | None, T
         id_column = "index" if file.start.startswith("index\t") else "id"  # The first is a GLUE submission's.
         hint = "Give --pred what `predict` wrote"
         table = read_columns(file, [id_column, "prediction"], TableConfig(), hint, with_rows=True)
-        rows = [(location, [*cells, *map(row.get, ("file", "text", "pair"))]) for location, (*cells, row) in table.rows]
+        rows = [(at, [*cells, row, *map(row.get, ("file", "text", "pair"))]) for at, (*cells, row) in table.rows]
         rows = [(location, list(map(as_written, cells)) if table.delimiter else cells) for location, cells in rows]
     if not rows:
         raise InputError(f"{source}: it has no rows. {hint}.")
     columns = Columns((), "prediction", gold.is_number)
     labels = labels_from([(location, cell) for location, (_, cell, *_) in rows], columns, table.delimiter)
     answers = []
-    for (location, (name, _, origin, *texts)), label in zip(rows, labels, strict=True):
+    for (location, (name, _, row, origin, *texts)), label in zip(rows, labels, strict=True):
         shown = tuple(as_name(text) or "" for text in texts if text is not None)
-        answers.append((as_name(origin), Texts(one_name(name, id_column, location), shown, label, place=location)))
+        answer = Texts(one_name(name, id_column, location), shown, label, place=location, row=row)
+        answers.append((as_name(origin), answer))
     return answers

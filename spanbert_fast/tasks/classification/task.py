@@ -1,19 +1,22 @@
 """Classification, for the commands."""
 
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from spanbert_fast.documents.document import Document
 from spanbert_fast.formats.glue import GLUE, GlueTask, submission_files
 from spanbert_fast.formats.labelled_texts import Columns, Texts, read_texts
+from spanbert_fast.formats.labelling_tools import Suggestion, doubt, doubts_in
 from spanbert_fast.formats.registry import TABLES_AND_TEXTS
-from spanbert_fast.formats.tables import table_lines
+from spanbert_fast.formats.rows import TABLE_SUFFIXES, Row, Rows
 from spanbert_fast.io.data_report import DataReport
+from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.outputs import check_output
 from spanbert_fast.io.sources import Source, paths_among
 from spanbert_fast.io.text_files import content_suffix
@@ -25,27 +28,9 @@ from spanbert_fast.tasks.classification.config import (
 )
 from spanbert_fast.tasks.classification.scoring import score_files
 from spanbert_fast.tasks.label_prediction import Classification
-from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
+from spanbert_fast.tasks.task import Picking, Predicted, Task, TaskFiles, Writer
 
 _TEXT_FIELDS = ("text", "pair")
-
-
-def _table(results: Iterable[Predicted], delimiter: str) -> Iterator[bytes]:
-    """Several labels are a JSON list in one cell."""
-
-    def rows() -> Iterator[list[Any]]:
-        for number, (example, record) in enumerate(results):
-            row: dict[str, Any] = {name: record[name] for name in ("id", "file") if name in record}
-            row |= {name: record.get(name, "") for name in _TEXT_FIELDS[: len(example.texts)]}
-            label = record["prediction"]
-            row["prediction"] = json.dumps(label, ensure_ascii=False) if isinstance(label, list) else label
-            if isinstance(label, str):
-                row["probability"] = record["probabilities"][label]
-            if number == 0:
-                yield list(row)
-            yield list(row.values())
-
-    return table_lines(rows(), delimiter)
 
 
 def _submission(results: Iterable[Predicted], task: GlueTask) -> Iterator[bytes]:
@@ -56,10 +41,6 @@ def _submission(results: Iterable[Predicted], task: GlueTask) -> Iterator[bytes]
 
 
 class ClassifyFiles(TaskFiles):
-    WRITERS: ClassVar = {
-        ".csv": Writer(partial(_table, delimiter=",")),
-        ".tsv": Writer(partial(_table, delimiter="\t")),
-    }
     accepted = TABLES_AND_TEXTS
 
     def __init__(self, config: ClassifyPredictConfig) -> None:
@@ -81,11 +62,39 @@ class ClassifyFiles(TaskFiles):
         record = {"id": example.id, **file, **texts, "prediction": result.label}
         return record | ({"probabilities": result.probabilities} if result.probabilities else {})
 
+    def table(self, results: Iterator[Predicted]) -> Rows:
+        def row_of(result: Predicted) -> Row:
+            example, record = result
+            row: Row = {name: record[name] for name in ("id", "file") if name in record}
+            row |= {name: record.get(name, "") for name in _TEXT_FIELDS[: len(example.texts)]}
+            label = row["prediction"] = record["prediction"]
+            return row | ({"probability": record["probabilities"][label]} if isinstance(label, str) else {})
+
+        first = row_of(next(results))
+        return Rows({name: type(cell) for name, cell in first.items()}, chain([first], map(row_of, results)))
+
+    def picking(self) -> Picking:
+        output = self.predictor._output
+        if not output.labels:
+            raise InputError("--to-label needs probabilities, and this model predicts a number. Label texts at random.")
+
+        def suggestions(result: Predicted) -> list[Suggestion]:
+            (text, *pair), record = result.example.texts, result.record
+            labels = record["prediction"] if output.is_multi_label else [record["prediction"]]
+            ranked = list(record["probabilities"].values())
+            unsure = max(map(doubt, ranked)) if output.is_multi_label else 1 - (ranked[0] - ranked[1])
+            document = Document(id=result.example.place, text=text, labels=labels)
+            return [Suggestion(document, doubts_in((part, unsure) for part in result.example.texts), *pair)]
+
+        return Picking("labels" if output.is_multi_label else "label", suggestions, len(self._columns.texts) > 1)
+
     def outputs(self, find: Callable[[], list[Source]]) -> Mapping[Path | None, Sequence[Source]]:
         """From a GLUE task's folder to a folder of submission files, each test file has its own output."""
         (first, *others), out = self.config.input, self.config.out
         folder = Path(str(first)).expanduser()
-        is_to_a_folder = out and content_suffix(Path(out)) not in (".jsonl", *self.WRITERS)
+        is_to_a_folder = (
+            out and not self.config.to_label and content_suffix(Path(out)) not in (".jsonl", *TABLE_SUFFIXES)
+        )
         if not (is_to_a_folder and not others and os.path.isdir(folder) and self._columns.task):  # noqa: PTH112
             return super().outputs(find)
         names = submission_files(folder, self._columns.task)

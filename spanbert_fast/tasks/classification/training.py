@@ -15,16 +15,18 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import log
 from spanbert_fast.io.sources import Source, is_folder, sources_of
 from spanbert_fast.model.opening import LoadedModel
+from spanbert_fast.ops.cross_entropy import NO_LABEL
 from spanbert_fast.tasks.classification import scoring
 from spanbert_fast.tasks.classification.config import with_task_of
 from spanbert_fast.tasks.classification.decoding import THRESHOLD, Output
 from spanbert_fast.tasks.classification.encoding import TextsEncoder
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
+from spanbert_fast.tasks.classification.partial import PartialLabelSets
 from spanbert_fast.tasks.classification.predictor import TASK_NAMES, TextClassifier
 from spanbert_fast.tasks.classification.teaching import ClassifierTeaching
 from spanbert_fast.tasks.label_prediction import Classification
 from spanbert_fast.tasks.label_training import LabelTraining
-from spanbert_fast.tasks.labels import has_label_sets, labels_of, with_label_sets
+from spanbert_fast.tasks.labels import has_label_sets, labels_in, labels_of, with_label_sets
 from spanbert_fast.tasks.training import Training
 
 
@@ -36,7 +38,7 @@ class ClassifierTraining(LabelTraining[Texts]):
         "AutoModelForSequenceClassification",
     )
     FIXED = ("task", "threshold", "windows")
-    TEACHING = ClassifierTeaching
+    TEACHING, PARTIAL = ClassifierTeaching, PartialLabelSets()
     encoder: TextsEncoder
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Texts], report: DataReport) -> None:
@@ -49,7 +51,9 @@ class ClassifierTraining(LabelTraining[Texts]):
         )
         # GLUE's tasks mean different things by 0 and 1, but what a head knows of one scale is of use on another.
         self._known = self.known_labels(TASK_NAMES, {} if columns.is_number else {"task": config.task})
-        self._output = _output_for(examples, columns, config, self._known)
+        self._output = _output_for(
+            examples, columns, config, self._known, bool(self.PARTIAL.old_labels(config, model.saved))
+        )
         self.labels = self._output.labels
         self.encoder = TextsEncoder(model.text_encoder(), config.seq_len, config.windows)
 
@@ -65,11 +69,15 @@ class ClassifierTraining(LabelTraining[Texts]):
         columns = columns_of(config)
         files = [file for source in sources for file in files_of(source, columns.task, "dev" if is_dev else "train")]
         examples = [example for file in files for example in read_labelled(file, columns, config, report)]
-        return with_label_sets(examples) if has_label_sets(examples) else examples
+        sets = [example.label for example in examples if isinstance(example.label, tuple)]
+        if len(sets) < len(examples) and {len(labels) for labels in sets} == {1}:  # doccano lists even a single label.
+            return [replace(example, label=labels_in(example)[0]) for example in examples]
+        return scoring.as_label_sets(examples, config, report) if has_label_sets(examples) else examples
 
     @staticmethod
     def content(example: Texts) -> list[Any]:
-        return [example.id, example.texts, example.label, example.part]
+        said = [example.complete.to_dict()] if example.complete else []
+        return [example.id, example.texts, example.label, example.part, *said]
 
     @staticmethod
     def input_of(example: Texts) -> Hashable:
@@ -81,7 +89,7 @@ class ClassifierTraining(LabelTraining[Texts]):
             shift, scale = self._output.scaling
             return [(number - shift) / scale for number in given]
         if self._output.is_multi_label:
-            return [[label in labels for label in self.labels] for labels in given]
+            return [[_target(example, label) for label in self.labels] for example in examples]
         return super().targets(examples)
 
     def network(self) -> ClassifierNetwork:
@@ -118,11 +126,17 @@ class ClassifierTraining(LabelTraining[Texts]):
         return settings | ({"threshold": self._output.threshold} if self._output.is_multi_label else {})
 
 
-def _output_for(examples: Sequence[Texts], columns: Columns, config: Any, known: Sequence[str]) -> Output:
+def _target(example: Texts, label: str) -> int:
+    return 1 if label in labels_in(example) else 0 if scoring.is_judged(example, label) else NO_LABEL
+
+
+def _output_for(
+    examples: Sequence[Texts], columns: Columns, config: Any, known: Sequence[str], keeps_all: bool
+) -> Output:
     if columns.task:
         return Output(columns.task.labels or ())
     if has_label_sets(examples):
-        return Output(labels_of(examples, known), config.threshold)
+        return Output(labels_of(examples, known, keeps_all), config.threshold)
     if config.threshold != THRESHOLD:
         raise InputError("--threshold is for texts that may have several labels, and none here does. Leave it out.")
     if not columns.is_number:

@@ -74,7 +74,7 @@ class CorefPredictConfig(PredictConfig):
     input: Names
     """Files, folders, patterns, or - for standard input. A text file is one document."""
     out: str | Path | None = None
-    """Left out: standard output."""
+    """In the --format, or as .csv or .parquet a table of mentions. Left out: standard output."""
     format: Literal["jsonl", "conll", "conllu", "text", "resolved", "html"] | None = None
     """resolved has names for pronouns. By default: what --out ends in, coloured text in a terminal, or jsonl."""
     window: Count | None = None

@@ -1,14 +1,15 @@
 """MUC, B-cubed and CEAF-e, as the CoNLL reference scorer 8.01 computes them (Pradhan et al. 2014)."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from spanbert_fast.documents.comparison import Compared, Scored
 from spanbert_fast.documents.document import Document, WordClusters, WordSpan
-from spanbert_fast.documents.words import word_clusters
+from spanbert_fast.documents.words import mentions_in, word_clusters
 from spanbert_fast.formats.coreference import distinctly_named, read_all
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import counted, warn
@@ -21,7 +22,7 @@ _METRICS = ("muc", "b_cubed", "ceaf_e")
 _InFiles = list[tuple[str | None, Document]]
 
 
-def score_files(config: CorefScoreConfig) -> dict[str, Any]:
+def score_files(config: CorefScoreConfig) -> Scored:
     gold = [(file_name(source), document) for source, document in read_all(sources_of(config.gold))]
     predicted = [
         (found.origin.predicted_for, found) for _, found in read_all(sources_of(config.pred), is_response=True)
@@ -30,7 +31,20 @@ def score_files(config: CorefScoreConfig) -> dict[str, Any]:
     keys, responses = matched_by_file(
         gold, _named_as_gold(predicted, gold), lambda document: None if has_names else "".join(document.word_texts)
     )
-    return score(paired(distinctly_named(keys), distinctly_named(responses)), config.singletons)
+    keys = distinctly_named(keys)
+    pairs = paired(keys, distinctly_named(responses))
+    return Scored(score(pairs, config.singletons), "clusters", _compared(keys, pairs, config.singletons))
+
+
+def _compared(
+    gold: Sequence[Document], pairs: Sequence[tuple[WordClusters, WordClusters]], singletons: bool
+) -> Iterator[Compared]:
+    """Both in the gold document's text. One that has no cluster need not have its prediction's words."""
+    for document, pair in zip(gold, pairs, strict=True):
+        words = len(document.word_texts)
+        kept = ([[m for m in c if m[1] < words] for c in side if singletons or len(c) > 1] for side in pair)
+        key, response = (replace(document, clusters=mentions_in(document, filter(None, side))) for side in kept)
+        yield Compared(key, response)
 
 
 def _named_as_gold(predicted: _InFiles, gold: _InFiles) -> _InFiles:

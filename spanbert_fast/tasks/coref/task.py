@@ -12,6 +12,7 @@ from spanbert_fast.documents.words import mentions_in, word_clusters
 from spanbert_fast.formats.coreference import PlainText, names_of, read_split_documents
 from spanbert_fast.formats.page import page
 from spanbert_fast.formats.registry import COREF_INPUTS
+from spanbert_fast.formats.rows import TABLE_SUFFIXES, Rows, rows_of
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.outputs import check_output
@@ -22,6 +23,10 @@ from spanbert_fast.tasks.coref.config import CorefConfig, CorefPredictConfig, Co
 from spanbert_fast.tasks.coref.decoding import Clusters
 from spanbert_fast.tasks.coref.scoring import score_files
 from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
+
+
+def _documents_of(results: Iterator[Predicted]) -> Iterator[Document]:
+    return (replace(d.unmarked(), clusters=mentions_in(d, record["clusters"])) for d, record in results)
 
 
 class CorefFiles(TaskFiles):
@@ -49,13 +54,16 @@ class CorefFiles(TaskFiles):
             record["mentions"] = result.to_dict()["clusters"]
         return record
 
+    def table(self, results: Iterator[Predicted]) -> Rows:
+        return rows_of(_documents_of(results))
+
     def outputs(self, find: Callable[[], list[Source]]) -> Mapping[Path | None, Sequence[Source]]:
         config = self.config
         if config.format == "resolved" and language_code(config.language or self.predictor._language) != "en":
             raise InputError("--format resolved knows only English's pronouns. Use jsonl, and its `representatives`.")
         sources = find()
         self._names = names_of(sources)
-        suffixes = None if config.format else (".jsonl", ".conll", ".conllu", ".html")
+        suffixes = None if config.format else (".jsonl", ".conll", ".conllu", ".html", *TABLE_SUFFIXES)
         return {check_output(config.out, paths_among(sources), suffixes): sources}
 
     def writer(self, out: Path | None) -> Writer:
@@ -63,10 +71,10 @@ class CorefFiles(TaskFiles):
         by_suffix = next((name for name in ("conll", "conllu", "html") if suffix.endswith(name)), "jsonl")
         name = self.config.format or ("text" if is_terminal else by_suffix)
         if name == "jsonl":
-            return super().writer(out)
+            return super().writer(None if self.config.format else out)
 
         def write(results: Iterator[Predicted]) -> Iterable[bytes]:
-            documents = (replace(d, clusters=mentions_in(d, record["clusters"])) for d, record in results)
+            documents = _documents_of(results)
             if name == "html":
                 return page(documents)
             return (without_surrogates(text).encode() for text in writing.as_text(documents, name, is_terminal))

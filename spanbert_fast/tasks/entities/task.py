@@ -6,22 +6,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spanbert_fast.documents.comparison import Compared, Scored
 from spanbert_fast.documents.document import Document
 from spanbert_fast.formats.reading import LabelledConfig, ReadingConfig
 from spanbert_fast.io.settings import Count
 from spanbert_fast.io.sources import Names
-from spanbert_fast.tasks.config import FinetuneConfig, LanguageConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import (
+    FinetuneConfig,
+    KeepingConfig,
+    LanguageConfig,
+    PickingConfig,
+    PredictConfig,
+    ScoreConfig,
+)
 from spanbert_fast.tasks.document_files import DocumentFiles
 from spanbert_fast.tasks.span_scoring import log_table, score_marks, side_by_side
 from spanbert_fast.tasks.task import Task
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityConfig(LanguageConfig, LabelledConfig, FinetuneConfig):
+class EntityConfig(KeepingConfig, LanguageConfig, LabelledConfig, FinetuneConfig):
     """Fine-tune to find entities, flat or nested, in texts of any length. The same command again resumes the run."""
 
     train: Names | None = None
     """Labelled files or folders: brat, columns of tags, doccano, Label Studio, spaCy or JSON Lines."""
+    terms: str | Path | None = None
+    """A table with the columns term and type. The model learns from where --unlabelled has them, and finds others."""
     seq_len: int | None = None
     """The most tokens in a window; by default 256. A longer text is read in several."""
     max_span: Count | None = None
@@ -29,7 +39,7 @@ class EntityConfig(LanguageConfig, LabelledConfig, FinetuneConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class EntityPredictConfig(ReadingConfig, PredictConfig):
+class EntityPredictConfig(PickingConfig, ReadingConfig, PredictConfig):
     """Find the entities in some files, and write a record for each document."""
 
     model: str | Path
@@ -37,7 +47,7 @@ class EntityPredictConfig(ReadingConfig, PredictConfig):
     input: Names
     """Files, folders or patterns: plain text, JSON Lines with a text, or any data that `finetune entities` reads."""
     out: str | Path | None = None
-    """JSON Lines, or as .html a page to look at. Left out: standard output."""
+    """JSON Lines; as .csv or .parquet, a table; as .html, a page to look at. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a window; by default, the model's own."""
     threshold: float | None = None
@@ -58,10 +68,11 @@ def score(gold: Sequence[Document], predicted: Sequence[Document]) -> dict[str, 
     return score_marks(gold, predicted, _entities, "entities", "types")
 
 
-def score_files(config: EntityScoreConfig) -> dict[str, Any]:
-    metrics = score(*side_by_side(config, "entities"))
+def score_files(config: EntityScoreConfig) -> Scored:
+    gold, predicted = side_by_side(config, "entities")
+    metrics = score(gold, predicted)
     log_table(metrics["types"], "type")
-    return metrics
+    return Scored(metrics, "entities", map(Compared, gold, predicted))
 
 
 def _entities(document: Document) -> set[tuple[str, Any]]:

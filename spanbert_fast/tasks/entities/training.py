@@ -20,20 +20,17 @@ from spanbert_fast.ops.cross_entropy import NO_LABEL
 from spanbert_fast.tasks.entities import task
 from spanbert_fast.tasks.entities.encoding import SpanRules, needs_characters, tokens_of, windows_with_spans
 from spanbert_fast.tasks.entities.head import HEAD_WIDTH, EntityNetwork
+from spanbert_fast.tasks.entities.partial import PartialEntities
 from spanbert_fast.tasks.entities.predictor import EntityTagger
+from spanbert_fast.tasks.entities.teaching import EntityTeaching
 from spanbert_fast.tasks.labels import listed
-from spanbert_fast.tasks.span_teaching import SpanTeaching
 from spanbert_fast.tasks.span_training import THRESHOLDS, Sample, SpanTraining
 
 _LOG_ODDS_AGAINST_A_NEW_TYPE = 3.0
 
 
-class EntityTeaching(SpanTeaching):
-    PART, HUB_HEAD, PRETRAINS = "entities", "ForTokenClassification", True
-
-
 class EntityTraining(SpanTraining):
-    TEACHING = EntityTeaching
+    TEACHING, PARTIAL = EntityTeaching, PartialEntities()
     KEY = PART = HEAD = "entities"
     CARD = (
         "Fine-tuned with spanbert-fast to find entities. `spanbert_fast.EntityTagger` opens all of it, and "

@@ -8,7 +8,7 @@ from typing import Literal
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import Count, TextEncoding
 from spanbert_fast.io.sources import Names
-from spanbert_fast.tasks.config import FinetuneConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import FinetuneConfig, PickingConfig, PredictConfig, ScoreConfig
 from spanbert_fast.tasks.qa.encoding import WindowConfig
 
 F1Unit = Literal["auto", "words", "characters"]
@@ -25,7 +25,7 @@ class QaConfig(WindowConfig, FinetuneConfig):
 
 
 @dataclass(kw_only=True, frozen=True)
-class QaPredictConfig(PredictConfig):
+class QaPredictConfig(PickingConfig, PredictConfig):
     """Answer the questions in files, or your own about texts."""
 
     model: str | Path
@@ -33,7 +33,7 @@ class QaPredictConfig(PredictConfig):
     input: Names
     """Files, folders or patterns: questions as SQuAD, MRQA or flat rows; with --question, texts or rows with a text."""
     out: str | Path | None = None
-    """JSON Lines; for .json, the official {id: answer}; for .html, a page to read. Left out: standard output."""
+    """JSON Lines, .csv or .parquet; as .json, SQuAD's {id: answer}; as .html, a page. Left out: standard output."""
     question: Sequence[str] | None = None
     """A question, in quotes, about each text file or row of --input. Repeat it to ask several."""
     top_k: Count | None = None

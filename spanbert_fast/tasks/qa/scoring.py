@@ -6,11 +6,13 @@ import string
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Any
 
 from spanbert_fast.documents.characters import UNSPACED
+from spanbert_fast.documents.comparison import Compared, Scored
+from spanbert_fast.documents.document import Document, MarkedAnswer
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.formats.folders import files_in
 from spanbert_fast.formats.questions import Question, read_questions, require_answers
@@ -20,6 +22,7 @@ from spanbert_fast.io.inputs import open_input
 from spanbert_fast.io.messages import counted, warn
 from spanbert_fast.io.sources import Source, file_name, sources_of
 from spanbert_fast.tasks.ids import by_id, matched_by_file
+from spanbert_fast.tasks.labels import probabilities_in
 from spanbert_fast.tasks.qa.config import F1Unit, QaScoreConfig
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -33,9 +36,10 @@ class _Given:
     place: str
     question: str | None = None
     start: int | None = None
+    score: float | None = None
 
 
-def score_files(config: QaScoreConfig) -> dict[str, Any]:
+def score_files(config: QaScoreConfig) -> Scored:
     gold, predicted = (files_in(sources_of(names), RECORD_INPUTS) for names in (config.gold, config.pred))
     questions, given = matched_by_file(
         [(file_name(source), question) for source in gold for question in read_questions(source)],
@@ -59,7 +63,33 @@ def score_files(config: QaScoreConfig) -> dict[str, Any]:
         )
     if missing or extra:
         warn(f"{counted(missing, 'question')} with no prediction, scored 0; {extra:,} unknown ids, ignored.")
-    return score(questions, [answers.get(question.id) for question in questions], config.f1_unit)
+    metrics = score(questions, [answers.get(question.id) for question in questions], config.f1_unit)
+    return Scored(metrics, "answers", _compared(questions, given, unit_for(questions, config.f1_unit)))
+
+
+def _compared(questions: Sequence[Question], given: Sequence[_Given], unit: F1Unit) -> Iterator[Compared]:
+    """Of the right answers, the one that is most like the prediction. An exact match takes that one's form."""
+    answers, is_v2 = {answer.id: answer for answer in given}, any(not question.answers for question in questions)
+    for question in questions:
+        answer = answers.get(question.id) or _Given(question.id, "", "")
+        matches = {
+            text: _compare(replace(question, answers=(text,)), answer.text, unit, is_v2)
+            for text in question.answers or ()
+        }
+        right = max(matches, key=matches.__getitem__, default="")
+        start = next((mark.start for mark in question.marks if mark.text == right), None)
+        gold = _answered(question, right, start, None)
+        is_exact = _compare(question, answer.text, unit, is_v2)[0]
+        yield Compared(gold, gold if is_exact else _answered(question, answer.text, answer.start, answer.score))
+
+
+def _answered(question: Question, text: str, start: Any, score: float | None) -> Document:
+    """An answer that is not at its `start` is taken to be where it first stands."""
+    if not (isinstance(start, int) and start >= 0 and question.passage.startswith(text, start)):
+        start = question.passage.find(text)
+    start, end = (start, start + len(text)) if text and start >= 0 else (None, None)
+    answers = [MarkedAnswer(question.text, start, end, text, score)]
+    return Document(id=question.id, text=question.passage, answers=answers, place=question.place)
 
 
 def unit_for(questions: Sequence[Question], unit: F1Unit) -> F1Unit:
@@ -141,10 +171,11 @@ def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
             match record:
                 case {"id": name, "answer": answer} | {"id": name, "prediction_text": answer}:
                     origin, question, start = as_name(record.get("file")), record.get("question"), record.get("start")
-                    answers = {str(name): answer}
+                    answers, score = {str(name): answer}, probabilities_in(record).get("score")
                 case _:
-                    origin, question, start, answers = None, None, None, record
+                    origin, question, start, answers, score = None, None, None, record, None
             for name, answer in answers.items():
                 if not isinstance(answer, str):
                     raise InputError(f"{location}: the answer to {name!r} is not a text. {_SHAPE}")
-                yield origin, _Given(name, answer, location, question if isinstance(question, str) else None, start)
+                asked = question if isinstance(question, str) else None
+                yield origin, _Given(name, answer, location, asked, start, score)

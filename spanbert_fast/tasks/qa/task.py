@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from spanbert_fast.documents.document import Document, MarkedAnswer
+from spanbert_fast.documents.splitting import sentence_around, sentence_edges
+from spanbert_fast.formats.labelling_tools import Suggestion, doubts_in
 from spanbert_fast.formats.page import page
 from spanbert_fast.formats.questions import Question, questions_about, read_questions
 from spanbert_fast.formats.registry import PASSAGE_INPUTS, RECORD_INPUTS
+from spanbert_fast.formats.rows import Row, Rows
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.json_files import json_bytes
@@ -17,7 +20,7 @@ from spanbert_fast.io.text_files import content_suffix
 from spanbert_fast.tasks.qa.config import QaConfig, QaPredictConfig, QaScoreConfig
 from spanbert_fast.tasks.qa.decoding import Answer
 from spanbert_fast.tasks.qa.scoring import score_files
-from spanbert_fast.tasks.task import Predicted, Task, TaskFiles, Writer
+from spanbert_fast.tasks.task import Picking, Predicted, Task, TaskFiles, Writer
 
 
 def _official(results: Iterable[Predicted]) -> Iterator[bytes]:
@@ -65,6 +68,30 @@ class QaFiles(TaskFiles):
         answers = [{"answer": a.text, "start": a.start, "end": a.end, "score": a.score} for a in result]
         record = {"id": example.id, **file, "text_id": example.text_id, "question": example.text, **answers[0]}
         return record | ({"candidates": answers} if self.config.top_k else {})
+
+    def picking(self) -> Picking:
+        def suggestions(result: Predicted) -> list[Suggestion]:
+            question, record = result
+            answer = MarkedAnswer(question.text, record["start"], record["end"], record["answer"])
+            document = Document(id=question.place, text=question.passage, answers=[answer])
+            return [Suggestion(document, doubts_in([(question.text, 1 - record["score"])]), question.text)]
+
+        return Picking("answers", suggestions, has_pairs=True)
+
+    def table(self, results: Iterator[Predicted]) -> Rows:
+        """A row for each candidate."""
+
+        def rows() -> Iterator[Row]:
+            for passage, group in groupby(results, lambda result: result.example.passage):
+                edges = sentence_edges(Document(text=passage))
+                for record, found in ((r, found) for _, r in group for found in r.get("candidates", [r])):
+                    around = (
+                        sentence_around(passage, edges, found["start"], found["end"]) if found["answer"] else (0, 0)
+                    )
+                    yield {"file": None, **record, **found, "sentence": passage[slice(*around)]}
+
+        texts = dict.fromkeys(["id", "file", "text_id", "question", "answer"], str)
+        return Rows({**texts, "start": int, "end": int, "score": float, "sentence": str}, rows())
 
 
 def _code(settings: Mapping[str, Any]) -> str:

@@ -9,7 +9,14 @@ from spanbert_fast.formats.reading import LabelledConfig, ReadingConfig
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.settings import Natural, Settings
 from spanbert_fast.io.sources import Names
-from spanbert_fast.tasks.config import FinetuneConfig, LanguageConfig, PredictConfig, ScoreConfig
+from spanbert_fast.tasks.config import (
+    FinetuneConfig,
+    KeepingConfig,
+    LanguageConfig,
+    PickingConfig,
+    PredictConfig,
+    ScoreConfig,
+)
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -21,7 +28,7 @@ class MetricConfig(Settings):
 
 
 @dataclass(kw_only=True, frozen=True)
-class RelationConfig(LanguageConfig, MetricConfig, LabelledConfig, FinetuneConfig):
+class RelationConfig(KeepingConfig, LanguageConfig, MetricConfig, LabelledConfig, FinetuneConfig):
     """Fine-tune to name relations, from single pairs or whole documents. The same command again resumes the run."""
 
     train: Names | None = None
@@ -33,7 +40,7 @@ class RelationConfig(LanguageConfig, MetricConfig, LabelledConfig, FinetuneConfi
 
 
 @dataclass(kw_only=True, frozen=True)
-class RelationPredictConfig(ReadingConfig, PredictConfig):
+class RelationPredictConfig(PickingConfig, ReadingConfig, PredictConfig):
     """Name the relation in each sentence of some files, or find those among the entities of whole documents."""
 
     model: str | Path
@@ -41,7 +48,7 @@ class RelationPredictConfig(ReadingConfig, PredictConfig):
     input: Names
     """Files, folders or patterns: TACRED's JSON, SemEval's text, JSON Lines of pairs, or documents with entities."""
     out: str | Path | None = None
-    """JSON Lines, .txt for SemEval's scorer, or for documents an .html page. Left out: standard output."""
+    """JSON Lines, .csv, .parquet, .txt for SemEval's scorer, or for documents .html. Left out: standard output."""
     seq_len: int | None = None
     """The most tokens in a sequence; by default, the model's own."""
     threshold: float | None = None

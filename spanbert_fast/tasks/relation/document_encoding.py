@@ -1,7 +1,7 @@
 """A document as windows of tokens, each with its pairs of entities. E counts entities, and P pairs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -58,6 +58,10 @@ class PairRules:
             max_distance=min(max(tokens, _LEAST_DISTANCE), room // 2) if max_distance is None else max_distance,
             max_sentences=max_distance if max_distance and any(apart for _, apart in distances) else sentences,
         )
+
+    def with_types_of(self, other: Self) -> Self:
+        pairs = sorted(map(list, {(*pair,) for pair in (*self.pairs, *other.pairs)}))
+        return replace(self, types=sorted({*self.types, *other.types}), pairs=pairs)
 
     @cached_property
     def numbers(self) -> dict[str, int]:

@@ -19,6 +19,7 @@ from spanbert_fast.tasks.labels import listed
 from spanbert_fast.tasks.relation.document_encoding import PairRules, windows_with_pairs
 from spanbert_fast.tasks.relation.document_head import HEAD_WIDTH, PairNetwork
 from spanbert_fast.tasks.relation.document_predictor import RelationFinder
+from spanbert_fast.tasks.relation.partial import PartialRelations
 from spanbert_fast.tasks.relation.scoring import score_documents
 from spanbert_fast.tasks.relation.teaching import DocumentRelationTeaching
 from spanbert_fast.tasks.span_training import THRESHOLDS, Sample, SpanTraining
@@ -34,13 +35,16 @@ class DocumentRelationTraining(SpanTraining):
     )
     FIXED = ("max_distance", "language")
     LABELS = "labels"
-    TEACHING = DocumentRelationTeaching
+    TEACHING, PARTIAL = DocumentRelationTeaching, PartialRelations()
 
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         texts = tokenised(examples, self.encoder, language=config.language)
         room = self.encoder.template.room(self.config.seq_len, 1)
-        self._rules = rules = PairRules.of(texts, config.max_distance, room)
+        rules = PairRules.of(texts, config.max_distance, room)
+        if self.known and config.keep_labels:
+            rules = rules.with_types_of(PairRules(**model.saved.task_settings["rules"]))
+        self._rules = rules
         with noting("relation", self.report) as note:
             samples = [sample for text in texts for sample in self._samples_of(text, note)]
             count = sum(len(document.relations or ()) for document in examples)

@@ -3,13 +3,14 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Any
 
+from spanbert_fast.documents.comparison import Compared, Scored
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.names import as_name
 from spanbert_fast.formats.folders import files_in
@@ -22,7 +23,7 @@ from spanbert_fast.io.inputs import Input, open_input
 from spanbert_fast.io.messages import counted, log, warn
 from spanbert_fast.io.sources import Source, file_name, sources_of
 from spanbert_fast.tasks.ids import by_id, matched_by_file, require_known_ids
-from spanbert_fast.tasks.labels import label_of, spelled_alike, warn_of_strays
+from spanbert_fast.tasks.labels import label_of, probabilities_in, spelled_alike, warn_of_strays
 from spanbert_fast.tasks.relation.config import MetricConfig, RelationScoreConfig, refuse_for_documents
 from spanbert_fast.tasks.span_scoring import log_table, precision_recall_f1, score_marks, side_by_side
 
@@ -36,7 +37,9 @@ class _Answer:
     id: str
     label: str
     place: str
-    text: str | None = None
+    pair: Document | None = None
+    """If its file has the sentence."""
+    probabilities: Any = None
 
 
 def resolved(config: MetricConfig, labels: Sequence[str]) -> MetricConfig:
@@ -91,22 +94,23 @@ def _relations(with_types: bool, document: Document) -> set[tuple[str, Any]]:
     return {(relation.label, (ends[relation.subject], ends[relation.object])) for relation in document.relations or ()}
 
 
-def score_files(config: RelationScoreConfig) -> dict[str, Any]:
+def score_files(config: RelationScoreConfig) -> Scored:
     if holds_documents(config.gold) or holds_documents(config.pred):
         refuse_for_documents(config, "metric", "negative_label")
-        metrics = score_documents(*side_by_side(config, "relations"))
+        gold, predicted = side_by_side(config, "relations")
+        scored = Scored(score_documents(gold, predicted), "relations", map(Compared, gold, predicted))
     else:
-        metrics = _score_files_of_pairs(config)
-    log_table(metrics["relations"], "relation")
-    return metrics
+        scored = _score_files_of_pairs(config)
+    log_table(scored.metrics["relations"], "relation")
+    return scored
 
 
-def _score_files_of_pairs(config: RelationScoreConfig) -> dict[str, Any]:
+def _score_files_of_pairs(config: RelationScoreConfig) -> Scored:
     gold_files, predicted_files = (files_in(sources_of(names), PAIR_INPUTS) for names in (config.gold, config.pred))
     gold, predicted = matched_by_file(
         [(file_name(source), answer) for source in gold_files for _, answer in _read_answers(source)],
         [answer for source in predicted_files for answer in _read_answers(source)],
-        lambda answer: answer.text,
+        lambda answer: answer.pair and _input_of(answer.pair),
     )
     gold, predicted = spelled_alike(gold, predicted)
     require_known_ids(predicted, by_id(gold))
@@ -122,39 +126,58 @@ def _score_files_of_pairs(config: RelationScoreConfig) -> dict[str, Any]:
     warn_of_strays(predicted, labels)
     if skipped := len(gold) - len(answers):
         warn(f"no prediction for {counted(skipped, 'example')} of {len(gold):,}, which lowers the recall.")
-    return score(labels, [answers.get(answer.id) for answer in gold], resolved(config, [*labels, *answers.values()]))
+    metric = resolved(config, [*labels, *answers.values()])
+    metrics = score(labels, [answers.get(answer.id) for answer in gold], metric)
+    return Scored(metrics, "label", _compared(gold, by_id(predicted), metric.negative_label))
+
+
+def _compared(gold: Sequence[_Answer], answers: Mapping[str, _Answer], negative: str | None) -> Iterator[Compared]:
+    for key in gold:
+        answer = answers.get(key.id)
+        pair = key.pair or (answer and answer.pair) or Document(text="")
+        pair = replace(pair, id=key.id, place=key.place)
+        right, given = ([side.label] if side and side.label != negative else [] for side in (key, answer))
+        probabilities = probabilities_in(answer and answer.probabilities)
+        yield Compared(replace(pair, labels=right), replace(pair, labels=given), probabilities)
 
 
 def _read_answers(source: Source) -> list[tuple[str | None, _Answer]]:
     """A key or predictions, or any labelled data. Each comes with the file that it says it is for."""
     answers = []
     with open_input(source, _SHAPE) as file:
-        for origin, name, label, location, text in _fields_in(file):
+        for origin, name, label, location, pair, probabilities in _fields_in(file):
             if not (label := as_name(label)):
                 raise InputError(f"{location}: the field 'relation', its label, is missing or empty. {_SHAPE}")
-            answers.append((origin, _Answer(name, label, location, text if isinstance(text, str) else None)))
+            answers.append((origin, _Answer(name, label, location, pair, probabilities)))
     if not answers:
         raise InputError(f"{source}: it holds no label. {_SHAPE}")
     return answers
 
 
-def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str, Any]]:
-    """Each answer's file, id, label, location and text."""
+def _fields_in(file: Input) -> Iterator[tuple[str | None, str, Any, str, Document | None, Any]]:
+    """Each answer's file, id, label, location, sentence and probabilities."""
     if file.has_records:
         records = list(file.records(_SHAPE))
-        inputs: list[str | None] = [None] * len(records)
+        inputs: list[Document | None] = [None] * len(records)
         with suppress(InputError):  # A key has only ids and labels.
-            inputs = list(map(_input_of, relations_of(records, is_labelled=True, report=DataReport())))
+            inputs = list(relations_of(records, is_labelled=True, report=DataReport()))
         for number, ((location, record), shown) in enumerate(zip(records, inputs, strict=False), start=1):
             name = as_name(record.get("id")) or str(number)
-            yield as_name(record.get("file")), name, record.get("relation"), location, shown
+            yield (
+                as_name(record.get("file")),
+                name,
+                record.get("relation"),
+                location,
+                shown,
+                record.get("probabilities"),
+            )
     elif "<e1>" in file.start.lstrip().partition("\n")[0]:
         for relation in relations_in(file, needs_labels=True):
-            yield None, relation.id, label_of(relation), relation.place, _input_of(relation)
+            yield None, relation.id, label_of(relation), relation.place, relation, None
     else:
         for location, line in numbered_lines(file):
             name, *label = line.split("\t" if "\t" in line else None, 1)
-            yield None, name.strip(), label[0] if label else None, location, None
+            yield None, name.strip(), label[0] if label else None, location, None, None
 
 
 def _input_of(relation: Document) -> str:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from itertools import starmap
 from typing import Any, ClassVar
 
-from spanbert_fast.documents.document import Document
+from spanbert_fast.documents.document import Document, Relation
 from spanbert_fast.formats.pairs import ROLES, ends_of, read_relations
 from spanbert_fast.formats.reading import holds_documents
 from spanbert_fast.formats.registry import PAIR_INPUTS
+from spanbert_fast.formats.rows import Rows, rows_of
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.messages import suppressed
@@ -44,11 +47,20 @@ class PairFiles(TaskFiles):
         found = {"relation": result.label, "probabilities": result.probabilities}
         return {"id": example.id, **file, "text": example.text, **ends, **found}
 
+    def table(self, results: Iterator[Predicted]) -> Rows:
+        """Every pair has a row, even if its label means no relation."""
+
+        def related(pair: Document, record: dict[str, Any]) -> Document:
+            relation = Relation(0, 1, record["relation"], record["probabilities"][record["relation"]])
+            return replace(pair, entities=ends_of(pair), relations=[relation])
+
+        return rows_of(starmap(related, results), with_entities=False)
+
 
 def _files(config: RelationPredictConfig) -> TaskFiles:
     if holds_documents(config.input) or _is_of_documents(config):
         return DocumentFiles(config, "spanbert_fast.tasks.relation.document_predictor:load_finder", reads_entities=True)
-    refuse_for_pairs(config, "threshold", "skip_unknown_types")
+    refuse_for_pairs(config, "threshold", "skip_unknown_types", "to_label")
     return PairFiles(config, "spanbert_fast.tasks.relation.pair_predictor:RelationExtractor.from_pretrained")
 
 
