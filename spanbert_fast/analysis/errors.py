@@ -13,6 +13,7 @@ from spanbert_fast.documents.splitting import sentence_around, sentence_edges
 Outcome = tuple[Kind | None, Annotated | None, Annotated | None]
 """Its kind, which is None if it is right, the gold side and the predicted one."""
 _Rule = tuple[Kind | None, Callable[[Annotated, Annotated], bool]]
+_OTHER_DIRECTION = str.maketrans("12", "21")  # As in SemEval's (e1,e2).
 _QUOTED = 2000  # Characters of a text whose label is wrong.
 
 
@@ -96,12 +97,13 @@ def _matched(gold: Iterable[Annotated], predicted: Iterable[Annotated], rules: S
 
 
 def _where_labelled(
-    pair: Compared, marks: Callable[[Document], list[Annotated]], rules: Sequence[_Rule]
+    pair: Compared, part: Part, marks: Callable[[Document], list[Annotated]], rules: Sequence[_Rule]
 ) -> Iterator[Outcome]:
     gold, complete = marks(pair.gold), pair.gold.complete or Complete()
     right = {mark[:3] for mark in gold}
     judged = (mark for mark in marks(pair.predicted) if mark[:3] in right or complete.covers(mark.label, mark.spans))
-    return _matched(gold, judged, rules)
+    yield from _matched(gold, judged, rules)
+    yield from (("missed", Annotated(label, "(it cannot be read)"), None) for label in pair.gold.dropped.get(part, ()))
 
 
 def _entities_of(document: Document) -> list[Annotated]:
@@ -152,6 +154,13 @@ def _labels_of(document: Document, pair: Compared) -> dict[str, Annotated]:
 def _label(pair: Compared) -> Iterator[Outcome]:
     gold, predicted = (next(iter(_labels_of(document, pair).values()), None) for document in pair[:2])
     kind: Kind = "type" if gold and predicted else "missed" if gold else "spurious"
+    if (
+        gold
+        and predicted
+        and gold.label == predicted.label.translate(_OTHER_DIRECTION)
+        and gold.label.endswith(("e1)", "e2)"))
+    ):
+        kind = "link"
     yield None if gold == predicted else kind, gold, predicted
 
 
@@ -176,8 +185,8 @@ def _wrong_numbers(compared: Sequence[Compared]) -> ErrorList:
 
 
 _OUTCOMES: dict[Part, Callable[[Compared], Iterator[Outcome]]] = {
-    "entities": lambda pair: _where_labelled(pair, _entities_of, _SPAN_RULES),
-    "relations": lambda pair: _where_labelled(pair, _relations_of, _RELATION_RULES),
+    "entities": lambda pair: _where_labelled(pair, "entities", _entities_of, _SPAN_RULES),
+    "relations": lambda pair: _where_labelled(pair, "relations", _relations_of, _RELATION_RULES),
     "clusters": _clusters,
     "answers": _answers,
     "label": _label,

@@ -28,7 +28,7 @@ from spanbert_fast.io.settings import Settings, TextEncoding
 from spanbert_fast.io.sources import Names, Source, as_json_value, can_be_read_twice, file_name, sources_of
 from spanbert_fast.io.text_files import PLAIN_TEXT, content_suffix
 
-_LONG_LINE = 9000
+_LONG_LINE, _FEW_FILES = 9000, 4
 _VOTERS_IN_PREDICTION = 1000  # So many records vote on their offsets together, which bounds the memory.
 _LABELLED = (
     "Give brat's .ann files with their texts, columns of words and tags, PubTator, spaCy's .spacy, an export of "
@@ -78,8 +78,10 @@ def documents_in(
     One that nobody has labelled has it empty, and is `complete` nowhere.
     """
     with noting("case", report) as note:
+        named = sources if len(sources) <= _FEW_FILES else ()
         files = [
-            _with_source(f, list(_documents(f, True, config, note))) for f in files_in(sources, LABELLED_DOCUMENTS)
+            _with_source(file, list(_documents(file, True, config, note)), file in named)
+            for file in files_in(sources, LABELLED_DOCUMENTS)
         ]
         if config.absent_labels == "auto":
             judged = iter(with_absent_unlabelled([d for found in files for d, _ in found], needs, report))
@@ -101,8 +103,9 @@ def documents_in(
     return documents
 
 
-def _with_source(file: Source, found: list[tuple[Document, bool]]) -> list[tuple[Document, bool]]:
-    source = str(file.parent if isinstance(file, Path) and len(found) == 1 else file)
+def _with_source(file: Source, found: list[tuple[Document, bool]], is_named: bool) -> list[tuple[Document, bool]]:
+    """A file of one document is a source together with the others in its folder, unless it is one of a few named."""
+    source = str(file.parent if isinstance(file, Path) and len(found) == 1 and not is_named else file)
     return [(replace(document, source=source), may_be_unopened) for document, may_be_unopened in found]
 
 

@@ -1,5 +1,6 @@
 """A list of terms with their types, and finding them in texts."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -17,6 +18,7 @@ from spanbert_fast.io.sources import sources_of
 
 # Spacing makes no difference, so 5-FU is found in a text that was split into words. In Chinese, each character is one.
 _WORD = regex.compile(rf"{LETTERS}+|[^\s\p{{C}}]", regex.VERSION1)
+_BLANK_LINE = regex.compile(r"\n\s*\n")
 _SHORT = 3
 
 
@@ -32,7 +34,7 @@ def read_terms(name: str | Path, encoding: str, known: Iterable[str], report: Da
                     term, label = map(as_name, cells)
                     if not (term and label and _WORD.search(term)):
                         raise InputError(f"{location}: its term or its type is empty. Fill it in, or remove the row.")
-                    words = " ".join(_WORD.findall(term))
+                    words = " ".join(_words_of(term))
                     types[words].add(spellings.setdefault(folded(label), label))
                     places[words] = location
         for term in [term for term in types if len(types[term]) > 1]:
@@ -47,7 +49,7 @@ def read_terms(name: str | Path, encoding: str, known: Iterable[str], report: Da
 
 
 class TermMatcher:
-    """It finds whole words, and the longest term first. Case counts only in acronyms, short terms and names."""
+    """It finds whole words, and of terms that overlap the first, or else the longest."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
         from ahocorasick_rs import AhoCorasick  # Prediction does without it.
@@ -65,7 +67,7 @@ class TermMatcher:
         """
         seen: dict[str, dict[str, bool]] = defaultdict(dict)
         for text in texts:
-            words = _WORD.findall(text)
+            words = _words_of(text)
             for first, end, spellings in self._matches(words):
                 for term in (term for term in spellings if term[0].isupper() and not _is_exact(term)):
                     if first and words[first - 1] not in ".!?:":
@@ -74,12 +76,12 @@ class TermMatcher:
         self._names = {label for label, has_capital in seen.items() if 2 * sum(has_capital.values()) > len(has_capital)}
 
     def __call__(self, text: str) -> list[Entity]:
-        words, entities, done = list(_WORD.finditer(text)), [], 0
-        for first, end, spellings in sorted(self._matches([word[0] for word in words]), key=lambda m: (m[0], -m[1])):
-            written = " ".join(word[0] for word in words[first:end])
+        words, offsets, entities, done = _words_of(text), [word.span() for word in _WORD.finditer(text)], [], 0
+        for first, end, spellings in sorted(self._matches(words), key=lambda match: (match[0], -match[1])):
+            written, start, stop = " ".join(words[first:end]), offsets[first][0], offsets[end - 1][1]
             fitting = [written] if written in spellings else [term for term in spellings if self._fits(term, written)]
-            if fitting and done <= first:
-                start, stop, done = words[first].start(), words[end - 1].end(), end
+            if fitting and done <= first and not _BLANK_LINE.search(text, start, stop):
+                done = end
                 entities.append(Entity(start, stop, text[start:stop], self.terms[fitting[0]]))
         return entities
 
@@ -94,6 +96,10 @@ class TermMatcher:
         numbers = {offset: number for number, offset in enumerate(accumulate(map(len, spaced), initial=0))}
         for pattern, start, end in self._automaton.find_matches_as_indexes("".join(spaced) + " ", overlapping=True):
             yield numbers[start], numbers[end - 1], self._spellings[pattern]
+
+
+def _words_of(text: str) -> list[str]:
+    return [unicodedata.normalize("NFC", word).replace("\u2019", "'") for word in _WORD.findall(text)]
 
 
 def _is_exact(term: str) -> bool:

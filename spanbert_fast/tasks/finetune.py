@@ -88,6 +88,8 @@ def _run(task: Task, kind: type[Training[Any]], config: FinetuneConfig, folder: 
             plan = plan_of(kind, config, report, checkpoint, run.world.size, stage)
             log(f"Tokenizer  {plan.model.tokenizer.name_or_path}: {describe(plan.model.tokenizer)}")
             kept = _kept_labels(kind, plan, run)
+            if not stage:  # In a run of several stages, the raw text teaches them too.
+                kept.check()
             training, samples = _encoded(kind, plan, kept, report)
         except InputError as error:
             if not checkpoint:
@@ -137,7 +139,8 @@ def plan_of(
     if getattr(config, "language", "") is None and start.get("language", "en") != "en":  # It bears on the reading.
         report.clear()
         return plan_of(kind, replace(config, **{"language": start["language"]}), report, checkpoint, ranks, stage)
-    splits = stage.splits if stage else without_overlap(kind, train, dev, config, model.saved, report)
+    folder = checkpoint.parent.parent if checkpoint else None
+    splits = stage.splits if stage else without_overlap(kind, train, dev, config, model.saved, report, folder)
     if not checkpoint:
         require_readable(splits.train, encoder, config.model)
     given = {name: value for name, value in values_of(config).items() if value is not None}

@@ -70,6 +70,10 @@ def side_by_side(config: Any, part: str) -> tuple[list[Document], list[Document]
                 )
             waiting[document.text].append(document)
     answers = [waiting[document.text].popleft() if waiting[document.text] else None for document in gold]
+    by_text = {answer.text: answer for answer in answers if answer}  # Files for different types may share a text.
+    answers = [
+        answer or (key.complete and by_text.get(key.text)) or None for key, answer in zip(gold, answers, strict=True)
+    ]
     texts = {document.text for document in gold}
     strays = [document for text, documents in waiting.items() if text not in texts for document in documents]
     if strays and not any(answers):

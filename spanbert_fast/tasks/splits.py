@@ -1,6 +1,7 @@
 """From a fine-tuning run's files to its training and dev examples."""
 
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from spanbert_fast.data.order import shuffled
@@ -13,6 +14,7 @@ from spanbert_fast.model.saved import SavedModel
 from spanbert_fast.tasks.config import FinetuneConfig
 from spanbert_fast.tasks.defaults import Statistics
 from spanbert_fast.tasks.label_prediction import Example
+from spanbert_fast.tasks.partial_labels import Kept
 from spanbert_fast.tasks.training import Training
 
 _SAMPLE, _TOKENS_OF_A_TEXT = 2000, 16384
@@ -44,12 +46,17 @@ def without_overlap(
     config: FinetuneConfig,
     start: SavedModel,
     report: DataReport,
+    resumed: Path | None = None,
 ) -> Splits:
-    """It also settles the labels' spelling, and what the examples are labelled for."""
+    """It also settles the labels' spelling, and what the examples are labelled for.
+
+    In the folder of a `resumed` run, `start` is a checkpoint, which has the new labels too.
+    """
     both = kind.with_one_spelling([*train, *dev], start, report)
     train, dev = both[: len(train)], both[len(train) :]
     if kind.PARTIAL:
-        train, dev = kind.PARTIAL.opened(train, dev, config, kind.PARTIAL.old_labels(config, start), report)
+        old = Kept.read(resumed).labels if resumed else kind.PARTIAL.old_labels(config, start)
+        train, dev = kind.PARTIAL.opened(train, dev, config, old, report)
 
     in_dev = set(map(kind.input_of, dev))
     others = [example for example in train if kind.input_of(example) not in in_dev]

@@ -32,7 +32,7 @@ def picking_writer(files: TaskFiles, out: Path | None) -> Writer:
         suggestions = (suggestion for result in results for suggestion in picking.suggestions(result))
         picked = most_worth_labelling(suggestions, files.config.to_label)
         if suffix == ".json":
-            interface = label_studio_interface(picked, picking.project, files.predictor._label_names)
+            interface = label_studio_interface(picked, picking.project, sorted(set(files.predictor._label_names)))
             log(f"Picked {counted(len(picked), 'text')}. Import them into a project with this interface:\n{interface}")
             return for_label_studio(picked, picking.project)
         log(f"Picked {counted(len(picked), 'text')}. In doccano, import them for {_DOCCANO_PROJECTS[picking.project]}.")

@@ -27,6 +27,7 @@ from spanbert_fast.tasks.defaults import GENTLER, epochs_with_terms
 from spanbert_fast.tasks.digests import DIGEST_VERSION, digest
 from spanbert_fast.tasks.finetune import Stage, dev_scores, plan_of, run_folder, run_stage
 from spanbert_fast.tasks.model_labelled import ModelLabelled
+from spanbert_fast.tasks.partial_labels import Kept
 from spanbert_fast.tasks.splits import Splits, read_examples, with_dev, without_overlap
 from spanbert_fast.tasks.task import Task
 from spanbert_fast.tasks.teaching import Record
@@ -254,10 +255,10 @@ class _Stages:
     def _finish(self) -> None:
         """The final model is the best on dev of those that began as --model. A later one wins a tie."""
         terms, in_train = self._teaching.terms, set(chain(*map(self._teaching.labels_in, self._teaching.train)))
-        left_out = {
-            "teacher": self._config.teacher or self._teacher_is_ready or terms,  # Its score is with the list beside it.
-            "labels alone": set(terms.values()) - in_train,
-        }
+        lacks_a_type = set(terms.values()) - in_train or Kept.read(self._folder.path / "labels-alone").rare
+        is_another = self._config.teacher or self._teacher_is_ready
+        # A teacher's score is with the list of terms beside it.
+        left_out = {"labels alone": lacks_a_type, "teacher": is_another or terms or lacks_a_type}
         own = [stage for stage in self._rows if not left_out.get(stage)]
         best = max(reversed(own), key=lambda stage: self._rows[stage]["score"])
         for stage, row in self._rows.items():

@@ -28,7 +28,7 @@ def mark(words, label, score=None, text=TEXT):
 
 @pytest.fixture
 def errors(tmp_path):
-    def errors(task, gold, predicted, *fields, **settings):
+    def errors(task, /, gold, predicted, *fields, **settings):
         scores = sf.score(task, gold, predicted, errors=tmp_path / "errors.jsonl", **settings)
         assert scores == sf.score(task, gold, predicted, **settings)
         records = map(json.loads, (tmp_path / "errors.jsonl").read_text().splitlines())
@@ -175,6 +175,23 @@ def test_labels_and_numbers(errors, gold, found, settings, expected):
         for n, label in enumerate(found)
     ]
     assert errors("classify", rows, records, "context", "score", **settings) == expected
+
+
+def test_what_the_score_counts_for_lack_of_a_prediction_or_a_readable_label_is_listed(errors, tmp_path):
+    gold = [{"id": name, "question": "Who?", "context": TEXT, "answers": []} for name in "ab"]
+    assert errors("qa", gold, [{"id": "a", "answer": ""}]) == [("missed", "(no answer)", None)]
+    (tmp_path / "a.txt").write_text(TEXT)
+    (tmp_path / "a.ann").write_text("T1\tPER 58 61\tBob\nT2\tPER 11 14;19 23\tAnn took\n")
+    right = {"text": TEXT, "entities": [mark("Bob", "PER")]}
+    assert errors("entities", tmp_path / "a.ann", [right]) == [("missed", "(it cannot be read)", None)]
+
+
+def test_official_files_give_contexts_and_directions(errors, tmp_path):
+    (tmp_path / "dev.tsv").write_text("sentence\tlabel\na fine film\t1\n")
+    found = errors("classify", tmp_path / "dev.tsv", [{"id": "0", "prediction": "0"}], "context", task="SST-2")
+    assert found == [("type", "1", "0", "a fine film")]
+    sides = ([{"id": "1", "relation": f"Cause-Effect({ends})"}] for ends in ("e1,e2", "e2,e1"))
+    assert errors("relation", *sides) == [("link", "Cause-Effect(e1,e2)", "Cause-Effect(e2,e1)")]
 
 
 def test_a_table_of_errors_holds_no_formula_and_no_data_is_overwritten(run):

@@ -40,6 +40,14 @@ def test_a_type_is_unlabelled_only_where_its_absence_is_implausible(tmp_path):
     assert types_in(tmp_path, a=mills, b=water) == (60, {"a": ("MILL",), "b": ("WATER",)})
     assert types_in(tmp_path, LabelledConfig(absent_labels="negative"), a=mills, b=water)[0] == 30
     assert types_in(tmp_path, a=[r | {"complete": {}} for r in mills], b=water)[1] == {"a": None, "b": ("WATER",)}
+    with_a_slip = [*only(labelled(1, 1, seed=3), "MILL", "WATER"), *only(labelled(200, seed=4), "MILL")]
+    assert types_in(tmp_path, a=with_a_slip, b=water)[1] == {"a": ("MILL",), "b": ("WATER",)}
+    both = only(labelled(30), "MILL", "WATER")  # A member's export has every task, opened or not.
+    assert types_in(tmp_path, a=both, b=[*mills[:1], *only(labelled(30)[1:])]) == (30, {"a": None})
+    names = [[{"text": "0 1 2 3 4 5", "entities": [[n, n + 1, label] for n in range(0, 12, 2)]}] for label in "AB"]
+    assert types_in(tmp_path, a=names[0], b=names[1])[1]["a"] == ("A",), "each file has one document"
+    files = [write_rows(tmp_path / f"{number}.jsonl", records) for number, records in enumerate([mills, water])]
+    assert sf.score("entities", files, both)["f1"] == 100
     others = labelled(30, seed=1)
     with_a_rare_type = [*only(others[:1], "MILL", "WATER"), *only(others[1:], "MILL")]
     assert types_in(tmp_path, a=mills, b=with_a_rare_type) == (60, {"a": None, "b": None})
@@ -75,10 +83,22 @@ def test_a_model_keeps_its_types_when_it_learns_a_new_one(entity_model, tmp_path
         assert '"WATER"' in (tmp_path / "run/model-labelled.jsonl").read_text()
 
 
-def test_the_old_types_can_be_dropped(entity_model, tmp_path):
-    model = sf.finetune(
-        "entities", model=entity_model, train=with_a_new_type(8, 1), epochs=1, keep_labels=False, out=tmp_path
-    )
+def test_a_stray_label_erases_no_type_and_a_nested_model_stays_nested(entity_model, run):
+    records = [record for record in with_a_new_type(200, 1) if "Hotel" not in record["text"]]
+    records.append({"text": "river", "entities": [{"start": 0, "end": 5, "label": "WATER"}]})
+    flags = ["--model", entity_model, "--train", write_rows(Path("new.jsonl"), records), "--epochs", 1, "--lr", 1e-3]
+    status, _, err = run("finetune", "entities", *flags, "--out", "run")
+    assert status == 0 and "Kept       'CITY', 'MILL', 'WATER'" in err and "hardly any 'HOUSE'" in err
+    assert len(sf.EntityTagger.from_pretrained("run/model")("turn Hotel Paris and river.").entities) == 3
+    assert "already finished" in run("finetune", "entities", *flags, "--out", "run")[2]
+
+
+def test_old_types_that_no_text_has_are_not_forgotten_unasked(entity_model, tmp_path):
+    train = [{"text": f"slow{' turn' * n}", "entities": [{"start": 0, "end": 4, "label": "PACE"}]} for n in range(8)]
+    settings = {"model": entity_model, "train": train, "epochs": 1, "out": tmp_path}
+    with pytest.raises(sf.InputError, match="would forget that"):
+        sf.finetune("entities", **settings)
+    model = sf.finetune("entities", **settings, keep_labels=False)
     assert sf.EntityTagger.from_pretrained(model)._label_names == ["PACE"]
 
 
@@ -124,8 +144,11 @@ def test_several_labels_come_from_separate_files_or_one_after_the_other(small_mo
 
 
 def test_files_that_are_sorted_by_label_are_complete_and_a_row_may_say_that_it_is_not(tmp_path):
-    files = [write_rows(tmp_path / f"{t}.jsonl", [{"text": f"{t}{n}", "label": [t]} for n in range(20)]) for t in "ab"]
-    found = [{"id": str(n), "file": str(file), "prediction": ["a", "b"]} for file in files for n in range(20)]
-    assert sf.score("classify", files, found)["micro_f1"] == pytest.approx(200 / 3)
+    files = [
+        write_rows(tmp_path / f"{t}.jsonl", [{"text": f"{t}{n}", "label": [t, t * 2][: 1 + n % 2]} for n in range(20)])
+        for t in "ab"
+    ]
+    found = [{"id": str(n), "file": str(file), "prediction": ["a", "bb"]} for file in files for n in range(20)]
+    assert sf.score("classify", files, found)["micro_f1"] == pytest.approx(100 * 2 * 30 / (60 + 80))
     gold = [{"text": "t", "label": ["a"], "complete": {"types": ["a"]}}]
     assert sf.score("classify", gold, [{"id": "0", "prediction": ["a", "b"]}])["micro_f1"] == 100

@@ -21,6 +21,7 @@ Aspirin;Drug
 Bill;Person
 Ann;Person
 北京;Place
+Ménière's;Ill
 cold;Ill
 cold;Place
 """
@@ -33,6 +34,7 @@ cold;Place
         ("5 - FU and 5-FU, not 15-FU", [("5 - FU", "Drug"), ("5-FU", "Drug")]),
         ("no NO in İİ aspirin", [("NO", "Drug"), ("aspirin", "Drug")]),
         ("Bill paid the bill in the cold", [("Bill", "Person")]),
+        ("renal\n\nfailure or Me\u0301nie\u0300re\u2019s", [("Me\u0301nie\u0300re\u2019s", "ILL")]),
         ("我在北京住", [("北京", "Place")]),
     ],
 )

@@ -22,7 +22,7 @@ from spanbert_fast.formats.table_labels import one_name
 from spanbert_fast.formats.tables import TableConfig, as_written, open_table, read_columns
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.sources import Source, file_name, sources_of
+from spanbert_fast.io.sources import Source, can_be_read_twice, file_name, sources_of
 from spanbert_fast.tasks.classification.config import with_task_of
 from spanbert_fast.tasks.ids import by_id, files_side_by_side, matched_by_file, require_known_ids
 from spanbert_fast.tasks.labels import (
@@ -161,6 +161,13 @@ def score_files(config: Any) -> Scored:
         warn_of_strays(predicted, (columns.task and columns.task.labels) or gold_labels)
     metrics = score(gold, [answers[example.id].label for example in gold], metric_names(columns, is_multi_label))
     part: Part = "number" if columns.is_number else "labels" if is_multi_label else "label"
+    if config.errors and columns.task and all(map(can_be_read_twice, gold_files)):  # Scoring needs none of its texts.
+        with_texts = replace(columns, texts=columns.task.texts)
+        with suppress(InputError):
+            texts = {
+                e.place: e.texts for file in gold_files for e in read_labelled(file, with_texts, config, DataReport())
+            }
+            gold = [replace(example, texts=texts.get(example.place, ())) for example in gold]
     return Scored(metrics, part, (_compared(example, answers[example.id]) for example in gold))
 
 

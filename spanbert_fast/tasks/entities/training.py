@@ -1,7 +1,7 @@
 """Entity recognition on the fine-tuning path."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -44,10 +44,12 @@ class EntityTraining(SpanTraining):
     def __init__(self, config: Any, model: LoadedModel, examples: Sequence[Document], report: DataReport) -> None:
         super().__init__(config, model, examples, report)
         texts = tokenised(examples, self.encoder, language=config.language)
-        if by_character := needs_characters(texts):
+        earlier = model.saved.task_settings["rules"] if self.known and config.keep_labels else {}
+        if by_character := earlier.get("by_character") or needs_characters(texts):
             log("Scripts with no spaces are read a character at a time, since entities lie inside the model's tokens.")
             texts = tokenised(examples, self.encoder, by_character, config.language)
-        self._rules = rules = SpanRules.of(texts, config.max_span, by_character)
+        allowed = {name: True for name, value in earlier.items() if value is True}  # Its old types may need these.
+        self._rules = rules = replace(SpanRules.of(texts, config.max_span, by_character), **allowed)
         count = sum(len(document.entities or ()) for document in examples)
         log(
             f"Entities   {count:,} of {counted(len(self.labels), 'type')}: {listed(self.labels, 6)}\n"

@@ -71,7 +71,10 @@ def _compared(questions: Sequence[Question], given: Sequence[_Given], unit: F1Un
     """Of the right answers, the one that is most like the prediction. An exact match takes that one's form."""
     answers, is_v2 = {answer.id: answer for answer in given}, any(not question.answers for question in questions)
     for question in questions:
-        answer = answers.get(question.id) or _Given(question.id, "", "")
+        if not (answer := answers.get(question.id)):
+            right = (question.answers or ["(no answer)"])[0]
+            yield Compared(_answered(question, right, None, None), _answered(question, "", None, None))
+            continue
         matches = {
             text: _compare(replace(question, answers=(text,)), answer.text, unit, is_v2)
             for text in question.answers or ()

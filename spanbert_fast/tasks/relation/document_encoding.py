@@ -59,9 +59,16 @@ class PairRules:
             max_sentences=max_distance if max_distance and any(apart for _, apart in distances) else sentences,
         )
 
-    def with_types_of(self, other: Self) -> Self:
+    def with_pairs_of(self, other: Self, farthest: int) -> Self:
+        """Those of the other are candidates too, up to the `farthest` distance."""
         pairs = sorted(map(list, {(*pair,) for pair in (*self.pairs, *other.pairs)}))
-        return replace(self, types=sorted({*self.types, *other.types}), pairs=pairs)
+        return replace(
+            self,
+            types=sorted({*self.types, *other.types}),
+            pairs=pairs,
+            max_distance=min(farthest, max(self.max_distance, other.max_distance)),
+            max_sentences=max(self.max_sentences, other.max_sentences),
+        )
 
     @cached_property
     def numbers(self) -> dict[str, int]:

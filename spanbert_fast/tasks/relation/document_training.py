@@ -43,7 +43,8 @@ class DocumentRelationTraining(SpanTraining):
         room = self.encoder.template.room(self.config.seq_len, 1)
         rules = PairRules.of(texts, config.max_distance, room)
         if self.known and config.keep_labels:
-            rules = rules.with_types_of(PairRules(**model.saved.task_settings["rules"]))
+            farthest = room // 2 if config.max_distance is None else config.max_distance
+            rules = rules.with_pairs_of(PairRules(**model.saved.task_settings["rules"]), farthest)
         self._rules = rules
         with noting("relation", self.report) as note:
             samples = [sample for text in texts for sample in self._samples_of(text, note)]
