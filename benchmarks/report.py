@@ -46,7 +46,7 @@ def every_part(out: Path, small: bool) -> list[Part]:
         return Part(name, seconds, ["-m", "benchmarks.real_run", f"--precision={precision}", *more, *options(name)])
 
     def benchmarks(name: str, seconds: int, files: str, chosen: str = "test") -> Part:
-        paths = [f"benchmarks/test_{file}.py" for file in files.split()]
+        paths = [f"benchmarks/test_{file}.py" for file in files.split()] or ["benchmarks"]
         return Part(name, seconds, ["-m", "pytest", "-q", *paths, "-k", chosen, "--benchmark-only", *options(name)])
 
     # Most of the tests' time goes into compiling, which more processes share.
@@ -55,7 +55,7 @@ def every_part(out: Path, small: bool) -> list[Part]:
     kernel_tests = "triton and not fp32" if on_gpu else cpu_tests
     tests = ["tests/ops", "tests/training/test_speed_features.py", "tests/training/test_out_of_memory.py"]
     tests += ["-k", f"({kernel_tests}) or graphs or never_waits or halved"]
-    return [
+    parts = [
         Part("checks", 100, ["-m", "spanbert_fast", "doctor"]),
         *([] if lacks_bf16 else [real_run("bf16", 100)]),
         real_run("fp16", 130, "--as-a-cluster"),
@@ -74,6 +74,17 @@ def every_part(out: Path, small: bool) -> list[Part]:
         benchmarks("entities", 180, "entities", "tiny" if small else "test"),
         benchmarks("other-tasks", 240, "coref coref_light classification checkpoint"),
     ]
+    if not small:
+        return parts
+    # At small sizes, starting a process takes longer than its benchmarks do.
+    timed = [part for part in parts if "--benchmark-only" in part.arguments]
+    chosen = " or ".join(
+        f"({Path(path).name} and ({part.arguments[part.arguments.index('-k') + 1]}))"
+        for part in timed
+        for path in part.arguments
+        if path.startswith("benchmarks/")
+    )
+    return [*(part for part in parts if part not in timed), benchmarks("benchmarks", 600, "", chosen)]
 
 
 def run_part(part: Part, log: Path, seconds: float) -> Result:

@@ -1,4 +1,4 @@
-"""The GPU report outlives its parts, and goes on where it ended. CI also runs it whole, at small sizes."""
+"""The GPU report outlives its parts, and goes on where it ended. CI also runs its benchmarks, at small sizes."""
 
 import json
 import shlex

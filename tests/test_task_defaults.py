@@ -33,9 +33,9 @@ def chosen(task, encoder, examples, labels=None, lengths=(40,), spans=(), given=
         ("qa", BASE, {"examples": 87_599, "lengths": [170], "spans": [3] * 99 + [45]},
          {"lr": 2e-5, "batch_size": 32, "epochs": 4, "seq_len": 512, "max_answer": 30, "stop_early": False}),
         ("relation", BASE, {"examples": 68_124}, {"lr": 2e-5, "batch_size": 32, "epochs": 10, "seq_len": 128}),
-        ("classify", BASE, {"examples": 635, "lengths": [200], "given": {"task": "WNLI"}},
+        ("classify", BASE, {"examples": 635, "lengths": [200], "given": {"task": "wnli"}},
          {"lr": 2e-5, "batch_size": 32, "epochs": 10, "seq_len": 128, "windows": False}),
-        ("classify", LARGE, {"examples": 8551, "given": {"task": "CoLA"}}, {"lr": 2e-5, "epochs": 4}),
+        ("classify", LARGE, {"examples": 8551, "given": {"task": "cola"}}, {"lr": 2e-5, "epochs": 4}),
         ("coref", BASE, {"examples": 2802, "labels": 155_000, "given": {"head": "paper"}},
          {"lr": 2e-5, "head_lr": 1e-4, "seq_len": 384, "epochs": 20, "head_width": 3000, "max_span": 30}),
         ("coref", LARGE, {"examples": 2802, "labels": 155_000, "given": {"head": "paper"}},
@@ -239,7 +239,7 @@ def test_a_search_is_centred_on_the_default_and_grows_at_an_end_that_wins(
 @pytest.mark.parametrize(
     "stage, expected",
     [
-        ({"model_labelled": 100}, (5e-4, 32, 20)),
+        ({"model_labelled": 100}, (5e-4, 32, 100)),
         ({"model_labelled": 9000}, (5e-4, 32, 6)),
         ({"model_labelled": 10**7}, (5e-4, 32, 1)),
         ({"follow_a_teacher": True}, (1e-4, 8, 5)),

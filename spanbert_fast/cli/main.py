@@ -1,5 +1,6 @@
 """The command line: chooses a command, and turns errors into messages and exit statuses."""
 
+import atexit
 import gc
 import os
 import sys
@@ -55,6 +56,7 @@ def commands() -> dict[str, Command | Group]:
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # The process is ours. Fewer collections take a fifth off the import of PyTorch.
         gc.set_threshold(20_000)
+        atexit.register(gc.freeze)  # The last ones would take a second.
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, TextIOWrapper):  # As on standard error, a character that the locale lacks is no error.
         sys.stdout.reconfigure(errors="backslashreplace")

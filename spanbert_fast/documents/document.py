@@ -177,7 +177,7 @@ class Document:
         parts: dict[str, Any] = dict.fromkeys(["entities", "relations", "clusters", "answers", "labels", "complete"])
         return replace(self, dropped={}, **parts)
 
-    def passage(self, start: int, end: int) -> "Document":
+    def excerpt(self, start: int, end: int) -> "Document":
         """With the entities and the relations that lie in it."""
         inside = [(at, e) for at, e in enumerate(self.entities or ()) if start <= e.start and e.end <= end]
         moved = {at: number for number, (at, _) in enumerate(inside)}

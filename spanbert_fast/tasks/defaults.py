@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanbert_fast.formats.glue import GLUE
 from spanbert_fast.io.messages import counted
 
 _FEWEST_STEPS, _MOST_EPOCHS, _SMALLEST_BATCH = 600, 100, 8
@@ -93,7 +94,7 @@ def choose(
     share = 0 if "dev" in given else settle("dev_share", _held_share(data))
 
     samples = (1 - share) * data.examples * _windows_for_an_example(task, data, length, given.get("window_step", 128))
-    usual_epochs = 4 if given.get("task") == "CoLA" else _USUAL.get(task, _FOR_SENTENCES).epochs
+    usual_epochs = GLUE[given["task"]].epochs if given.get("task") else _USUAL.get(task, _FOR_SENTENCES).epochs
     most_samples = math.inf if given.get("task") else samples * given.get("epochs", usual_epochs)
     batch = settle("batch_size", _batch_size(task, most_samples, multiple))
     epochs = settle(
@@ -131,7 +132,7 @@ def _for_a_student(task: str, data: Statistics, encoder: EncoderSize, multiple: 
     batch = 1 if task == "coref" else 32
     steps_in_an_epoch = data.model_labelled / batch
     passes = math.sqrt(10_000 / steps_in_an_epoch) / max(1, encoder.scale / _TINY)
-    epochs = min(20, max(round(passes), math.ceil(_FEWEST_STEPS / steps_in_an_epoch)))
+    epochs = max(min(20, round(passes)), min(_MOST_EPOCHS, math.ceil(_FEWEST_STEPS / max(1, steps_in_an_epoch))))
     return {
         "lr": Chosen(rate),
         "batch_size": Chosen(math.ceil(min(batch, data.model_labelled) / multiple) * multiple),

@@ -81,7 +81,7 @@ class DocumentFiles(TaskFiles):
         def suggestions(result: Predicted) -> Iterator[Suggestion]:
             document = _document_of(result)
             passages = cutter(document) if len(document.text) > _LONGEST_TO_LABEL else [(0, len(document.text))]
-            return (suggestion(document.passage(*offsets)) for offsets in passages)
+            return (suggestion(document.excerpt(*offsets)) for offsets in passages)
 
         return Picking(part, suggestions)
 

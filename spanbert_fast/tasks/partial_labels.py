@@ -91,7 +91,7 @@ class Kept(NamedTuple):
     labels: Sequence[str] = ()
     """All that it has."""
     rare: Sequence[str] = ()
-    """Those of which it finds too few to learn from. They stay open, so that nothing counts against them."""
+    """Those of which it finds too few to learn from."""
     marks: Mapping[str, Marks] = {}
     """By the example's number."""
 
@@ -143,7 +143,7 @@ class Kept(NamedTuple):
 
     def added_to(self, examples: Sequence[Any], partial: PartialLabels) -> list[Any]:
         def filled(example: Any, marks: Marks) -> Any:
-            types = tuple(sorted({*example.complete.types, *(set(self.labels) - set(self.rare))}))
+            types = tuple(sorted({*example.complete.types, *self.labels}))
             return replace(partial.added(example, marks), complete=replace(example.complete, types=types))
 
         return [

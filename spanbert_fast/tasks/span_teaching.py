@@ -30,7 +30,7 @@ class SpanTeaching(Teaching[Document]):
     def records(self, source: Source, report: DataReport) -> Iterator[Record]:
         for document in self.documents(source, report):
             for start, end in self._cutter(document):
-                yield replace(document, relations=None).passage(start, end).to_dict()
+                yield replace(document, relations=None).excerpt(start, end).to_dict()
 
     def labels_in(self, example: Document) -> Iterable[str]:  # type: ignore[override]
         return (mark.label for mark in getattr(example, self.PART) or ())

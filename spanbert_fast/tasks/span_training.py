@@ -76,12 +76,15 @@ class SpanTraining(Training[Document]):
             distinct_labels(labels_by_document(examples, self.PART)), self.known, config.keep_labels
         )
         self.numbers = {label: number for number, label in enumerate(self.labels, start=1)}
+        # A label that no text is judged for would cost nothing anywhere, and so would be given everywhere.
+        completes = {document.complete or Complete() for document in examples}
+        self._judged = [label for label in self.labels if any(complete.has_type(label) for complete in completes)]
         self._open_sets: dict[tuple[int, ...], int] = {}
 
     def no_label(self, document: Document) -> int:
         """The target of what is not marked in it: 0, or the number of a set of labels that it may have after all."""
         complete = document.complete or Complete()
-        open_labels = tuple(number for label, number in self.numbers.items() if not complete.has_type(label))
+        open_labels = tuple(self.numbers[label] for label in self._judged if not complete.has_type(label))
         return (
             self._open_sets.setdefault(open_labels, 1 + len(self.labels) + len(self._open_sets)) if open_labels else 0
         )

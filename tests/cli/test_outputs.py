@@ -70,7 +70,7 @@ def test_a_picture_keeps_its_mode(run, tmp_path):
     assert (tmp_path / "report.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("name", ["view.rtf", "a.XLSX", "a.parquet", "a.xml.gz", "a.ann"])
+@pytest.mark.parametrize("name", ["view.rtf", "a.XLSX", "a.xml.gz", "a.ann"])
 def test_a_format_that_is_not_written_is_refused(predict, tmp_path, name):
     status, _, err = predict("--out", name)
     assert status == 2 and "files are not written" in err and ".jsonl" in err and not (tmp_path / name).exists()

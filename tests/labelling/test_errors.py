@@ -188,7 +188,7 @@ def test_what_the_score_counts_for_lack_of_a_prediction_or_a_readable_label_is_l
 
 def test_official_files_give_contexts_and_directions(errors, tmp_path):
     (tmp_path / "dev.tsv").write_text("sentence\tlabel\na fine film\t1\n")
-    found = errors("classify", tmp_path / "dev.tsv", [{"id": "0", "prediction": "0"}], "context", task="SST-2")
+    found = errors("classify", tmp_path / "dev.tsv", [{"id": "0", "prediction": "0"}], "context", task="sst-2")
     assert found == [("type", "1", "0", "a fine film")]
     sides = ([{"id": "1", "relation": f"Cause-Effect({ends})"}] for ends in ("e1,e2", "e2,e1"))
     assert errors("relation", *sides) == [("link", "Cause-Effect(e1,e2)", "Cause-Effect(e2,e1)")]

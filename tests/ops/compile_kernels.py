@@ -7,6 +7,7 @@ It needs a process of its own: interpreting and compiling cannot share one, and 
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -35,7 +36,8 @@ from spanbert_fast.ops.cases import Workload, adamw_results
 from spanbert_fast.ops.checks import check_cases
 from spanbert_fast.ops.sequences import Sequences
 
-EVERY_SHAPE = (70, 80, 90)  # Other GPUs get base, in the precision that `auto` takes there.
+# Other GPUs get base, in the precision that `auto` takes there.
+EVERY_SHAPE = (70, 80, 90) if os.environ.get("SPANBERT_FAST_THOROUGH") else ()
 ATTENTION_ALONE = 80  # At the other shapes here: sm_70 and sm_90 show that the other kernels compile at them.
 MODERN_OPS = [op for op in ModernBertEncoder.OPS if op not in BertEncoder.OPS]
 

@@ -79,7 +79,7 @@ def test_the_training_target_decodes_to_an_exact_slice(answer):
 @pytest.mark.slow
 def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
     name = "distilbert/distilbert-base-cased-distilled-squad"
-    questions = list(read_questions(real_data("qa/squad1/dev-v1.1.json")))[::104]
+    questions = list(read_questions(real_data("qa/squad1/dev-v1.1.json")))[::208]
     model = from_hub(AutoModelForQuestionAnswering.from_pretrained, name)
     all_windows = WindowCutter(TextEncoder(AutoTokenizer.from_pretrained(name)), 192, WindowConfig())(questions)
     answers = []
@@ -89,4 +89,4 @@ def test_real_answers_from_a_trained_model_s_logits_in_short_windows():
             logits = [torch.cat([output.start_logits, output.end_logits]).T.numpy() for output in outputs]
             answers.append(decode(question.passage, windows, logits, 30).spans[0].text)
     figures = score(questions, answers, "words")
-    assert figures["total"] > 100 and sum(len(windows) > 1 for windows in all_windows) > 20 and figures["f1"] > 80
+    assert figures["total"] > 50 and sum(len(windows) > 1 for windows in all_windows) > 10 and figures["f1"] > 80

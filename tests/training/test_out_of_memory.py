@@ -27,7 +27,7 @@ def test_when_one_rank_runs_out_all_halve_and_follow_a_run_with_room(train, run_
     """Before any all-reduce, between two of them, and in an earlier micro-batch."""
     script = Path(__file__).with_name("short_of_memory.py")
     settings = run_settings | {"batch_size": 16, "out": tmp_path / "short", "rank_timeout": 60}
-    result = runs.torchrun(2, *runs.flags(settings), "--shard-optimizer", script=script)
+    result = runs.torchrun(2, *runs.flags(settings), "--shard-optimizer", script=script, PYTHONPATH=str(runs.ROOT))
     assert result.returncode == 0, result.stderr
     halvings = [
         (line[5], line.split(" takes ")[1][0]) for line in result.stderr.splitlines() if "out of memory" in line
