@@ -84,7 +84,7 @@ def every_part(out: Path, small: bool) -> list[Part]:
         for path in part.arguments
         if path.startswith("benchmarks/")
     )
-    return [*(part for part in parts if part not in timed), benchmarks("benchmarks", 600, "", chosen)]
+    return [*(part for part in parts if part not in timed), benchmarks("benchmarks", 300, "", chosen)]
 
 
 def run_part(part: Part, log: Path, seconds: float) -> Result:
