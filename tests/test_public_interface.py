@@ -18,7 +18,7 @@ from spanbert_fast.model.pretraining import PreTrainingOutput
 from spanbert_fast.tasks.coref.decoding import Clusters
 from spanbert_fast.tasks.label_prediction import Classification
 from spanbert_fast.tasks.qa.decoding import Answer, Candidates
-from spanbert_fast.workflows.doctor import Finding
+from spanbert_fast.workflows.finding import Finding
 from spanbert_fast.workflows.search import SearchResult, Trial
 from tests.support.runs import ROOT
 

@@ -6,7 +6,6 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from importlib.metadata import version
 from io import TextIOWrapper
 from typing import NoReturn
 
@@ -24,6 +23,7 @@ from spanbert_fast.cli.pretraining import (
 from spanbert_fast.cli.tasks import task_commands
 from spanbert_fast.cli.text import MaskFlags, PrepareFlags, VocabFlags, run_mask, run_prepare, run_vocab
 from spanbert_fast.io.errors import InputError, RunError, RunStopped
+from spanbert_fast.io.installation import FULL, RUNTIME, installed, needing_full, release
 from spanbert_fast.io.messages import log, logger
 from spanbert_fast.pretraining.config import EvaluateConfig, PretrainConfig
 
@@ -62,27 +62,26 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments[0] == "--version":
-            print(version("spanbert-fast"))
+            print(release())
         elif arguments[0] not in (*commands(), "-h", "--help"):
             raise InputError(f"{arguments[0]!r} is not a command. The commands are {', '.join(commands())}.")
         else:
-            command, given = parse(Group("Each command has its own --help.", commands()), arguments)
-            command.run(given)
+            command, given = parse(Group(_summary(), commands()), arguments)
+            with needing_full(f"`{arguments[0]}`"):
+                command.run(given)
     except RunStopped as stop:
         log(str(stop))
         # A torchrun that may restart its workers would take any other status for a failure, and go on with the run.
         sys.exit(0 if int(os.environ.get("TORCHELASTIC_MAX_RESTARTS", 0)) else _STOPPED)
     except InputError as error:
         _fail(str(error), 2)
-    except ModuleNotFoundError as error:  # An installation for exported models may lack these.
-        if error.name not in ("torch", "transformers"):
-            raise
-        _fail(f"this needs the package {error.name}. Install it with `pip install {error.name}`.", 2)
     except BrokenPipeError:  # Its reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except _BAD_PATHS as error:
-        _fail(f"{error.filename}: {error.strerror}. Check the path and its permissions.", 2)
+        # Of a rename, the second name is the user's. Windows refuses one over a file that is open.
+        others = ", and that no other program has it open" if os.name == "nt" else ""
+        _fail(f"{error.filename2 or error.filename}: {error.strerror}. Check the path and its permissions{others}.", 2)
     except (RunError, OSError) as error:
         _fail(str(error), 1)
     except KeyboardInterrupt:
@@ -93,6 +92,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         else:
             log("Interrupted.")
         sys.exit(130)
+
+
+def _summary() -> str:
+    is_runtime = list(installed(FULL, RUNTIME)) == [RUNTIME]
+    limits = " This is the runtime, which has predict, extract and score, for exported models." if is_runtime else ""
+    return f"Each command has its own --help.{limits}"
 
 
 def _fail(message: str, status: int) -> NoReturn:

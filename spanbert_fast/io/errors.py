@@ -8,6 +8,10 @@ class InputError(Exception):
     """A file, a setting or the installation is at fault; the message names the hint. Exit status 2."""
 
 
+class NotInstalled(InputError, ImportError):
+    """A package or our C++ is missing. A program that tries an import can catch it as it would any other."""
+
+
 class RunError(Exception):
     """A run that started well cannot go on. Exit status 1."""
 

@@ -144,7 +144,7 @@ def restore_if_set_aside(path: Path) -> None:
 
 def _hand_on_permissions(earlier: Path, written: Path) -> None:
     status = earlier.stat()
-    for owners in ((-1, status.st_gid), (status.st_uid, -1)):
+    for owners in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
         with suppress(OSError):  # Only root may give a file away, and some file systems have no owners or modes.
             os.chown(written, *owners)
     with suppress(OSError):
@@ -163,7 +163,11 @@ def _remove(path: Path) -> None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """Windows cannot open a folder, and syncs only a file that is open for writing."""
+    has_folder_sync = hasattr(os, "O_DIRECTORY")
+    if not has_folder_sync and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDONLY if has_folder_sync else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,13 +1,15 @@
 """Getting models' and tokenizers' files from the hub or a folder: quietly, and with a failure reported in one line."""
 
+import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from logging import INFO
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
-from transformers.utils import logging
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
 from spanbert_fast.io.errors import InputError, first_line
 from spanbert_fast.io.messages import is_shown
@@ -20,12 +22,20 @@ def fetch(name: str, file: str, revision: str | None = None, *, is_required: boo
         if is_required and not path.is_file():
             raise FileNotFoundError(f"it has no {file}")
         return path if path.is_file() else None
+    if not is_required and _is_known_to_lack(name, file, revision):
+        return None
     try:
         return Path(hf_hub_download(name, file, revision=revision, library_name="spanbert-fast"))
     except EntryNotFoundError:  # Offline, that also means one that is not in the cache.
         if is_required:
             raise
         return None
+
+
+def _is_known_to_lack(name: str, file: str, revision: str | None) -> bool:
+    """A commit never gains a file. Asking again would take many tries where the hub cannot be reached."""
+    is_commit = revision is not None and re.fullmatch("[0-9a-f]{40}", revision)
+    return bool(is_commit) and not isinstance(try_to_load_from_cache(name, file, revision=revision), str | None)
 
 
 def commit_in(fetched: Path | None) -> str | None:
@@ -46,20 +56,30 @@ def loading(kind: str, name: str, hint: str) -> Iterator[None]:
     path = Path(name)
     if path.is_file():
         raise InputError(f"{name}: this is a file, and a {kind} is a folder or a hub name. {hint}")
-    if not path.is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1):
+    if not path.is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name or path.drive):
         raise InputError(f"{name}: there is no such {kind} folder. {hint}")
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if path.is_dir() or not is_shown(INFO):  # Otherwise a download keeps its progress bar.
-        logging.disable_progress_bar()
     try:
-        yield
+        with _quiet(keeps_bars=not path.is_dir() and is_shown(INFO)):
+            yield
     except InputError:
         raise
     except Exception as error:  # The loaders raise a dozen unrelated types, `tokenizers` a bare Exception.
         where = "this folder" if path.is_dir() else "the hub, and there is no folder of that name"
         raise InputError(f"{name}: cannot load a {kind} from {where} ({first_line(error)}). {hint}") from None
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
+
+
+@contextmanager
+def _quiet(keeps_bars: bool) -> Iterator[None]:
+    with ExitStack() as restoring:
+        if sys.modules.get("transformers"):  # An export is loaded without it.
+            from transformers.utils import logging
+
+            restoring.callback(logging.set_verbosity, logging.get_verbosity())
+            logging.set_verbosity_error()
+            if not keeps_bars and logging.is_progress_bar_enabled():
+                restoring.callback(logging.enable_progress_bar)
+                logging.disable_progress_bar()
+        if not keeps_bars and not are_progress_bars_disabled():
+            restoring.callback(enable_progress_bars)
+            disable_progress_bars()
+        yield

@@ -130,5 +130,5 @@ def can_be_read_twice(source: Source) -> bool:
 
 
 def file_name(source: Source) -> str | None:
-    """As a prediction records it."""
-    return None if isinstance(source, Records) else "-" if source == STANDARD_INPUT else str(source)
+    """As a prediction records it: with forward slashes, so that it is the same on every system."""
+    return None if isinstance(source, Records) else "-" if source == STANDARD_INPUT else source.as_posix()

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from spanbert_fast.io.errors import InputError, first_line
+from spanbert_fast.io.errors import NotInstalled, first_line
+from spanbert_fast.io.installation import how_to_install_in_full
 
 __all__ = ["native"]
 
@@ -13,7 +14,7 @@ else:
     try:
         native = import_module("spanbert_fast._native")
     except ImportError as error:
-        raise InputError(
-            f"the C++ extension cannot be loaded ({first_line(error)}). Install spanbert-fast again with this "
-            "Python's pip, which builds it; that needs a C++17 compiler."
+        raise NotInstalled(
+            f"the C++ extension cannot be loaded ({first_line(error)}). {how_to_install_in_full()} Building it needs "
+            "a C++17 compiler."
         ) from None

@@ -13,8 +13,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +21,7 @@ from filelock import FileLock, Timeout
 from spanbert_fast.io.data_report import Total
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import EXPORT_MANIFEST, atomic, remove_leftovers_of, writing
+from spanbert_fast.io.installation import release
 
 FORMAT_VERSION = 2
 PART_SIZE = 1 << 16
@@ -82,11 +81,11 @@ def identity_of(config: Any) -> str:
             settings[name] = [
                 (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()
             ]
-        elif settings.get(name) and name in MODEL_SETTINGS and find_spec("transformers"):
-            from spanbert_fast.io.hub import commit_of  # It imports Transformers, which an export does not need.
+        elif settings.get(name) and name in MODEL_SETTINGS:
+            from spanbert_fast.io.hub import commit_of  # A model in a folder need not wait for the hub's client.
 
             settings[name] = [str(settings[name]), commit_of(str(settings[name]), settings.get("revision"))]
-    return repr([FORMAT_VERSION, version("spanbert-fast"), settings])
+    return repr([FORMAT_VERSION, release(), settings])
 
 
 class Finished(NamedTuple):

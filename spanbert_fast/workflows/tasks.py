@@ -9,6 +9,7 @@ from typing import Any
 from spanbert_fast.analysis.errors import find_errors
 from spanbert_fast.formats import error_list
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.io.installation import needing_full
 from spanbert_fast.io.messages import counted, log
 from spanbert_fast.io.outputs import check_output, write_output
 from spanbert_fast.io.settings import from_keywords
@@ -42,8 +43,9 @@ def finetune(task: str, /, **settings: Any) -> Path:
     chosen = task_named(task)
     config = with_recipe(chosen.finetune_config, settings, f"finetune {task}")
 
-    from spanbert_fast.tasks.finetune import run_finetuning
-    from spanbert_fast.workflows.teaching import is_taught, run_teaching
+    with needing_full("`finetune`"):
+        from spanbert_fast.tasks.finetune import run_finetuning
+        from spanbert_fast.workflows.teaching import is_taught, run_teaching
 
     if is_taught(chosen, config):
         return run_teaching(chosen, config)

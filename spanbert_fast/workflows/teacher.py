@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from spanbert_fast.documents.names import folded
-from spanbert_fast.inference.opening import is_exported, task_settings
+from spanbert_fast.inference.opening import exported_folder, is_exported, task_settings
 from spanbert_fast.io.json_files import json_lines
 from spanbert_fast.io.messages import suppressed
 from spanbert_fast.model.saved import read_model
@@ -39,8 +39,8 @@ def predictor_of(task: Task, teaching: Teaching[Any], folder: TeachingFolder, mo
 
 def size_of(model: str | Path) -> int:
     """The bytes of its weights."""
-    if is_exported(model):
-        return sum(file.stat().st_size for file in Path(model).glob("*.onnx*"))
+    if exported := exported_folder(model):
+        return sum(file.stat().st_size for file in exported.glob("*.onnx*"))
     saved = read_model(model)
     return sum(tensor.nbytes for tensor in saved.tensors().values())
 

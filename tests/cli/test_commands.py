@@ -12,7 +12,7 @@ from spanbert_fast.io.progress import Progress
 from spanbert_fast.model.sizes import size_settings
 from spanbert_fast.ops.backend import OPS, launchers
 from spanbert_fast.ops.cases import Workload
-from spanbert_fast.workflows import doctor
+from spanbert_fast.workflows import doctor_machine
 from tests.support import text
 from tests.support.runs import flags, metrics
 
@@ -160,7 +160,7 @@ def test_every_public_name_is_there():
 
 
 def test_doctor_reports_each_op_and_names_a_planted_fault(run, monkeypatch):
-    monkeypatch.setattr(doctor, "base_workload", lambda *arguments: Workload(*arguments, 32, 2, 48, 50, 0.1, 0.1))
+    monkeypatch.setattr(doctor_machine, "base_workload", lambda *given: Workload(*given, 32, 2, 48, 50, 0.1, 0.1))
     status, out, _ = run("doctor")
     assert status == 0 and [line.split()[1] for line in out.splitlines()] == [
         "versions",

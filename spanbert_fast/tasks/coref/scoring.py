@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spanbert_fast.documents.comparison import Compared, Scored
 from spanbert_fast.documents.document import Document, WordClusters, WordSpan
@@ -105,14 +106,42 @@ def _counts(key: WordClusters, response: WordClusters) -> list[tuple[float, floa
 
 
 def _best_alignment(similarities: dict[tuple[int, int], float]) -> float:
-    from scipy.optimize import linear_sum_assignment  # Here, since it would slow every command's start.
-
     if not similarities:
         return 0.0
     rows, columns = (np.unique(side, return_inverse=True)[1] for side in zip(*similarities, strict=True))
     matrix = np.zeros((rows.max() + 1, columns.max() + 1))
     matrix[rows, columns] = list(similarities.values())
-    return float(matrix[linear_sum_assignment(matrix, maximize=True)].sum())
+    return _heaviest_matching(matrix.T if len(matrix) > matrix.shape[1] else matrix)
+
+
+def _heaviest_matching(weights: NDArray[np.float64]) -> float:
+    """The Hungarian method, for no more rows than columns. SciPy's would add half to the size of the runtime.
+
+    Each row in turn takes a free column along the cheapest path of reassignments, which Dijkstra's method finds.
+    The prices keep every step's cost from being negative, and that of a matched pair at zero.
+    """
+    rows, columns = weights.shape
+    row_prices, column_prices = np.zeros(rows), np.zeros(columns)
+    owners = np.full(columns, -1)
+    for new_row in range(rows):
+        costs, previous, is_open = np.full(columns, np.inf), np.full(columns, -1), np.ones(columns, bool)
+        row, column, cost = new_row, -1, 0.0
+        while row >= 0:
+            through = cost + row_prices[row] + column_prices - weights[row]
+            is_cheaper = is_open & (through < costs)
+            costs[is_cheaper], previous[is_cheaper] = through[is_cheaper], column
+            cost = costs[is_open].min()
+            cheapest = np.flatnonzero(is_open & (costs == cost))
+            column = int(cheapest[owners[cheapest].argmin()])  # A free one ends the search, and ties are many.
+            row, is_open[column] = owners[column], False
+        passed = ~is_open & (owners >= 0)
+        row_prices[new_row] -= cost
+        row_prices[owners[passed]] -= cost - costs[passed]
+        column_prices[passed] += cost - costs[passed]
+        while column >= 0:
+            owners[column] = owners[previous[column]] if previous[column] >= 0 else new_row
+            column = previous[column]
+    return float(weights[owners[owners >= 0], owners >= 0].sum())
 
 
 def paired(gold: Sequence[Document], predicted: Sequence[Document]) -> list[tuple[WordClusters, WordClusters]]:
