@@ -22,7 +22,7 @@ class _Models:
     relations: str | Path | None = None
     """A folder that `finetune relation` wrote. With no --entities, it relates those that the input has marked."""
     coref: str | Path | None = None
-    """A folder that `finetune coref` wrote."""
+    """A folder that `finetune coref` wrote, or its export."""
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -55,7 +55,7 @@ def run_extract(given: Given) -> None:
 
 @dataclass(kw_only=True, frozen=True)
 class ExportFlags(Settings):
-    """Write a model for questions, classification, entities or relations as ONNX, and check it against the original."""
+    """Write a model for any task as ONNX, and check it against the original."""
 
     model: str
     """A folder that `finetune` wrote, or any model that `predict` takes."""

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from copy import copy
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from spanbert_fast.data.text_encoder import TextEncoder
+from spanbert_fast.inference.runtime import Runtime
 from spanbert_fast.inference.unknown_text import UNREADABLE, share_if_unreadable, text_in
 from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
@@ -20,6 +22,7 @@ class Predictor(ABC, Generic[Result]):
     _NOUN: ClassVar[str]
     """What it calls an input."""
 
+    _runtime: Runtime
     _text_encoder: TextEncoder
     _label_names: Sequence[str] = ()
     """Those that its results can have."""
@@ -47,6 +50,12 @@ class Predictor(ABC, Generic[Result]):
     def _trial(self, texts: Sequence[str]) -> list[Any]:
         """Inputs that are made of any texts of several words, on which `export` checks its result."""
         return list(texts)
+
+    def _through(self, wrap: Callable[[Runtime], Runtime]) -> Self:
+        """A copy that gets all its logits from what `wrap` makes of its runtime."""
+        other = copy(self)
+        other._runtime = wrap(self._runtime)
+        return other
 
     def _all(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
         """For `__call__`, which shows its progress."""

@@ -20,6 +20,8 @@ from spanbert_fast.model.card import CARD, has_edited_card, write_export_card
 from spanbert_fast.model.saved import SavedModel, read_model
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.tasks.classification.predictor import TextClassifier
+from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
+from spanbert_fast.tasks.coref.shape import HeadShape
 from spanbert_fast.tasks.entities.predictor import EntityTagger
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 from spanbert_fast.tasks.relation.document_predictor import load_finder
@@ -51,7 +53,7 @@ def export(
     out, precision, saved = _checked_folder(Path(out)), "int8" if int8 else "fp32", read_model(model, revision)
     task = _task_of(saved)
     open_predictor = _opener(task, saved.task_settings)
-    if tokenizer is not None and task in ("entities", "relation"):
+    if tokenizer is not None and task in ("entities", "relation", "coref"):
         raise InputError(f"{saved.name}: a model for {task} keeps its own tokenizer. Leave --tokenizer out.")
     named = {} if tokenizer is None else {"tokenizer": tokenizer}
     original = open_predictor(model, revision=revision, device="cpu", precision="fp32", kernels="torch", **named)
@@ -62,7 +64,7 @@ def export(
     with writing(out, "Make room, or name another path."), atomic_files(out) as folder:
         _write_graph(saved, network, wanted.sequences[:3], folder / GRAPH, int8)
         trained.save_description(folder)
-        finish_folder(folder, trained, task, precision)
+        finish_folder(folder, trained, task, precision, _write_steps(network, folder, int8) if task == "coref" else [])
         difference = wanted.difference_of(_Trial(open_predictor(folder)))
         count = counted(len(wanted.sequences), "sequence")
         found = f"on {count}, its logits are off by {difference:.2%} of their spread"
@@ -86,7 +88,7 @@ class _Trial:
         words = [word for word in max(demo_texts(), key=len).split() if len(word) < 16]
         ends = np.cumsum(_TRIAL_WORDS)
         texts = [" ".join(words[end - count : end]) for end, count in zip(ends, _TRIAL_WORDS, strict=True)]
-        predictor._runtime = self
+        predictor = predictor._through(lambda _: self)
         with suppressed():
             list(predictor.predict(predictor._trial(texts)))
 
@@ -119,10 +121,11 @@ def _checked_folder(out: Path) -> Path:
 def _task_of(saved: SavedModel) -> str:
     found = (task for ending, task in _BY_ARCHITECTURE.items() if any(n.endswith(ending) for n in saved.architectures))
     task = saved.task_settings.get("name") or next(found, None)
-    if task == "coref":
+    if task == "coref" and "head" in saved.task_settings and HeadShape(**saved.task_settings["head"]).kind != "light":
         raise InputError(
-            f"{saved.name}: a coreference model cannot be exported, since which spans it reads depends on their "
-            "scores. For speed on a CPU, use `predict coref --precision int8`."
+            f"{saved.name}: it has the paper's coreference head, and only the light one can be exported. Train that "
+            f"on the same data, with `spanbert-fast finetune coref --model {saved.name} --head light`. Or for speed on "
+            "a CPU, use `predict coref --precision int8`."
         )
     if task not in TASKS:
         raise InputError(
@@ -135,8 +138,16 @@ def _task_of(saved: SavedModel) -> str:
 def _opener(task: str, settings: Mapping[str, Any]) -> Callable[..., Any]:
     if task == "relation":
         return load_finder if "rules" in settings else RelationExtractor.from_pretrained
-    predictor: Any = {"qa": QuestionAnswerer, "entities": EntityTagger}.get(task, TextClassifier)
+    predictor: Any = {"qa": QuestionAnswerer, "entities": EntityTagger, "coref": CoreferenceResolver}.get(
+        task, TextClassifier
+    )
     return predictor.from_pretrained
+
+
+def _write_steps(network: Any, folder: Path, int8: bool) -> list[str]:
+    from spanbert_fast.tasks.coref.graphs import write_steps
+
+    return write_steps(network.coref, folder, int8)
 
 
 def _write_graph(saved: SavedModel, network: Any, examples: Sequence[TokenSequence], path: Path, int8: bool) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import tee
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from spanbert_fast.documents.clusters import Cluster
 from spanbert_fast.documents.document import Document, Span
@@ -13,18 +13,16 @@ from spanbert_fast.inference.model import AnyDevice
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
+from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 from spanbert_fast.tasks.entities.predictor import EntityTagger
 from spanbert_fast.tasks.relation.document_predictor import load_finder
-
-if TYPE_CHECKING:
-    from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 
 
 class Extractor(DocumentPredictor):
     """Finds the entities, relations and clusters of texts of any length. Make one with `from_pretrained`."""
 
     def __init__(
-        self, _tagger: EntityTagger | None, _finder: DocumentPredictor | None, _resolver: "CoreferenceResolver | None"
+        self, _tagger: EntityTagger | None, _finder: DocumentPredictor | None, _resolver: CoreferenceResolver | None
     ) -> None:
         self._tagger, self._finder, self._resolver = _tagger, _finder, _resolver
         self._reads_marks = _tagger is None and _finder is not None
@@ -64,7 +62,7 @@ class Extractor(DocumentPredictor):
             None
             if relations is None
             else load_finder(relations, threshold=relation_threshold, skip_unknown_types=skip_unknown_types, **shared),
-            None if coref is None else _load_resolver(coref, language=language, **shared),
+            None if coref is None else CoreferenceResolver.from_pretrained(coref, language=language, **shared),
         )
 
     def _results(self, examples: Iterator[Document], report: DataReport | None) -> Iterator[Document]:
@@ -79,14 +77,7 @@ class Extractor(DocumentPredictor):
         return self._finder.check(inputs) if self._finder and self._reads_marks else super().check(inputs)
 
 
-def _load_resolver(model: str | os.PathLike[str], **settings: Any) -> "CoreferenceResolver":
-    """It alone needs PyTorch, if the other two are exported."""
-    from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
-
-    return CoreferenceResolver.from_pretrained(model, **settings)
-
-
-def _with_clusters(documents: Iterable[Document], resolver: "CoreferenceResolver") -> Iterator[Document]:
+def _with_clusters(documents: Iterable[Document], resolver: CoreferenceResolver) -> Iterator[Document]:
     waiting, read = tee(documents)
     for clusters, document in zip(resolver.predict(document.text for document in read), waiting, strict=True):
         yield replace(

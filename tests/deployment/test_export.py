@@ -147,7 +147,7 @@ def test_refusals(run, small_model):
         status, _, said = run(*command)
         assert status == 2 and message in said, said
 
-    refuses("cannot be exported", "export", "--model", MODELS["coref"], "--out", "new")
+    refuses("--head light", "export", "--model", MODELS["coref"], "--out", "new")
     refuses("it has no task's head", "export", "--model", small_model, "--out", "new")
     refuses("holds other files", "export", "--model", MODELS["qa"], "--out", "notes")
     refuses("this is a file", "export", "--model", MODELS["qa"], "--out", "notes/a.txt")
@@ -162,6 +162,6 @@ def test_refusals(run, small_model):
     refuses("model.onnx has changed since it was written", *asking)
     Path("onnx/checksums.json").unlink()
     refuses("cannot open it", *asking)
-    Path("onnx/spanbert-fast-export.json").write_text('{"format_version": 2}')
+    Path("onnx/spanbert-fast-export.json").write_text('{"format_version": 3}')
     refuses("If a newer release wrote it, upgrade", *asking)
     assert not Path("new").exists()

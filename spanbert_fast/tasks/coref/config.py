@@ -70,7 +70,7 @@ class CorefPredictConfig(PredictConfig):
     """Find the clusters of plain text, CoNLL-2012, CoNLL-U or JSON Lines."""
 
     model: str | Path
-    """A folder that `finetune coref` wrote."""
+    """A folder that `finetune coref` wrote, or its export."""
     input: Names
     """Files, folders, patterns, or - for standard input. A text file is one document."""
     out: str | Path | None = None

@@ -39,14 +39,31 @@ class Clusters(list[Cluster[Mention]]):
         return {"clusters": [[mention.to_dict() for mention in cluster] for cluster in self]}
 
 
-def best_uncrossed(
-    firsts: NDArray[np.int64], lasts: NDArray[np.int64], scores: NDArray[np.float32], tokens: int, limits: SearchLimits
-) -> NDArray[np.int64]:
-    """The positions of the best spans that cross no better one, as many as a window of so many tokens may keep."""
-    from spanbert_fast.runtime.native import native  # The commands must start without it, to say that it is missing.
+def most_spans(tokens: int, limits: SearchLimits) -> int:
+    """How many a window may keep."""
+    return min(limits.max_spans, max(FEWEST_SPANS, int(limits.spans_per_piece * tokens)))
 
-    most = min(limits.max_spans, max(FEWEST_SPANS, int(limits.spans_per_piece * tokens)))
-    return native.keep_uncrossed(firsts, lasts, scores, most)
+
+def best_uncrossed(
+    firsts: NDArray[np.int64], lasts: NDArray[np.int64], scores: NDArray[np.float32], most: int
+) -> NDArray[np.int64]:
+    """The positions of the best spans that cross no better one, the best first.
+
+    This is for the few that are likely. The paper's head ranks every span, and needs the C++ pruner for that.
+    """
+    order, end = np.argsort(-scores, kind="stable"), int(lasts.max(initial=0)) + 1
+    # For each token, the latest end of a kept span that starts there, and the earliest start of one that ends there.
+    reach_on, reach_back = [-1] * end, [end] * end
+    kept: list[int] = []
+    for span, first, last in zip(order.tolist(), firsts[order].tolist(), lasts[order].tolist(), strict=True):
+        if len(kept) == most:
+            break
+        if first < last:
+            if max(reach_on[first + 1 : last + 1]) > last or min(reach_back[first:last]) < first:
+                continue
+            reach_on[first], reach_back[last] = max(reach_on[first], last), min(reach_back[last], first)
+        kept.append(span)
+    return np.array(kept, np.int64)
 
 
 def decode(windows: Iterable[Linked], singletons: bool) -> WordClusters:

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spanbert_fast.model.batch import Tokens, from_ids, to_device
+from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.model.batch import TaskBatch, Tokens, from_ids, to_device
 from spanbert_fast.model.encoder import initialise
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.tasks.coref.decoding import Linked
 from spanbert_fast.tasks.coref.encoding import Window
 from spanbert_fast.tasks.coref.light import LightHead
+from spanbert_fast.tasks.coref.linking import Linker
 from spanbert_fast.tasks.coref.paper import PaperHead
 from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
-
-Linker = Callable[[Tensor, Sequence[Window]], list[Linked]]
-"""From some windows, and their tokens' states, to their mentions. It takes each document's windows in order."""
 
 
 class Head(Protocol):
@@ -59,9 +58,23 @@ class CorefNetwork(Network):
         self, spec: EncoderSpec, shape: HeadShape, limits: SearchLimits, singletons: bool, dropout: float = 0.0
     ) -> None:
         super().__init__(spec)
-        self.limits, self.singletons = limits, singletons
+        self.shape, self.limits, self.singletons = shape, limits, singletons
         self.coref = HEADS[shape.kind](spec.hidden_size, shape, dropout)
         initialise(self, spec.initial_std)
+
+    def logits(self, batch: TaskBatch) -> Tensor:
+        """[tokens, hidden size]. An export's main graph ends here, since which spans are read depends on scores."""
+        return self.encoder(batch.tokens, None, self.chosen_backends())
+
+    def linker(self, runtime: TorchRuntime[Self]) -> Callable[[Sequence[Window]], list[Linked]]:
+        """The states stay on the device."""
+        link = self.coref.linker(self.limits, self.singletons)
+
+        def linked(windows: Sequence[Window]) -> list[Linked]:
+            with runtime.running("lower --window"):
+                return link(self.states(batch_of(windows, self.device)), windows)
+
+        return linked
 
     def states(self, batch: CorefBatch) -> Tensor:
         """[tokens, hidden size], one window after another. Segments are encoded apart."""

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from spanbert_fast.documents.words import GENRES
 from spanbert_fast.inference.torch_runtime import finite
 from spanbert_fast.model.batch import to_device
-from spanbert_fast.tasks.coref.decoding import Linked, best_uncrossed
+from spanbert_fast.tasks.coref.decoding import Linked, most_spans
 from spanbert_fast.tasks.coref.encoding import Window
 from spanbert_fast.tasks.coref.pair_scores import pair_scores
 from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
@@ -106,11 +106,13 @@ class PaperHead(nn.Module):
 
     def select(self, states_TD: Tensor, window: Window, limits: SearchLimits) -> Spans:
         """The best spans that do not cross, in the text's order. Here the host waits for the device."""
+        from spanbert_fast.runtime.native import native  # The light head predicts without it.
+
         starts, widths = window.candidates.nonzero()
         if not len(starts):  # Every word is wider than a mention may be.
             return Spans(*np.zeros((2, 1), np.int64))
         scores = self.candidate_scores(states_TD, int(widths.max()) + 1).cpu().numpy()[starts, widths]
-        kept = best_uncrossed(starts, starts + widths, scores, len(states_TD), limits)
+        kept = native.keep_uncrossed(starts, starts + widths, scores, most_spans(len(states_TD), limits))
         return Spans(starts[kept], widths[kept])
 
     @torch.no_grad()

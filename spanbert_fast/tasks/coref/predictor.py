@@ -1,25 +1,26 @@
 """Resolving coreference with a fine-tuned model."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, NamedTuple, Self, cast, overload
 
 from spanbert_fast.data.segments import Segmenter
 from spanbert_fast.documents.document import Document
 from spanbert_fast.documents.words import GENRES, mentions_in
 from spanbert_fast.formats.coreference import as_split_document
+from spanbert_fast.inference.exported import ExportedModel
 from spanbert_fast.inference.model import AnyDevice, Machine
 from spanbert_fast.inference.opening import load_fine_tuned
 from spanbert_fast.inference.predictor import OnProgress, Predictor, numbered, texts_of
-from spanbert_fast.inference.runtime import groups
-from spanbert_fast.inference.torch_runtime import TorchRuntime
+from spanbert_fast.inference.runtime import Runtime, groups
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
+from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
 from spanbert_fast.tasks.coref.decoding import Clusters, Linked, decode
 from spanbert_fast.tasks.coref.encoding import EncodedDocument, Window
-from spanbert_fast.tasks.coref.head import CorefNetwork, batch_of
+from spanbert_fast.tasks.coref.linking import SCORES, VECTORS, ExportedSteps, Linking, LinkingOnLogits
 from spanbert_fast.tasks.coref.shape import HeadShape, SearchLimits
 
 
@@ -41,14 +42,17 @@ class CoreferenceResolver(Predictor[Clusters]):
 
     def __init__(
         self,
-        _runtime: TorchRuntime[CorefNetwork],
+        _runtime: Any,
         _segmenter: Segmenter,
         _language: str = "en",
         _genre: str | None = None,
         _singletons: bool = True,
+        _linking: Linking | None = None,
     ) -> None:
+        """With no `_linking`, the runtime is PyTorch's, whose network has the head."""
         self._runtime, self._segmenter, self._language, self._genre = _runtime, _segmenter, _language, _genre
-        self._singletons = _singletons and _runtime.network.singletons
+        self._linking: Linking = _linking or _runtime.network
+        self._singletons = _singletons and self._linking.singletons
         self._text_encoder = _segmenter.encoder
 
     @classmethod
@@ -65,16 +69,28 @@ class CoreferenceResolver(Predictor[Clusters]):
         precision: PredictionPrecision = "auto",
         kernels: Kernels = "auto",
     ) -> Self:
-        """Load a model that `finetune coref` wrote. `language` is for splitting sentences, and by default its own."""
+        """Load a model that `finetune coref` wrote, or its export.
+
+        `language` is for splitting sentences, and by default its own.
+        """
         if genre not in (None, *GENRES):
             raise InputError(f"--genre is {genre!r}, but it must be one of OntoNotes's: {', '.join(GENRES)}.")
         trained = load_fine_tuned(model, revision, ["coref"], "coreference")
         settings = trained.require("seq_len", "head", "limits", "singletons")
         limits = SearchLimits(**settings["limits"] | ({} if window is None else {"window": window}))
         shape, machine = HeadShape(**settings["head"]), Machine(device, precision, kernels)
-        runtime: Any = trained.load(lambda spec: CorefNetwork(spec, shape, limits, settings["singletons"]), machine)
+
+        def network(spec: EncoderSpec) -> Any:
+            from spanbert_fast.tasks.coref.head import CorefNetwork
+
+            return CorefNetwork(spec, shape, limits, settings["singletons"])
+
+        runtime, linking = trained.load(network, machine), None
+        if isinstance(trained, ExportedModel):
+            steps = ExportedSteps(shape, trained.small_graph(SCORES), trained.small_graph(VECTORS))
+            linking = LinkingOnLogits(steps, limits, settings["singletons"])
         language = language or settings.get("language", "en")
-        return cls(runtime, Segmenter(trained.text_encoder, settings["seq_len"]), language, genre, singletons)
+        return cls(runtime, Segmenter(trained.text_encoder, settings["seq_len"]), language, genre, singletons, linking)
 
     @overload
     def __call__(self, text: str) -> Clusters: ...  # type: ignore[overload-overlap]
@@ -109,23 +125,27 @@ class CoreferenceResolver(Predictor[Clusters]):
     def _examples(self, inputs: Iterable[Any]) -> Iterator[Document]:
         return (as_split_document(item, location, self._language) for location, item in numbered(inputs))
 
+    def _through(self, wrap: Callable[[Runtime], Runtime]) -> Self:
+        """For the light head."""
+        other, linking = super()._through(wrap), cast(Any, self._linking)
+        if not isinstance(linking, LinkingOnLogits):
+            other._linking = LinkingOnLogits(linking.coref, linking.limits, linking.singletons)
+        return other
+
     def _parts(self, documents: Iterable[Document]) -> Iterator[_Part]:
-        network = self._runtime.network
         for document in documents:
             encoded = EncodedDocument(replace(document, genre=document.genre or self._genre), self._segmenter(document))
             if not document.word_texts:
                 yield _Part(document, None)
-            for window in encoded.windows(network.limits.window, network.coref.shape.max_span):
+            for window in encoded.windows(self._linking.limits.window, self._linking.shape.max_span):
                 yield _Part(document, window)
 
     def _linked(self, parts: Iterable[_Part]) -> Iterator[tuple[_Part, Linked | None]]:
         """The windows of several short documents are run at once."""
-        runtime, network = self._runtime, self._runtime.network
-        link = network.coref.linker(network.limits, network.singletons)
-        for group in groups(parts, _size_of, min(runtime.batch_tokens, network.limits.window)):
+        link = self._linking.linker(self._runtime)
+        for group in groups(parts, _size_of, min(self._runtime.batch_tokens, self._linking.limits.window)):
             windows = [part.window for part in group if part.window]
-            with runtime.running("lower --window"):
-                linked = iter(link(network.states(batch_of(windows, network.device)), windows) if windows else ())
+            linked = iter(link(windows) if windows else ())
             yield from ((part, next(linked) if part.window else None) for part in group)
 
 
