@@ -20,8 +20,8 @@ from spanbert_fast.model.sequence import token_types
 from spanbert_fast.tasks.qa.decoding import decode
 from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
+from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.targets import windows_and_targets
-from spanbert_fast.tasks.training import SequenceSamples
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_finetuning(race, bert_config, cutter, device, dtype, peer_dtypes, compi
     size, steps = (32, 8) if device.type == "cuda" else (16, 3)
     if small:
         size, steps = 2, 2
-    samples = SequenceSamples(*windows_and_targets(questions_of(200 * size), cutter), spec_of(bert_config))
+    samples = QaSamples(*windows_and_targets(questions_of(200 * size), cutter), spec_of(bert_config), cutter, 0)
 
     def peer_batch(indices):
         starts, ends = samples.targets[indices].to(device).T

@@ -144,6 +144,10 @@ class TextEncoder:
             [str(self._encoder.id_to_token(number)).startswith(prefix) for number in ids.tolist()], np.bool_
         )
 
+    def spellings(self, ids: NDArray[np.int32]) -> list[str]:
+        """Each token's text, with no case and no mark of a word's start."""
+        return [text.strip().casefold() for text in self._encoder.decode_batch(ids[:, None].tolist())]
+
     def _encoded(self, texts: Sequence[str], with_offsets: bool) -> Iterator[tuple[NDArray[np.int32], Any]]:
         """The tokenizer takes hundreds of bytes for each token, so it gets a bounded amount of text at a time."""
         encode = self._encoder.encode_batch if with_offsets else self._encoder.encode_batch_fast

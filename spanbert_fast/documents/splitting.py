@@ -100,6 +100,14 @@ def sentence_around(text: str, edges: Sequence[int], start: int, end: int) -> Of
     return start - len(text[first:start].lstrip()), end + len(text[end:last].rstrip())
 
 
+def sentence_near(text: str, start: int, end: int) -> Offsets:
+    """As `sentence_around`, for one span of a long text, of which only the part around the span is split."""
+    shift = max(0, start - 2 * _MOST_CONTEXT)
+    part = text[shift : end + 2 * _MOST_CONTEXT]
+    first, last = sentence_around(part, sentence_edges(Document(text=part)), start - shift, end - shift)
+    return first + shift, last + shift
+
+
 def cuts_among(choices: list[NDArray[np.int64]], room: int) -> list[int]:
     """Each segment ends at the latest place that fits, of the first kind that has one. The last kind always has."""
     cuts = [0]

@@ -53,7 +53,7 @@ class _Subject:
     max_dev_examples: Count | None = None
     """Likewise for the dev data."""
     val_every: Count | None = None
-    """Steps between scorings on dev, besides the last; by default an epoch, or a tenth of a longer run."""
+    """Steps between scorings on dev, besides the last; by default an epoch, or more in a long run or if it is slow."""
     tokenizer: str | Path | None = None
     """For a model that comes without one."""
 

@@ -93,7 +93,7 @@ def choose(
     length = settle("seq_len", _sequence_length(task, data, encoder, bool(given.get("task"))))
     share = 0 if "dev" in given else settle("dev_share", _held_share(data))
 
-    samples = (1 - share) * data.examples * _windows_for_an_example(task, data, length, given.get("window_step", 128))
+    samples = (1 - share) * data.examples * _samples_for_an_example(task, data, length, given)
     usual_epochs = GLUE[given["task"]].epochs if given.get("task") else _USUAL.get(task, _FOR_SENTENCES).epochs
     most_samples = math.inf if given.get("task") else samples * given.get("epochs", usual_epochs)
     batch = settle("batch_size", _batch_size(task, most_samples, multiple))
@@ -173,11 +173,12 @@ def _held_share(data: Statistics) -> Chosen:
     return Chosen(0.0, "there are too few labels to spare any, or to score on them")
 
 
-def _windows_for_an_example(task: str, data: Statistics, length: int, window_step: int) -> float:
+def _samples_for_an_example(task: str, data: Statistics, length: int, given: Mapping[str, Any]) -> float:
     """On average, and roughly. In the other tasks an example is one sample, however long."""
     lengths = np.array(data.text_lengths)
-    if task == "qa":
-        return float(np.mean(1 + np.ceil(np.maximum(0, lengths - length) / min(window_step, length / 2))))
+    if task == "qa" and given.get("train_windows") == 0:
+        step = min(given.get("window_step", 128), length / 2)
+        return float(np.mean(1 + np.ceil(np.maximum(0, lengths - length) / step)))
     if task in ("entities", "document-relations"):
         return float(np.mean(np.where(lengths < length, 1, np.ceil(lengths / (0.7 * length)))))
     return 1.0

@@ -52,10 +52,16 @@ from spanbert_fast.training.step import MicroBatch
 from spanbert_fast.training.verdict import Baseline
 from spanbert_fast.training.world import World
 
-_MOST_VALIDATIONS = 10
+_MOST_VALIDATIONS, _MOST_TIME_ON_DEV = 10, 0.25  # The second is a share of the time in training.
 _CASES_IN_AN_EXAMPLE = 20  # The labels of one document are not independent, so it counts for at most so many.
 # What a run did whose stored recipe is older than these settings.
-_BEFORE_THEY_WERE_SETTINGS = {"stop_early": False, "windows": False, "keep_labels": False, "absent_labels": "negative"}
+_BEFORE_THEY_WERE_SETTINGS = {
+    "stop_early": False,
+    "windows": False,
+    "keep_labels": False,
+    "absent_labels": "negative",
+    "train_windows": 0,
+}
 
 
 class Stage(NamedTuple):
@@ -213,6 +219,7 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
     fitting = sequences_that_fit(config, model.spec, max(config.seq_len, samples.longest), world.device, run.dtype)
     micro_batch = micro_batch_size(config, world.size, fitting)
     steps_in_an_epoch = len(samples) / config.batch_size
+    epochs_between_scorings = max(1, config.epochs / _MOST_VALIDATIONS, training.dev_cost(dev) / _MOST_TIME_ON_DEV)
     schedule = run.schedule(config, config.lr, math.ceil(config.epochs * len(samples) / config.batch_size))
     torch.manual_seed(config.seed)
     network = training.network()
@@ -245,7 +252,7 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
         micro_batch_size=micro_batch,
         load=load,
         validate=partial(_score_on_dev, training, TorchRuntime(network, run.dtype), dev, world),
-        validate_every=config.val_every or math.ceil(steps_in_an_epoch * max(1, config.epochs / _MOST_VALIDATIONS)),
+        validate_every=config.val_every or math.ceil(steps_in_an_epoch * epochs_between_scorings),
         best_by=training.BEST_BY,
         later_wins_ties=training.LATER_WINS_TIES,
         stops_early=bool(config.stop_early),

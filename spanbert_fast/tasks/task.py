@@ -82,6 +82,18 @@ class TaskFiles(ABC):
     def record(self, example: Any, result: Any, file: dict[str, str]) -> dict[str, Any]:
         """`file` is the field that names the example's file, or is empty."""
 
+    def gathered(self, examples: Iterator[tuple[str | None, Any]]) -> Iterator[tuple[str | None, Any]]:
+        """What is predicted, from what was read. Each comes with its file, unless it is made of several."""
+        return examples
+
+    def count(self, examples: int) -> int:
+        """How many `gathered` makes of so many."""
+        return examples
+
+    def parted(self, result: Predicted) -> Iterable[Predicted]:
+        """Where an example has several records, its `record` holds them all, and this takes them apart."""
+        return [result]
+
     def table(self, results: Iterator[Predicted]) -> Rows:
         """Unless a task knows better: the fields of its records that are single values."""
         first = next(results)

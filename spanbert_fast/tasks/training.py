@@ -150,6 +150,10 @@ class Training(ABC, Generic[Example]):
     def check_dev(self, examples: Sequence[Example]) -> None:
         """Refuse, or report, what would otherwise show only after an epoch."""
 
+    def dev_cost(self, examples: Sequence[Example]) -> float:
+        """Roughly how many epochs' time it takes to score these, where that may be more than a small part of one."""
+        return 0.0
+
     def chance(self, examples: Sequence[Example]) -> float:
         """The metric `BEST_BY` that guessing gets on this dev data."""
         return 0.0

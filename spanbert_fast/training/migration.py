@@ -17,7 +17,7 @@ _COREFERENCE: dict[str, Any] = {"head": "paper"}
 _PRETRAINING_DEFAULTS = {"sbo": True, "nsp": False}
 _FINETUNING_DEFAULTS = {"corrects_examples": False, "digest_version": 1}
 _GLUE = {"task_name": "classify", "threshold": 0.5}
-RECORDED_LATER = ("language", "windows", "max_span")
+RECORDED_LATER = ("language", "windows", "max_span", "train_windows")
 """Settings of fine-tuning that a checkpoint may lack."""
 
 

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, nullcontext, suppress
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -159,7 +159,8 @@ class _Job:
         if not self._sources:
             raise InputError("no file of --input could be read. Fix what is named above, or name other files.")
         if self.writer.needs_distinct_ids and self.total is not None:
-            deque(self._examples(DataReport()), maxlen=0)
+            deque(self._read(DataReport()), maxlen=0)
+        self.total = self.total and files.count(self.total)
 
     def _check(self, source: Source, is_one_of_several: bool) -> None:
         if not can_be_read_twice(source) and (isinstance(source, Records) or source.exists()):
@@ -180,7 +181,8 @@ class _Job:
         with counting(self.total, self._files.NOUN, shows_progress) as on_progress:
             # Between two pipes, a result must not wait for a whole part to be read.
             is_streamed = self.total is None and not self.cache
-            yield (self._streamed if is_streamed else self._in_parts)(on_progress, report)
+            results = (self._streamed if is_streamed else self._in_parts)(on_progress, report)
+            yield chain.from_iterable(map(self._files.parted, results))
         report.show()
         if names := self._skipped.names:
             warn("\n  ".join([f"skipped {counted(len(names), 'unreadable file')}:", *names]))
@@ -200,6 +202,9 @@ class _Job:
 
     def _examples(self, report: DataReport) -> Iterator[tuple[str | None, Any]]:
         """Each with its file."""
+        return self._files.gathered(self._read(report))
+
+    def _read(self, report: DataReport) -> Iterator[tuple[str | None, Any]]:
         positions: dict[str, str] = {}
         for source in self._sources:
             for example in self._files.read(source, report):

@@ -24,10 +24,10 @@ from spanbert_fast.tasks.finetune import plan_of
 from spanbert_fast.tasks.qa.config import QaConfig
 from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
+from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.scoring import score
 from spanbert_fast.tasks.qa.targets import locate, windows_and_targets
 from spanbert_fast.tasks.qa.training import QaTraining
-from spanbert_fast.tasks.training import SequenceSamples
 from tests.support import text
 from tests.support.models import scrambled, small_config
 from tests.support.needs import real_data
@@ -93,7 +93,7 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
     answers = QuestionAnswerer.from_pretrained("moved")(
         "a mill", [passage, "", " \n", "the old Paris Hotel and a mill"]
     )
-    assert [answer.text for answer in answers] == ["Paris Hotel", "", "", "Paris Hotel"] and answers[0].score > 0.5
+    assert [answer.text for answer in answers] == ["Paris Hotel", "", "", "Paris Hotel"] and answers[3].score > 0.5
     assert QuestionAnswerer.from_pretrained("moved", null_threshold=float("inf"))("a mill", "the old river").text
     assert run("report", "run")[0] == 0
     with pytest.raises(InputError, match="is of type PosixPath"):
@@ -107,10 +107,8 @@ def test_logits_loss_and_gradients_are_those_of_transformers(tokenizer, tmp_path
     theirs.save_pretrained(tmp_path)
     ours = QaNetwork(spec_of(small_config())).load_for_training(read_model(str(tmp_path)))
     questions = list(read_questions(write_questions(tmp_path / "a.jsonl", 5)))
-    samples = SequenceSamples(
-        *windows_and_targets(questions, WindowCutter(TextEncoder(tokenizer), 32, WindowConfig(window_step=12))),
-        ours.spec,
-    )
+    cutter = WindowCutter(TextEncoder(tokenizer), 32, WindowConfig(window_step=12))
+    samples = QaSamples(*windows_and_targets(questions, cutter), ours.spec, cutter, 0)
     (loss := ours(samples.micro_batch(range(len(samples)), torch.device("cpu")).inputs)).backward()
     with torch.no_grad():
         logits = TorchRuntime(ours, torch.float32).logits(samples.sequences)

@@ -21,6 +21,7 @@ from spanbert_fast.tasks.classification.decoding import Output
 from spanbert_fast.tasks.classification.head import ClassifierNetwork
 from spanbert_fast.tasks.qa.encoding import WindowConfig, WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
+from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.targets import windows_and_targets
 from spanbert_fast.tasks.training import SequenceSamples
 from spanbert_fast.training.optimizer import Optimizer, Schedule
@@ -57,12 +58,8 @@ def job(request, tokenizer, tmp_path):
     """A way to make the network, and one to make a micro-batch on a device."""
     if request.param == "qa":
         question = Question("", "the mill", "the old mill " * 5, ("old",), (GivenAnswer("old", 4),))
-        samples = SequenceSamples(
-            *windows_and_targets(
-                [question] * 3, WindowCutter(TextEncoder(tokenizer), 64, WindowConfig(window_step=8, max_question=8))
-            ),
-            SPEC,
-        )
+        cutter = WindowCutter(TextEncoder(tokenizer), 64, WindowConfig(window_step=8, max_question=8))
+        samples = QaSamples(*windows_and_targets([question] * 3, cutter), SPEC, cutter, 4)
         return partial(QaNetwork, SPEC), partial(samples.micro_batch, [0, 1, 2])
     if request.param == "classification":
         samples = SequenceSamples(

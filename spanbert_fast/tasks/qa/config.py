@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Interval
 
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.settings import Count, TextEncoding
+from spanbert_fast.io.settings import Count, TextEncoding, flag
 from spanbert_fast.io.sources import Names
 from spanbert_fast.tasks.config import FinetuneConfig, PickingConfig, PredictConfig, ScoreConfig
 from spanbert_fast.tasks.qa.encoding import WindowConfig
@@ -20,6 +22,9 @@ class QaConfig(WindowConfig, FinetuneConfig):
 
     max_answer: Count | None = None  # type: ignore[assignment]
     """The most tokens in a predicted answer; by default 30, or more if the training data's answers need it."""
+    train_windows: Annotated[int, Interval(ge=0)] = 4
+    """How many of a long passage's windows a question takes in an epoch: its answer's, and others like the question.
+    With 0, every window is a sample by itself, as in the paper."""
     f1_unit: F1Unit = "auto"
     """What F1 on dev counts. auto is characters if the questions are in a script with no spaces, such as Chinese."""
 
@@ -36,6 +41,11 @@ class QaPredictConfig(PickingConfig, PredictConfig):
     """JSON Lines, .csv or .parquet; as .json, SQuAD's {id: answer}; as .html, a page. Left out: standard output."""
     question: Sequence[str] | None = None
     """A question, in quotes, about each text file or row of --input. Repeat it to ask several."""
+    best: Count | None = None
+    """Give one ranked list of so many answers for each question: with --question, from all the texts together. The
+    model then reads only the windows that share the most words with the question."""
+    read_all: bool = False
+    """With --best, read every window all the same."""
     top_k: Count | None = None
     """Also give so many of the best answers, as `candidates`."""
     seq_len: int | None = None
@@ -54,6 +64,9 @@ class QaPredictConfig(PickingConfig, PredictConfig):
     def _check(self) -> None:
         if not all(map(str.strip, self.question or ())):
             raise InputError("--question is empty. Is a shell variable unset?")
+        for name in ("top_k", "to_label"):
+            if self.best and getattr(self, name):
+                raise InputError(f"--best gives one ranked list, and {flag(name)} is for each text. Leave one out.")
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -47,6 +47,10 @@ class Window:
     def __len__(self) -> int:
         return len(self.prefix) + self.end - self.first + len(self.suffix)
 
+    def overlaps(self, other: "Window") -> bool:
+        """Of two on one passage."""
+        return self.first < other.end and other.first < self.end
+
     @property
     def ids(self) -> NDArray[np.int32]:
         return np.concatenate([self.prefix, self.passage.ids[self.first : self.end], self.suffix], dtype=np.int32)
@@ -55,15 +59,28 @@ class Window:
 class WindowCutter:
     def __init__(self, encoder: TextEncoder, seq_len: int, config: WindowConfig) -> None:
         self.text_encoder = encoder
-        self._seq_len, self._step, self.longest_answer = seq_len, config.window_step, config.max_answer
+        self.seq_len, self._step, self.longest_answer = seq_len, config.window_step, config.max_answer
         self._longest_question = min(config.max_question, encoder.template.room(seq_len, 2) // 2)
 
     def __call__(self, questions: Sequence[Question]) -> list[list[Window]]:
         """Each question's windows, which cover its passage. A passage with no token has none."""
-        texts = list(dict.fromkeys(question.passage for question in questions))
-        passages = dict(zip(texts, starmap(PassageTokens, self.text_encoder.ids_and_offsets(texts)), strict=True))
+        passages, asked = self.passages([question.passage for question in questions]), self.questions(questions)
+        return list(map(self.cut, asked, passages))
+
+    def passages(self, texts: Sequence[str]) -> list[PassageTokens]:
+        """Equal texts share their tokens."""
+        distinct = list(dict.fromkeys(texts))
+        tokens = dict(zip(distinct, starmap(PassageTokens, self.text_encoder.ids_and_offsets(distinct)), strict=True))
+        return [tokens[text] for text in texts]
+
+    def questions(self, questions: Sequence[Question]) -> list[NDArray[np.int32]]:
         asked = self.text_encoder.ids([question.text.strip() for question in questions], self._longest_question)
-        return [self._cut(ids, passages[question.passage]) for question, ids in zip(questions, asked, strict=True)]
+        return [ids[: self._longest_question] for ids in asked]
+
+    @property
+    def least_room(self) -> int:
+        """The passage's tokens that a window holds, however long its question."""
+        return self.text_encoder.template.room(self.seq_len, 2) - self._longest_question
 
     def count_cut_questions(self, questions: Sequence[Question], note: Note) -> None:
         # No character gives more tokens than its bytes, so only a long question needs a look.
@@ -74,10 +91,10 @@ class WindowCutter:
             if len(ids) > longest:
                 note(f"the question is cut to its first {longest} tokens", question.place, question.id)
 
-    def _cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
-        template, question = self.text_encoder.template, question[: self._longest_question]
+    def cut(self, question: NDArray[np.int32], passage: PassageTokens) -> list[Window]:
+        template = self.text_encoder.template
         prefix = np.array([*template.before, *question.tolist(), *template.between], np.int32)
-        room, length = template.room(self._seq_len, 2) - len(question), len(passage.ids)
+        room, length = template.room(self.seq_len, 2) - len(question), len(passage.ids)
         around = (template.after, template.second_start(len(question)))
         # So that no answer falls between two windows.
         step = min(self._step, max(room // 2, room - self.longest_answer))

@@ -172,6 +172,8 @@ def _read_predictions(source: Source) -> Iterator[tuple[str | None, _Given]]:
     with open_input(source, _SHAPE) as file:
         for location, record in file.records(_SHAPE):
             match record:
+                case {"answer": _, "rank": int(rank)} if rank > 1:  # Of a ranked list, the first is the answer.
+                    continue
                 case {"id": name, "answer": answer} | {"id": name, "prediction_text": answer}:
                     origin, question, start = as_name(record.get("file")), record.get("question"), record.get("start")
                     answers, score = {str(name): answer}, probabilities_in(record).get("score")

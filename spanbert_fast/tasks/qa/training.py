@@ -16,9 +16,10 @@ from spanbert_fast.tasks.qa.decoding import Candidates
 from spanbert_fast.tasks.qa.encoding import WindowCutter
 from spanbert_fast.tasks.qa.head import QaNetwork
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
+from spanbert_fast.tasks.qa.samples import QaSamples
 from spanbert_fast.tasks.qa.targets import realigned, windows_and_targets
 from spanbert_fast.tasks.qa.teaching import QaTeaching
-from spanbert_fast.tasks.training import SequenceSamples, Training
+from spanbert_fast.tasks.training import Training
 
 _WINDOW_SETTINGS = ("window_step", "max_question", "max_answer")
 _CHARACTERS_FOR_A_TOKEN = 4
@@ -32,7 +33,7 @@ class QaTraining(Training[Question]):
         "question-answering",
         "AutoModelForQuestionAnswering",
     )
-    FIXED = (*_WINDOW_SETTINGS, "f1_unit")
+    FIXED = (*_WINDOW_SETTINGS, "f1_unit", "train_windows")
     TEACHING = QaTeaching
 
     def __init__(self, config: QaConfig, model: LoadedModel, examples: Sequence[Question], report: DataReport) -> None:
@@ -69,7 +70,7 @@ class QaTraining(Training[Question]):
     def text_of(example: Question) -> Hashable:
         return example.passage
 
-    def samples(self) -> SequenceSamples:
+    def samples(self) -> QaSamples:
         samples = self.encoded(self.examples, self.report)
         if not (samples.targets > 0).any():
             raise InputError(
@@ -78,8 +79,9 @@ class QaTraining(Training[Question]):
             )
         return samples
 
-    def encoded(self, examples: Sequence[Question], report: DataReport | None = None) -> SequenceSamples:
-        return SequenceSamples(*windows_and_targets(examples, self._cutter, report or DataReport()), self.model.spec)
+    def encoded(self, examples: Sequence[Question], report: DataReport | None = None) -> QaSamples:
+        windows, targets = windows_and_targets(examples, self._cutter, report or DataReport())
+        return QaSamples(windows, targets, self.model.spec, self._cutter, self.config.train_windows, self.config.seed)
 
     def network(self) -> QaNetwork:
         network, start = QaNetwork(self.model.spec), self.model.saved
@@ -89,6 +91,20 @@ class QaTraining(Training[Question]):
     def check_dev(self, examples: Sequence[Question]) -> None:
         with noting("dev question", self.report) as note:
             self._cutter.count_cut_questions(examples, note)
+
+    def dev_cost(self, examples: Sequence[Question]) -> float:
+        """Dev passages are read whole, in windows that overlap, at about a third of training's cost for a token."""
+        if not self.config.train_windows:
+            return 0.0
+        length = self.config.seq_len
+
+        def tokens_read(question: Question) -> float:
+            tokens = len(question.passage) / _CHARACTERS_FOR_A_TOKEN
+            return tokens if tokens <= length else length * (1 + (tokens - length) / self.config.window_step)
+
+        trained = sum(min(tokens_read(question), self.config.train_windows * length) for question in self.examples)
+        long = (tokens for tokens in map(tokens_read, examples) if tokens > self.config.train_windows * length)
+        return sum(long) / 3 / max(1, trained)
 
     def chance(self, examples: Sequence[Question]) -> float:
         """The better of never answering, and of giving each passage's start, as long as an answer may be."""
