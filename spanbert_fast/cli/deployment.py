@@ -23,6 +23,12 @@ class _Models:
     """A folder that `finetune relation` wrote. With no --entities, it relates those that the input has marked."""
     coref: str | Path | None = None
     """A folder that `finetune coref` wrote, or its export."""
+    entity_revision: str | None = None
+    """Of an entity model on the hub: a branch, a tag or a commit."""
+    relation_revision: str | None = None
+    """Likewise of a relation model."""
+    coref_revision: str | None = None
+    """Likewise of a coreference model."""
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -25,7 +25,7 @@ class OnnxRuntime:
     batch_tokens = 1024
 
     def __init__(self, path: Path, checksums: list[int] | None = None) -> None:
-        self._path = path.resolve()
+        self._path = path.parent.resolve() / path.name  # In the hub's cache, each file is a link to somewhere else.
         self._checksums = checksums or self._checksums_now()
         self._session = self._opened_again(_threads()) if checksums else _open(path, _threads())
         _RUNTIMES.add(self)

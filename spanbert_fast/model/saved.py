@@ -69,8 +69,6 @@ def read_model(model: str | os.PathLike[str], revision: str | None = None) -> Sa
     folder = folder_of(name)
     with loading("model", folder, HINT):
         if Path(folder).is_dir():
-            if fetch(folder, EXPORT_MANIFEST):
-                raise InputError(f"{name}: an export only predicts. Give the model that it was made from.")
             if revision:
                 raise InputError(
                     f"{name} is a folder, which has no revisions. Leave --revision out, or name the model on the hub."
@@ -79,6 +77,8 @@ def read_model(model: str | os.PathLike[str], revision: str | None = None) -> Sa
         else:
             path = fetch(folder, "config.json", revision, is_required=True)
             revision = commit_in(path) or revision
+        if fetch(folder, EXPORT_MANIFEST, revision):
+            raise InputError(f"{name}: an export only predicts. Give the model that it was made from.")
         settings = read_json(path, HINT) if path else _settings_from_shapes(name)
         config = config_from(settings, name)
         spec = spec_of(config, name)

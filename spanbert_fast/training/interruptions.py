@@ -12,7 +12,7 @@ import torch.distributed as dist
 from spanbert_fast.io.messages import log
 from spanbert_fast.training.world import World
 
-_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
+_SIGNALS = tuple(signal.Signals[name] for name in ("SIGTERM", "SIGUSR1", "SIGINT") if hasattr(signal, name))
 _REASONS = (None, "--stop-after-minutes", "the end of torchrun", *(number.name for number in _SIGNALS))
 
 

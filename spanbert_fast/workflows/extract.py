@@ -35,6 +35,9 @@ class Extractor(DocumentPredictor):
         relations: str | os.PathLike[str] | None = None,
         coref: str | os.PathLike[str] | None = None,
         *,
+        entity_revision: str | None = None,
+        relation_revision: str | None = None,
+        coref_revision: str | None = None,
         entity_threshold: float | None = None,
         relation_threshold: float | None = None,
         skip_unknown_types: bool = False,
@@ -45,24 +48,30 @@ class Extractor(DocumentPredictor):
     ) -> Self:
         """Load any of the three models. With no entity model, relations are among the entities that each input has.
 
-        The thresholds are least probabilities. `language` is for the sentences of coreference, and by default the
-        model's. With `skip_unknown_types`, an entity whose type the relation model never saw is no error.
+        The revisions are of models on the hub, and the thresholds are least probabilities. `language` is for the
+        sentences of coreference, and by default the model's. With `skip_unknown_types`, an entity whose type the
+        relation model never saw is no error.
         """
         if entities is None and relations is None and coref is None:
             raise InputError("name at least one model: for entities, for relations or for coref.")
-        for kind, model, threshold in (
-            ("entity", entities, entity_threshold),
-            ("relation", relations, relation_threshold),
+        of_entities: dict[str, Any] = {"threshold": entity_threshold, "revision": entity_revision}
+        of_relations: dict[str, Any] = {"threshold": relation_threshold, "revision": relation_revision}
+        of_coref: dict[str, Any] = {"revision": coref_revision}
+        for kind, model, own in (
+            ("entity", entities, of_entities),
+            ("relation", relations, of_relations),
+            ("coreference", coref, of_coref),
         ):
-            if model is None and threshold is not None:
-                raise InputError(f"there is a threshold for the {kind} model, but no such model. Give both or neither.")
+            if model is None and (given := [name for name, value in own.items() if value is not None]):
+                raise InputError(
+                    f"there is a {given[0]} for the {kind} model, but no such model. Give both or neither."
+                )
         shared: dict[str, Any] = {"device": device, "precision": precision, "kernels": kernels}
+        of_relations["skip_unknown_types"], of_coref["language"] = skip_unknown_types, language
         return cls(
-            None if entities is None else EntityTagger.from_pretrained(entities, threshold=entity_threshold, **shared),
-            None
-            if relations is None
-            else load_finder(relations, threshold=relation_threshold, skip_unknown_types=skip_unknown_types, **shared),
-            None if coref is None else CoreferenceResolver.from_pretrained(coref, language=language, **shared),
+            None if entities is None else EntityTagger.from_pretrained(entities, **of_entities, **shared),
+            None if relations is None else load_finder(relations, **of_relations, **shared),
+            None if coref is None else CoreferenceResolver.from_pretrained(coref, **of_coref, **shared),
         )
 
     def _results(self, examples: Iterator[Document], report: DataReport | None) -> Iterator[Document]:

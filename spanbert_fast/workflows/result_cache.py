@@ -27,7 +27,13 @@ FORMAT_VERSION = 2
 PART_SIZE = 1 << 16
 """In characters. A part has at least so many, unless it is the last, and twice as many on average."""
 _LOCK_WAIT_S = 3  # The workers of a killed job may take a moment to go.
-MODEL_SETTINGS = ("model", "entities", "relations", "coref")
+MODEL_SETTINGS = {
+    "model": "revision",
+    "entities": "entity_revision",
+    "relations": "relation_revision",
+    "coref": "coref_revision",
+}
+"""Those that name a model, each with the one for its revision."""
 _OF_A_MODEL = (
     "*.safetensors",
     "*.bin",
@@ -84,7 +90,7 @@ def identity_of(config: Any) -> str:
         elif settings.get(name) and name in MODEL_SETTINGS:
             from spanbert_fast.io.hub import commit_of  # A model in a folder need not wait for the hub's client.
 
-            settings[name] = [str(settings[name]), commit_of(str(settings[name]), settings.get("revision"))]
+            settings[name] = [str(settings[name]), commit_of(str(settings[name]), settings.get(MODEL_SETTINGS[name]))]
     return repr([FORMAT_VERSION, release(), settings])
 
 
