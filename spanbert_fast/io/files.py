@@ -50,9 +50,10 @@ def read_json(path: Path, hint: str) -> Any:
 
 
 def read_versioned_json(path: Path, version: int, hint: str) -> dict[str, Any]:
-    """Read one of our own JSON files, whose `format_version` must be `version`."""
+    """Read one of our own JSON files, whose `format_version` must be `version` or an earlier one."""
     content = read_json(path, hint)
-    check_version(path, content.get("format_version") if isinstance(content, dict) else None, version)
+    if (found := content.get("format_version") if isinstance(content, dict) else None) not in range(1, version):
+        check_version(path, found, version)
     return content
 
 
