@@ -5,17 +5,20 @@ import statistics
 import subprocess
 import sys
 import time
-from functools import partial
+import timeit
+from importlib.util import find_spec
+from itertools import product, starmap
 
 import pytest
 import torch
 import transformers
 
 import spanbert_fast as sf
-from benchmarks.padded_peers import in_onnx_runtime, in_pytorch, with_peer
+from benchmarks.padded_peers import in_ctranslate2, in_onnx_runtime, in_openvino, in_pytorch, with_peer
 from benchmarks.results import Result
 from benchmarks.test_entities import sentences
 from benchmarks.test_qa import questions_of
+from spanbert_fast.io.messages import counted
 from spanbert_fast.runtime.precision import cpu_has_bf16
 
 pytestmark = [pytest.mark.predicts, pytest.mark.skipif(torch.cuda.is_available(), reason="these are for CPUs")]
@@ -37,7 +40,7 @@ def from_hub(auto_class, name, small, folder, **settings):
 
 @pytest.mark.parametrize("task", ["qa", "entities"])
 def test_int8(task, race, small, tmp_path):
-    """From texts to answers. Each peer has the best of three batch sizes."""
+    """From texts to answers. Each peer has the best of three batch sizes, in one stream or one for each thread."""
     if task == "qa":
         model, name = from_hub(transformers.AutoModelForQuestionAnswering, QA, small, tmp_path / "model")
         opening, sizes = sf.QuestionAnswerer.from_pretrained, (1, 4, 8)
@@ -50,18 +53,35 @@ def test_int8(task, race, small, tmp_path):
     tokens = sum(map(len, transformers.AutoTokenizer.from_pretrained(name)(inputs)["input_ids"]))
     ours, (onnx, fused) = opening(name, precision="int8"), in_onnx_runtime(model, tmp_path)
     assert fused["Attention"] == model.config.num_hidden_layers
+    calibration = []
+    list(with_peer(ours, lambda given: calibration.append(given) or onnx(given), 1).predict(inputs[:32]))
+    ways = {"ONNX Runtime int8": {1: onnx}}
+    if all(map(find_spec, ("openvino", "nncf", "ctranslate2"))):
+        all_streams = {1, torch.get_num_threads()}
+        openvino, ctranslate2 = in_openvino(model, tmp_path, calibration), in_ctranslate2(model, str(name), tmp_path)
+        ways["OpenVINO static int8"] = {streams: openvino(streams) for streams in all_streams}
+        ways["CTranslate2 int8"] = {streams: ctranslate2(streams) for streams in all_streams}
 
-    def runs(predictors):
-        return {label: partial(lambda own: list(own.predict(inputs)), own) for label, own in predictors.items()}
+    def run_of(predictor):
+        return lambda: list(predictor.predict(inputs))
 
-    peers = {
-        f"{label}, batch {size}": with_peer(ours, forward, size)
-        for label, forward in (("Transformers fp32", in_pytorch(model)), ("ONNX Runtime int8", onnx))
-        for size in sizes
-    }
-    variants = {f"ours in {own}": opening(name, precision=own) for own in ["fp32", *["bf16"] * cpu_has_bf16()]}
+    def seconds_of(run):
+        return min(timeit.repeat(run, number=1, repeat=1 if small else 2))
+
+    def at_its_best(label, forwards):
+        runs = {
+            f"{label}, batch {size}, {counted(streams, 'stream')}": run_of(with_peer(ours, forward, size, streams))
+            for (streams, forward), size in product(forwards.items(), sizes)
+        }
+        return min(runs.items(), key=lambda item: seconds_of(item[1]))
+
+    peers = dict(starmap(at_its_best, ways.items()))
+    variants = {"Transformers fp32": with_peer(ours, in_pytorch(model), sizes[1])}
+    variants |= {f"ours in {own}": opening(name, precision=own) for own in ["fp32", *["bf16"] * cpu_has_bf16()]}
     variants["our int8 export"] = opening(sf.export(name, tmp_path / "export", int8=True))
-    race(f"int8: {task}", tokens, runs({"": ours})[""], runs(peers), rounds=3, variants=runs(variants))
+    note = None if len(ways) > 1 else "for OpenVINO and CTranslate2, install the extra `peers`"
+    variants = {label: run_of(own) for label, own in variants.items()}
+    race(f"int8: {task}", tokens, run_of(ours), peers, rounds=5, variants=variants, note=note)
 
 
 def test_the_first_answer(benchmark, report, small, tmp_path):

@@ -382,16 +382,18 @@ void rotate(const Array& x_array, const Array& cosines, const Array& sines, int 
   });
 }
 
-void quantise(const Array& x_array, float levels, const Array& out_array, const Array& steps_array,
-              int threads) {
+void quantise(const Array& x_array, const MaybeArray& gelu_bias, bool is_gated, float levels,
+              bool short_sums, const Array& out_array, const Array& steps_array, int threads) {
   const int64_t rows = x_array.shape(0);
-  const auto width = static_cast<int>(x_array.shape(1));
+  const auto width = static_cast<int>(out_array.shape(1));
+  require(!short_sums || width % 16 == 0);
+  const Activation activation{data(gelu_bias, width), is_gated};
   uint8_t* const out = data<uint8_t>(out_array, rows * width);
   float* const steps = data(steps_array, rows);
   with_type_of(x_array, [&](const auto& kernels, auto type) {
-    const auto* x = data<decltype(type)>(x_array, rows * width);
+    const auto* x = data<decltype(type)>(x_array, rows * width * (1 + is_gated));
     over_rows(rows, {}, 0, threads, [&](RowRange range, float*) {
-      kernels.quantise(width, range, x, levels, out, steps, scratch());
+      kernels.quantise(width, range, x, activation, levels, short_sums, out, steps, scratch());
     });
   });
 }
@@ -405,6 +407,41 @@ void rescale(const Array& x_array, const Array& steps_array, const MaybeArray& b
     auto* x = data<decltype(type)>(x_array, rows * width);
     over_rows(rows, {}, 0, threads,
               [&](RowRange range, float*) { kernels.rescale(width, range, x, steps, bias); });
+  });
+}
+
+// 0 if there is no `int8_matmul`.
+int int8_panel() {
+  if (chosen_path == avx2_kernels()) return kAvx2Panel;
+  return chosen_path->fp32.int8_matmul && has_avx512_vnni() ? kVnniPanel : 0;
+}
+
+void int8_matmul(const Array& x_array, const Array& steps, const Array& weights,
+                 const Array& weight_steps, const MaybeArray& bias, const Array& out, int threads) {
+  const int64_t rows = x_array.shape(0), depth = x_array.shape(1), columns = out.shape(1);
+  const int panel = int8_panel();
+  require(panel && depth > 0 && depth % 16 == 0 && columns % panel == 0);
+  // A share's rows stay in the second-level cache, beside two panels. Few rows are shared out by
+  // columns.
+  const int64_t down = std::max<int64_t>(1, panel * 4096 / depth / 12) * 12;
+  const int64_t across = 64 * std::clamp<int64_t>(columns / 64 / std::max(1, 2 * threads), 1, 6);
+  const int64_t blocks = (rows + down - 1) / down, in_a_block = (columns + across - 1) / across;
+  with_type_of(out, [&](const auto& kernels, auto type) {
+    using T = decltype(type);
+    const Int8Matmul<T> product{
+        static_cast<int>(depth),
+        static_cast<int>(columns),
+        data<uint8_t>(x_array, rows * depth),
+        data<int8_t>(weights, columns / panel * int8_panel_bytes(panel, depth)),
+        data(steps, rows),
+        data(weight_steps, columns),
+        data(bias, columns),
+        data<T>(out, rows * columns)};
+    in_parallel(blocks * in_a_block, threads, [&](int64_t share) {
+      const int64_t row = share / in_a_block * down, column = share % in_a_block * across;
+      kernels.int8_matmul(product, {row, std::min(rows, row + down)},
+                          {column, std::min(columns, column + across)});
+    });
   });
 }
 
@@ -524,6 +561,8 @@ PYBIND11_MODULE(_cpu_ops, module) {
   module.def("rotate", &rotate);
   module.def("quantise", &quantise);
   module.def("rescale", &rescale);
+  module.def("int8_matmul", &int8_matmul);
+  module.def("int8_panel", &int8_panel);
   module.def("cross_entropy", &cross_entropy);
   module.def("matmul", &matmul);
   module.def("adamw", &adamw);

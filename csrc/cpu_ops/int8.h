@@ -26,9 +26,19 @@ inline Floats mixed_lanes(Floats values) {
   }
 }
 
-template <typename T>
-inline void mix_block(const T* x, Floats* block) {
-  for (int i = 0; i < kVectorsInBlock; ++i) block[i] = mixed_lanes(load(x + i * kLanes) * 0.125f);
+// A polynomial that is within 0.0002 of GeLU, far below what rounding to 8 bits then does.
+inline Floats rough_gelu(Floats x) {
+  const Floats above = x < -4.f ? splat(-4.f) : x, near = above > 4.f ? splat(4.f) : above;
+  const Floats square = near * near;
+  Floats series = square * 2.25884867e-8f - 1.5888406e-6f;
+  for (const float term :
+       {4.77641285e-5f, -8.12189423e-4f, 8.76369742e-3f, -6.45544155e-2f, 0.397870255f})
+    series = series * square + term;
+  return above * (series * near + 0.5f);
+}
+
+inline void mix_block(Floats* block) {
+  for (int i = 0; i < kVectorsInBlock; ++i) block[i] = mixed_lanes(block[i] * 0.125f);
   for (int apart = 1; apart < kVectorsInBlock; apart *= 2) {
     for (int i = 0; i < kVectorsInBlock; ++i) {
       if (i & apart) continue;
@@ -39,13 +49,31 @@ inline void mix_block(const T* x, Floats* block) {
   }
 }
 
-template <typename T>
-__attribute__((flatten)) void quantise(int width, RowRange rows, const T* x, float levels,
-                                       uint8_t* out, float* steps, Scratch& scratch) {
+// If this is 127 steps, a row of weights fits the sums of int8_avx2.h. Once rounded, a pair adds up
+// to at most 128, and 255 times that fits 16 bits. The sizes of four pairs add up to at most 258,
+// and 127 times that fits too.
+inline float size_for_short_sums(const float* row, int width) {
+  float size = 0;
+  for (int i = 0; i < width / 4; i += 2) {
+    float all = 0;
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      const float* const pair = row + i + quarter * (width / 4);
+      size = std::max(size, std::abs(pair[0] + pair[1]));
+      all += std::abs(pair[0]) + std::abs(pair[1]);
+    }
+    size = std::max(size, all / 2);
+  }
+  return size;
+}
+
+// `input(row, first, count)` gives a row's values.
+template <typename Input>
+__attribute__((flatten)) void quantise_rows(int width, RowRange rows, Input input, float levels,
+                                            bool short_sums, uint8_t* out, float* steps,
+                                            Scratch& scratch) {
   float* const mixed = reserve(scratch, width);
   const int whole = width - width % kBlock;
   for (int64_t row = rows.first; row < rows.end; ++row) {
-    const T* const from = x + row * width;
     Ints largest{};  // Compared as bits, so that a NaN is the largest and reaches the step.
     const auto note = [&](int i, Floats values, int count) {
       const Ints size = (Ints)values & INT32_MAX;
@@ -54,15 +82,17 @@ __attribute__((flatten)) void quantise(int width, RowRange rows, const T* x, flo
     };
     for (int first = 0; first < whole; first += kBlock) {
       Floats block[kVectorsInBlock];
-      mix_block(from + first, block);
+      for (int i = 0; i < kVectorsInBlock; ++i) block[i] = input(row, first + i * kLanes, kLanes);
+      mix_block(block);
       for (int i = 0; i < kVectorsInBlock; ++i) note(first + i * kLanes, block[i], kLanes);
     }
     for_lanes(width - whole,
-              [&](int i, int count) { note(whole + i, load(from + whole + i, count), count); });
+              [&](int i, int count) { note(whole + i, input(row, whole + i, count), count); });
     int32_t bits = 0;
     for (int lane = 0; lane < kLanes; ++lane) bits = std::max(bits, int32_t{largest[lane]});
     float size;
     std::memcpy(&size, &bits, 4);
+    if (short_sums) size = std::max(size, size_for_short_sums(mixed, width));
     steps[row] = std::max(size, 1e-30f) / levels;
     const float factor = 1.f / steps[row];
     for_lanes(width, [&](int i, int count) {
@@ -71,6 +101,26 @@ __attribute__((flatten)) void quantise(int width, RowRange rows, const T* x, flo
       const Bytes bytes = __builtin_convertvector(rounded, Bytes);
       std::memcpy(out + row * width + i, &bytes, count);
     });
+  }
+}
+
+template <typename T>
+void quantise(int width, RowRange rows, const T* x, Activation activation, float levels,
+              bool short_sums, uint8_t* out, float* steps, Scratch& scratch) {
+  const auto round = [&](auto input) {
+    quantise_rows(width, rows, input, levels, short_sums, out, steps, scratch);
+  };
+  if (activation.is_gated) {
+    round([=](int64_t row, int i, int count) {
+      const T* const inputs = x + 2 * row * width + i;
+      return rough_gelu(load(inputs, count)) * load(inputs + width, count);
+    });
+  } else if (const float* const bias = activation.gelu_bias) {
+    round([=](int64_t row, int i, int count) {
+      return rough_gelu(load(x + row * width + i, count) + load(bias + i, count));
+    });
+  } else {
+    round([=](int64_t row, int i, int count) { return load(x + row * width + i, count); });
   }
 }
 

@@ -12,6 +12,10 @@
 // These use tiles.h and gelu.h.
 #include "attention.h"
 #include "norms.h"
+#if defined(INT8_SUMS)
+#include INT8_SUMS
+#include "int8_matmul.h"
+#endif
 
 template <typename T, typename Terms = FloatTerms>
 constexpr KernelsOf<T> kTable{attention_forward<T, Terms>,
@@ -31,4 +35,10 @@ constexpr KernelsOf<T> kTable{attention_forward<T, Terms>,
                               rotate<T>,
                               cross_entropy<T>,
                               quantise<T>,
-                              rescale<T>};
+                              rescale<T>,
+#if defined(INT8_SUMS)
+                              int8_matmul<T>
+#else
+                              nullptr
+#endif
+};

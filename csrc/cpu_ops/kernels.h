@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 namespace spanbert {
@@ -97,6 +98,30 @@ struct AdamTensors {
   Bf16* copy;  // It may be null.
 };
 
+// What a row goes through before it is rounded: nothing, GeLU(x + bias), or GeLU(input) * gate,
+// where a row of x is the inputs and then their gates.
+struct Activation {
+  const float* gelu_bias;
+  bool is_gated;
+};
+
+// The columns that lie together in packed weights. int8_vnni.h and int8_avx2.h give the layouts.
+constexpr int kVnniPanel = 64, kAvx2Panel = 16;
+
+constexpr int64_t int8_panel_bytes(int panel, int64_t depth) {
+  return panel * (depth + (panel == kVnniPanel ? 4 : depth / 4));
+}
+
+// out = (x - 128) weights * the row's step * the column's step + bias. The bias may be null.
+template <typename T>
+struct Int8Matmul {
+  int depth, columns;
+  const uint8_t* x;
+  const int8_t* weights;
+  const float *steps, *weight_steps, *bias;
+  T* out;
+};
+
 struct RowRange {
   int64_t first, end;
 };
@@ -139,10 +164,13 @@ struct KernelsOf {
   float (*cross_entropy)(int columns, T* logits, const float* bias, int label, float factor,
                          Scratch&);
   // Mixes each row, and rounds it to at most `levels` of its own step either side of 128.
-  void (*quantise)(int width, RowRange, const T* x, float levels, uint8_t* out, float* steps,
-                   Scratch&);
+  // With `short_sums`, the steps are large enough for weights that int8_avx2.h takes.
+  void (*quantise)(int width, RowRange, const T* x, Activation, float levels, bool short_sums,
+                   uint8_t* out, float* steps, Scratch&);
   // x = x * the row's step + bias. The bias may be null.
   void (*rescale)(int width, RowRange, T* x, const float* steps, const float* bias);
+  // The portable path lacks this, and that of AVX-512 needs VNNI too.
+  void (*int8_matmul)(const Int8Matmul<T>&, RowRange rows, RowRange columns);
 };
 
 struct Kernels {
@@ -157,5 +185,6 @@ const Kernels* avx512_bf16_kernels();
 const Kernels* avx512_kernels();
 const Kernels* avx2_kernels();
 const Kernels* portable_kernels();
+bool has_avx512_vnni();
 
 }  // namespace spanbert

@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 
+#include <immintrin.h>
+
 // The standard library is included above, so only our own functions are compiled for AVX2.
 #if defined(__clang__)
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
@@ -14,6 +16,7 @@ namespace spanbert {
 namespace {
 
 constexpr int kLanes = 8;
+#define INT8_SUMS "int8_avx2.h"
 #include "kernel_table.h"
 
 }  // namespace

@@ -32,6 +32,7 @@ namespace spanbert {
 namespace {
 
 constexpr int kLanes = 16;
+#define INT8_SUMS "int8_vnni.h"
 #include "kernel_table.h"
 #if defined(BUILDS_BF16_PAIRS)
 #include "bf16_pairs.h"
@@ -54,9 +55,12 @@ const spanbert::Kernels* spanbert::avx512_kernels() {
   return runs ? &kernels : nullptr;
 }
 
+bool spanbert::has_avx512_vnni() { return CPU_HAS("avx512vnni"); }
+
 #else
 
 const spanbert::Kernels* spanbert::avx512_kernels() { return nullptr; }
+bool spanbert::has_avx512_vnni() { return false; }
 
 #endif
 

@@ -10,6 +10,12 @@ constexpr int kQueryBlock = 8 * kTileRows;
 // So many rows of a product's right operand stay in the first-level cache while its tiles pass.
 constexpr int kStepsAtOnce = 64;
 
+template <int kRows, int kColumns, typename Body>
+__attribute__((always_inline)) inline void unrolled(Body body) {
+#pragma GCC unroll 24
+  for (int cell = 0; cell < kRows * kColumns; ++cell) body(cell / kColumns, cell % kColumns);
+}
+
 inline int round_up(int value, int multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
@@ -166,12 +172,6 @@ class Products {
       unrolled<kTileRows, kVectors>(
           [&](int i, int j) { store(c[row + i] + j * kLanes, sums[i][j]); });
     }
-  }
-
-  template <int kRows, int kColumns, typename Body>
-  __attribute__((always_inline)) static void unrolled(Body body) {
-#pragma GCC unroll 24
-    for (int cell = 0; cell < kRows * kColumns; ++cell) body(cell / kColumns, cell % kColumns);
   }
 
   Matrix packed_a_, packed_b_;

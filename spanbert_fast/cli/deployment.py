@@ -7,7 +7,7 @@ from spanbert_fast.cli.flags import Given
 from spanbert_fast.formats.reading import ReadingConfig
 from spanbert_fast.io.errors import InputError, RunError
 from spanbert_fast.io.messages import counted
-from spanbert_fast.io.settings import Settings
+from spanbert_fast.io.settings import Settings, values_of
 from spanbert_fast.io.sources import Names
 from spanbert_fast.runtime.options import Device, Precision
 from spanbert_fast.tasks.config import InputConfig
@@ -69,6 +69,8 @@ class ExportFlags(Settings):
     """A new folder, or an earlier export."""
     int8: bool = False
     """Round the weights to 8 bits. That is smaller and faster, and changes a few results."""
+    check: Names | None = None
+    """Anything that `predict` reads. The two are compared on a sample of it; left out, on built-in texts."""
     revision: str | None = None
     """Of a model on the hub: a branch, a tag or a commit."""
     tokenizer: str | None = None
@@ -80,7 +82,7 @@ def run_export(given: Given) -> None:
 
     from spanbert_fast.workflows.export import export
 
-    export(flags.model, flags.out, int8=flags.int8, revision=flags.revision, tokenizer=flags.tokenizer)
+    export(**values_of(flags))
 
 
 @dataclass(kw_only=True, frozen=True)

@@ -5,7 +5,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,14 @@ from numpy.typing import NDArray
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
+from spanbert_fast.inference.onnx_int8 import to_trace, write_in_int8
 from spanbert_fast.inference.onnx_runtime import graph_inputs
 from spanbert_fast.model.batch import Queries, TaskBatch, Tokens
 from spanbert_fast.model.network import Network
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.ops.sequences import PaddedSequences
 
-_OPSET = 20  # The first with GeLU.
+OPSET = 20  # The first with GeLU.
 _LARGEST_FILE = 1_500_000_000  # Bytes of weights. Above 2 GB, they must be in a file of their own.
 
 
@@ -52,15 +52,15 @@ def write_graph(network: Network, examples: Sequence[TokenSequence], path: Path,
     inputs = graph_inputs(examples)
     if network.spec.token_types < 2:
         del inputs["token_type_ids"]
-    with _quietly():
-        program = _traced(_OnPaddedBatches(network, examples[0].selected is not None), inputs)
+    with quietly():
+        program = _traced(
+            _OnPaddedBatches(to_trace(network) if int8 else network, examples[0].selected is not None), inputs
+        )
         # With no limits, even parts of weights are worked out now. The metadata would tell this machine's paths.
         onnxscript.optimizer.optimize(program.model, input_size_limit=sys.maxsize, output_size_limit=sys.maxsize)
         ClearMetadataAndDocStringPass()(program.model)
         if int8:
-            from spanbert_fast.inference.onnx_int8 import write_in_int8
-
-            write_in_int8(program.model_proto, inputs, network.spec.hidden_size, path, is_large)
+            write_in_int8(program.model_proto, network, path, is_large)
         else:
             program.save(path, external_data=is_large)
 
@@ -74,28 +74,20 @@ def _traced(module: nn.Module, inputs: Mapping[str, NDArray[np.int64]]) -> Any:
             input_names=list(inputs),
             output_names=["logits"],
             dynamic_shapes={"inputs": {name: axes.get(name, {0: "batch", 1: "length"}) for name in inputs}},
-            opset_version=_OPSET,
-            custom_translation_table={torch.ops.aten.split_with_sizes.default: _as_slices},
+            opset_version=OPSET,
             dynamo=True,
             optimize=False,
             verbose=False,
         )
 
 
-def _as_slices(x: Any, sizes: Sequence[int], dim: int = 0) -> list[Any]:
-    """The optimiser works out a slice of a weight in advance, but no split, whose parts could then not be rounded."""
-    return [onnxscript.opset20.Slice(x, [start], [end], [dim]) for start, end in pairwise([0, *accumulate(sizes)])]
-
-
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter talks of its own insides. ONNX Runtime's tools would set up logging, if it had no handler."""
-    earlier, handler = logging.root.manager.disable, logging.NullHandler()
+def quietly() -> Iterator[None]:
+    """The exporter talks of its own insides."""
+    earlier = logging.root.manager.disable
     logging.disable(logging.WARNING)
-    logging.root.addHandler(handler)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.root.removeHandler(handler)
         logging.disable(earlier)

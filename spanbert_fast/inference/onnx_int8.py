@@ -1,61 +1,86 @@
-"""Giving an exported graph int8 weights, with ONNX Runtime's two tools for that.
+"""Giving a traced graph int8 weights.
 
-Its dynamic quantisation is the faster, but rounds all the values of a batch with one step. Where a few are far larger
-than the rest, little is then left of the rest. Such matmuls get the other, which has a step for each block of a token.
+A fused encoder is not traced: one node stands in for it, and its own graph takes that node's place. In the rest, the
+large products and tables are replaced one by one.
 """
 
-from collections.abc import Mapping
+import copy
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
-from numpy.typing import NDArray
-from onnxruntime.quantization import QuantType, quantize_dynamic
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-from onnxruntime.quantization.onnx_model import ONNXModel
+import torch
+from torch import Tensor, nn
 
-_MOST_NOISE = 0.04  # Of rounding, as a share of a usual token's spread.
-_BLOCK, _IN_INT8 = 128, 4  # The second is an accuracy level of ONNX Runtime's.
+from spanbert_fast.inference.onnx_runtime import PACKS
+from spanbert_fast.model.batch import Queries, Tokens
+from spanbert_fast.model.network import Network
+from spanbert_fast.model.onnx_encoders import write_encoder
+from spanbert_fast.ops.backend import Backends
+from spanbert_fast.ops.onnx_nodes import FUSED, Nodes
 
-
-def write_in_int8(
-    model: onnx.ModelProto, inputs: Mapping[str, NDArray[np.int64]], hidden_size: int, path: Path, is_large: bool
-) -> None:
-    """`inputs` are a batch of ordinary text. Embeddings, and the heads' small matmuls, stay in fp32."""
-    editor = ONNXModel(model)
-    editor.replace_gemm_with_matmul()
-    editor.remove_unused_constant()
-    editor.clean_initializers()
-    del model.graph.value_info[:]
-    weights = {weight.name for weight in model.graph.initializer if min(weight.dims, default=0) >= hidden_size}
-    products = {n.name: n.input[0] for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in weights}
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        file = Path(scratch, path.name)
-        noise = _noise_in(model, sorted(set(products.values())), inputs, file)
-        others = [n.name for n in model.graph.node if n.name not in products or noise[n.input[0]] <= _MOST_NOISE]
-        by_blocks = MatMulNBitsQuantizer(
-            model, bits=8, block_size=_BLOCK, is_symmetric=True, accuracy_level=_IN_INT8, nodes_to_exclude=others
-        )
-        by_blocks.process()
-        # With weights of 7 bits, the file is right on CPUs without VNNI too, whose sums overflow with 8.
-        quantize_dynamic(
-            by_blocks.model.model, path, ["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8,
-            nodes_to_quantize=list(products), use_external_data_format=is_large,
-            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-        )  # fmt: skip
+_DOMAIN = "spanbert_fast"
+_LARGE_TABLE = 256  # Rows.
 
 
-def _noise_in(
-    model: onnx.ModelProto, names: list[str], inputs: Mapping[str, NDArray[np.int64]], file: Path
-) -> dict[str, float]:
-    """What one step for the whole batch would do to each of these values."""
-    showing = onnx.ModelProto()
-    showing.CopyFrom(model)
-    showing.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
-    onnx.save(showing, file, save_as_external_data=True, size_threshold=1 << 16)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    values = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"]).run(names, inputs)
-    return {name: np.ptp(x) / 255 / 12**0.5 / np.median(x.std(-1)) for name, x in zip(names, values, strict=True)}
+class _StandIn(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.OPS, self.token_embedding, self._size = (), nn.Embedding(1, 1), network.spec.hidden_size
+
+    def forward(self, tokens: Tokens, queries: Queries | None, backends: Backends) -> Tensor:
+        inputs = [tokens.ids, tokens.sequences.visible, tokens.types, queries.index if queries else None]
+        shape = ((queries.index if queries else tokens.ids).shape[0], self._size)
+        return torch.onnx.ops.symbolic(f"{_DOMAIN}::Encoder", inputs, dtype=torch.float32, shape=shape, version=1)  # type: ignore[arg-type]
+
+
+def to_trace(network: Network) -> Network:
+    if not network.spec.is_fused:
+        return network
+    traced = copy.copy(network)
+    traced._modules = network._modules | {"encoder": _StandIn(network)}
+    return traced
+
+
+def write_in_int8(model: onnx.ModelProto, network: Network, path: Path, is_large: bool) -> None:
+    """`model` is the graph of `to_trace`'s network. The heads' small products stay in fp32."""
+    graph, node = model.graph, Nodes()
+    matrices = {own.name: own for own in graph.initializer if len(own.dims) == 2 and own.data_type == own.FLOAT}
+    for old in graph.node:
+        if new := _replacement(old, node, matrices, network):
+            node.nodes.append(onnx.helper.make_node("Identity", [new], old.output))
+        else:
+            node.nodes.append(copy.deepcopy(old))
+    used = {name for own in node.nodes for name in own.input}
+    for number in reversed(range(len(graph.initializer))):
+        if graph.initializer[number].name not in used:
+            del graph.initializer[number]
+    opsets = [onnx.helper.make_opsetid(own.domain, own.version) for own in model.opset_import if own.domain != _DOMAIN]
+    del graph.node[:], graph.value_info[:], model.opset_import[:]
+    graph.node.extend(node.nodes)
+    graph.initializer.extend(node.constants)
+    model.opset_import.extend([*opsets, onnx.helper.make_opsetid(FUSED, 1)])
+    if network.spec.is_fused:
+        onnx.helper.set_model_props(model, {PACKS: "true"})
+    onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data", size_threshold=1 << 16)
+
+
+def _replacement(old: Any, node: Nodes, matrices: dict[str, Any], network: Network) -> str | None:
+    given = [*old.input, "", "", ""]
+    attributes = {own.name: onnx.helper.get_attribute_value(own) for own in old.attribute}
+    if old.domain == _DOMAIN:
+        return write_encoder(node, network.encoder, network.spec, given[0], given[1], given[2], given[3])
+    if old.op_type == "Gather" and given[0] in matrices and not attributes.get("axis"):
+        table = onnx.numpy_helper.to_array(matrices[given[0]])
+        return node.rows(table, given[1]) if len(table) >= _LARGE_TABLE else None
+    if old.op_type not in ("MatMul", "Gemm") or given[1] not in matrices:
+        return None
+    weight = onnx.numpy_helper.to_array(matrices[given[1]])
+    is_plain = not attributes.get("transA") and attributes.get("alpha", 1) == attributes.get("beta", 1) == 1
+    if min(weight.shape) < network.spec.hidden_size or not is_plain:
+        return None
+    weight_OI = weight if attributes.get("transB") else np.ascontiguousarray(weight.T)
+    shape = node("Concat", node("Shape", given[0], end=-1), [len(weight_OI)], axis=0)
+    out = node("Reshape", node.product(given[0], weight_OI), shape)
+    return node("Add", out, given[2]) if given[2] else out

@@ -10,12 +10,14 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from spanbert_fast.inference.runtime import Logits, by_length, require_finite
+from spanbert_fast.inference.runtime import Logits, by_length, groups, require_finite
 from spanbert_fast.io.errors import InputError, RunError, first_line, import_extra
 from spanbert_fast.io.files import checksum
 from spanbert_fast.model.sequence import SpannedText, TokenSequence, token_types
 
 GRAPH = "model.onnx"
+PACKS = "packs_tokens"
+"""In the metadata of a graph whose padding costs next to nothing."""
 _MOST_PADDING = 32  # A batch more costs about as much as so many tokens.
 
 
@@ -50,7 +52,8 @@ class OnnxRuntime:
     def _run(self, sequences: list[TokenSequence]) -> Logits:
         session = self._session = self._session or self._opened_again(threads=1)
         results = []
-        for batch in self._batches(sequences):
+        packs = PACKS in session.get_modelmeta().custom_metadata_map
+        for batch in groups(sequences, len, self.batch_tokens) if packs else self._batches(sequences):
             inputs = graph_inputs(batch)
             try:
                 [logits] = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})

@@ -10,12 +10,10 @@ from spanbert_fast.inference.exported import ExportedModel, read_manifest
 from spanbert_fast.inference.model import FineTunedModel
 from spanbert_fast.inference.onnx_runtime import GRAPH
 from spanbert_fast.io.errors import InputError
-from spanbert_fast.io.files import EXPORT_MANIFEST, read_json
+from spanbert_fast.io.files import EXPORT_MANIFEST
 from spanbert_fast.io.installation import needing_full
-from spanbert_fast.model.integrity import CHECKSUMS
 
 _HINT = "Give a folder that `finetune` or `export` wrote, or the name of such a model on the hub."
-_WITHOUT_CHECKSUMS = ("tokenizer.json", GRAPH, f"{GRAPH}.data")
 
 
 def load_fine_tuned(
@@ -68,13 +66,11 @@ def exported_folder(model: str | os.PathLike[str], revision: str | None = None) 
     if not (manifest := _manifest_of(name, revision)):
         return None
     if not os.path.exists(name):  # noqa: PTH110  It raises nothing, whatever the name.
-        from spanbert_fast.io.hub import commit_in, fetch, loading
+        from spanbert_fast.io.hub import commit_in, fetch, fetch_all, loading
 
         with loading("model", name, _HINT):
-            checksums = fetch(name, CHECKSUMS, commit_in(manifest))
-            listed = read_json(checksums, _HINT).get("crc32", {}) if checksums else _WITHOUT_CHECKSUMS
-            for file in listed:
-                fetch(name, file, commit_in(manifest), is_required=bool(checksums))
+            fetch(name, GRAPH, commit_in(manifest))  # The large one, with a progress bar.
+            fetch_all(name, ["*.json", "*.onnx*"], commit_in(manifest))
     elif revision:
         raise InputError(
             f"{name} is a folder, which has no revisions. Leave --revision out, or name the model on the hub."

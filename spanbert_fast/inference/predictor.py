@@ -1,12 +1,13 @@
 """What every predictor is: a stream of inputs in, a stream of results out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.inference.trial import Sample
 from spanbert_fast.inference.unknown_text import UNREADABLE, share_if_unreadable, text_in
 from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
@@ -21,6 +22,8 @@ OnProgress = Callable[[float], None]
 class Predictor(ABC, Generic[Result]):
     _NOUN: ClassVar[str]
     """What it calls an input."""
+    _decisions_noun = ""
+    """And its `_decisions`, if it has any."""
 
     _runtime: Runtime
     _text_encoder: TextEncoder
@@ -47,9 +50,13 @@ class Predictor(ABC, Generic[Result]):
     @abstractmethod
     def _results(self, examples: Iterator[Any], report: DataReport | None) -> Iterator[Result]: ...
 
-    def _trial(self, texts: Sequence[str]) -> list[Any]:
-        """Inputs that are made of any texts of several words, on which `export` checks its result."""
-        return list(texts)
+    def _trial(self, samples: Sequence[Sample]) -> list[Any]:
+        """Inputs that are made of these, on which `export` checks its result."""
+        return [sample.text for sample in samples]
+
+    def _decisions(self, result: Result) -> Iterable[Hashable]:
+        """What a result says, with no scores. An export must say the same. For a number there are none."""
+        return ()
 
     def _through(self, wrap: Callable[[Runtime], Runtime]) -> Self:
         """A copy that gets all its logits from what `wrap` makes of its runtime."""

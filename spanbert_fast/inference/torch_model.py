@@ -58,7 +58,7 @@ class TorchModel(FineTunedModel):
         else:
             network.weight_copies(dtype)
         prepare_for_forks()
-        return TorchRuntime(network, dtype)
+        return TorchRuntime(network, dtype, is_int8)
 
     def save_description(self, folder: Path) -> None:
         """Its config and its tokenizer, as Transformers has them."""

@@ -21,17 +21,18 @@ from spanbert_fast.runtime.precision import autocast
 
 _Network = TypeVar("_Network", bound=Network)
 # On a CPU, a batch is quickest while its activations stay in the cache.
-_TOKENS_IN_A_BATCH = {"cpu": 2048, "cuda": 32768}
+# int8's is smaller yet, or its buffers would be fresh pages each time.
+_TOKENS_IN_A_BATCH = {"cpu": 2048, "int8": 1024, "cuda": 32768}
 
 
 class TorchRuntime(Generic[_Network]):
-    def __init__(self, network: _Network, dtype: torch.dtype) -> None:
+    def __init__(self, network: _Network, dtype: torch.dtype, is_int8: bool = False) -> None:
         """The network is in evaluation mode whenever this is used."""
-        self.network, self.dtype = network, dtype
+        self.network, self.dtype, self._is_int8 = network, dtype, is_int8
 
     @property
     def batch_tokens(self) -> int:
-        return _TOKENS_IN_A_BATCH[self.network.device.type]
+        return _TOKENS_IN_A_BATCH["int8" if self._is_int8 else self.network.device.type]
 
     @contextmanager
     def running(self, to_need_less_memory: str = "lower --seq-len") -> Iterator[None]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from logging import INFO
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
@@ -30,6 +30,12 @@ def fetch(name: str, file: str, revision: str | None = None, *, is_required: boo
         if is_required:
             raise
         return None
+
+
+def fetch_all(name: str, patterns: list[str], commit: str | None) -> None:
+    """The matching files at the top of a hub model. It has no bars, since even a full cache would show them."""
+    with _quiet(keeps_bars=False):
+        snapshot_download(name, revision=commit, allow_patterns=patterns, ignore_patterns="*/*")
 
 
 def _is_known_to_lack(name: str, file: str, revision: str | None) -> bool:

@@ -23,7 +23,7 @@ _OF_A_MODEL = (
     "checksums.json",
     DEV_SCORES,
     EXPORT_MANIFEST,
-    "model.onnx*",
+    "*.onnx*",
 )
 _MOST_LINKS = 40
 

@@ -36,11 +36,10 @@ def write_card(
     _write(folder, {"library_name": "transformers", "pipeline_tag": pipeline, "tags": ["spanbert-fast"]}, body)
 
 
-def write_export_card(folder: Path, precision: str, code: str) -> None:
-    summary = (
-        f"Exported to ONNX in {precision}, and checked against the original. ONNX Runtime runs it, with no PyTorch."
-    )
-    _write(folder, {"library_name": "onnx", "tags": ["spanbert-fast", "onnx"]}, [summary, "", *_use(code)])
+def write_export_card(folder: Path, precision: str, agreement: str, code: str) -> None:
+    summary = f"Exported to ONNX in {precision}. ONNX Runtime runs it, with no PyTorch."
+    body = [summary, "", *_use(code), "## Agreement", "", f"It was checked against the original: {agreement}.", ""]
+    _write(folder, {"library_name": "onnx", "tags": ["spanbert-fast", "onnx"]}, body)
 
 
 def _use(code: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Launchers of the C++ kernels for fp32 and bf16 on the CPU. Each does what its namesake in `kernels` does.
 
-`quantise` and `rescale` have theirs in `int8`.
+Those for products in int8 have theirs in `int8`.
 """
 
 from collections.abc import Callable, Sequence
@@ -123,10 +123,29 @@ def gelu_backward(x: Tensor, bias: Tensor, gradient: Tensor, sums_P1F: Tensor) -
     return out
 
 
-def quantise(x_TI: Tensor, levels: int) -> tuple[Tensor, Tensor]:
-    out_TI, steps_T = x_TI.new_empty(x_TI.shape, dtype=torch.uint8), x_TI.new_empty(len(x_TI), dtype=torch.float32)
-    _call(_cpu_ops.quantise, x_TI.contiguous(), levels, out_TI, steps_T)
+def quantise(
+    x: Tensor, levels: int, gelu_bias_I: Tensor | None = None, is_gated: bool = False, short_sums: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Of GeLU(x + bias) if there is a bias, and of GeLU(input) * gate if a row of x is inputs and then their gates."""
+    out_TI = x.new_empty(len(x), x.shape[1] // (1 + is_gated), dtype=torch.uint8)
+    steps_T = x.new_empty(len(x), dtype=torch.float32)
+    _call(_cpu_ops.quantise, x.contiguous(), gelu_bias_I, is_gated, levels, short_sums, out_TI, steps_T)
     return out_TI, steps_T
+
+
+def int8_panel(weight_OI: Tensor) -> int:
+    """How many outputs `int8_matmul` wants together, or 0 if it cannot be used. Without OpenMP it has one thread."""
+    panel, (outputs, inputs) = _cpu_ops.int8_panel(), weight_OI.shape
+    fits = panel and outputs % panel == 0 and inputs % 16 == 0
+    return panel if fits and (_cpu_ops.THREADED or torch.get_num_threads() == 1) else 0
+
+
+def int8_matmul(
+    x_TI: Tensor, steps_T: Tensor, panels: Tensor, steps_O: Tensor, bias_O: Tensor | None, dtype: torch.dtype
+) -> Tensor:
+    out_TO = x_TI.new_empty(len(x_TI), len(steps_O), dtype=dtype)
+    _call(_cpu_ops.int8_matmul, x_TI, steps_T, panels, steps_O, bias_O, out_TO)
+    return out_TO
 
 
 def rescale(x_TO: Tensor, steps_T: Tensor, bias_O: Tensor | None) -> Tensor:

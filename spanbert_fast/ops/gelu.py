@@ -24,7 +24,7 @@ def gelu_linear(
     if backend == "torch":
         return linear(F.gelu(x_TF + bias_F.to(x_TF.dtype)), weight_DF, None, "torch")
     if rounded := int8_of(weight_DF):
-        return rounded.linear(launchers("gelu", backend).gelu_forward(x_TF, bias_F), weight_DF, None)
+        return rounded.linear(x_TF, weight_DF, None, gelu_bias_I=bias_F)
     return _GeluLinear.apply(x_TF, bias_F, weight_DF, backend, sums)
 
 
@@ -34,11 +34,7 @@ def gated_gelu_linear(x: Tensor, weight_DF: Tensor, dropout: float | Dropout, ba
         input_TF, gate_TF = x.chunk(2, 1)
         return linear(F.dropout(F.gelu(input_TF) * gate_TF, probability_of(dropout)), weight_DF, None, "torch")
     if rounded := int8_of(weight_DF):
-        activation_TF = x.new_empty(x.shape[0], weight_DF.shape[1])
-        launchers("gelu", backend).gated_gelu(
-            x, activation_TF, None, draw_dropout(dropout, x.shape[0], weight_DF.shape[1], x.device)
-        )
-        return rounded.linear(activation_TF, weight_DF, None)
+        return rounded.linear(x, weight_DF, None, is_gated=True)
     return _GatedGeluLinear.apply(x, weight_DF, dropout, backend)
 
 

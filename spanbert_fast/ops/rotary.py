@@ -17,10 +17,14 @@ from spanbert_fast.ops.matmul import matmul
 from spanbert_fast.ops.precision import values_in
 
 
+def speeds_of(base: float, head_size: int, device: torch.device) -> Tensor:
+    """[S]: the angles of position 1."""
+    return 1.0 / torch.pow(base, torch.arange(0, head_size, 2, dtype=torch.float32, device=device) / head_size)
+
+
 def angles_at(positions_T: Tensor, base: float, head_size: int) -> Angles:
     """In fp32 and in Transformers' order: a late position's angle is rounded enough for the order to show."""
-    exponents_S = torch.arange(0, head_size, 2, dtype=torch.float32, device=positions_T.device) / head_size
-    angles_TS = positions_T.unsqueeze(1) * (1.0 / torch.pow(base, exponents_S))
+    angles_TS = positions_T.unsqueeze(1) * speeds_of(base, head_size, positions_T.device)
     return Angles(angles_TS.cos(), angles_TS.sin())
 
 

@@ -1,31 +1,35 @@
 """Writing a fine-tuned model as ONNX, and checking the result against it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from spanbert_fast.data.demo import demo_texts
 from spanbert_fast.inference.exported import finish_folder
 from spanbert_fast.inference.onnx_runtime import GRAPH, import_onnxruntime
 from spanbert_fast.inference.opening import is_exported
-from spanbert_fast.inference.runtime import Logits, Runtime
 from spanbert_fast.inference.torch_model import TorchModel
+from spanbert_fast.inference.trial import described, languages_of, samples_in
 from spanbert_fast.io.errors import InputError, RunError, first_line, import_extra
 from spanbert_fast.io.files import atomic_files, writing
-from spanbert_fast.io.messages import counted, log, suppressed
+from spanbert_fast.io.messages import counted, log, suppressed, warn
+from spanbert_fast.io.settings import Settings
+from spanbert_fast.io.sources import Names
 from spanbert_fast.model.card import CARD, has_edited_card, write_export_card
 from spanbert_fast.model.saved import SavedModel, read_model
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.tasks.classification.predictor import TextClassifier
+from spanbert_fast.tasks.coref.linking import SCORES, VECTORS
 from spanbert_fast.tasks.coref.predictor import CoreferenceResolver
 from spanbert_fast.tasks.coref.shape import HeadShape
+from spanbert_fast.tasks.document_files import DocumentFiles
 from spanbert_fast.tasks.entities.predictor import EntityTagger
 from spanbert_fast.tasks.qa.predictor import QuestionAnswerer
 from spanbert_fast.tasks.relation.document_predictor import load_finder
 from spanbert_fast.tasks.relation.pair_predictor import RelationExtractor
+from spanbert_fast.workflows.agreement import Trial, sample_of
 from spanbert_fast.workflows.tasks import TASKS
 
 _BY_ARCHITECTURE = {
@@ -33,9 +37,13 @@ _BY_ARCHITECTURE = {
     "ForSequenceClassification": "classify",
     "ForTokenClassification": "entities",
 }
-_TRIAL_WORDS = (40, 37, 33, 30, 4, 4, 6, 9, 14, 20, 25, 60, 90, 150, 450)  # The first three make the graph.
-# The most that logits may differ, as a share of their spread. With int8 this catches a ruined model, and no less.
-_TOLERANCE = {"fp32": 1e-3, "int8": 0.3}
+_TRACED, _SAMPLES_TO_TRACE = 3, 8
+_NOT_IN_EVERY_EXPORT = (f"{GRAPH}.data", SCORES, VECTORS)
+
+
+@dataclass(kw_only=True, frozen=True)
+class _Data(Settings):
+    check: Names | None
 
 
 def export(
@@ -43,70 +51,83 @@ def export(
     out: str | os.PathLike[str],
     *,
     int8: bool = False,
+    check: Any = None,
     revision: str | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
 ) -> Path:
-    """Write a folder that the predictors open without PyTorch, and return it. It is first checked against the model."""
+    """Write a folder that the predictors open without PyTorch, and return it.
+
+    It is kept only if it predicts as the model does: on a sample of `check`, which is anything that `predict` takes as
+    its input, or else on built-in texts in the model's language.
+    """
     import_onnxruntime("export")
     for package in ("onnx", "onnxscript"):
         import_extra(package, "export")
     out, precision, saved = _checked_folder(Path(out)), "int8" if int8 else "fp32", read_model(model, revision)
-    task = _task_of(saved)
+    task, data = _task_of(saved), _Data(check=check).check
     open_predictor = _opener(task, saved.task_settings)
     if tokenizer is not None and task in ("entities", "relation", "coref"):
         raise InputError(f"{saved.name}: a model for {task} keeps its own tokenizer. Leave --tokenizer out.")
-    named = {} if tokenizer is None else {"tokenizer": tokenizer}
-    original = open_predictor(model, revision=revision, device="cpu", precision="fp32", kernels="torch", **named)
-    network, wanted = original._runtime.network, _Trial(original)
+    options: dict[str, Any] = {"revision": revision, "device": "cpu", "precision": "fp32", "kernels": "torch"}
+    options |= {} if tokenizer is None else {"tokenizer": os.fspath(tokenizer)}
+    original = open_predictor(model, **options)
+    network, encoder = original._runtime.network, original._text_encoder
+    languages = languages_of(encoder, saved.task_settings.get("language"))
+    inputs = original._trial(samples_in(languages, encoder))
+    source = f"{counted(len(inputs), original._NOUN)} {described(languages)}"
+    trial = Trial(original, inputs[:_SAMPLES_TO_TRACE] if data else inputs)
+    traced = trial.sequences[:_TRACED]  # Nothing of the user's data goes into the graph.
+    if data:
+        files = TASKS[task].files(TASKS[task].predict_config(model=os.fspath(model), revision=revision, input=data))
+        if isinstance(original, RelationExtractor) and isinstance(files, DocumentFiles):
+            open_predictor, original = load_finder, load_finder(model, **options)
+        files.predictor = original
+        inputs = sample_of(files)
+        trial, source = Trial(original, inputs), f"{counted(len(inputs), original._NOUN)} of the data given to check it"
+        if not trial.has_logits:
+            raise InputError("--check: its data has nothing for this model to predict. Give texts such as it will get.")
     with suppressed():
         trained = TorchModel(model, revision, tokenizer, False, task, task)
     log(f"Exporting {saved.name} for {task}, in {precision}.")
-    with writing(out, "Make room, or name another path."), atomic_files(out) as folder:
-        _write_graph(saved, network, wanted.sequences[:3], folder / GRAPH, int8)
+    with writing(out, "Make room, or name another path."), _replacing(out) as folder:
+        _write_graph(saved, network, traced, folder / GRAPH, int8)
         trained.save_description(folder)
         finish_folder(folder, trained, task, precision, _write_steps(network, folder, int8) if task == "coref" else [])
-        difference = wanted.difference_of(_Trial(open_predictor(folder)))
-        count = counted(len(wanted.sequences), "sequence")
-        found = f"on {count}, its logits are off by {difference:.2%} of their spread"
-        if not difference <= _TOLERANCE[precision]:
-            hint = "Export it without --int8." if int8 else "Upgrade torch, onnxscript and onnxruntime."
-            raise RunError(f"{saved.name}: the export is not kept, since {found}. {hint}")
+        agreement = trial.agreement_of(open_predictor(folder))
+        if fault := agreement.fault(precision):
+            raise RunError(f"{saved.name}: the export is not kept, since on {source}, {fault}. {_hint(int8, data)}")
+        found = f"on {source}, {agreement}"
         if not has_edited_card(out):
-            write_export_card(folder, precision, TASKS[task].code(saved.task_settings))
+            write_export_card(folder, precision, found, TASKS[task].code(saved.task_settings))
     log(f"Wrote {out}, and checked it against the original: {found}.")
+    if int8 and agreement.noun and not agreement.is_telling:
+        warn(f"to compare its {agreement.noun} too, give --check texts that have many, and of every kind.")
     return out
 
 
-class _Trial:
-    """What a predictor's runtime gets and gives, on English texts of many lengths."""
+def _hint(int8: bool, data: Names | None) -> str:
+    if not int8:
+        return "Upgrade torch, onnxscript and onnxruntime."
+    return "Export it without --int8" + (
+        "." if data else ", or if your texts are unlike those, give some with --check."
+    )
 
-    def __init__(self, predictor: Any) -> None:
-        self._runtime: Runtime = predictor._runtime
-        self.batch_tokens = self._runtime.batch_tokens
-        self.sequences: list[TokenSequence] = []
-        self._logits: list[Logits] = []
-        words = [word for word in max(demo_texts(), key=len).split() if len(word) < 16]
-        ends = np.cumsum(_TRIAL_WORDS)
-        texts = [" ".join(words[end - count : end]) for end, count in zip(ends, _TRIAL_WORDS, strict=True)]
-        predictor = predictor._through(lambda _: self)
-        with suppressed():
-            list(predictor.predict(predictor._trial(texts)))
 
-    def logits(self, sequences: Sequence[TokenSequence]) -> list[Logits]:
-        found = self._runtime.logits(sequences)
-        self.sequences += sequences
-        self._logits += found
-        return found
-
-    def difference_of(self, other: "_Trial") -> float:
-        """A root mean square. Other tokens count as all wrong."""
-        if [sequence.ids.tolist() for sequence in self.sequences] != [
-            sequence.ids.tolist() for sequence in other.sequences
-        ]:
-            return 1.0
-        wanted, found = np.concatenate(self._logits), np.concatenate(other._logits)
-        # A model may say much the same of all these texts, so the spread counts as at least 1.
-        return float(np.sqrt(np.mean((found - wanted) ** 2)) / max(wanted.std(), 1))
+@contextmanager
+def _replacing(out: Path) -> Iterator[Path]:
+    """A folder whose files take the place of any export in `out`. After an error, nothing has changed."""
+    is_new = not out.exists()
+    try:
+        with atomic_files(out) as folder:
+            yield folder
+            unused = [name for name in _NOT_IN_EVERY_EXPORT if not (folder / name).exists()]
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                out.rmdir()
+        raise
+    for name in unused:
+        (out / name).unlink(missing_ok=True)
 
 
 def _checked_folder(out: Path) -> Path:

@@ -5,16 +5,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
 import spanbert_fast as sf
 from spanbert_fast.inference.onnx_runtime import import_onnxruntime
-from spanbert_fast.tasks.relation.document_predictor import load_finder
-from spanbert_fast.workflows.export import _Trial
-from tests.support.cards import run_card
-from tests.support.documents import labelled, trained
+from tests.support.cards import card_of, run_card
+from tests.support.documents import labelled
 from tests.support.families import saved_model
 from tests.support.runs import ROOT, python
 from tests.support.tasks import MODELS, ROWS, alike
@@ -25,18 +22,17 @@ STORED = ROOT / "tests/formats/export-v1"
 
 
 @pytest.mark.parametrize(
-    ("family", "head", "int8"),
+    ("family", "head"),
     [
-        ("modernbert", "ForSequenceClassification", False),
-        ("modernbert-cls", "ForSequenceClassification", True),
-        ("roberta", "ForTokenClassification", False),
-        ("albert", "ForQuestionAnswering", False),
+        ("modernbert", "ForSequenceClassification"),
+        ("roberta", "ForTokenClassification"),
+        ("albert", "ForQuestionAnswering"),
     ],
 )
-def test_the_graph_gives_transformers_logits_at_any_batch_and_length(family, head, int8, tokenizer, tmp_path):
+def test_the_graph_gives_transformers_logits_at_any_batch_and_length(family, head, tokenizer, tmp_path):
     labels = {} if "Question" in head else {"id2label": {0: "O", 1: "B-X", 2: "I-X"}}
     reference = saved_model(family, head, tmp_path / "model", tokenizer, **labels)
-    folder = sf.export(tmp_path / "model", tmp_path / "onnx", int8=int8)
+    folder = sf.export(tmp_path / "model", tmp_path / "onnx")
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     for lengths in ([1], [64, 3, 20, 41, 64]):
         mask = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
@@ -47,16 +43,13 @@ def test_the_graph_gives_transformers_logits_at_any_batch_and_length(family, hea
         expected = (outputs.logits if labels else torch.stack(outputs[:2], -1)).numpy()
         [found] = session.run(["logits"], {name: values.numpy() for name, values in inputs.items()})
         real = mask.numpy() if found.ndim == 3 else ...
-        np.testing.assert_allclose(found[real], expected[real], atol=0.2 if int8 else 1e-4)
+        np.testing.assert_allclose(found[real], expected[real], atol=1e-4)
     assert str(ROOT).encode() not in (folder / "model.onnx").read_bytes()
-    if int8:  # Even the last layer's, whose weights are used in two parts.
-        kinds = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
-        assert kinds.count("MatMulInteger") + kinds.count("MatMulNBits") == 4 * 4 + 1 + 1
 
 
 def test_single_pairs_from_the_first_release(run, tmp_path):
     status, _, said = run("export", "--model", MODELS["relation"], "--out", "onnx")
-    assert status == 0 and "checked it against the original: on 15 sequences" in said
+    assert status == 0 and "examples made of its vocabulary's words" in said
     expected = sf.predict("relation", MODELS["relation"], ROWS["relation"], precision="fp32")
     assert alike(sf.predict("relation", "onnx", ROWS["relation"]), expected)
     assert "probabilities" in run_card(tmp_path / "onnx")
@@ -64,7 +57,8 @@ def test_single_pairs_from_the_first_release(run, tmp_path):
 
 def test_documents_and_questions_with_no_pytorch(entity_model, relation_model, tmp_path):
     sf.export(entity_model, tmp_path / "entities")
-    sf.export(relation_model, tmp_path / "relations")
+    sf.export(relation_model, tmp_path / "relations", check=labelled(40, seed=2))
+    assert "on 40 documents of the data given to check it, 100% of the relations" in card_of(tmp_path / "relations")
     texts = [own["text"] for own in labelled(3, sentences=40, seed=1)] + [""]
     (tmp_path / "in.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in texts))
     for package in ("torch", "transformers"):
@@ -83,7 +77,7 @@ except SystemExit:
 """
     done = python("-c", code, cwd=tmp_path)
     assert done.returncode == 2 and "no folder that `export` wrote, so it needs the package torch" in done.stderr
-    assert "error: this needs the package torch" in done.stderr
+    assert "error: `doctor` needs the package torch" in done.stderr
     assert done.stdout.strip() == sf.QuestionAnswerer.from_pretrained(MODELS["qa"])("a mill", "the old mill turns").text
     extractor = sf.Extractor.from_pretrained(entity_model, relation_model, precision="fp32")
     for name in ("out.jsonl", "again.jsonl"):
@@ -96,44 +90,6 @@ def test_a_stored_export_of_version_1_gives_its_original_s_answers():
         sf.predict("qa", STORED, ROWS["qa"], top_k=3),
         sf.predict("qa", MODELS["qa"], ROWS["qa"], top_k=3, precision="fp32"),
     )
-
-
-def test_the_trial_has_pairs_at_any_distance(small_model, tmp_path):
-    finder = load_finder(trained("relation", small_model, tmp_path, labelled(16), max_distance=1, epochs=1))
-    assert len(_Trial(finder).sequences) >= 15
-
-
-def test_a_wrong_graph_is_not_kept(run, monkeypatch, tokenizer):
-    saved_model("bert", "ForQuestionAnswering", "model", tokenizer, max_position_embeddings=32)
-    monkeypatch.setattr(
-        "spanbert_fast.inference.onnx_graph.write_graph",
-        lambda network, examples, path, int8: shutil.copy(STORED / "model.onnx", path),
-    )
-    status, _, said = run("export", "--model", "model", "--out", "onnx", "--int8")
-    assert status == 1 and "the export is not kept" in said and not list(Path().glob("onnx/*"))
-
-
-def test_a_product_with_outliers_is_rounded_by_blocks(tmp_path):
-    from spanbert_fast.inference.onnx_int8 import write_in_int8
-
-    random = np.random.default_rng(0)
-    inputs = {name: random.normal(size=(50, 256)).astype(np.float32) for name in ("even", "uneven")}
-    inputs["uneven"][0, 0] = 1000
-    weights = {name: random.normal(size=(256, 256)).astype(np.float32) for name in inputs}
-    value = lambda name: onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [50, 256])  # noqa: E731
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node("MatMul", [name, f"{name}_weight"], [f"{name}_out"], name) for name in inputs],
-        "graph", list(map(value, inputs)), [value(f"{name}_out") for name in inputs],
-        [onnx.numpy_helper.from_array(weights[name], f"{name}_weight") for name in inputs],
-    )  # fmt: skip
-    model = onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 20)])
-    write_in_int8(model, inputs, 256, tmp_path / "model.onnx", False)
-    assert {"MatMulInteger", "MatMulNBits"} <= {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
-    for name, found in zip(
-        inputs, onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs), strict=True
-    ):
-        expected = inputs[name][1:] @ weights[name]
-        assert np.linalg.norm(found[1:] - expected) < 0.03 * np.linalg.norm(expected)
 
 
 def test_refusals(run, small_model):

@@ -10,6 +10,7 @@ from spanbert_fast.inference.model import AnyDevice, FineTunedModel, Machine
 from spanbert_fast.inference.opening import load_fine_tuned
 from spanbert_fast.inference.predictor import Predictor, numbered, paired_texts, texts_of
 from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.inference.trial import Sample
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.model.spec import EncoderSpec
@@ -34,6 +35,7 @@ class TextClassifier(Predictor[Classification]):
     ) -> None:
         self._runtime, self._encoder, self._output = _runtime, _encoder, _output
         self._text_encoder, self._label_names = _encoder.text_encoder, _output.labels
+        self._decisions_noun = "labels" if _output.labels else ""
         self.columns: tuple[str, ...] | None = tuple(_settings["columns"]) if "columns" in _settings else None
         """The names of the one or two columns that it was trained on, if we trained it."""
         self.glue_task: str | None = _settings.get("task")
@@ -80,11 +82,18 @@ class TextClassifier(Predictor[Classification]):
         all_logits = logits_of(examples, lambda e: sum(map(len, e.texts)), self._encoder, self._runtime, report)
         return (self._output.decode(self._output.pooled(logits)) for logits in all_logits)
 
-    def _trial(self, texts: Sequence[str]) -> list[Any]:
-        pairs = [(text[: len(text) // 2], text[len(text) // 2 :]) for text in texts]
+    def _trial(self, samples: Sequence[Sample]) -> list[Any]:
+        texts = [sample.text for sample in samples]
+        pairs = [(text, samples[number - number % 2].question) for number, text in enumerate(texts)]
+        pairs[::3] = [(text, texts[number - number % 2]) for number, text in enumerate(texts)][::3]
         if self.columns:
-            return pairs if len(self.columns) == 2 else [*texts]
-        return [*texts[::2], *pairs[1::2]]
+            return [*pairs] if len(self.columns) == 2 else [*texts]
+        return [pair if number % 4 == 3 else pair[0] for number, pair in enumerate(pairs)]
+
+    def _decisions(self, result: Classification) -> list[str]:
+        if isinstance(result.label, float):
+            return []
+        return [result.label] if isinstance(result.label, str) else result.label
 
     def _examples(self, inputs: Iterable[Any]) -> Iterator[Texts]:
         for location, item in numbered(inputs):

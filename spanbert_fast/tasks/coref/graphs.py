@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from torch import Tensor, nn
 
-from spanbert_fast.inference.onnx_graph import _OPSET, _quietly
+from spanbert_fast.inference.onnx_graph import OPSET, quietly
 from spanbert_fast.inference.small_graph import SmallGraph
 from spanbert_fast.io.errors import RunError
 from spanbert_fast.tasks.coref.light import LightHead
@@ -78,14 +78,14 @@ def _inputs(head: LightHead, tokens: int, spans: int) -> dict[str, Tensor]:
 
 
 def _write(step: _Step, inputs: Mapping[str, Tensor], path: Path) -> None:
-    with _quietly(), torch.no_grad():
+    with quietly(), torch.no_grad():
         program = torch.onnx.export(
             step,
             kwargs={"inputs": dict(inputs)},
             input_names=list(inputs),
             output_names=["out"],
             dynamic_shapes={"inputs": {name: _AXES[name] for name in inputs}},
-            opset_version=_OPSET,
+            opset_version=OPSET,
             dynamo=True,
             optimize=False,  # It would make fp32 of rounded weights.
             verbose=False,

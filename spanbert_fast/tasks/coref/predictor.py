@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self, cast, overload
 
 from spanbert_fast.data.segments import Segmenter
@@ -39,6 +40,7 @@ class CoreferenceResolver(Predictor[Clusters]):
     """Finds which mentions in a text of any length refer to the same thing. Make one with `from_pretrained`."""
 
     _NOUN = "document"
+    _decisions_noun = "links"
 
     def __init__(
         self,
@@ -124,6 +126,11 @@ class CoreferenceResolver(Predictor[Clusters]):
 
     def _examples(self, inputs: Iterable[Any]) -> Iterator[Document]:
         return (as_split_document(item, location, self._language) for location, item in numbered(inputs))
+
+    def _decisions(self, result: Clusters) -> Iterator[tuple[Any, Any]]:
+        """Each mention, with the one before it in its cluster, if any."""
+        for cluster in result:
+            yield from pairwise([None, *((mention.start, mention.end) for mention in cluster)])
 
     def _through(self, wrap: Callable[[Runtime], Runtime]) -> Self:
         """For the light head."""

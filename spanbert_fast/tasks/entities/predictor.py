@@ -28,6 +28,8 @@ from spanbert_fast.tasks.entities.encoding import SpanRules, windows_with_spans
 class EntityTagger(WindowedPredictor[Any]):
     """Finds the entities in a text of any length. Make one with `from_pretrained`."""
 
+    _decisions_noun = "entities"
+
     def __init__(
         self,
         _runtime: Runtime,
@@ -94,6 +96,9 @@ class EntityTagger(WindowedPredictor[Any]):
         else:
             entities = from_tags(text, results, self._labels, self._threshold, self._goes_on(text))
         return replace(text.document.unmarked(), entities=entities)
+
+    def _decisions(self, result: Document) -> list[tuple[int, int, str | None]]:
+        return [(entity.start, entity.end, entity.label) for entity in result.entities or ()]
 
     def _goes_on(self, text: Tokenised) -> NDArray[np.bool_]:
         """Whether each token is the rest of a word, as the model saw words in its training."""

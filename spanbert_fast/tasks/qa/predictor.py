@@ -13,6 +13,7 @@ from spanbert_fast.inference.model import AnyDevice, Machine
 from spanbert_fast.inference.opening import load_fine_tuned
 from spanbert_fast.inference.predictor import OnProgress, Predictor, numbered, paired_texts, reported, texts_of
 from spanbert_fast.inference.runtime import Runtime, groups
+from spanbert_fast.inference.trial import Sample
 from spanbert_fast.inference.unknown_text import UNREADABLE, share_if_unreadable
 from spanbert_fast.io.data_report import DataReport, noting
 from spanbert_fast.io.errors import InputError
@@ -31,6 +32,7 @@ class QuestionAnswerer(Predictor[Any]):
     """Finds a question's answer in a passage of any length. Make one with `from_pretrained`."""
 
     _NOUN = "question"
+    _decisions_noun = "answers"
 
     def __init__(self, _runtime: Runtime, _cutter: WindowCutter, _null_threshold: float | None) -> None:
         self._runtime, self._cutter, self._null_threshold = _runtime, _cutter, _null_threshold
@@ -148,8 +150,11 @@ class QuestionAnswerer(Predictor[Any]):
             answers = candidates.answers(self._null_threshold)
             yield answers[0] if top_k is None else answers[:top_k]
 
-    def _trial(self, texts: Sequence[str]) -> list[Any]:
-        return [(f"What is said of {text.split()[-1]}?", text) for text in texts]
+    def _trial(self, samples: Sequence[Sample]) -> list[Any]:
+        return [(sample.question, sample.text) for sample in samples]
+
+    def _decisions(self, result: Answer) -> list[tuple[int, int]]:
+        return [(result.start, result.end)]
 
     def candidates(
         self, inputs: Iterable[Any], *, top_k: int = 1, report: DataReport | None = None

@@ -1,10 +1,8 @@
 """Finding the relations among a document's entities."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, compress, cycle
 from typing import Any
 
 import numpy as np
@@ -12,22 +10,21 @@ from numpy.typing import NDArray
 
 from spanbert_fast.data.text_encoder import TextEncoder
 from spanbert_fast.data.tokenised import Tokenised
-from spanbert_fast.documents.document import Document, Entity, Relation
+from spanbert_fast.documents.document import Document, Relation
 from spanbert_fast.inference.documents import DocumentPredictor, WindowedPredictor, checked_threshold
 from spanbert_fast.inference.model import AnyDevice, Machine
 from spanbert_fast.inference.opening import load_fine_tuned
 from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.inference.trial import Sample
 from spanbert_fast.model.sequence import SpannedText
 from spanbert_fast.model.spec import EncoderSpec
 from spanbert_fast.runtime.options import Kernels, PredictionPrecision
 from spanbert_fast.tasks.label_prediction import softmax
 from spanbert_fast.tasks.relation.document_encoding import PairRules, windows_with_pairs
-from spanbert_fast.tasks.relation.pair_by_pair import PairByPair, with_entities
+from spanbert_fast.tasks.relation.pair_by_pair import PairByPair, RelationPredictor, with_entities
 
 
-class RelationFinder(WindowedPredictor[NDArray[np.intp]]):
-    _reads_marks = True
-
+class RelationFinder(RelationPredictor, WindowedPredictor[NDArray[np.intp]]):
     def __init__(
         self,
         runtime: Runtime,
@@ -46,14 +43,10 @@ class RelationFinder(WindowedPredictor[NDArray[np.intp]]):
     def _examples(self, inputs: Iterable[Any]) -> Iterator[Document]:
         return with_entities(super()._examples(inputs), None if self._skips_unknown_types else self._rules.types)
 
-    def _trial(self, texts: Sequence[str]) -> list[Any]:
-        """Two words in five are entities, side by side, and of types that can be related."""
-
-        def marked(text: str) -> Document:
-            words = zip(compress(re.finditer(r"\S+", text), cycle([1, 1, 0, 0, 0])), cycle(chain(*self._rules.pairs)))
-            return Document(text=text, entities=[Entity(*word.span(), word[0], label) for word, label in words])
-
-        return list(map(marked, texts))
+    def _trial(self, samples: Sequence[Sample]) -> list[Any]:
+        """With types that can be related, and each pair of types in turn."""
+        pairs = list(self._rules.pairs)
+        return [own.marked(pairs[at % len(pairs) :] + pairs[: at % len(pairs)]) for at, own in enumerate(samples)]
 
     def _parts(self, text: Tokenised) -> Iterator[tuple[SpannedText, NDArray[np.intp]]]:
         return windows_with_pairs(text, self._rules, self._text_encoder.template, self._seq_len)

@@ -2,17 +2,18 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from spanbert_fast.documents.document import Document, Entity, Relation
 from spanbert_fast.documents.splitting import sentence_edges
 from spanbert_fast.formats.pairs import negative_among, pair_document
 from spanbert_fast.inference.documents import DocumentPredictor
 from spanbert_fast.inference.model import FineTunedModel, Machine
-from spanbert_fast.inference.runtime import groups
+from spanbert_fast.inference.runtime import Runtime, groups
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.tasks.labels import listed
@@ -22,9 +23,15 @@ _FORWARD, _BACKWARD = "(e1,e2)", "(e2,e1)"
 _ENTITIES_IN_A_GROUP, _ENTITIES_APART = 1024, 20
 
 
-class PairByPair(DocumentPredictor):
+class RelationPredictor(DocumentPredictor):
+    _decisions_noun = "relations"
     _reads_marks = True
 
+    def _decisions(self, result: Document) -> list[tuple[int, int, str]]:
+        return [(relation.subject, relation.object, relation.label) for relation in result.relations or ()]
+
+
+class PairByPair(RelationPredictor):
     def __init__(
         self,
         trained: FineTunedModel,
@@ -55,6 +62,11 @@ class PairByPair(DocumentPredictor):
     def _results(self, examples: Iterator[Document], report: DataReport | None) -> Iterator[Document]:
         for group in groups(examples, lambda document: 1 + len(document.entities or ()), _ENTITIES_IN_A_GROUP):
             yield from self._marked(group)
+
+    def _through(self, wrap: Callable[[Runtime], Runtime]) -> Self:
+        other = copy(self)
+        other._extractor = self._extractor._through(wrap)
+        return other
 
     def _marked(self, documents: list[Document]) -> Iterator[Document]:
         all_pairs = [dict(self._pairs(document)) for document in documents]

@@ -11,6 +11,7 @@ from spanbert_fast.inference.model import AnyDevice, FineTunedModel, Machine
 from spanbert_fast.inference.opening import load_fine_tuned
 from spanbert_fast.inference.predictor import Predictor, numbered
 from spanbert_fast.inference.runtime import Runtime
+from spanbert_fast.inference.trial import Sample
 from spanbert_fast.io.data_report import DataReport
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.sources import as_json_value
@@ -26,6 +27,7 @@ class RelationExtractor(Predictor[Classification]):
     """Names the relation between two entities in a sentence. Make one with `from_pretrained`."""
 
     _NOUN = "example"
+    _decisions_noun = "relations"
 
     def __init__(self, _runtime: Runtime, _encoder: RelationEncoder, _labels: Sequence[str]) -> None:
         self._runtime, self._encoder, self._label_names = _runtime, _encoder, _labels
@@ -104,12 +106,15 @@ class RelationExtractor(Predictor[Classification]):
         all_logits = logits_of(pairs, lambda pair: len(pair.text), self._encoder, self._runtime, report)
         return (likeliest(logits[0], self._label_names) for logits in all_logits)
 
-    def _trial(self, texts: Sequence[str]) -> list[Any]:
-        types = known_types(self._encoder.markers)
-        return [
-            {"text": text, "subject": [0, text.index(" ")], "object": [text.rindex(" ") + 1, len(text)], **types}
-            for text in texts
-        ]
+    def _trial(self, samples: Sequence[Sample]) -> list[Any]:
+        types, inputs = known_types(self._encoder.markers), []
+        for number, (text, _, things) in enumerate(samples):
+            subject, other = things[:2] if number % 3 else things[1::-1]
+            inputs.append({"text": text, "subject": subject, "object": other, **types})
+        return inputs
+
+    def _decisions(self, result: Classification) -> list[Any]:
+        return [result.label]
 
 
 def opened(
