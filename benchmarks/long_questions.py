@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import tyro
 
@@ -21,7 +21,6 @@ from spanbert_fast.tasks.qa.scoring import score
 
 _HELD = {"test": 200, "dev": 180}
 _MOST_OF_A_HELD_PAPER = 20  # Questions. One paper has 113, and would decide the score.
-_T = TypeVar("_T")
 
 
 def split(data: Path, out: Path) -> dict[str, Path]:
@@ -38,7 +37,7 @@ def split(data: Path, out: Path) -> dict[str, Path]:
     return {name: out / f"{name}.json" for name in parts}
 
 
-def timed(work: Callable[..., _T], *arguments: Any, **settings: Any) -> tuple[_T, dict[str, float]]:
+def timed(work: Callable[..., Any], *arguments: Any, **settings: Any) -> tuple[Any, dict[str, float]]:
     wall, cpu = time.perf_counter(), time.process_time()
     result = work(*arguments, **settings)
     return result, {"seconds": round(time.perf_counter() - wall, 1), "cpu_seconds": round(time.process_time() - cpu, 1)}
@@ -75,7 +74,7 @@ def main(
     elif part == "growth":
         _growth(papers, questions[0].text, model, out)
     else:
-        answerer = QuestionAnswerer.from_pretrained(model, precision="int8")
+        answerer: Any = QuestionAnswerer.from_pretrained(model, precision="int8")
         answerer(questions[0].text, papers[0], best=1)  # The weights are rounded when they are first used.
         if part == "folder":
             ranked, times = timed(answerer, [question.text for question in questions], papers, best=5)

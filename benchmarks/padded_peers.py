@@ -38,7 +38,7 @@ class PaddedRuntime:
             return self._forward(inputs)[inputs["attention_mask"] > 0]
 
         batches = (graph_inputs(sequences[at : at + self._size]) for at in range(0, len(sequences), self._size))
-        return np.concatenate(list(self._map(real_logits, batches)))  # type: ignore[operator]
+        return np.concatenate(list(self._map(real_logits, batches)))
 
 
 def with_peer(predictor: Any, forward: Forward, batch_size: int, streams: int = 1) -> Any:
@@ -76,8 +76,8 @@ def _as_onnx(model: Any, path: Path, attention: str) -> list[str]:
     return module.inputs
 
 
-def in_onnx_runtime(model: Any, folder: Path) -> tuple[Forward, dict[str, int]]:
-    """Optimised, then with dynamic int8. It also gives the counts of what the optimiser fused."""
+def in_onnx_runtime(model: Any, folder: Path) -> tuple[Callable[[int], Forward], dict[str, int]]:
+    """Optimised, then with dynamic int8. The result takes the number of streams, and comes with the counts of fusions."""
     onnxruntime = import_onnxruntime("this peer")
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
@@ -87,12 +87,15 @@ def in_onnx_runtime(model: Any, folder: Path) -> tuple[Forward, dict[str, int]]:
     optimised = optimize_model(str(plain), "bert", model.config.num_attention_heads, model.config.hidden_size)
     optimised.save_model_to_file(str(plain))
     quantize_dynamic(plain, rounded, extra_options={"DefaultTensorType": 1})
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or it would slow whoever runs next.
-    session = onnxruntime.InferenceSession(rounded, options, providers=["CPUExecutionProvider"])
-    fused = {name: count for name, count in optimised.get_fused_operator_statistics().items() if count}
-    return lambda given: session.run(None, {name: given[name] for name in inputs})[0], fused
+
+    def with_streams(streams: int) -> Forward:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads() // streams
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # Or it would slow whoever runs next.
+        session = onnxruntime.InferenceSession(rounded, options, providers=["CPUExecutionProvider"])
+        return lambda given: session.run(None, {name: given[name] for name in inputs})[0]
+
+    return with_streams, {name: count for name, count in optimised.get_fused_operator_statistics().items() if count}
 
 
 def in_openvino(model: Any, folder: Path, calibration: Sequence[dict[str, Any]]) -> Callable[[int], Forward]:

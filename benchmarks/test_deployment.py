@@ -53,14 +53,12 @@ def test_int8(task, race, small, tmp_path):
     tokens = sum(map(len, transformers.AutoTokenizer.from_pretrained(name)(inputs)["input_ids"]))
     ours, (onnx, fused) = opening(name, precision="int8"), in_onnx_runtime(model, tmp_path)
     assert fused["Attention"] == model.config.num_hidden_layers
-    calibration = []
-    list(with_peer(ours, lambda given: calibration.append(given) or onnx(given), 1).predict(inputs[:32]))
-    ways = {"ONNX Runtime int8": {1: onnx}}
+    calibration, forward = [], in_pytorch(model)
+    list(with_peer(ours, lambda given: calibration.append(given) or forward(given), 1).predict(inputs[:32]))
+    ways = {"ONNX Runtime int8": onnx}
     if all(map(find_spec, ("openvino", "nncf", "ctranslate2"))):
-        all_streams = {1, torch.get_num_threads()}
-        openvino, ctranslate2 = in_openvino(model, tmp_path, calibration), in_ctranslate2(model, str(name), tmp_path)
-        ways["OpenVINO static int8"] = {streams: openvino(streams) for streams in all_streams}
-        ways["CTranslate2 int8"] = {streams: ctranslate2(streams) for streams in all_streams}
+        ways["OpenVINO static int8"] = in_openvino(model, tmp_path, calibration)
+        ways["CTranslate2 int8"] = in_ctranslate2(model, str(name), tmp_path)
 
     def run_of(predictor):
         return lambda: list(predictor.predict(inputs))
@@ -68,7 +66,8 @@ def test_int8(task, race, small, tmp_path):
     def seconds_of(run):
         return min(timeit.repeat(run, number=1, repeat=1 if small else 2))
 
-    def at_its_best(label, forwards):
+    def at_its_best(label, with_streams):
+        forwards = {streams: with_streams(streams) for streams in {1, torch.get_num_threads()}}
         runs = {
             f"{label}, batch {size}, {counted(streams, 'stream')}": run_of(with_peer(ours, forward, size, streams))
             for (streams, forward), size in product(forwards.items(), sizes)
@@ -76,10 +75,10 @@ def test_int8(task, race, small, tmp_path):
         return min(runs.items(), key=lambda item: seconds_of(item[1]))
 
     peers = dict(starmap(at_its_best, ways.items()))
-    variants = {"Transformers fp32": with_peer(ours, in_pytorch(model), sizes[1])}
+    variants = {"Transformers fp32": with_peer(ours, forward, sizes[1])}
     variants |= {f"ours in {own}": opening(name, precision=own) for own in ["fp32", *["bf16"] * cpu_has_bf16()]}
     variants["our int8 export"] = opening(sf.export(name, tmp_path / "export", int8=True))
-    note = None if len(ways) > 1 else "for OpenVINO and CTranslate2, install the extra `peers`"
+    note = None if len(ways) > 1 else lambda _: "for OpenVINO and CTranslate2, install the extra `peers`"
     variants = {label: run_of(own) for label, own in variants.items()}
     race(f"int8: {task}", tokens, run_of(ours), peers, rounds=5, variants=variants, note=note)
 

@@ -17,7 +17,7 @@ from spanbert_fast.documents.document import Entity, MarkedAnswer, Mention, Rela
 from spanbert_fast.model.pretraining import PreTrainingOutput
 from spanbert_fast.tasks.coref.decoding import Clusters
 from spanbert_fast.tasks.label_prediction import Classification
-from spanbert_fast.tasks.qa.decoding import Answer, Candidates
+from spanbert_fast.tasks.qa.decoding import Answer, Candidates, RankedAnswer
 from spanbert_fast.workflows.finding import Finding
 from spanbert_fast.workflows.search import SearchResult, Trial
 from tests.support.runs import ROOT
@@ -55,6 +55,7 @@ def python_interface():
         MaskedBatch,
         PreTrainingOutput,
         Answer,
+        RankedAnswer,
         Candidates,
         Mention,
         Classification,

@@ -423,7 +423,7 @@ void int8_matmul(const Array& x_array, const Array& steps, const Array& weights,
   require(panel && depth > 0 && depth % 16 == 0 && columns % panel == 0);
   // A share's rows stay in the second-level cache, beside two panels. Few rows are shared out by
   // columns.
-  const int64_t down = std::max<int64_t>(1, panel * 4096 / depth / 12) * 12;
+  const int64_t down = std::max<int64_t>(1, (1 << 18) / depth / 12) * 12;
   const int64_t across = 64 * std::clamp<int64_t>(columns / 64 / std::max(1, 2 * threads), 1, 6);
   const int64_t blocks = (rows + down - 1) / down, in_a_block = (columns + across - 1) / across;
   with_type_of(out, [&](const auto& kernels, auto type) {

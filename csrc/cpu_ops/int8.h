@@ -1,7 +1,5 @@
 // What comes before and after a product in int8, as spanbert_fast/ops/int8.py defines it.
 
-typedef uint8_t Bytes __attribute__((vector_size(kLanes)));
-
 constexpr int kBlock = 64, kVectorsInBlock = kBlock / kLanes;
 
 // The stages of the Hadamard transform that mix the lanes of one vector.
@@ -38,8 +36,11 @@ inline Floats rough_gelu(Floats x) {
 }
 
 inline void mix_block(Floats* block) {
+#pragma GCC unroll 8
   for (int i = 0; i < kVectorsInBlock; ++i) block[i] = mixed_lanes(block[i] * 0.125f);
+#pragma GCC unroll 4
   for (int apart = 1; apart < kVectorsInBlock; apart *= 2) {
+#pragma GCC unroll 8
     for (int i = 0; i < kVectorsInBlock; ++i) {
       if (i & apart) continue;
       const Floats one = block[i], other = block[i + apart];
@@ -64,6 +65,19 @@ inline float size_for_short_sums(const float* row, int width) {
     size = std::max(size, all / 2);
   }
   return size;
+}
+
+// The compiler makes better code of this than of a vector's conversion, since it packs four at
+// once.
+inline void round_to_bytes(const float* __restrict values, float factor, int count,
+                           uint8_t* __restrict out) {
+  for (int i = 0; i < count; ++i) {
+    // Adding this leaves the nearest integer, plus 128, in the lowest byte.
+    const float sum = values[i] * factor + (0x1.8p23f + 128);
+    uint32_t bits;
+    std::memcpy(&bits, &sum, 4);
+    out[i] = static_cast<uint8_t>(bits);
+  }
 }
 
 // `input(row, first, count)` gives a row's values.
@@ -94,13 +108,7 @@ __attribute__((flatten)) void quantise_rows(int width, RowRange rows, Input inpu
     std::memcpy(&size, &bits, 4);
     if (short_sums) size = std::max(size, size_for_short_sums(mixed, width));
     steps[row] = std::max(size, 1e-30f) / levels;
-    const float factor = 1.f / steps[row];
-    for_lanes(width, [&](int i, int count) {
-      // Adding this leaves the nearest integer, plus 128, in the lowest byte.
-      const auto rounded = (Unsigneds)(load(mixed + i, count) * factor + (0x1.8p23f + 128));
-      const Bytes bytes = __builtin_convertvector(rounded, Bytes);
-      std::memcpy(out + row * width + i, &bytes, count);
-    });
+    round_to_bytes(mixed, 1.f / steps[row], width, out + row * width);
   }
 }
 

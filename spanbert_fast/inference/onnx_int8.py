@@ -32,7 +32,7 @@ class _StandIn(nn.Module):
     def forward(self, tokens: Tokens, queries: Queries | None, backends: Backends) -> Tensor:
         inputs = [tokens.ids, tokens.sequences.visible, tokens.types, queries.index if queries else None]
         shape = ((queries.index if queries else tokens.ids).shape[0], self._size)
-        return torch.onnx.ops.symbolic(f"{_DOMAIN}::Encoder", inputs, dtype=torch.float32, shape=shape, version=1)  # type: ignore[arg-type]
+        return torch.onnx.ops.symbolic(f"{_DOMAIN}::Encoder", inputs, dtype=torch.float32, shape=shape, version=1)
 
 
 def to_trace(network: Network) -> Network:

@@ -219,7 +219,9 @@ def _job(task: Task, training: Training[Any], samples: Samples, plan: Plan, run:
     fitting = sequences_that_fit(config, model.spec, max(config.seq_len, samples.longest), world.device, run.dtype)
     micro_batch = micro_batch_size(config, world.size, fitting)
     steps_in_an_epoch = len(samples) / config.batch_size
-    epochs_between_scorings = max(1, config.epochs / _MOST_VALIDATIONS, training.dev_cost(dev) / _MOST_TIME_ON_DEV)
+    epochs_between_scorings = max(1, config.epochs / _MOST_VALIDATIONS)
+    if (least := training.dev_cost(dev) / _MOST_TIME_ON_DEV) > epochs_between_scorings:
+        epochs_between_scorings = config.epochs / max(1, config.epochs // least)  # None comes just before the last.
     schedule = run.schedule(config, config.lr, math.ceil(config.epochs * len(samples) / config.batch_size))
     torch.manual_seed(config.seed)
     network = training.network()

@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -101,7 +101,14 @@ def decode_best(readings: Sequence[Reading], longest: int, count: int) -> Candid
         if span.text and not any(span.start < other.end and other.start < span.end for other in others):
             others.append(span)
             first, last = sentence_near(reading.passage, span.start, span.end)
-            best.append(RankedAnswer(*astuple(span), reading.text_index, reading.passage[first:last], first))
+            best.append(
+                RankedAnswer(
+                    **asdict(span),
+                    text_index=reading.text_index,
+                    sentence=reading.passage[first:last],
+                    sentence_start=first,
+                )
+            )
             if len(best) == count:
                 break
     return Candidates(best, RankedAnswer("", 0, 0, ranking.no_answer_score, None, "", 0), ranking.no_answer_lead)
@@ -129,7 +136,8 @@ class _Ranking:
                 best = sums.max(initial=best)
         self._log_total, self.no_answer_score, self.no_answer_lead = 0.0, 0.0, math.inf
         if nulls:
-            totals_W2, null_W = np.array(totals), np.sum(nulls, 1)
+            totals_W2: NDArray[np.float64] = np.array(totals)
+            null_W = np.sum(nulls, 1)
             lowest = null_W.argmin()
             totals_W2[lowest] = np.logaddexp(totals_W2[lowest], nulls[lowest])
             self._log_total = np.logaddexp.reduce(totals_W2.sum(1))

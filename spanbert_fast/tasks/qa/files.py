@@ -104,7 +104,7 @@ def _sentences(results: Iterable[Predicted]) -> Iterator[Document]:
         start, end = (
             record[edge] - record["sentence_start"] if record["answer"] else None for edge in ("start", "end")
         )
-        parts = [record["file"], record["text_id"] not in (None, "1") and f"#{record['text_id']}"]
+        parts = [record["file"], None if record["text_id"] in (None, "1") else f"#{record['text_id']}"]
         place = " ".join(filter(None, parts)) + (f" at character {record['start']:,}" if record["answer"] else "")
         answer = MarkedAnswer(record["question"], start, end, record["answer"], record["score"])
         yield Document(id=f"{record['rank']}. {place.strip()}", text=record["sentence"], answers=[answer])

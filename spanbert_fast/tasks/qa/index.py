@@ -12,9 +12,7 @@ from spanbert_fast.io.errors import InputError
 from spanbert_fast.tasks.qa.encoding import Window, WindowCutter
 from spanbert_fast.tasks.qa.ranking import Ranker
 
-
-def windows_to_read(answers: int, texts: int) -> int:
-    return 3 + answers
+_SPARE_WINDOWS = 2  # Beyond one for each answer. Reading more gave no better first answers.
 
 
 class TextIndex:
@@ -45,7 +43,7 @@ class TextIndex:
         def windows_of(number: int) -> list[Window]:
             return cutter.cut(question, self._passages[number])
 
-        most = None if answers is None else windows_to_read(answers, len(self.texts))
+        most = None if answers is None else answers + _SPARE_WINDOWS
         if most is None or self._tokens <= most * cutter.seq_len:
             every = {number: windows for number in range(len(self.texts)) if (windows := windows_of(number))}
             if most is None or sum(map(len, every.values())) <= most:
