@@ -51,12 +51,13 @@ def main(task: Literal["qa", "entities"], gold: Path, model: str, /, count: int 
             found[name] = list(map(spans, results))
             alone = [spans(result) for one in inputs[:_ALONE] for result in own.predict([one])]
             pairs = list(zip(alone, found[name], strict=False))
+            same = sum(a.keys() == b.keys() for a, b in zip(found[name], found["fp32"], strict=True))
             figures = {
                 "f1": sf.score(task, rows, list(map(record, rows, results)))["f1"],
-                "same_as_fp32": 100 * sum(a.keys() == b.keys() for a, b in zip(found[name], found["fp32"], strict=True)) / len(rows),
+                "same_as_fp32": 100 * same / len(rows),
                 "changed_alone": sum(a.keys() != b.keys() for a, b in pairs),
                 "score_change_alone": max((abs(a[key] - b[key]) for a, b in pairs for key in a.keys() & b), default=0),
-            }  # fmt: skip
+            }
             print(json.dumps({"way": name, **figures}), flush=True)
 
 

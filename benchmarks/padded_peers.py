@@ -77,7 +77,7 @@ def _as_onnx(model: Any, path: Path, attention: str) -> list[str]:
 
 
 def in_onnx_runtime(model: Any, folder: Path) -> tuple[Callable[[int], Forward], dict[str, int]]:
-    """Optimised, then with dynamic int8. The result takes the number of streams, and comes with the counts of fusions."""
+    """Optimised, then with dynamic int8. The result takes the number of streams. The fusions are counted."""
     onnxruntime = import_onnxruntime("this peer")
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model

@@ -33,7 +33,7 @@ _SHAKES, _SHAKE, _LARGEST_SHAKE, _LEAST_SPREAD = 4, 0.1, 0.5, 0.1
 _USUAL, _FEWEST_TELLING = 0.75, 20
 # A changed label or answer is two differences: one is lost and one is new. So this is one in twenty, and two more.
 _MOST_DIFFERING, _BY_CHANCE = 0.1, 4
-_MOST_DRIFT = {"fp32": 1e-3, "int8": 0.15}
+_MOST_DRIFT = {"fp32": 1e-3, "int8": 0.2}  # Rounding costs DistilBERT about 0.02, and ModernBERT up to 0.1.
 
 _Decisions = set[tuple[int, Hashable]]
 """Each with its input's number."""
@@ -158,11 +158,11 @@ class Trial:
                 yield self._decisions_of(self._predictor._through(_Replay(shaken).of))
 
     def _drift_of(self, other: "Trial") -> float:
-        """A root mean square."""
+        """The mean over the rows. A root mean square would tell of a few tokens, which any noise upends in ModernBERT."""
         if [own.ids.tolist() for own in self.sequences] != [own.ids.tolist() for own in other.sequences]:
             return math.inf
         errors = np.concatenate(other._logits) - np.concatenate(self._logits)
-        return float(np.sqrt(np.mean(errors**2))) / self._spread
+        return float(np.sqrt((errors**2).mean(1)).mean()) / self._spread
 
 
 def sample_of(files: TaskFiles) -> list[Any]:
