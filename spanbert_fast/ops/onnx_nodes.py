@@ -1,5 +1,6 @@
 """The scheme of `int8` as nodes for ONNX Runtime. T counts tokens, I input features and O output features."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ class Nodes:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._numbers = count()
-        self._small: dict[Any, str] = {}
+        self._stored: dict[Any, str] = {}
         self._rounded: dict[str, tuple[str, str]] = {}
 
     def __call__(self, op: str, *inputs: Any, **attributes: Any) -> str:
@@ -40,13 +41,13 @@ class Nodes:
         return f"int8/{kind}_{next(self._numbers)}"
 
     def constant(self, value: Any) -> str:
-        """Python's own numbers become fp32 or int64."""
+        """Python's own numbers become fp32 or int64. Equal ones are stored once, as are ALBERT's shared weights."""
         array = np.asarray(value, np.float32 if isinstance(value, float) else None)
-        key = (array.dtype, array.shape, array.tobytes()) if array.size <= BLOCK**2 else object()
-        if key not in self._small:
-            self._small[key] = self.name("constant")
-            self.constants.append(numpy_helper.from_array(array, self._small[key]))
-        return self._small[key]
+        key = (array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest())
+        if key not in self._stored:
+            self._stored[key] = self.name("constant")
+            self.constants.append(numpy_helper.from_array(array, self._stored[key]))
+        return self._stored[key]
 
     @contextmanager
     def apart(self) -> Iterator[list[Any]]:

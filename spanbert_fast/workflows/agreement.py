@@ -158,7 +158,7 @@ class Trial:
                 yield self._decisions_of(self._predictor._through(_Replay(shaken).of))
 
     def _drift_of(self, other: "Trial") -> float:
-        """The mean over the rows. A root mean square would tell of a few tokens, which any noise upends in ModernBERT."""
+        """The mean over the rows. Squares would tell only of the few tokens that any noise upends in ModernBERT."""
         if [own.ids.tolist() for own in self.sequences] != [own.ids.tolist() for own in other.sequences]:
             return math.inf
         errors = np.concatenate(other._logits) - np.concatenate(self._logits)

@@ -40,6 +40,17 @@ def test_outliers_do_little_harm(width, most):
     assert 1e-3 < np.linalg.norm((found - expected)[1:]) / np.linalg.norm(expected[1:]) < most and not found[1].any()
 
 
+def test_a_head_may_get_no_rows():
+    weight = np.ones((3, 64), np.float32)
+    assert run_nodes(lambda node, x: node.product(x, weight), np.zeros((0, 64), np.float32)).shape == (0, 3)
+
+
+def test_shared_weights_are_stored_once():
+    node, weight = Nodes(), np.random.default_rng(0).standard_normal((128, 128), np.float32)
+    node.product(node.product("x", weight), weight)
+    assert [own.dims for own in node.constants].count([128, 128]) == 1
+
+
 def test_no_pair_of_weights_overflows_without_vnni():
     weight = np.random.default_rng(0).standard_normal((50, 128), np.float32)
     weight[0], weight[1], weight[2] = 1, -1, 0
