@@ -113,7 +113,12 @@ def in_openvino(model: Any, folder: Path, calibration: Sequence[dict[str, Any]])
 
     def with_streams(streams: int) -> Forward:
         settings = {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": torch.get_num_threads()}
-        compiled, own = core.compile_model(rounded, "CPU", settings | {"ENABLE_HYPER_THREADING": True}), local()
+        compiled, own = (
+            core.compile_model(
+                rounded, "CPU", settings | {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
+            ),
+            local(),
+        )
 
         def forward(given: dict[str, Any]) -> Logits:
             if not hasattr(own, "request"):
@@ -135,8 +140,10 @@ def in_ctranslate2(model: Any, name: str, folder: Path) -> Callable[[int], Forwa
     has_types = hasattr(model.config, "type_vocab_size")
 
     def with_streams(streams: int) -> Forward:
-        threads = {"inter_threads": streams, "intra_threads": torch.get_num_threads() // streams}
+        ours = torch.get_num_threads()
+        threads = {"inter_threads": streams, "intra_threads": ours // streams}
         encoder = ctranslate2.Encoder(str(folder / "ctranslate2"), compute_type="int8", **threads)
+        torch.set_num_threads(ours)  # It has just set the OpenMP runtime that both use.
 
         def forward(given: dict[str, Any]) -> Logits:
             ids, types = (

@@ -19,7 +19,6 @@ from benchmarks.results import Result
 from benchmarks.test_entities import sentences
 from benchmarks.test_qa import questions_of
 from spanbert_fast.io.messages import counted
-from spanbert_fast.runtime.precision import cpu_has_bf16
 
 pytestmark = [pytest.mark.predicts, pytest.mark.skipif(torch.cuda.is_available(), reason="these are for CPUs")]
 QA, NER = "distilbert/distilbert-base-cased-distilled-squad", "dslim/bert-base-NER"
@@ -44,17 +43,18 @@ def test_int8(task, race, small, tmp_path):
     if task == "qa":
         model, name = from_hub(transformers.AutoModelForQuestionAnswering, QA, small, tmp_path / "model")
         opening, sizes = sf.QuestionAnswerer.from_pretrained, (1, 4, 8)
-        inputs = [(question.text, question.passage) for question in questions_of(4 if small else 48)]
+        inputs = [(question.text, question.passage) for question in questions_of(4 if small else 24)]
     else:
         auto_class, tags = transformers.AutoModelForTokenClassification, {0: "O", 1: "X"}
         model, name = from_hub(auto_class, NER, small, tmp_path / "model", id2label=tags)
         opening, sizes = sf.EntityTagger.from_pretrained, (4, 8, 16)
-        inputs = sentences(4 if small else 128)
+        inputs = sentences(4 if small else 64)
     tokens = sum(map(len, transformers.AutoTokenizer.from_pretrained(name)(inputs)["input_ids"]))
+    threads = torch.get_num_threads()
     ours, (onnx, fused) = opening(name, precision="int8"), in_onnx_runtime(model, tmp_path)
     assert fused["Attention"] == model.config.num_hidden_layers
     calibration, forward = [], in_pytorch(model)
-    list(with_peer(ours, lambda given: calibration.append(given) or forward(given), 1).predict(inputs[:32]))
+    list(with_peer(ours, lambda given: calibration.append(given) or forward(given), 1).predict(inputs[:16]))
     ways = {"ONNX Runtime int8": onnx}
     if all(map(find_spec, ("openvino", "nncf", "ctranslate2"))):
         ways["OpenVINO static int8"] = in_openvino(model, tmp_path, calibration)
@@ -67,7 +67,7 @@ def test_int8(task, race, small, tmp_path):
         return min(timeit.repeat(run, number=1, repeat=1 if small else 2))
 
     def at_its_best(label, with_streams):
-        forwards = {streams: with_streams(streams) for streams in {1, torch.get_num_threads()}}
+        forwards = {streams: with_streams(streams) for streams in {1, threads}}
         runs = {
             f"{label}, batch {size}, {counted(streams, 'stream')}": run_of(with_peer(ours, forward, size, streams))
             for (streams, forward), size in product(forwards.items(), sizes)
@@ -75,12 +75,12 @@ def test_int8(task, race, small, tmp_path):
         return min(runs.items(), key=lambda item: seconds_of(item[1]))
 
     peers = dict(starmap(at_its_best, ways.items()))
-    variants = {"Transformers fp32": with_peer(ours, forward, sizes[1])}
-    variants |= {f"ours in {own}": opening(name, precision=own) for own in ["fp32", *["bf16"] * cpu_has_bf16()]}
+    variants = {"ours in 16 or 32 bits": opening(name)}
     variants["our int8 export"] = opening(sf.export(name, tmp_path / "export", int8=True))
     note = None if len(ways) > 1 else lambda _: "for OpenVINO and CTranslate2, install the extra `peers`"
     variants = {label: run_of(own) for label, own in variants.items()}
-    race(f"int8: {task}", tokens, run_of(ours), peers, rounds=5, variants=variants, note=note)
+    race(f"int8: {task}", tokens, run_of(ours), peers, rounds=3, variants=variants, note=note)
+    assert torch.get_num_threads() == threads, "a peer has taken our threads"
 
 
 def test_the_first_answer(benchmark, report, small, tmp_path):

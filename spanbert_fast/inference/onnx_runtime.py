@@ -3,7 +3,10 @@
 import ctypes
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from weakref import WeakSet
 
@@ -18,6 +21,7 @@ from spanbert_fast.model.sequence import SpannedText, TokenSequence, token_types
 GRAPH = "model.onnx"
 PACKS = "packs_tokens"
 """In the metadata of a graph whose padding costs next to nothing."""
+_TOKENS_IN_A_SHARE = 256
 _MOST_PADDING = 32  # A batch more costs about as much as so many tokens.
 
 
@@ -30,6 +34,7 @@ class OnnxRuntime:
         self._path = path.parent.resolve() / path.name  # In the hub's cache, each file is a link to somewhere else.
         self._checksums = checksums or self._checksums_now()
         self._session = self._opened_again(_threads()) if checksums else _open(path, _threads())
+        self._streams, self._narrow, self._opening = _threads() or os.cpu_count() or 1, None, Lock()
         _RUNTIMES.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,16 +56,33 @@ class OnnxRuntime:
 
     def _run(self, sequences: list[TokenSequence]) -> Logits:
         session = self._session = self._session or self._opened_again(threads=1)
-        results = []
         packs = PACKS in session.get_modelmeta().custom_metadata_map
-        for batch in groups(sequences, len, self.batch_tokens) if packs else self._batches(sequences):
-            inputs = graph_inputs(batch)
-            try:
-                [logits] = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})
-            except Exception as error:  # Its errors share no other base.
-                raise RunError(f"{self._path}: ONNX Runtime cannot run it ({first_line(error)}).") from None
-            results.append(logits[inputs["attention_mask"] > 0] if logits.ndim == 3 else logits)
+        shares = list(groups(sequences, len, _TOKENS_IN_A_SHARE))
+        if packs and len(shares) >= 2 * self._streams > 2 and (narrow := self._on_one_thread()):
+            with ThreadPoolExecutor(self._streams) as pool:  # The longest go first, so that all end together.
+                results = list(pool.map(partial(self._logits_of, narrow), shares[::-1]))[::-1]
+        else:
+            batches = groups(sequences, len, self.batch_tokens) if packs else self._batches(sequences)
+            results = [self._logits_of(session, batch) for batch in batches]
         return require_finite(np.concatenate(results), ". Export the model again.")
+
+    def _on_one_thread(self) -> Any:
+        """A session with which each thread runs batches of its own. Small steps gain little from sharing threads."""
+        with self._opening:
+            if self._narrow is None and self._streams > 1:
+                try:
+                    self._narrow = self._opened_again(threads=1)
+                except RunError:  # The file has gone or changed, and the first session still serves.
+                    self._streams = 1
+        return self._narrow
+
+    def _logits_of(self, session: Any, batch: list[TokenSequence]) -> Logits:
+        inputs = graph_inputs(batch)
+        try:
+            [logits] = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})
+        except Exception as error:  # Its errors share no other base.
+            raise RunError(f"{self._path}: ONNX Runtime cannot run it ({first_line(error)}).") from None
+        return logits[inputs["attention_mask"] > 0] if logits.ndim == 3 else logits
 
     def _batches(self, sequences: list[TokenSequence]) -> Iterator[list[TokenSequence]]:
         """They come from short to long."""
@@ -81,7 +103,7 @@ def _abandon_sessions() -> None:
     """A forked process lacks their threads, and would wait for those for ever if it closed one, even at its exit."""
     for runtime in _RUNTIMES:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(runtime._session))
-        runtime._session = None
+        runtime._session, runtime._streams = None, 1
 
 
 if hasattr(os, "register_at_fork"):

@@ -107,6 +107,18 @@ def test_the_graph_is_close_to_transformers_and_no_neighbour_counts(family, head
 
 
 @pytest.mark.slow
+def test_threads_with_batches_of_their_own_give_the_same_results(entity_model, tmp_path, monkeypatch):
+    folder, texts = sf.export(entity_model, tmp_path, int8=True), [own["text"] for own in labelled(150, seed=1)]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    tagger, orphan = (sf.EntityTagger.from_pretrained(folder) for _ in range(2))
+    expected = [tagger(text).to_dict() | {"id": ""} for text in texts]
+    assert tagger._runtime._narrow is None
+    assert alike([own.to_dict() | {"id": ""} for own in tagger(texts)], expected) and tagger._runtime._narrow
+    (folder / "model.onnx").unlink()
+    assert alike([own.to_dict() | {"id": ""} for own in orphan(texts)], expected)
+
+
+@pytest.mark.slow
 def test_spans_and_markers_are_found_among_packed_tokens(relation_model, tmp_path):
     for name, model, rows in (
         ("spans", relation_model, labelled(6, seed=1)),
