@@ -70,7 +70,7 @@ class ExportFlags(Settings):
     int8: bool = False
     """Round the weights to 8 bits. That is smaller and faster, and changes a few results."""
     check: Names | None = None
-    """Anything that `predict` reads. The two are compared on a sample of it; left out, on built-in texts."""
+    """Data as for `predict`, needing no flags. The two are compared on a sample; left out, on built-in texts."""
     revision: str | None = None
     """Of a model on the hub: a branch, a tag or a commit."""
     tokenizer: str | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from threading import Lock
+from threading import Lock, main_thread
 from typing import Any
 from weakref import WeakSet
 
@@ -58,7 +58,9 @@ class OnnxRuntime:
         session = self._session = self._session or self._opened_again(threads=1)
         packs = PACKS in session.get_modelmeta().custom_metadata_map
         shares = list(groups(sequences, len, _TOKENS_IN_A_SHARE))
-        if packs and len(shares) >= 2 * self._streams > 2 and (narrow := self._on_one_thread()):
+        # A pool takes no work once the main thread has ended, though a server's threads may go on.
+        is_shared = packs and len(shares) >= 2 * self._streams > 2 and main_thread().is_alive()
+        if is_shared and (narrow := self._on_one_thread()):
             with ThreadPoolExecutor(self._streams) as pool:  # The longest go first, so that all end together.
                 results = list(pool.map(partial(self._logits_of, narrow), shares[::-1]))[::-1]
         else:

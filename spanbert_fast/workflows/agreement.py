@@ -28,6 +28,7 @@ from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.tasks.task import TaskFiles
 
 _MOST_CHARACTERS_READ, _MOST_INPUTS, _MOST_CHARACTERS, _LONGEST = 10_000_000, 500, 100_000, 10_000
+_LONGEST_PASSAGE = 2_000  # However long, it gives one answer to compare.
 # The noise that tells near-ties is a share of the logits' spread, but no more than half a nat.
 _SHAKES, _SHAKE, _LARGEST_SHAKE, _LEAST_SPREAD = 4, 0.1, 0.5, 0.1
 _USUAL, _FEWEST_TELLING = 0.75, 20
@@ -128,7 +129,8 @@ class Trial:
         outcomes = [wanted, *(self._shaken() if found != wanted else ())]
         near_ties = set.union(*outcomes) - set.intersection(*outcomes)
         counts = Counter(decision for _, decision in wanted)
-        telling = {own for own in (wanted | found) - near_ties if counts[own[1]] <= _USUAL * len(self._inputs)}
+        usual = max(1, _USUAL * len(self._inputs))
+        telling = {own for own in (wanted | found) - near_ties if counts[own[1]] <= usual}
         return Agreement(
             self._predictor._decisions_noun,
             share=2 * len(wanted & found) / max(1, len(wanted) + len(found)),
@@ -202,7 +204,7 @@ def _shortened(example: Any) -> Any:
         case Document() if len(example.text) > _LONGEST:
             return example.excerpt(0, _LONGEST)
         case Question():
-            return replace(example, passage=example.passage[:_LONGEST], marks=())
+            return replace(example, passage=example.passage[:_LONGEST_PASSAGE], marks=())
         case Texts():
             return replace(example, texts=tuple(text[:_LONGEST] for text in example.texts))
     return example

@@ -147,6 +147,12 @@ def test_a_model_that_says_one_thing_or_nothing_does_not_agree_for_that(mill_or_
             assert "too few or too alike" in str(found) and "the same" not in str(found)
 
 
+def test_one_document_s_entities_count(entity_model):
+    tagger, [document] = sf.EntityTagger.from_pretrained(entity_model, **PLAIN), labelled(1, sentences=30)
+    found = agreement(tagger, [document["text"]], lambda logits: logits)
+    assert found.is_telling and found.share == 1 and found.fault("int8") is None
+
+
 def test_the_sample_is_seeded_bounded_and_from_all_of_the_data(mill_or_river, entity_model, tmp_path):
     def sample(task, model, data):
         return sample_of(TASKS[task].files(TASKS[task].predict_config(model=model, input=data)))

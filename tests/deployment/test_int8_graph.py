@@ -11,7 +11,7 @@ from spanbert_fast.inference.onnx_runtime import import_onnxruntime
 from spanbert_fast.ops.onnx_nodes import FUSED, Nodes, rounded_weights
 from tests.support.documents import labelled
 from tests.support.families import saved_model
-from tests.support.runs import ROOT
+from tests.support.runs import ROOT, python
 from tests.support.tasks import MODELS, ROWS, alike
 
 onnxruntime = import_onnxruntime("these tests")
@@ -114,6 +114,13 @@ def test_threads_with_batches_of_their_own_give_the_same_results(entity_model, t
     expected = [tagger(text).to_dict() | {"id": ""} for text in texts]
     assert tagger._runtime._narrow is None
     assert alike([own.to_dict() | {"id": ""} for own in tagger(texts)], expected) and tagger._runtime._narrow
+    code = f"""
+import threading, spanbert_fast as sf
+tagger = sf.EntityTagger.from_pretrained({str(folder)!r})
+tagger("mill")
+threading.Thread(target=lambda: threading.main_thread().join() or print(len(tagger({texts!r})))).start()
+"""
+    assert python("-c", code, OMP_NUM_THREADS="2").stdout == "150\n"
     (folder / "model.onnx").unlink()
     assert alike([own.to_dict() | {"id": ""} for own in orphan(texts)], expected)
 
