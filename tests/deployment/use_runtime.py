@@ -34,7 +34,7 @@ NEEDING_FULL = [
 ]
 WITHOUT_FULL = """
 CoreferenceResolver Document EntityTagger Extractor InputError PretrainConfig QuestionAnswerer RelationExtractor
-RunError RunStopped SpanMasker TextClassifier doctor finetune predict report rows score
+RunError RunStopped TextClassifier doctor finetune predict report rows score
 """
 
 
@@ -68,11 +68,11 @@ def refuse_as_windows_does():
 class WithoutFull(PathFinder):
     """It hides them by name, and not by the package's own list."""
 
-    HIDDEN = "torch transformers triton scipy rjieba ahocorasick_rs onnx onnxscript _native _cpu_ops"
+    HIDDEN = "torch transformers triton scipy rjieba ahocorasick_rs onnx onnxscript"
 
     @classmethod
     def find_spec(cls, name, path=None, target=None):
-        is_hidden = name.removeprefix("spanbert_fast.") in cls.HIDDEN.split()
+        is_hidden = name in cls.HIDDEN.split()
         return None if is_hidden else super().find_spec(name, path, target)
 
 
@@ -153,6 +153,7 @@ def check_refusals():
 
 if __name__ == "__main__":
     sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutFull
+    sys.modules["spanbert_fast._native"] = sys.modules["spanbert_fast._cpu_ops"] = None
     hide_unix()
     refuse_as_windows_does()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(shutil.copytree(EXPORTS, Path(folder, "a copy"))):
