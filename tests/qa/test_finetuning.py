@@ -93,7 +93,15 @@ def test_train_predict_and_score_with_unanswerable_questions(finetune, run, tmp_
     answers = QuestionAnswerer.from_pretrained("moved")(
         "a mill", [passage, "", " \n", "the old Paris Hotel and a mill"]
     )
-    assert [answer.text for answer in answers] == ["Paris Hotel", "", "", "Paris Hotel"] and answers[3].score > 0.5
+    assert [answer.text for answer in answers] == ["Paris Hotel", "", "", "Paris Hotel"]
+    inputs = AutoTokenizer.from_pretrained("moved")("a mill", "the old Paris Hotel and a mill", return_tensors="pt")
+    outputs = BertForQuestionAnswering.from_pretrained("moved")(**inputs)
+    allowed = [0, *(at for at, part in enumerate(inputs.sequence_ids()) if part == 1)]
+    start, end = (
+        logits[0, allowed].softmax(0)[allowed.index(inputs.char_to_token(character, sequence_index=1))].item()
+        for logits, character in ((outputs.start_logits, 8), (outputs.end_logits, 18))
+    )
+    assert answers[3].score == pytest.approx(start * end, rel=0.1)
     assert QuestionAnswerer.from_pretrained("moved", null_threshold=float("inf"))("a mill", "the old river").text
     assert run("report", "run")[0] == 0
     with pytest.raises(InputError, match="is of type PosixPath"):
