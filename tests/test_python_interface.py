@@ -157,7 +157,8 @@ def test_top_k_gives_distinct_spans_with_the_best_first():
     assert all(a.text == passage[a.start : a.end] for a in answers)
     assert [len(found) for found in answerer("a mill", ["old river", ""], top_k=9)] == [3, 1]
     abstaining = opened("qa", null_threshold=-np.inf)("a mill", passage, top_k=3)
-    assert abstaining[0].text == "" and abstaining[1:] == answers[:2]
+    assert [a.text for a in abstaining] == ["", *(a.text for a in answers[:2])]
+    assert abstaining[0].score > abstaining[1].score > abstaining[2].score
     [record] = sf.predict(
         "qa", MODELS["qa"], [{"text": passage}], question="a mill", top_k=5, null_threshold=np.inf, precision="fp32"
     )

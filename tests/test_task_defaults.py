@@ -53,7 +53,7 @@ def chosen(task, encoder, examples, labels=None, lengths=(40,), spans=(), given=
         # Lengths.
         ("classify", TINY, {"examples": 9000, "lengths": [300]}, {"seq_len": 512, "windows": True}),
         ("classify", TINY._replace(max_length=64), {"examples": 9000, "lengths": [3000]}, {"seq_len": 64}),
-        ("qa", TINY, {"examples": 100, "lengths": [6000]}, {"batch_size": 16, "epochs": 4}),
+        ("qa", TINY, {"examples": 100, "lengths": [6000]}, {"batch_size": 8, "epochs": 48}),  # As for short ones.
         ("qa", TINY, {"examples": 32, "spans": [50]}, {"max_answer": 56}),
         ("coref", TINY, {"examples": 32, "spans": [2] * 9 + [100]}, {"max_span": 111}),
         ("entities", TINY, {"examples": 32, "spans": [14]}, {"max_span": 16}),
