@@ -116,7 +116,7 @@ class _ByOurKernel:
 
 
 def _ours_is_faster(panel: int) -> bool:
-    """oneDNN wins with AMX, and with the VNNI of CPUs that have no AVX-512."""
+    """oneDNN can use instructions that ours cannot: AMX, and the VNNI of CPUs that have no AVX-512."""
     return weight_levels() < LEVELS if panel == _AVX2_PANEL else panel > 0 and not cpu_has_amx()
 
 

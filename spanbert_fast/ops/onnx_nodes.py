@@ -29,13 +29,10 @@ class Nodes:
         self._rounded: dict[str, tuple[str, str]] = {}
 
     def __call__(self, op: str, *inputs: Any, **attributes: Any) -> str:
-        return self.several(1, op, *inputs, **attributes)[0]
-
-    def several(self, outputs: int, op: str, *inputs: Any, **attributes: Any) -> list[str]:
-        names = [self.name(op) for _ in range(outputs)]
+        name = self.name(op)
         given = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        self.nodes.append(helper.make_node(op, given, names, names[0], **attributes))
-        return names
+        self.nodes.append(helper.make_node(op, given, [name], name, **attributes))
+        return name
 
     def name(self, kind: str) -> str:
         return f"int8/{kind}_{next(self._numbers)}"

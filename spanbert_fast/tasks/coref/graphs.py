@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from spanbert_fast.inference.onnx_graph import OPSET, quietly
 from spanbert_fast.inference.small_graph import SmallGraph
 from spanbert_fast.io.errors import RunError
+from spanbert_fast.ops.int8 import LEVELS
 from spanbert_fast.tasks.coref.light import LightHead
 from spanbert_fast.tasks.coref.linking import SCORES, VECTORS
 
 _AXES = {"states": {0: "tokens"}, "spans": {1: "spans"}, "scores": {0: "spans"}, "genres": {0: "spans"}}
-_LEVELS = 127
 
 
 class _Rounded(nn.Module):
@@ -25,7 +25,7 @@ class _Rounded(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        steps = layer.weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / _LEVELS
+        steps = layer.weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / LEVELS
         self.steps, self.levels, self.bias = (
             nn.Buffer(steps),
             nn.Buffer((layer.weight / steps).round().char()),
