@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxscript.optimizer
 import torch
-from numpy.typing import NDArray
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
@@ -22,7 +20,8 @@ from spanbert_fast.model.network import Network
 from spanbert_fast.model.sequence import TokenSequence
 from spanbert_fast.ops.sequences import PaddedSequences
 
-OPSET = 20  # The first with GeLU.
+_OPSET = 20  # The first with GeLU.
+_AXES = {"markers": {0: "batch"}, "spans": {0: "spans"}, "features": {0: "spans"}}
 _LARGEST_FILE = 1_500_000_000  # Bytes of weights. Above 2 GB, they must be in a file of their own.
 
 
@@ -52,10 +51,10 @@ def write_graph(network: Network, examples: Sequence[TokenSequence], path: Path,
     inputs = graph_inputs(examples)
     if network.spec.token_types < 2:
         del inputs["token_type_ids"]
-    with quietly():
-        program = _traced(
-            _OnPaddedBatches(to_trace(network) if int8 else network, examples[0].selected is not None), inputs
-        )
+    module = _OnPaddedBatches(to_trace(network) if int8 else network, examples[0].selected is not None)
+    axes = {name: _AXES.get(name, {0: "batch", 1: "length"}) for name in inputs}
+    program = traced(module, {name: torch.from_numpy(values) for name, values in inputs.items()}, axes, "logits")
+    with _quietly():
         # With no limits, even parts of weights are worked out now. The metadata would tell this machine's paths.
         onnxscript.optimizer.optimize(program.model, input_size_limit=sys.maxsize, output_size_limit=sys.maxsize)
         ClearMetadataAndDocStringPass()(program.model)
@@ -65,24 +64,24 @@ def write_graph(network: Network, examples: Sequence[TokenSequence], path: Path,
             program.save(path, external_data=is_large)
 
 
-def _traced(module: nn.Module, inputs: Mapping[str, NDArray[np.int64]]) -> Any:
-    axes = {"markers": {0: "batch"}, "spans": {0: "spans"}, "features": {0: "spans"}}
-    with torch.no_grad():
+def traced(module: nn.Module, inputs: Mapping[str, Tensor], axes: Mapping[str, dict[int, str]], output: str) -> Any:
+    """The module takes all `inputs` as one dict. `axes` names the dimensions that may have any size."""
+    with _quietly(), torch.no_grad():
         return torch.onnx.export(
             module.eval(),
-            kwargs={"inputs": {name: torch.from_numpy(values) for name, values in inputs.items()}},
+            kwargs={"inputs": dict(inputs)},
             input_names=list(inputs),
-            output_names=["logits"],
-            dynamic_shapes={"inputs": {name: axes.get(name, {0: "batch", 1: "length"}) for name in inputs}},
-            opset_version=OPSET,
+            output_names=[output],
+            dynamic_shapes={"inputs": {name: axes[name] for name in inputs}},
+            opset_version=_OPSET,
             dynamo=True,
-            optimize=False,
+            optimize=False,  # It would make fp32 of rounded weights.
             verbose=False,
         )
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def _quietly() -> Iterator[None]:
     """The exporter talks of its own insides."""
     earlier = logging.root.manager.disable
     logging.disable(logging.WARNING)

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,7 @@ class OnnxRuntime:
     def __init__(self, path: Path, checksums: list[int] | None = None) -> None:
         self._path = path.parent.resolve() / path.name  # In the hub's cache, each file is a link to somewhere else.
         self._checksums = checksums or self._checksums_now()
-        self._session = self._opened_again(_threads()) if checksums else _open(path, _threads())
+        self._session = self._opened_again(_threads()) if checksums else open_graph(path, _threads())
         self._streams, self._narrow, self._opening = _threads() or os.cpu_count() or 1, None, Lock()
         _RUNTIMES.add(self)
 
@@ -49,7 +49,7 @@ class OnnxRuntime:
                 f"{self._path}: it is gone or has changed since the predictor was opened, and a worker must read it "
                 "again. Put it back, or open the predictor anew."
             )
-        return _open(self._path, threads)
+        return open_graph(self._path, threads)
 
     def logits(self, sequences: Sequence[TokenSequence]) -> list[Logits]:
         return by_length(sequences, self._run)
@@ -80,10 +80,7 @@ class OnnxRuntime:
 
     def _logits_of(self, session: Any, batch: list[TokenSequence]) -> Logits:
         inputs = graph_inputs(batch)
-        try:
-            [logits] = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})
-        except Exception as error:  # Its errors share no other base.
-            raise RunError(f"{self._path}: ONNX Runtime cannot run it ({first_line(error)}).") from None
+        logits = run_graph(self._path, session, inputs)
         return logits[inputs["attention_mask"] > 0] if logits.ndim == 3 else logits
 
     def _batches(self, sequences: list[TokenSequence]) -> Iterator[list[TokenSequence]]:
@@ -148,14 +145,23 @@ def import_onnxruntime(needed_by: str) -> Any:
     return import_extra("onnxruntime", needed_by)
 
 
-def _open(path: Path, threads: int) -> Any:
+def open_graph(path: Path | str, threads: int, content: bytes | None = None) -> Any:
+    """With `content`, the path only names it in messages."""
     onnxruntime = import_onnxruntime("an exported model")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
+        return onnxruntime.InferenceSession(path if content is None else content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no other base.
         raise InputError(
             f"{path}: ONNX Runtime {onnxruntime.__version__} cannot open it ({first_line(error)}). Upgrade that, or "
             "export the model again."
         ) from None
+
+
+def run_graph(path: Path | str, session: Any, inputs: Mapping[str, Any]) -> Logits:
+    """Its one output. It is given those of the `inputs` that it takes."""
+    try:
+        return session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})[0]
+    except Exception as error:
+        raise RunError(f"{path}: ONNX Runtime cannot run it ({first_line(error)}).") from None

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from spanbert_fast.inference.onnx_runtime import import_onnxruntime
+from spanbert_fast.inference.onnx_runtime import open_graph, run_graph
 from spanbert_fast.inference.runtime import Logits
-from spanbert_fast.io.errors import InputError, RunError, first_line
 
 
 class SmallGraph:
@@ -12,22 +11,10 @@ class SmallGraph:
 
     def __init__(self, name: str, content: bytes) -> None:
         self._name, self._content = name, content
-        onnxruntime = import_onnxruntime("an exported model")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        try:
-            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # Its errors share no other base.
-            raise InputError(
-                f"{name}: ONNX Runtime {onnxruntime.__version__} cannot open it ({first_line(error)}). Upgrade that, "
-                "or export the model again."
-            ) from None
+        self._session = open_graph(name, 1, content)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SmallGraph, (self._name, self._content)
 
     def __call__(self, **inputs: Any) -> Logits:
-        try:
-            return self._session.run(None, {given.name: inputs[given.name] for given in self._session.get_inputs()})[0]
-        except Exception as error:
-            raise RunError(f"{self._name}: ONNX Runtime cannot run it ({first_line(error)}).") from None
+        return run_graph(self._name, self._session, inputs)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from torch import Tensor, nn
 
-from spanbert_fast.inference.onnx_graph import OPSET, quietly
+from spanbert_fast.inference.onnx_graph import traced
 from spanbert_fast.inference.small_graph import SmallGraph
 from spanbert_fast.io.errors import RunError
 from spanbert_fast.ops.int8 import LEVELS
@@ -55,8 +55,8 @@ def write_steps(head: LightHead, folder: Path, int8: bool) -> list[str]:
                     setattr(parent, name, _Rounded(layer))
     step = _Step(head).eval()
     for name, count in ((SCORES, 2), (VECTORS, 4)):
-        traced, tried = (dict([*_inputs(head, *sizes).items()][:count]) for sizes in ((11, 7), (50, 90)))
-        _write(step, traced, folder / name)
+        example, tried = (dict([*_inputs(head, *sizes).items()][:count]) for sizes in ((11, 7), (50, 90)))
+        _write(step, example, folder / name)
         graph = SmallGraph(name, (folder / name).read_bytes())
         found = graph(**{key: values.numpy() for key, values in tried.items()})
         if not np.allclose(found, step(tried).numpy(), rtol=1e-3, atol=1e-3):
@@ -78,19 +78,7 @@ def _inputs(head: LightHead, tokens: int, spans: int) -> dict[str, Tensor]:
 
 
 def _write(step: _Step, inputs: Mapping[str, Tensor], path: Path) -> None:
-    with quietly(), torch.no_grad():
-        program = torch.onnx.export(
-            step,
-            kwargs={"inputs": dict(inputs)},
-            input_names=list(inputs),
-            output_names=["out"],
-            dynamic_shapes={"inputs": {name: _AXES[name] for name in inputs}},
-            opset_version=OPSET,
-            dynamo=True,
-            optimize=False,  # It would make fp32 of rounded weights.
-            verbose=False,
-        )
-        assert program
-        RemoveUnusedNodesPass()(program.model)  # The other step's weights.
-        ClearMetadataAndDocStringPass()(program.model)  # It would tell this machine's paths.
-        program.save(path, external_data=False)
+    program = traced(step, inputs, _AXES, "out")
+    RemoveUnusedNodesPass()(program.model)  # The other step's weights.
+    ClearMetadataAndDocStringPass()(program.model)  # It would tell this machine's paths.
+    program.save(path, external_data=False)
