@@ -99,7 +99,7 @@ def in_onnx_runtime(model: Any, folder: Path) -> tuple[Callable[[int], Forward],
 
 
 def in_openvino(model: Any, folder: Path, calibration: Sequence[dict[str, Any]]) -> Callable[[int], Forward]:
-    """With NNCF's static int8 for transformers. The result takes the number of streams."""
+    """With NNCF's static int8 for transformers, symmetric, which is its fastest. The result takes the number of streams."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Without it, they report to nobody.
     import nncf
     import openvino
@@ -108,7 +108,7 @@ def in_openvino(model: Any, folder: Path, calibration: Sequence[dict[str, Any]])
     samples = nncf.Dataset([{name: given[name] for name in inputs} for given in calibration])
     rounded = nncf.quantize(
         core.read_model(folder / "openvino.onnx"), samples, subset_size=len(calibration),
-        model_type=nncf.ModelType.TRANSFORMER,
+        model_type=nncf.ModelType.TRANSFORMER, preset=nncf.QuantizationPreset.PERFORMANCE,
     )  # fmt: skip
 
     def with_streams(streams: int) -> Forward:
