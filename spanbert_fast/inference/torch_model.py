@@ -14,6 +14,7 @@ from spanbert_fast.model.opening import load_model
 from spanbert_fast.ops.choice import backends_of
 from spanbert_fast.ops.int8 import use_int8, weight_levels
 from spanbert_fast.runtime.device import prediction_device
+from spanbert_fast.runtime.memory import expect_large_buffers
 from spanbert_fast.runtime.precision import DTYPES, autocast, choose_precision
 
 _EXPORT_INSTEAD = "Leave it out, or use `spanbert-fast export --int8`."
@@ -58,6 +59,7 @@ class TorchModel(FineTunedModel):
         else:
             network.weight_copies(dtype)
         prepare_for_forks()
+        expect_large_buffers()
         return TorchRuntime(network, dtype, is_int8)
 
     def save_description(self, folder: Path) -> None:

@@ -30,6 +30,14 @@ def keep_freed_memory(device: torch.device) -> None:
             _cpu_ops.keep_freed_memory()
 
 
+def expect_large_buffers() -> None:
+    """Let a predictor's next batch reuse this one's pages, with no change to its host's allocator settings.
+
+    glibc keeps freed memory of up to twice the largest block that it has seen freed, counting those below 32 MiB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 def is_out_of_memory(error: RuntimeError) -> bool:
     """On the CPU, and from cuBLAS, it is a plain RuntimeError."""
     signs = ("can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
