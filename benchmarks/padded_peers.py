@@ -99,7 +99,7 @@ def in_onnx_runtime(model: Any, folder: Path) -> tuple[Callable[[int], Forward],
 
 
 def in_openvino(model: Any, folder: Path, calibration: Sequence[dict[str, Any]]) -> Callable[[int], Forward]:
-    """With NNCF's static int8 for transformers, symmetric, which is its fastest. The result takes the number of streams."""
+    """With NNCF's static int8, symmetric, which is its fastest. The result takes the number of streams."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Without it, they report to nobody.
     import nncf
     import openvino

@@ -12,6 +12,7 @@ from spanbert_fast.inference.onnx_runtime import GRAPH
 from spanbert_fast.io.errors import InputError
 from spanbert_fast.io.files import EXPORT_MANIFEST
 from spanbert_fast.io.installation import needing_full
+from spanbert_fast.model.integrity import changed_weights
 
 _HINT = "Give a folder that `finetune` or `export` wrote, or the name of such a model on the hub."
 
@@ -64,6 +65,9 @@ def exported_folder(model: str | os.PathLike[str], revision: str | None = None) 
     """None if it is no export. One on the hub is fetched into the hub's cache, all from one commit."""
     name = os.fspath(model)
     if not (manifest := _manifest_of(name, revision)):
+        # Without its manifest an export would pass for a model with no weights.
+        if os.path.isfile(Path(name, GRAPH)) and (change := changed_weights(Path(name))):  # noqa: PTH113
+            raise InputError(f"{change}. Copy the whole folder again.")
         return None
     if not os.path.exists(name):  # noqa: PTH110  It raises nothing, whatever the name.
         from spanbert_fast.io.hub import commit_in, fetch, fetch_all, loading

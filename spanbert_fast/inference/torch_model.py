@@ -69,6 +69,8 @@ class TorchModel(FineTunedModel):
 
     def _check_int8(self, machine: Machine) -> None:
         machine.require_cpu("int8", "choose another precision")
+        if machine.kernels == "triton":
+            raise InputError("--precision int8 runs on the CPU, and has no Triton kernels. Leave --kernels out.")
         if not self._spec.is_fused:
             raise InputError(f"--precision int8: {self.name} ({self._spec.family}) is not fused. {_EXPORT_INSTEAD}")
         if not weight_levels():

@@ -47,6 +47,8 @@ def test_extract(entity_model, relation_model, run, tmp_path):
 def test_refusals(tokenizer, tmp_path, run, monkeypatch):
     with pytest.raises(sf.InputError, match="--device cuda:0: int8 runs only on the CPU"):
         sf.QuestionAnswerer.from_pretrained(MODELS["qa"], precision="int8", device="cuda:0")
+    with pytest.raises(sf.InputError, match="int8.*Leave --kernels out"):
+        sf.QuestionAnswerer.from_pretrained(MODELS["qa"], precision="int8", kernels="triton")
     saved_model("albert", "ForQuestionAnswering", tmp_path, tokenizer)
     with pytest.raises(sf.InputError, match="is not fused.*export --int8"):
         sf.QuestionAnswerer.from_pretrained(tmp_path, precision="int8")
