@@ -7,6 +7,12 @@ from pathlib import Path
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension
 from setuptools import setup
 
+if not Path("spanbert_fast/kernels").is_dir():
+    sys.exit(
+        "spanbert_fast/kernels must be a symlink to kernels/, and this copy has none. Clone again with "
+        "`git clone -c core.symlinks=true`, which on Windows needs Developer Mode."
+    )
+
 ParallelCompile().install()
 
 # GCC's OpenMP runtime is the one that PyTorch loads on Linux, so the two share their threads.

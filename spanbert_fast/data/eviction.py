@@ -55,8 +55,9 @@ class Slot:
         try:
             with self.locked(blocking=False):
                 for path in self.folder.parent.glob(f"{self.folder.name}.reader-*"):
-                    with FileLock(path).acquire(blocking=False):  # A killed run has left it.
-                        path.unlink()
+                    with FileLock(path).acquire(blocking=False):  # If this is free, a killed run has left it.
+                        pass
+                    path.unlink(missing_ok=True)  # Windows deletes no file that is open.
                 remove_folder(self.folder)
                 self._sources.unlink(missing_ok=True)
         except Timeout:
