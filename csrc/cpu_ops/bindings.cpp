@@ -79,15 +79,25 @@ Dropout dropout_of(const DropoutArguments& arguments, int64_t rows, int64_t colu
           keep_scale};
 }
 
+// For use inside in_parallel. MinGW can free a thread's storage before its destructor runs, so
+// there each call has its own.
+#if defined(__MINGW32__)
+thread_local Scratch* of_this_call;
+Scratch& scratch() { return *of_this_call; }
+#else
 Scratch& scratch() {
   static thread_local Scratch of_this_thread;
   return of_this_thread;
 }
+#endif
 
 template <typename Body>
 void in_parallel(int64_t shares, [[maybe_unused]] int threads, Body body) {
   py::gil_scoped_release unlocked;
-#if defined(_OPENMP)
+#if defined(__MINGW32__)
+  Scratch own;
+  of_this_call = &own;
+#elif defined(_OPENMP)
 #pragma omp parallel for schedule(dynamic) num_threads(std::max(1, threads)) if (shares > 1)
 #endif
   for (int64_t share = 0; share < shares; ++share) body(share);
@@ -440,7 +450,7 @@ void int8_matmul(const Array& x_array, const Array& steps, const Array& weights,
     in_parallel(blocks * in_a_block, threads, [&](int64_t share) {
       const int64_t row = share / in_a_block * down, column = share % in_a_block * across;
       kernels.int8_matmul(product, {row, std::min(rows, row + down)},
-                          {column, std::min(columns, column + across)});
+                          {column, std::min(columns, column + across)}, scratch());
     });
   });
 }

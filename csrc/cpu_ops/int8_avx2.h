@@ -9,6 +9,28 @@ typedef uint16_t Shorts __attribute__((vector_size(32)));
 constexpr int kInt8Panel = kAvx2Panel, kInt8Rows = 3;
 constexpr int kPanelVectors = kInt8Panel / kLanes, kStepBytes = 4 * kInt8Panel;
 
+// The rows in the order in which they are read: four bytes from each quarter in turn. Otherwise a
+// tile needs twelve pointers, and runs out of registers.
+inline const uint8_t* int8_rows(const uint8_t* x, int64_t rows, int64_t depth, Scratch& scratch) {
+  auto* const ordered = reinterpret_cast<uint8_t*>(reserve(scratch, rows * depth / 4));
+  const int64_t quarter = depth / 4;
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint8_t* const from = x + row * depth;
+    uint8_t* const to = ordered + row * depth;
+    int64_t i = 0;
+    for (; i + 16 <= quarter; i += 16) {
+      __m128 fours[4];
+      for (int j = 0; j < 4; ++j) std::memcpy(fours + j, from + i + j * quarter, 16);
+      _MM_TRANSPOSE4_PS(fours[0], fours[1], fours[2], fours[3]);
+      for (int j = 0; j < 4; ++j) std::memcpy(to + 4 * i + 16 * j, fours + j, 16);
+    }
+    for (; i < quarter; i += 4) {
+      for (int j = 0; j < 4; ++j) std::memcpy(to + 4 * (i + j), from + i + j * quarter, 4);
+    }
+  }
+  return ordered;
+}
+
 // Meanwhile it fetches part of another panel from `ahead`, so that no tile waits for memory.
 template <int kRows>
 __attribute__((always_inline)) inline void int8_sums(const uint8_t* x, const int8_t* weights,
@@ -18,7 +40,7 @@ __attribute__((always_inline)) inline void int8_sums(const uint8_t* x, const int
     return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(weights + step * kStepBytes) + j);
   };
   unrolled<kRows, kPanelVectors>([&](int i, int j) { sums[i][j] = Ints{}; });
-  for (const uint8_t* const end = x + depth / 4; x < end; x += 4, weights += 5 * kStepBytes) {
+  for (const uint8_t* const end = x + depth; x < end; x += 16, weights += 5 * kStepBytes) {
     __builtin_prefetch(ahead, 0, 2);
     ahead += kStepBytes;
     Shorts shorts[kRows][kPanelVectors];
@@ -28,7 +50,7 @@ __attribute__((always_inline)) inline void int8_sums(const uint8_t* x, const int
       const __m256i own[]{vector(1 + quarter, 0), vector(1 + quarter, 1)};
       unrolled<kRows, kPanelVectors>([&](int i, int j) {
         int32_t four;
-        std::memcpy(&four, x + i * depth + quarter * (depth / 4), 4);
+        std::memcpy(&four, x + i * depth + 4 * quarter, 4);
         shorts[i][j] += (Shorts)_mm256_maddubs_epi16(_mm256_set1_epi32(four), own[j]);
         asm(""
             : "+x"(shorts[i][j]));  // Or the compiler reorders the sum, and runs out of registers.

@@ -20,6 +20,8 @@ inline Ints add_fours(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
 constexpr int kInt8Panel = kVnniPanel, kInt8Rows = kTileRows;
 constexpr int kPanelVectors = kInt8Panel / kLanes, kStepBytes = 4 * kInt8Panel;
 
+inline const uint8_t* int8_rows(const uint8_t* x, int64_t, int64_t, Scratch&) { return x; }
+
 // Meanwhile it fetches a quarter of another panel from `ahead`, so that no tile waits for memory.
 template <int kRows>
 __attribute__((always_inline)) inline void int8_sums(const uint8_t* x, const int8_t* weights,

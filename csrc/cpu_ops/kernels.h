@@ -170,7 +170,7 @@ struct KernelsOf {
   // x = x * the row's step + bias. The bias may be null.
   void (*rescale)(int width, RowRange, T* x, const float* steps, const float* bias);
   // The portable path lacks this, and that of AVX-512 needs VNNI too.
-  void (*int8_matmul)(const Int8Matmul<T>&, RowRange rows, RowRange columns);
+  void (*int8_matmul)(const Int8Matmul<T>&, RowRange rows, RowRange columns, Scratch&);
 };
 
 struct Kernels {
