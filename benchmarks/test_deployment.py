@@ -39,7 +39,7 @@ def from_hub(auto_class, name, small, folder, **settings):
 
 @pytest.mark.parametrize("task", ["qa", "entities"])
 def test_int8(task, race, small, tmp_path):
-    """From texts to answers. Each peer has the best of three batch sizes, in one stream or one for each thread."""
+    """From texts to answers. Each peer has the best of three batch sizes, in one stream, and in one for each thread."""
     if task == "qa":
         model, name = from_hub(transformers.AutoModelForQuestionAnswering, QA, small, tmp_path / "model")
         opening, sizes = sf.QuestionAnswerer.from_pretrained, (1, 4, 8)
@@ -66,20 +66,20 @@ def test_int8(task, race, small, tmp_path):
     def seconds_of(run):
         return min(timeit.repeat(run, number=1, repeat=1 if small else 2))
 
-    def at_its_best(label, with_streams):
-        forwards = {streams: with_streams(streams) for streams in {1, threads}}
+    def at_its_best(label, streams):
+        forward = ways[label](streams)
         runs = {
             f"{label}, batch {size}, {counted(streams, 'stream')}": run_of(with_peer(ours, forward, size, streams))
-            for (streams, forward), size in product(forwards.items(), sizes)
+            for size in sizes
         }
         return min(runs.items(), key=lambda item: seconds_of(item[1]))
 
-    peers = dict(starmap(at_its_best, ways.items()))
+    peers = dict(starmap(at_its_best, product(ways, {1, threads})))
     variants = {"ours in 16 or 32 bits": opening(name)}
     variants["our int8 export"] = opening(sf.export(name, tmp_path / "export", int8=True))
     note = None if len(ways) > 1 else lambda _: "for OpenVINO and CTranslate2, install the extra `peers`"
     variants = {label: run_of(own) for label, own in variants.items()}
-    race(f"int8: {task}", tokens, run_of(ours), peers, rounds=3, variants=variants, note=note)
+    race(f"int8: {task}", tokens, run_of(ours), peers, rounds=9, variants=variants, note=note)
     assert torch.get_num_threads() == threads, "a peer has taken our threads"
 
 
