@@ -1,6 +1,7 @@
 """`--precision int8`, against Transformers and against fp32."""
 
 import json
+import platform
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import spanbert_fast as sf
 from spanbert_fast.model.sequence import EncodedText
 from tests.support.documents import labelled
 from tests.support.families import FUSED, saved_model
+from tests.support.runs import python
 from tests.support.tasks import MODELS, ROWS, alike
 
 
@@ -56,3 +58,21 @@ def test_refusals(tokenizer, tmp_path, run, monkeypatch):
     with pytest.raises(sf.InputError, match="no int8 matmuls for this CPU"):
         sf.QuestionAnswerer.from_pretrained(MODELS["qa"], precision="int8")
     assert run("finetune", "qa", "--precision", "int8")[0] == 2
+
+
+FRESH_PAGES = """
+import resource, sys, torch, spanbert_fast as sf
+sf.QuestionAnswerer.from_pretrained(sys.argv[1], precision="int8")
+faults = []
+for _ in range(12):
+    buffers = [torch.ones(8 << 20, dtype=torch.uint8) for _ in range(4)]
+    del buffers
+    faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+print(faults[-1] - faults[3])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")
+def test_buffers_of_a_batch_s_size_take_no_fresh_pages():
+    assert int(python("-c", FRESH_PAGES, MODELS["qa"]).stdout) < 8192  # The pages of one round; eight are counted.
