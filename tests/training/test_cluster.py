@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from benchmarks.kill_drill import Drill, drill
+from tests.support.needs import IS_THOROUGH
 from tests.support.runs import ROOT, TORCHRUN, checkpoints, curve, flags, metrics, python, torchrun, weights
 
 TROUBLED = Path(__file__).with_name("troubled_ranks.py")
@@ -41,7 +42,11 @@ def validations(folder):
 def test_signals_to_torchrun_save_on_any_number_of_ranks_and_the_curve_is_one_rank_s(train, run_settings, tmp_path):
     settings = {"steps": 9000, "warmup_steps": 9000, "lr": 0.03, "val_share": 0.2, "val_every": 4}
     folder, done = tmp_path / "run", 0
-    for ranks, micro, number in [(2, 2, signal.SIGUSR1), (4, 1, signal.SIGTERM), (1, 4, signal.SIGINT)]:
+    for ranks, micro, number in [
+        (2, 2, signal.SIGUSR1),
+        (4 if IS_THOROUGH else 2, 1, signal.SIGTERM),
+        (1, 4, signal.SIGINT),
+    ]:
         node_settings = run_settings | settings | {"out": folder, "micro_batch_size": micro}
         process = start(*TORCHRUN, *SLURM_FLAGS, "--nproc-per-node", ranks, "pretrain.py", *flags(node_settings))
         wait_for_step(process, done + 6)
@@ -109,7 +114,7 @@ def test_an_overflow_on_one_rank_skips_the_step_on_both_and_the_schedule_waits(r
     assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
 
 
-@pytest.mark.slow
+@pytest.mark.skipif(not IS_THOROUGH, reason="set SPANBERT_FAST_THOROUGH=1")
 def test_a_short_kill_drill(corpus_file, small_model, tmp_path):
     pretrain_flags = flags({"data": corpus_file, "model": small_model, "seq_len": 24})
     [outcome] = drill(Drill(kills=3, ranks=(1,), out=tmp_path, pretrain_flags=tuple(pretrain_flags)))
