@@ -162,6 +162,7 @@ def open_graph(path: Path | str, threads: int, content: bytes | None = None) -> 
 def run_graph(path: Path | str, session: Any, inputs: Mapping[str, Any]) -> Logits:
     """Its one output. It is given those of the `inputs` that it takes."""
     try:
-        return session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})[0]
+        [output] = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})
     except Exception as error:
         raise RunError(f"{path}: ONNX Runtime cannot run it ({first_line(error)}).") from None
+    return output
